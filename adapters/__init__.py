@@ -1,0 +1,1 @@
+"""One folder an upstream: feeds cases to its real code. No mathematics."""

@@ -1,0 +1,25 @@
+"""Tests the losses of RL frameworks against independent references."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rlparity.api import Claim as Claim
+    from rlparity.api import Domain as Domain
+    from rlparity.api import target as target
+    from rlparity.families import Batch as Batch
+
+# Loaded on first use, so that the command line starts without torch.
+_HOMES = {
+    "Batch": "rlparity.families",
+    "Claim": "rlparity.api",
+    "Domain": "rlparity.api",
+    "target": "rlparity.api",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rlparity' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,180 @@
+"""How a target is declared: by a user's decorator, or by an adapter."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from rlparity.families import FAMILIES, TOKENS, Batch, Family
+from rlparity.families import Domain as Domain
+from rlparity.families.tokens import EVERY_REGIME
+from rlparity.model.checks import CHECKS
+from rlparity.model.requests import Release as Release
+from rlparity.model.targets import Reach
+from rlparity.model.witness import Setting
+from rlparity.references import Reference
+from rlparity.references.conventions import parts
+
+Settings: TypeAlias = Mapping[str, Any]
+"""Every option of the target: the upstream's defaults, overridden by the case."""
+Outputs: TypeAlias = Mapping[str, Any]
+"""Tensors or numbers by name: a scalar, one a row, or rows × width."""
+Step: TypeAlias = Sequence[Sequence[Batch]]
+"""One optimiser step's micro-batches, by rank."""
+Formula: TypeAlias = Reference | Callable[[Settings], Reference | None] | None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What one output should equal. Without a reference it still gets the laws."""
+
+    reference: Formula = None
+    """A reference, or a function from the settings to one."""
+    basis: str | None = None
+    """Where the upstream says so: a docstring, a page of its docs, the paper that it names."""
+    metric: bool = False
+    """Only logged: it has no gradient, and a failure is a note."""
+    paper: Formula = None
+    """The paper's formula, where `reference` holds a documented convention that departs from it."""
+    convention: str | None = None
+    """That departure in one sentence. It is reported as a note, with a witness."""
+    location: str | None = None
+    """Where this output is computed, if not at the target's location."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting that cases vary."""
+
+    default: Setting
+    """Read from the upstream, so that a changed default shows."""
+    values: Sequence[Setting] = ()
+    invalid: Sequence[Setting] = ()
+    """Values outside its range, for `validation`."""
+
+
+@dataclass(frozen=True)
+class Twin:
+    """Another route to the same numbers. Outputs with the same name are compared."""
+
+    name: str
+    run: Callable[[Batch, Settings], Outputs]
+    on_policy: bool = False
+    """The routes agree only where old_logp equals logp."""
+    compares: Literal["both", "value", "gradient"] = "both"
+    when: Callable[[Settings], bool] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """One callable under test. Give `run`, or `run_step` if it accumulates micro-batches."""
+
+    run: Callable[[Batch, Settings], Outputs] | None = None
+    run_step: Callable[[Step, Settings], Outputs] | None = None
+    ranks: bool = False
+    """Whether `run_step` takes more than one rank."""
+    claims: Mapping[str, Claim] = field(default_factory=lambda: {"loss": Claim()})
+    """By output, the main one first. Any other output is a logged metric."""
+    options: Mapping[str, Option] = field(default_factory=dict)
+    family: Family = TOKENS
+    domain: Domain | None = None
+    """The family's own, unless given."""
+    twins: Sequence[Twin] = ()
+    optional_mask: bool = False
+    """Whether it honours `batch.omit_mask`."""
+    exempt: Mapping[str, str] = field(default_factory=dict)
+    """Checks that cannot apply, each with the reason that the report prints."""
+    description: str = ""
+    reach: Reach = "function"
+    location: object = None
+    """The function or class that holds the formula."""
+    stand_ins: Sequence[str] = ()
+    covers: Sequence[str] = ()
+    """The entries of `Catalogue.registered` that this target runs."""
+    topic: Literal["PPO", "GRPO advantage", "GSPO", "CISPO", "KL"] | None = None
+    """Its row in the report's table across frameworks."""
+
+    def __post_init__(self) -> None:
+        if (self.run is None) == (self.run_step is None):
+            raise ValueError("a target needs exactly one of `run` and `run_step`")
+        for check, reason in self.exempt.items():
+            if check not in CHECKS or not reason:
+                raise ValueError(f"an exemption needs a known check and a reason, not {check!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalogue:
+    """What an adapter's `catalogue(release)` returns."""
+
+    targets: Mapping[str, Callable[[], Target]]
+    """Builders by id. One that raises gives `error` for its own target alone."""
+    registered: Sequence[str] = ()
+    """What the upstream's registries and loss classes hold in this release."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """Why a registered name has no target."""
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+TARGET_ATTRIBUTE = "__rlparity_target__"
+
+
+def target(
+    claim: Reference | Claim | Mapping[str, Reference | Claim | None] | None = None,
+    *,
+    micro_batches: bool = False,
+    domain: Domain | None = None,
+    exempt: Mapping[str, str] | None = None,
+) -> Callable[[Function], Function]:
+    """Mark a function of a batch as a target. The function itself is left as it is."""
+    by_output = claim if isinstance(claim, Mapping) else {"loss": claim}
+    claims = {output: _as_claim(each) for output, each in by_output.items()} or {"loss": Claim()}
+    family, inferred = _inputs_for(claims)
+
+    def mark(function: Function) -> Function:
+        declared = Target(
+            run=None if micro_batches else lambda batch, _: function(batch),
+            run_step=(lambda step, _: function(list(step[0]))) if micro_batches else None,
+            claims=claims,
+            family=family,
+            domain=_narrowed(domain, inferred),
+            exempt=exempt or {},
+            description=(function.__doc__ or "").strip().partition("\n")[0],
+            reach="caller" if micro_batches else "function",
+            location=function,
+        )
+        setattr(function, TARGET_ATTRIBUTE, declared)
+        return function
+
+    return mark
+
+
+def _as_claim(claim: object) -> Claim:
+    if isinstance(claim, Claim):
+        return claim
+    if claim is None or isinstance(claim, Reference):
+        return Claim(claim)
+    raise TypeError(
+        f"rlparity.target takes a reference such as PPO(...), not {claim!r}; "
+        "write @rlparity.target() for the laws alone"
+    )
+
+
+def _inputs_for(claims: Mapping[str, Claim]) -> tuple[Family, Domain]:
+    references = [
+        part
+        for claim in claims.values()
+        if isinstance(claim.reference, Reference)
+        for _, part in parts(claim.reference)
+    ]
+    names = {reference.family for reference in references}
+    family = FAMILIES[min(names - {"tokens"}, default="tokens")]
+    if names in (set(), {"tokens", "groups"}):
+        family = EVERY_REGIME
+    by_row = any(reference.row_advantages for reference in references)
+    return family, replace(family.domain, row_advantages=by_row)
+
+
+def _narrowed(given: Domain | None, inferred: Domain) -> Domain:
+    if given is None:
+        return inferred
+    by_row = given.row_advantages or inferred.row_advantages
+    return replace(given, row_advantages=by_row, pairs=given.pairs or inferred.pairs)

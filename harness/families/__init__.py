@@ -1,0 +1,24 @@
+"""Kinds of input, each with its fields and its fixed recipes."""
+
+from rlparity.families.batch import Batch
+from rlparity.families.domain import Domain
+from rlparity.families.family import Draw, Family, Field, Tensors
+from rlparity.families.tokens import CRITIC, GROUPS, LOGITS, PAIRS, ROLLOUT_LOGP, TOKENS
+
+FAMILIES = {family.name: family for family in (TOKENS, GROUPS, PAIRS, CRITIC, LOGITS)}
+
+__all__ = [
+    "CRITIC",
+    "FAMILIES",
+    "GROUPS",
+    "LOGITS",
+    "PAIRS",
+    "ROLLOUT_LOGP",
+    "TOKENS",
+    "Batch",
+    "Domain",
+    "Draw",
+    "Family",
+    "Field",
+    "Tensors",
+]

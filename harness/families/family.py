@@ -1,0 +1,77 @@
+"""A family of inputs: its fields, and how a recipe fills each of them."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import torch
+from torch import Tensor
+
+from rlparity.families.domain import Domain
+from rlparity.model.recipe import Recipe
+
+Tensors: TypeAlias = dict[str, Tensor]
+
+
+class Draw:
+    """The randomness of one case, and the fields filled so far."""
+
+    def __init__(self, recipe: Recipe, domain: Domain) -> None:
+        self.recipe = recipe
+        self.domain = domain
+        self.random = random.Random(recipe.seed)
+        self.generator = torch.Generator().manual_seed(recipe.seed)
+        self.slots = (recipe.rows, recipe.width)
+        self.tensors: Tensors = {}
+        self.shared: Tensors = {}
+        """Intermediate draws on which several fields depend."""
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, dtype=torch.float64)
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator, dtype=torch.float64)
+
+    def chance(self, probability: float, *shape: int) -> Tensor:
+        return self.uniform(*shape) < probability
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    draw: Callable[[Draw], Tensor]
+    axis: Literal["slot", "row", "shared"] = "slot"
+    """Leading dimensions: rows × width, rows, or none that the batch knows (parameters)."""
+    role: Literal["trained", "frozen", "data"] = "data"
+    """Gradients are taken on trained fields; none should reach frozen ones."""
+    filler: tuple[float, float] = (-5.0, 0.0)
+    """The range of ordinary filler in the masked slots of a floating field."""
+    bounds: tuple[float | None, float | None] = (None, None)
+    """The range that valid entries must keep while a case is aimed or shrunk."""
+    ratio_to: str | None = None
+    """The log-prob field against which this one forms a log-ratio."""
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    fields: Sequence[Field] = field(repr=False)
+    """In the order of drawing. The mask comes before them all."""
+    recipes: Sequence[Recipe] = field(repr=False)
+    """The fixed list that reaches this family's regimes."""
+    domain: Domain = field(default_factory=Domain)
+    """What its targets accept unless they say otherwise."""
+
+    @cached_property
+    def by_name(self) -> dict[str, Field]:
+        return {spec.name: spec for spec in self.fields}
+
+    def axis(self, name: str) -> str:
+        return "slot" if name == "mask" else self.by_name[name].axis
+
+    def having(self, *fields: Field) -> "Family":
+        """This family with more fields, or with others in place of those of the same name."""
+        merged = self.by_name | {spec.name: spec for spec in fields}
+        return replace(self, fields=tuple(merged.values()))

@@ -1,0 +1,64 @@
+"""Rewards of responses, and the groups that share a prompt."""
+
+import torch
+from torch import Tensor
+
+from rlparity.families.family import Draw, Field
+from rlparity.model.recipe import Recipe
+
+
+def draw_group(draw: Draw) -> Tensor:
+    sizes = _sizes(draw)
+    # Ids are any integers: not sorted, not dense, not all positive.
+    labels = draw.random.sample(range(-20, 1000 + 4 * len(sizes)), len(sizes))
+    if draw.random.random() < 0.3:
+        labels = list(range(len(sizes)))
+    group = [label for label, size in zip(labels, sizes, strict=True) for _ in range(size)]
+    if draw.recipe.groups == "interleaved" and draw.domain.groups == "any":
+        group = group[0::2] + group[1::2]
+    return torch.tensor(group)
+
+
+def _sizes(draw: Draw) -> list[int]:
+    rows, regime, least = draw.recipe.rows, draw.recipe.groups, draw.domain.min_group
+    if regime == "single":
+        return [rows]
+    if regime == "equal" or draw.domain.groups == "equal":
+        smallest = least if regime == "singletons" else max(least, 2)
+        divisors = [size for size in range(smallest, rows // 2 + 1) if rows % size == 0] or [rows]
+        size = divisors[0] if regime == "singletons" else draw.random.choice(divisors)
+        return [size] * (rows // size)
+    sizes = [least] if regime == "singletons" else []
+    while (left := rows - sum(sizes)) > 0:
+        sizes.append(min(left, max(least, 2) + (len(sizes) + draw.random.randint(0, 1)) % 3))
+    if len(sizes) > 1 and sizes[-1] < (least if regime == "singletons" else max(least, 2)):
+        sizes[-2:] = [sizes[-2] + sizes[-1]]
+    return sizes
+
+
+def draw_rewards(draw: Draw) -> Tensor:
+    rows, regime = draw.recipe.rows, draw.recipe.rewards
+    if regime == "binary":
+        return draw.chance(0.5, rows).double()
+    if regime in ("equal", "nearly_equal"):
+        index = draw.tensors["group"].unique(return_inverse=True)[1]
+        levels = (5 * (1 + (19 * draw.uniform(rows)).floor()))[index] / 100
+        return levels + (regime == "nearly_equal") * 1e-3 * draw.normal(rows)
+    return draw.normal(rows) * {"normal": 1.0, "tiny": 1e-5, "large": 1e3}[regime]
+
+
+GROUP = Field("group", draw_group, axis="row")
+REWARDS = Field("rewards", draw_rewards, axis="row")
+
+GROUP_RECIPES = (
+    Recipe(rows=9, groups="interleaved", layout="both"),
+    Recipe(rows=6, groups="singletons", dtype="float64"),
+    Recipe(rows=8, groups="unequal", rewards="tiny"),
+    Recipe(rows=8, groups="equal", rewards="binary"),
+    Recipe(rows=56, width=3, groups="equal", rewards="equal"),
+    Recipe(rows=7, width=2, groups="single", rewards="equal"),
+    Recipe(rows=8, width=2, groups="single", rewards="equal"),
+    Recipe(rows=11, width=2, groups="single", rewards="equal"),
+    Recipe(rows=8, groups="equal", rewards="nearly_equal"),
+    Recipe(rows=6, groups="unequal", rewards="large", layout="holes"),
+)

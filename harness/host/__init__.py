@@ -1,0 +1,1 @@
+"""Command line, configuration and environments. Never imports torch."""

@@ -1,0 +1,110 @@
+"""Findings, and the changes between two versions."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rlparity.model.checks import Severity
+from rlparity.model.targets import ClaimInfo
+from rlparity.model.witness import Array, Settings, Witness
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredCause:
+    """A cause from the diagnosis library, with its fitted parameters."""
+
+    name: str
+    parameters: Settings = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plot:
+    kind: Literal["cause", "training"]
+    title: str
+    x_label: str
+    y_label: str
+    x: list[float]
+    series: dict[str, list[Array]]
+    caption: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Impact:
+    """How far two losses are apart on realistic batches. None where it has no meaning."""
+
+    on: str
+    """The batches, in words."""
+    value_before: float | None
+    value_after: float | None
+    gradient_norm_ratio: float | None
+    gradient_cosine: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    id: str
+    target: str
+    version: str
+    output: str
+    checks: list[str]
+    settings: Settings
+    severity: Severity
+    accepted: bool = False
+    summary: str
+    """What was seen, with the witness's numbers."""
+    cases_to_find: int
+    witness: Witness
+    diagnosis: str | None = None
+    causes: list[StoredCause] = field(default_factory=list)
+    """The diagnosis as data: the causes allowed for, then this finding's own."""
+    known: str | None = None
+    """What is known where no diagnosis fits."""
+    allowed_for: list[str] = field(default_factory=list)
+    also_with: list[Settings] = field(default_factory=list)
+    """Other values of `settings` that fail alike."""
+    claim: ClaimInfo | None = None
+    location: str | None = None
+    script: str | None = None
+    plots: list[Plot] = field(default_factory=list)
+    impacts: list[Impact] = field(default_factory=list)
+    """The reference (before) against the target (after) on the user's batches."""
+    in_profile: bool | None = None
+    """None without a profile."""
+    acceptance: str | None = None
+    """The reason for accepting it, or why an acceptance lapsed."""
+
+
+ChangeKind = Literal["fixed", "regressed", "changed", "default", "added", "removed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    id: str
+    target: str
+    kind: ChangeKind
+    summary: str
+    output: str | None = None
+    metric: bool = False
+    settings: Settings = field(default_factory=dict)
+    checks: list[str] = field(default_factory=list)
+    """Those that were fixed or broke."""
+    witness: Witness | None = None
+    """Its exhibits are the old version's call and the new version's."""
+    impact: Impact | None = None
+    restored_by: Settings | None = None
+    plots: list[Plot] = field(default_factory=list)
+    accepted: bool = False
+    in_profile: bool | None = None
+    acceptance: str | None = None
+
+
+def stable_id(
+    target: str, output: str, check: str, setting_names: Iterable[str], allowed_for: Iterable[str]
+) -> str:
+    """A readable name, safe in a path, a URL and a shell, that no seed or version changes."""
+    identity = json.dumps([target, output, check, sorted(setting_names), sorted(allowed_for)])
+    words = re.sub(r"[^A-Za-z0-9_]+", "-", f"{target}-{output}-{check}").strip("-")
+    return f"{words[:120]}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}"

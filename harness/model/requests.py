@@ -1,0 +1,104 @@
+"""What the host asks of a worker, and the answers."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, TypeVar
+
+from rlparity.model.findings import Finding, StoredCause
+from rlparity.model.recipe import Recipe
+from rlparity.model.run import Result
+from rlparity.model.targets import Coverage, TargetInfo
+from rlparity.model.witness import Settings, StoredCase
+
+Answer = TypeVar("Answer")
+
+
+class Request(Generic[Answer]):
+    handler: ClassVar[str]
+    """ "module:function". The worker calls it with the loaded suite and this request."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    """An upstream at one version, as an adapter sees it."""
+
+    name: str
+    version: str
+    number: tuple[int, ...]
+    """The release segment of the version, or of the nearest tag before a commit."""
+
+    def at_least(self, *number: int) -> bool:
+        return (*self.number, 0, 0) >= number
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpstreamSource:
+    release: Release
+    adapter: str
+    """The module whose `catalogue(release)` lists the targets."""
+    packages: list[str]
+    """The upstream's top-level import names: an exception inside them is the upstream's."""
+    newer_than_known: bool = False
+    plugins: list[str] = field(default_factory=list)
+    """The user's modules or files that register losses, imported before the catalogue is read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSource:
+    path: str
+
+
+Source = UpstreamSource | FileSource
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    targets: list[TargetInfo]
+    coverage: list[Coverage]
+    torch_version: str
+
+
+@dataclass(frozen=True)
+class ListTargets(Request[Listing]):
+    handler = "rlparity.worker.listing:list_targets"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What to run on one target, besides the fixed recipes."""
+
+    seed: int
+    recipes: list[Recipe]
+    """Drawn once, on the host, so that every worker has the same."""
+    stored: list[StoredCase] = field(default_factory=list)
+    """Earlier witnesses. They run first."""
+    known_causes: dict[str, list[list[StoredCause]]] = field(default_factory=dict)
+    """Accepted diagnoses by output, tried before any other."""
+    profile: Settings | None = None
+    """The user's own settings. Names that the target does not have are ignored."""
+    batches: list[str] = field(default_factory=list)
+    """Paths of the user's saved batches."""
+    seconds: float | None = None
+    """No further drawn recipe starts after this long."""
+    device: str = "cpu"
+    dtype: str | None = None
+    illustrate: bool = True
+    """Whether findings get scripts and plots."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked:
+    info: TargetInfo
+    results: list[Result]
+    findings: list[Finding]
+    cases: int = 0
+    calls: int = 0
+    seconds: float = 0.0
+    seconds_in_target: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckTarget(Request[Checked]):
+    handler = "rlparity.worker.search:check_target"
+
+    target: str
+    plan: Plan

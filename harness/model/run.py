@@ -1,0 +1,91 @@
+"""Everything that one run found: what the JSON holds and every report reads."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rlparity.model.findings import Change, Finding
+from rlparity.model.targets import TargetInfo, Upstream
+
+SCHEMA = 1
+Outcome = Literal["pass", "fail", "error", "not_reached", "not_applicable"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    target: str
+    version: str
+    check: str
+    outcome: Outcome
+    cases: int = 0
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """What an upgrade compared in one target, and what it could not."""
+
+    target: str
+    cases: int
+    outputs: list[str] = field(default_factory=list)
+    not_compared: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchProfile:
+    """A description of a user's saved batch."""
+
+    name: str
+    rows: int
+    width: int
+    padding_share: float
+    clipped_share: float | None = None
+    log_ratio_quantiles: dict[str, float] = field(default_factory=dict)
+    effective_sample_share: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    schema: int = SCHEMA
+    complete: bool
+    command: Literal["check", "upgrade"] = "check"
+    seed: int
+    started: str = ""
+    """ISO 8601, UTC."""
+    seconds: float = 0.0
+    tools: dict[str, str] = field(default_factory=dict)
+    """Versions of rlparity, torch and Python, and the device and dtype if they were chosen."""
+    fail_on: Literal["wrong", "fragile"] = "wrong"
+    shard: list[int] | None = None
+    """[index, count], counted from 1."""
+    upstreams: list[Upstream] = field(default_factory=list)
+    """For an upgrade, the old version and then the new."""
+    targets: list[TargetInfo] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    stale: list[str] = field(default_factory=list)
+    """Ids of acceptances whose finding no longer occurs."""
+    problems: list[str] = field(default_factory=list)
+    """What made the run incomplete, besides unavailable upstreams and `error` results."""
+    batches: list[BatchProfile] = field(default_factory=list)
+
+    def failing_findings(self) -> list[Finding]:
+        fails = {"wrong", self.fail_on}
+        return [
+            finding
+            for finding in self.findings
+            if finding.severity in fails
+            and not finding.accepted
+            and finding.in_profile is not False
+        ]
+
+    def failing_changes(self) -> list[Change]:
+        return [
+            change
+            for change in self.changes
+            if change.kind != "added"
+            and not change.metric
+            and not change.accepted
+            and change.in_profile is not False
+        ]

@@ -1,0 +1,63 @@
+"""Descriptions of what is under test: upstreams, their targets and how much is covered."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rlparity.model.witness import Settings
+
+Reach = Literal["function", "caller"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClaimInfo:
+    output: str
+    reference: str | None
+    """The reference's repr; None where the output gets the laws alone."""
+    formula: str | None = None
+    paper: str | None = None
+    basis: str | None = None
+    """Where the upstream says that it computes this."""
+    independent: bool = True
+    """False if the formula could only be taken from the upstream that it checks."""
+    metric: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetInfo:
+    id: str
+    upstream: str | None
+    """None for a user's own target."""
+    version: str
+    description: str = ""
+    reach: Reach = "function"
+    location: str | None = None
+    stand_ins: list[str] = field(default_factory=list)
+    claims: list[ClaimInfo] = field(default_factory=list)
+    defaults: Settings = field(default_factory=dict)
+    exempt: dict[str, str] = field(default_factory=dict)
+    topic: str | None = None
+    """Its row in the table across frameworks."""
+    computes: str | None = None
+    """What `identify` finds under the default settings, for targets with a topic."""
+    broken: str | None = None
+    """Why the adapter could not build this target."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """One entry of an upstream's registries, set against the targets."""
+
+    name: str
+    level: Literal["reference", "laws", "none"]
+    targets: list[str] = field(default_factory=list)
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upstream:
+    name: str
+    version: str
+    status: Literal["live", "unavailable"]
+    reason: str | None = None
+    optional: bool = False
+    coverage: list[Coverage] = field(default_factory=list)

@@ -1,0 +1,65 @@
+"""Concrete cases and the numbers measured on them, in a form that can be stored."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Setting: TypeAlias = bool | int | float | str | None
+Settings: TypeAlias = dict[str, Setting]
+Array: TypeAlias = Any
+"""A number or nested lists of them. Non-finite numbers are "nan", "inf" and "-inf"."""
+Split: TypeAlias = list[list[list[int]]]
+"""Row indices, by rank and then by micro-batch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredCase:
+    """All that is needed to examine a case again, on any version."""
+
+    batch: dict[str, Array]
+    dtype: str
+    settings: Settings
+    """Only those that differ from the upstream's defaults."""
+    pad: list[int]
+    """Slots that `padding` adds on the left and on the right."""
+    split: Split
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numbers:
+    value: Array
+    gradients: dict[str, Array] = field(default_factory=dict)
+    """By the name of the differentiated field, in that field's shape."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exhibit:
+    """One call of the target and what came of it."""
+
+    label: str
+    batch: dict[str, Array]
+    split: Split | None = None
+    omit_mask: bool = False
+    twin: str | None = None
+    """The name of the other route, if this call took it."""
+    differentiated: list[str] = field(default_factory=list)
+    """Fields that required grad."""
+    observed: Numbers | None = None
+    raised: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Witness:
+    case: StoredCase
+    probe: str
+    """The procedure that fails on `case`; a replay runs it again."""
+    check: str
+    aspect: Literal["value", "gradient", "exception", "input", "accepted"]
+    """What is amiss: a number, a raised exception, a modified input or an accepted setting."""
+    rows: int
+    width: int
+    tokens: int
+    exhibits: list[Exhibit]
+    """One call, or for a law the two calls that should agree."""
+    expected: Numbers | None = None
+    """The reference on the first exhibit, with any earlier fault allowed for."""

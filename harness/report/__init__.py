@@ -1,0 +1,1 @@
+"""Readers of the model, one for each output format."""

@@ -1,0 +1,1 @@
+"""The search. Runs beside the upstream, so it imports only torch and the standard library."""
