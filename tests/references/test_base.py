@@ -1,0 +1,42 @@
+import dataclasses
+
+import pytest
+
+from rlparity.references import KL, PPO, GRPOAdvantage, Scaled, Sum
+from rlparity.references.base import choices
+from rlparity.references.conventions import conventions, formula_part, with_convention
+
+CLIPPED = PPO(clip_low=0.2, clip_high=0.28, aggregation="token_mean")
+PENALTY = KL(estimator="k3", aggregation="token_mean")
+OBJECTIVE = Sum(first=CLIPPED, second=Scaled(inner=PENALTY, factor=0.1))
+
+
+def test_a_reference_prints_as_the_code_that_makes_it_without_its_defaults():
+    assert repr(CLIPPED) == 'PPO(clip_low=0.2, clip_high=0.28, aggregation="token_mean")'
+
+
+def test_a_reference_is_frozen_and_takes_keywords_only():
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        CLIPPED.clip_low = 0.1
+    with pytest.raises(TypeError):
+        GRPOAdvantage("sample")
+
+
+@pytest.mark.parametrize(
+    "bad", [{"aggregation": "token-mean"}, {"clip_low": -0.2}, {"dual_clip": float("nan")}]
+)
+def test_a_bad_field_is_refused_by_name(bad):
+    with pytest.raises(ValueError, match=f"PPO: {next(iter(bad))}="):
+        dataclasses.replace(CLIPPED, **bad)
+
+
+def test_choices_come_from_the_annotations():
+    assert choices(GRPOAdvantage)["std"] == ("sample", "population", None)
+    assert choices(GRPOAdvantage)["eps"] == ()
+
+
+def test_a_nested_convention_is_varied_by_its_dotted_path():
+    varied = with_convention(OBJECTIVE, "second.inner.estimator", "k2")
+    assert conventions(varied) == conventions(OBJECTIVE) | {"second.inner.estimator": "k2"}
+    assert varied.second.inner.estimator == "k2"
+    assert formula_part(varied) == CLIPPED
