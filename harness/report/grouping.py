@@ -1,0 +1,116 @@
+"""Findings with one cause, brought together and put in the order in which to read them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Literal
+
+from rlparity.model.checks import CHECKS, SEVERITIES, table_order
+from rlparity.model.findings import Change, Finding
+from rlparity.model.run import Run
+
+Standing = Literal["failing", "reported", "outside", "accepted"]
+"""`reported` is below --fail-on; `outside` is not reached by the user's profile."""
+STANDINGS: tuple[Standing, ...] = ("failing", "reported", "outside", "accepted")
+_KINDS = ("regressed", "changed", "default", "removed", "fixed", "added")
+
+
+@dataclass(frozen=True)
+class Group:
+    standing: Standing
+    findings: list[Finding]
+    """The one that needs the fewest settings comes first and speaks for the rest."""
+
+    @property
+    def first(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def headline(self) -> str:
+        first = self.first
+        if first.diagnosis:
+            return first.diagnosis
+        if len(self.findings) == 1 or first.checks[0] not in CHECKS:
+            return first.summary
+        return f"Fails `{first.checks[0]}`, the check that {CHECKS[first.checks[0]].holds_when}."
+
+
+def owner(target: str) -> str:
+    """The upstream or file that a target's id starts with."""
+    return target.partition("/")[0]
+
+
+def group_findings(run: Run) -> list[Group]:
+    failing = {id(finding) for finding in run.failing_findings()}
+    alike: dict[tuple[Standing, Hashable], list[Finding]] = defaultdict(list)
+    for finding in run.findings:
+        alike[_standing(finding, id(finding) in failing), _cause(finding)].append(finding)
+    groups = [
+        Group(standing, sorted(findings, key=_simplicity))
+        for (standing, _), findings in alike.items()
+    ]
+    return sorted(groups, key=_urgency)
+
+
+def ranked_changes(run: Run) -> list[tuple[Standing, Change]]:
+    failing = {id(change) for change in run.failing_changes()}
+    ranked = [(_standing(change, id(change) in failing), change) for change in run.changes]
+    return sorted(
+        ranked,
+        key=lambda pair: (
+            STANDINGS.index(pair[0]),
+            pair[1].metric,
+            bool(pair[1].settings),
+            _KINDS.index(pair[1].kind),
+            pair[1].target,
+        ),
+    )
+
+
+def finding_names(run: Run) -> dict[tuple[str, str], str]:
+    """By id and version, a name for files and links: the id, unless two versions share it."""
+    uses = Counter(finding.id for finding in run.findings)
+    return {
+        (each.id, each.version): re.sub(
+            r"[^A-Za-z0-9_.-]+", "-", each.id if uses[each.id] == 1 else f"{each.version}-{each.id}"
+        )
+        for each in run.findings
+    }
+
+
+def _standing(item: Finding | Change, fails: bool) -> Standing:
+    if fails:
+        return "failing"
+    if item.accepted:
+        return "accepted"
+    return "outside" if item.in_profile is False else "reported"
+
+
+def _cause(finding: Finding) -> Hashable:
+    """Undiagnosed wrong results stay apart unless they break one check in one function."""
+    scope = (owner(finding.target), finding.version, finding.severity)
+    if finding.diagnosis:
+        return (*scope, finding.diagnosis)
+    if finding.severity == "wrong":
+        place = (finding.location or finding.target, finding.output)
+        return (*scope, finding.checks[0], finding.witness.aspect, place)
+    if finding.checks[0] in CHECKS:
+        return (*scope, finding.checks[0])
+    return finding.id
+
+
+def _simplicity(finding: Finding) -> tuple[int, int, str]:
+    return len(finding.settings), len(finding.target), finding.id
+
+
+def _urgency(group: Group) -> tuple[int, int, str, bool, int, str]:
+    first = group.first
+    return (
+        STANDINGS.index(group.standing),
+        SEVERITIES.index(first.severity),
+        owner(first.target),
+        bool(first.settings),
+        table_order(first.checks[0]) if first.checks[0] in CHECKS else len(CHECKS),
+        first.id,
+    )

@@ -1,0 +1,128 @@
+"""What a run comes to: its one-sentence verdict, its counts, and what it did not check."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from rlparity.model.run import Run
+from rlparity.report.wording import counted, some
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: Literal["incomplete", "failing", "passing"]
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that was not checked."""
+
+    kind: Literal["unavailable", "problem", "error", "not_reached", "not_compared", "no_target"]
+    what: str
+    why: str
+
+    @property
+    def breaks_run(self) -> bool:
+        return self.kind in ("unavailable", "problem", "error")
+
+
+def verdict(run: Run) -> Verdict:
+    if run.command == "upgrade":
+        failing, noun, others = len(run.failing_changes()), "change", len(run.changes)
+        quiet = "no change fails the run" if others else "nothing changed in what was compared"
+        loud = f"{counted(failing, noun)} to results"
+    else:
+        failing, others = len(run.failing_findings()), len(run.findings)
+        quiet = "no failing finding" if others else "no finding"
+        loud = counted(failing, "failing finding")
+    if not run.complete:
+        found = loud if failing else quiet
+        return Verdict(
+            "incomplete", f"Incomplete: not everything could be run. Of the rest: {found}."
+        )
+    return (
+        Verdict("failing", f"{loud}.") if failing else Verdict("passing", f"{quiet.capitalize()}.")
+    )
+
+
+def subject(run: Run) -> str:
+    """What was under test, with versions."""
+    if run.command == "upgrade" and len(run.upstreams) == 2:
+        old, new = run.upstreams
+        return f"{old.name} {old.version} → {new.version}"
+    named = [f"{upstream.name} {upstream.version}" for upstream in run.upstreams]
+    own = [target.id.partition("/")[0] for target in run.targets if target.upstream is None]
+    return some(named + own, 8)
+
+
+def extent(run: Run) -> str:
+    """How much was checked or compared."""
+    if run.command == "upgrade":
+        compared = [each for each in run.comparisons if each.cases]
+        outputs = counted(sum(len(each.outputs) for each in compared), "output")
+        cases = counted(sum(each.cases for each in compared), "case")
+        return f"Compared {outputs} of {counted(len(compared), 'target')} on {cases}."
+    outcomes = Counter(result.outcome for result in run.results)
+    targets = len({(result.target, result.version) for result in run.results})
+    return (
+        f"{counted(targets, 'target')}: {counted(outcomes['pass'], 'check')} passed, "
+        f"{outcomes['fail']:,} failed, {outcomes['error']:,} could not be run, "
+        f"{outcomes['not_reached']:,} met no qualifying case, "
+        f"{outcomes['not_applicable']:,} do not apply."
+    )
+
+
+def gaps(run: Run) -> list[Gap]:
+    """Those that make the run incomplete come first."""
+    unavailable = [
+        Gap(
+            "unavailable",
+            f"{each.name} {each.version}{' (optional)' if each.optional else ''}",
+            each.reason or "unavailable",
+        )
+        for each in run.upstreams
+        if each.status == "unavailable"
+    ]
+    problems = [Gap("problem", "the run", problem) for problem in run.problems]
+    return [
+        *unavailable,
+        *problems,
+        *_unfinished(run, "error"),
+        *_not_compared(run),
+        *_unfinished(run, "not_reached"),
+        *_without_target(run),
+    ]
+
+
+def _unfinished(run: Run, outcome: Literal["error", "not_reached"]) -> list[Gap]:
+    by_reason = defaultdict(list)
+    for result in run.results:
+        if result.outcome == outcome:
+            by_reason[result.reason or outcome.replace("_", " ")].append(result)
+    found = []
+    for reason, results in by_reason.items():
+        checks = list(dict.fromkeys(result.check for result in results))
+        which = ", ".join(checks) if len(checks) <= 3 else counted(len(checks), "check")
+        found.append(Gap(outcome, f"{which} of {some((r.target for r in results), 3)}", reason))
+    return found
+
+
+def _not_compared(run: Run) -> list[Gap]:
+    by_reason = defaultdict(list)
+    for comparison in run.comparisons:
+        for reason in comparison.not_compared:
+            by_reason[reason].append(comparison.target)
+    return [Gap("not_compared", some(targets, 3), reason) for reason, targets in by_reason.items()]
+
+
+def _without_target(run: Run) -> list[Gap]:
+    by_reason = defaultdict(list)
+    for upstream in run.upstreams:
+        for entry in upstream.coverage:
+            if entry.level == "none":
+                by_reason[upstream.name, entry.reason or "no target covers it"].append(entry.name)
+    return [
+        Gap("no_target", f"{name}: {some(entries, 3)}", reason)
+        for (name, reason), entries in by_reason.items()
+    ]

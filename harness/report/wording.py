@@ -1,0 +1,57 @@
+"""Phrases that every format shares, so that they all say the same."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from rlparity.model.findings import Impact
+from rlparity.model.witness import Array, Settings
+
+# Controls that move a terminal's cursor, reorder text, or are not allowed in XML or UTF-8.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    line = " ".join(printable(text).split())
+    return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Iterable[str], limit: int = 4) -> str:
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) <= limit + 1:
+        return ", ".join(distinct)
+    return f"{', '.join(distinct[:limit])} and {len(distinct) - limit} more"
+
+
+def number(value: Array) -> str:
+    if isinstance(value, float):
+        return f"{value + 0.0:.6g}"
+    return "n/a" if value is None else str(value)
+
+
+def settings_text(settings: Settings) -> str:
+    return ", ".join(
+        f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()
+    )
+
+
+def impact_text(impact: Impact) -> str:
+    parts = []
+    if impact.value_before is not None and impact.value_after is not None:
+        parts.append(f"value {number(impact.value_before)} → {number(impact.value_after)}")
+    if impact.gradient_norm_ratio is not None:
+        parts.append(f"gradient norm ×{impact.gradient_norm_ratio:.4g}")
+    if impact.gradient_cosine is not None:
+        parts.append(f"cosine {impact.gradient_cosine:.4f}")
+    return f"On {impact.on}: {', '.join(parts) or 'nothing could be measured'}."
