@@ -1,0 +1,3 @@
+from rlparity.host.cli import main
+
+main()

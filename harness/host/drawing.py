@@ -1,0 +1,112 @@
+"""Recipes drawn by Hypothesis, once a run, so that every worker has the same."""
+
+import math
+import random
+import secrets
+import tempfile
+from dataclasses import replace
+from typing import Any, get_args
+
+from hypothesis import HealthCheck, Phase, Verbosity, configuration, given, seed, settings
+from hypothesis import strategies as st
+
+from rlparity.model import recipe as regimes
+from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
+
+SMALLEST_MAGNITUDE = 0.05
+LARGEST_MAGNITUDE = 700.0
+STEPS = 64
+RECIPES_AN_EXAMPLE = 40
+
+
+def fresh_seed() -> int:
+    return secrets.randbelow(10**9)
+
+
+# Only `sampled_from` is used. Hypothesis mixes constants harvested from loaded modules into its
+# integers and floats, so with those the recipes of one seed would depend on what is imported.
+def _among(low: int, high: int, step: int = 1) -> st.SearchStrategy[int]:
+    return st.sampled_from(range(low, high + 1, step))
+
+
+def _regime(literal: Any) -> st.SearchStrategy[Any]:
+    return st.sampled_from(get_args(literal))
+
+
+def _log_uniform(low: float, high: float) -> st.SearchStrategy[float]:
+    span = math.log(high / low)
+    return _among(1, STEPS).map(lambda step: round(low * math.exp(span * step / STEPS), 3))
+
+
+@st.composite
+def _recipes(draw: st.DrawFn) -> Recipe:
+    shape = draw(st.sampled_from(["small"] * 16 + ["medium"] * 6 + ["tall", "wide"]))
+    rows, width = {
+        "small": (_among(1, 8), _among(1, 10)),
+        "medium": (_among(2, 20), _among(4, 48)),
+        "tall": (_among(32, 104, 3), _among(1, 12)),
+        "wide": (_among(1, 4), _among(130, 2000, 55)),
+    }[shape]
+    if draw(_among(1, 8)) == 8:
+        ratios = draw(st.sampled_from(["token", "row"]))
+        size = draw(_log_uniform(ORDINARY_LOG_RATIO, LARGEST_MAGNITUDE))
+    else:
+        ratios = draw(_regime(regimes.Ratios))
+        size = draw(_log_uniform(SMALLEST_MAGNITUDE, ORDINARY_LOG_RATIO))
+    sign = draw(st.sampled_from([1, -1])) if ratios in ("token", "row") else 1
+    return Recipe(
+        rows=draw(rows),
+        width=draw(width),
+        layout=draw(_regime(regimes.Layout)),
+        empty=draw(st.sampled_from(["none"] * 24 + ["rows"] * 7 + ["all"])),
+        logp=draw(_regime(regimes.LogProbs)),
+        ratios=ratios,
+        magnitude=sign * size,
+        advantages=draw(_regime(regimes.Advantages)),
+        rewards=draw(_regime(regimes.Rewards)),
+        groups=draw(_regime(regimes.Groups)),
+        episodes=draw(_regime(regimes.Episodes)),
+        parts=draw(_regime(regimes.Parts)),
+        dtype=draw(_regime(regimes.Precision)),
+    )
+
+
+def _one_example(example_seed: int) -> list[Recipe]:
+    examples: list[list[Recipe]] = []
+
+    @seed(example_seed)
+    @settings(
+        settings.get_profile("default"),
+        max_examples=2,  # The first is always the simplest.
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+    @given(st.lists(_recipes(), min_size=RECIPES_AN_EXAMPLE, max_size=RECIPES_AN_EXAMPLE))
+    def collect(recipes: list[Recipe]) -> None:
+        examples.append(recipes)
+
+    collect()
+    return examples[-1]
+
+
+def draw_recipes(run_seed: int, count: int) -> list[Recipe]:
+    """A larger count extends a smaller one.
+
+    Hypothesis's successive examples are mostly mutations of one another, so each of its runs
+    gives one example only: a list of independent recipes.
+    """
+    seeds = random.Random(run_seed)
+    drawn: list[Recipe] = []
+    with tempfile.TemporaryDirectory() as home:
+        configuration.set_hypothesis_home_dir(home)
+        try:
+            while len(drawn) < count:
+                example = _one_example(seeds.getrandbits(64))
+                drawn += [replace(recipe, seed=seeds.getrandbits(31)) for recipe in example]
+        finally:
+            configuration.set_hypothesis_home_dir(None)
+    return drawn[:count]

@@ -1,0 +1,84 @@
+"""The options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from rlparity.host.errors import UsageError
+from rlparity.host.upstreams import find_upstream
+
+DEFAULT_OUT = Path("reports/latest")
+DEFAULT_CASES = 40
+MAX_CASES = 100_000
+
+
+class Level(StrEnum):
+    wrong = "wrong"
+    fragile = "fragile"
+
+    @property
+    def literal(self) -> Literal["wrong", "fragile"]:
+        return "wrong" if self is Level.wrong else "fragile"
+
+
+Subjects = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[NAME[==VERSION] | FILE.py]...",
+        help="Default: what rlparity.toml names, else the built-in pins.",
+        show_default=False,
+    ),
+]
+Keyword = Annotated[
+    str | None, Option("-k", metavar="TEXT", help="Only targets whose id contains this.")
+]
+Seed = Annotated[
+    int | None, Option("--seed", metavar="N", help="Default: a fresh one, which is printed.")
+]
+Cases = Annotated[
+    int,
+    Option("--cases", metavar="N", min=0, max=MAX_CASES, help="Drawn cases after the fixed ones."),
+]
+Jobs = Annotated[
+    int | None,
+    Option("--jobs", metavar="N", min=1, max=256, help="Workers. Default: one a core, up to 8."),
+]
+Out = Annotated[Path, Option("--out", metavar="DIR", help="Where the reports go.")]
+Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Also write the JSON here.")]
+Sources = Annotated[
+    list[str] | None,
+    Option("--source", metavar="NAME=DIR", help="A local checkout or git repository."),
+]
+FailOn = Annotated[Level, Option("--fail-on", help="The mildest severity that fails the run.")]
+ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 instead of 1.")]
+Timeout = Annotated[
+    float | None,
+    Option(
+        "--timeout",
+        metavar="SECONDS",
+        min=0.1,
+        help="Time limit for one target. Default: 180, and 1 more for each case past 40.",
+    ),
+]
+Installed = Annotated[
+    bool, Option("--installed", help="Use the upstreams installed in this environment.")
+]
+
+
+def parse_sources(given: list[str] | None) -> dict[str, Path]:
+    sources = {}
+    for each in given or []:
+        name, _, folder = each.partition("=")
+        if not name or not folder:
+            raise UsageError(f"--source takes NAME=DIR, not {each!r}.")
+        path = Path(folder).expanduser()
+        if not path.is_dir():
+            raise UsageError(f"--source {each}: no such folder.")
+        sources[find_upstream(name).name] = path
+    return sources
+
+
+def time_limit(timeout: float | None, cases: int) -> float:
+    return timeout or 180.0 + max(cases - DEFAULT_CASES, 0)

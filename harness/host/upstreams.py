@@ -1,0 +1,94 @@
+"""The upstreams that installed adapters describe. Their Python is never imported here."""
+
+from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from rlparity.host.documents import Strict, read_toml, validated
+from rlparity.host.errors import UsageError, suggestion
+
+GROUP = "rlparity.adapters"
+
+
+class Dependencies(Strict):
+    versions: str = ""
+    requires: list[str] = []
+
+
+class UpstreamSpec(Strict):
+    """An adapter's upstream.toml, and where it was found."""
+
+    name: str
+    distribution: str
+    pin: str
+    oldest: str
+    packages: list[str]
+    repository: str
+    from_git: bool = False
+    paths: list[str] = ["."]
+    with_dependencies: bool = True
+    exclude: list[str] = []
+    environment: dict[str, str] = {}
+    dependencies: list[Dependencies] = []
+    adapter: str
+    folder: Path
+
+    @property
+    def lock_file(self) -> Path:
+        return self.folder / "pin.lock"
+
+    def requires(self, version: Version) -> list[str]:
+        base = Version(version.base_version)
+        return [
+            requirement
+            for each in self.dependencies
+            if base in SpecifierSet(each.versions)
+            for requirement in each.requires
+        ]
+
+
+def package_folder(package: str) -> Path | None:
+    try:
+        found = find_spec(package)
+    except ImportError:
+        return None
+    locations = list(found.submodule_search_locations or ()) if found else []
+    return Path(locations[0]) if locations else None
+
+
+@cache
+def _adapters() -> dict[str, tuple[str, Path]]:
+    return {
+        entry.name: (entry.module, folder)
+        for entry in entry_points(group=GROUP)
+        if (folder := package_folder(entry.module)) and (folder / "upstream.toml").is_file()
+    }
+
+
+def upstream_names() -> list[str]:
+    return sorted(_adapters())
+
+
+@cache
+def find_upstream(name: str) -> UpstreamSpec:
+    """By its name or its distribution's, in any letter case."""
+    wanted = canonicalize_name(name)
+    if wanted in _adapters():
+        adapter, folder = _adapters()[wanted]
+        path = folder / "upstream.toml"
+        return validated(
+            UpstreamSpec, read_toml(path) | {"adapter": adapter, "folder": folder}, path
+        )
+    for spec in map(find_upstream, filter(wanted.startswith, upstream_names())):
+        if canonicalize_name(spec.distribution) == wanted:
+            return spec
+    raise UsageError(f"Unknown upstream {name!r}. {suggestion(wanted, upstream_names())}")
+
+
+def all_upstreams() -> list[UpstreamSpec]:
+    return [find_upstream(name) for name in upstream_names()]

@@ -1,0 +1,104 @@
+"""The worker process: loads one suite, then answers requests until its pipe closes.
+
+It is run by path, in an interpreter that need not have rlparity installed.
+"""
+
+import sys
+
+if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
+    del sys.path[0]  # This folder, whose modules must not shadow top-level ones.
+
+import faulthandler
+import json
+import os
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from multiprocessing.connection import Connection
+
+
+class FolderFinder:
+    """Imports the given packages from their folders, and exposes nothing that lies beside them."""
+
+    def __init__(self, folders: dict[str, str]) -> None:
+        self.folders = folders
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if name not in self.folders:
+            return None
+        folder = self.folders[name]
+        init = os.path.join(folder, "__init__.py")
+        if os.path.exists(init):
+            return spec_from_file_location(name, init, submodule_search_locations=[folder])
+        namespace = ModuleSpec(name, None, is_package=True)
+        namespace.submodule_search_locations = [folder]
+        return namespace
+
+
+def die_with_host(host: int) -> None:
+    """A host that was killed cannot stop us, and a hung target never reads the closed pipe."""
+    while True:
+        time.sleep(1)
+        try:
+            os.kill(host, 0)
+        except OSError:
+            os.killpg(0, signal.SIGKILL)
+
+
+def describe(error: BaseException) -> str:
+    traceback.print_exception(error)
+    return f"{type(error).__name__}: {error}"
+
+
+def serve(requests: Connection, answers: Connection) -> None:
+    try:
+        import torch
+
+        from rlparity.worker.suite import SuiteError, load_suite
+    except Exception as error:
+        answers.send(("failed", describe(error)))
+        return
+    torch.set_num_threads(1)
+    try:
+        suite = load_suite(requests.recv())
+    except SuiteError as error:
+        answers.send(("refused", str(error)))
+        return
+    except BaseException as error:
+        answers.send(("failed", describe(error)))
+        return
+    answers.send(("ok", None))
+    while True:
+        try:
+            request = requests.recv()
+        except EOFError:
+            return
+        try:
+            module, _, function = request.handler.partition(":")
+            answers.send(("ok", getattr(import_module(module), function)(suite, request)))
+        except SuiteError as error:
+            answers.send(("refused", str(error)))
+        except BaseException as error:
+            answers.send(("failed", describe(error)))
+
+
+def main() -> None:
+    host, reading, writing = map(int, sys.argv[1:4])
+    sys.meta_path.insert(0, FolderFinder(json.loads(sys.argv[4])))
+    del sys.argv[1:]  # A user's file may parse its arguments.
+    for descriptor in (reading, writing):
+        os.set_inheritable(descriptor, False)
+    faulthandler.enable()
+    threading.Thread(target=die_with_host, args=(host,), daemon=True).start()
+    serve(Connection(reading, writable=False), Connection(writing, readable=False))
+
+
+if __name__ == "__main__":
+    main()

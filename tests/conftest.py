@@ -1,0 +1,4 @@
+import os
+
+# No test reaches a git host: an upstream that lives in git comes from a local clone, or is skipped.
+os.environ["GIT_ALLOW_PROTOCOL"] = "file"

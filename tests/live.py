@@ -1,0 +1,86 @@
+"""Running the command line, and code beside a real upstream, from tests."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from rlparity.host.environments import resolve
+from rlparity.host.subjects import parse_subject
+from rlparity.host.upstreams import upstream_names
+
+
+def source_of(name):
+    """A local repository of the upstream, from RLPARITY_<NAME>_SOURCE."""
+    folder = os.environ.get(f"RLPARITY_{name.upper().replace('-', '_')}_SOURCE")
+    return Path(folder) if folder else None
+
+
+def source_arguments():
+    found = {name: source_of(name) for name in upstream_names()}
+    return [f"--source={name}={folder}" for name, folder in found.items() if folder]
+
+
+def skip_without_source(spec):
+    if spec.from_git and source_of(spec.name) is None:
+        variable = f"RLPARITY_{spec.name.upper().replace('-', '_')}_SOURCE"
+        pytest.skip(f"{spec.name} was not run: set {variable} to a clone of its repository")
+
+
+def environment_of(subject):
+    """For "verl" or "verl==0.9.0"."""
+    wanted = parse_subject(subject)
+    skip_without_source(wanted.spec)
+    return resolve(wanted.spec, wanted.version or wanted.spec.pin, source_of(wanted.spec.name))
+
+
+def run_cli(*arguments, cwd=None, env=None):
+    """The finished process. Without `cwd` it runs in an empty folder, so no project applies."""
+    with tempfile.TemporaryDirectory() as empty:
+        return subprocess.run(
+            [sys.executable, "-m", "rlparity", *map(str, arguments)],
+            cwd=cwd or empty,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+        )
+
+
+def run_check(*arguments, cwd=None):
+    """The Run of `rlparity check`. Unless the arguments say otherwise: seed 0 and one job."""
+    from rlparity.report.json_file import load
+
+    arguments = [str(each) for each in arguments]
+    for position, argument in enumerate(arguments):
+        name = argument.partition("==")[0]
+        if name in upstream_names() and (position == 0 or arguments[position - 1][0] != "-"):
+            wanted = parse_subject(argument)
+            skip_without_source(wanted.spec)
+            if source_of(name):
+                arguments[position] = f"{name}=={wanted.version or wanted.spec.pin}"
+    with tempfile.TemporaryDirectory() as scratch:
+        result = Path(scratch, "run.json")
+        defaults = ["--seed", 0, "--jobs", 1, "--out", Path(scratch, "out"), *source_arguments()]
+        done = run_cli("check", *defaults, *arguments, "--json", result, cwd=cwd)
+        assert result.exists(), f"exit code {done.returncode}\n{done.stdout}{done.stderr}"
+        return load(result)
+
+
+def run_in_overlay(subject, code):
+    """The standard output of Python code run beside that upstream."""
+    environment = environment_of(subject)
+    with tempfile.TemporaryDirectory() as scratch:
+        script = Path(scratch, "script.py")
+        script.write_text(code, encoding="utf-8")
+        done = subprocess.run(
+            [environment.python, script],
+            cwd=scratch,
+            env=environment.variables(),
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
