@@ -1,0 +1,134 @@
+"""What every control driver needs: tiny networks, a tensordict of steps, and one call of a loss."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from tensordict.nn import TensorDictModule
+from torch import Tensor, nn
+from torch.distributions import Independent, Normal
+from torch.overrides import TorchFunctionMode
+from torchrl.data import Unbounded
+from torchrl.modules import IndependentNormal, ProbabilisticActor
+
+from rlparity.api import Outputs, Settings
+from rlparity.families import Batch
+
+LOGGED = ("entropy", "kl_approx", "clip_fraction")
+
+
+class Network(nn.Module):
+    """One linear layer and a head. Its weight comes from the batch, in `use_weights`."""
+
+    def __init__(self, head: Callable[[Tensor], Any] | None = None) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(1))
+        self.head = head
+
+    def forward(self, *inputs: Tensor) -> Any:
+        output = nn.functional.linear(torch.cat(inputs, -1), self.weight)
+        return self.head(output) if self.head else output
+
+
+def loc_and_scale(output: Tensor) -> tuple[Tensor, Tensor]:
+    loc, spread = output.chunk(2, -1)
+    return loc, 0.5 + spread.sigmoid()
+
+
+class GivenNoiseNormal(Independent):  # type: ignore[type-arg]
+    """Samples with each step's own noise, so that a step's action does not depend on the shape."""
+
+    def __init__(self, loc: Tensor, scale: Tensor, noise: Tensor) -> None:
+        super().__init__(Normal(loc, scale, validate_args=False), 1, validate_args=False)
+        self.noise = noise
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        action: Tensor = self.mean + self.base_dist.scale * self.noise
+        return action.expand(*sample_shape, *action.shape)
+
+
+class GivenDraws(TorchFunctionMode):
+    """Answers one of torch's random functions with given numbers, repeated to fit the shape."""
+
+    def __init__(self, function: Callable[..., Tensor], numbers: Tensor) -> None:
+        self.function, self.numbers, self.used = function, numbers, False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is not self.function:
+            return result
+        self.used = True
+        return self.numbers.expand_as(result).to(result)
+
+    def __exit__(self, error: Any, *details: Any) -> None:
+        super().__exit__(error, *details)
+        if error is None and not self.used:
+            raise RuntimeError(f"the loss no longer draws its noise with {self.function.__name__}")
+
+
+@cache
+def gaussian_actor(given_noise: bool = False) -> Any:
+    return ProbabilisticActor(
+        TensorDictModule(Network(loc_and_scale), ["observation"], ["loc", "scale"]),
+        in_keys=["loc", "scale", "noise"] if given_noise else ["loc", "scale"],
+        distribution_class=GivenNoiseNormal if given_noise else IndependentNormal,
+        spec=Unbounded(2),
+        return_log_prob=True,
+    )
+
+
+def deterministic_actor() -> Any:
+    return TensorDictModule(Network(torch.tanh), ["observation"], ["action"])
+
+
+def value_network() -> Any:
+    return TensorDictModule(Network(), ["observation"], ["state_value"])
+
+
+def q_network() -> Any:
+    return TensorDictModule(Network(), ["observation", "action"], ["state_action_value"])
+
+
+def steps(batch: Batch, settings: Settings, **entries: Any) -> Any:
+    data = TensorDict({"observation": batch.observation, **entries}, batch.mask.shape)
+    if not batch.omit_mask:
+        data[tuple(settings["mask_key"].split("."))] = batch.mask
+    return data
+
+
+def outcome(batch: Batch) -> dict[str, Tensor]:
+    """The "next" entries that say what a step earned and whether its episode ended."""
+    return {
+        "reward": batch.reward[..., None],
+        "terminated": batch.terminated[..., None],
+        "truncated": batch.truncated[..., None],
+        "done": (batch.terminated | batch.truncated)[..., None],
+    }
+
+
+def arguments(settings: Settings) -> dict[str, Any]:
+    """The settings that go to the constructor of a loss."""
+    return {name: value for name, value in settings.items() if name not in ("mask_key", "gamma")}
+
+
+def use_weights(loss: Any, **weights: Tensor) -> Any:
+    """Swap the batch's tensors in for the loss's own, as a functional call does."""
+    parameters = {}
+    for name, weight in weights.items():
+        if name == "log_alpha":
+            parameters[name] = weight
+            continue
+        own = getattr(loss, f"{name}_network_params")
+        (key,) = own.keys(include_nested=True, leaves_only=True)
+        parameters[f"{name}_network_params"] = TensorDict({key: weight}, own.batch_size)
+    TensorDict(parameters).to_module(loss)
+    return loss
+
+
+def evaluate(loss: Any, data: Any, settings: Settings) -> Outputs:
+    if "gamma" in settings:
+        loss.make_value_estimator(gamma=settings["gamma"])
+    outputs: Mapping[str, Tensor] = loss(data)
+    return {name: x for name, x in outputs.items() if name.startswith("loss") or name in LOGGED}
