@@ -66,7 +66,7 @@ class LambdaReturn(Reference):
 
 
 class VTrace(Reference):
-    """vₜ − Vₜ = ρₜδₜ + γcₜ·(vₜ₊₁ − Vₜ₊₁) and Aₜ = ρₜ·(rₜ + γvₜ₊₁ − Vₜ); ρ and c are capped ratios"""
+    """vₜ − Vₜ = ρₜδₜ + γcₜ·(vₜ₊₁ − Vₜ₊₁) and Aₜ = ρₜ·(rₜ + γvₜ₊₁ − Vₜ), ρ and c capped"""
 
     paper = "arXiv 1802.01561"
 
