@@ -1,0 +1,85 @@
+"""verl: its policy losses and advantage estimators, and the terms and corrections around them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from rlparity.adapters.verl import advantages, correction, policy, shipped, terms
+from rlparity.api import Catalogue, Release, Target
+
+Builder = Callable[[Release], Target]
+BYPASS_LOSSES = ("bypass_mode", "rollout_correction")
+# By id, the builder from each release on; None where the release has no such code.
+OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
+    "kl/estimate": {(0, 5): terms.kl_estimate_target, (0, 7): None},
+    "kl/loss": {(0, 5): None, (0, 7): terms.kl_loss_target},
+    "kl/reward": {(0, 5): terms.kl_reward_target},
+    "entropy": {(0, 5): None, (0, 7): terms.entropy_target},
+    "entropy/logits": {(0, 5): terms.logits_entropy_target},
+    "value": {(0, 5): terms.value_target},
+    "sft": {(0, 5): None, (0, 7): terms.sft_target},
+    "distillation": {(0, 5): None, (0, 8): terms.distillation_target},
+    "rollout_correction/weights": {
+        (0, 5): None,
+        (0, 6): correction.mismatch_weights_target,
+        (0, 6, 1): correction.weights_target,
+    },
+    "rollout_correction/ratio_rejection": {
+        (0, 5): None,
+        (0, 6, 1): correction.ratio_rejection_target,
+    },
+    "rollout_correction/divergence_rejection": {
+        (0, 5): None,
+        (0, 7, 1): correction.divergence_rejection_target,
+    },
+    "rollout_correction/policy": {(0, 5): None, (0, 7): correction.corrected_policy_target},
+}
+# What a config can switch on besides the registries' entries, with the first release that has it.
+UNREGISTERED = {
+    "kl_loss": (0, 5),
+    "kl_in_reward": (0, 5),
+    "entropy": (0, 5),
+    "value_loss": (0, 5),
+    "sft_loss": (0, 5),
+    "pf_ppo": (0, 5),
+    "rollout_correction": (0, 6),
+}
+LEFT_OUT = {
+    "sft_loss": "before 0.7 it is computed inside the trainer, which needs a model and GPUs",
+    "pf_ppo": "it resamples the batch's rows at random, and computes no loss or advantage",
+    "distillation/k1": "verl allows it only as a reward; `kl` runs the same estimator",
+    "distillation/forward_kl_topk": "it is computed inside the model's forward pass",
+}
+
+
+def _distillation_losses() -> list[str]:
+    try:
+        from verl.trainer.distillation.losses import DISTILLATION_LOSS_REGISTRY
+    except ImportError:
+        # Before 0.8 there is none. After that, verl/distillation reports the error.
+        return []
+    return [f"distillation/{name}" for name in DISTILLATION_LOSS_REGISTRY]
+
+
+def catalogue(release: Release) -> Catalogue:
+    from verl.trainer.ppo.core_algos import ADV_ESTIMATOR_REGISTRY, POLICY_LOSS_REGISTRY
+
+    builders: dict[str, Callable[[], Target]] = {}
+    # The default loss comes first; in 0.5 it is outside the registry.
+    for name in dict.fromkeys(["vanilla", *POLICY_LOSS_REGISTRY]):
+        build = correction.bypass_target if name in BYPASS_LOSSES else policy.policy_target
+        builders[f"policy/{name}"] = partial(build, release, name)
+    for name in ADV_ESTIMATOR_REGISTRY:
+        builders[f"advantage/{name}"] = partial(advantages.advantage_target, name)
+    registered = [
+        *builders,
+        *(name for name, first in UNREGISTERED.items() if release.at_least(*first)),
+        *_distillation_losses(),
+    ]
+    for name, eras in OTHER_TARGETS.items():
+        if builder := shipped.for_release(release, eras):
+            builders[name] = partial(builder, release)
+    return Catalogue(
+        targets={f"verl/{name}".lower(): builder for name, builder in builders.items()},
+        registered=registered,
+        left_out=LEFT_OUT,
+    )

@@ -1,0 +1,200 @@
+"""Targets for the registered advantage estimators, through the trainer's `compute_advantage`."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from rlparity.adapters.verl import shipped, trainer
+from rlparity.api import Claim, Domain, Outputs, Settings, Target, Twin
+from rlparity.families import GROUPS, TOKENS, Draw, Family, Field
+from rlparity.families.groups import draw_rewards
+from rlparity.references import GAE, DiscountedReturn, GRPOAdvantage, RLOOAdvantage, Whitened
+from rlparity.references.estimators import (
+    DecoupledAdvantage,
+    GPGAdvantage,
+    OPOAdvantage,
+    OptimalTokenBaseline,
+    PassAtKAdvantage,
+    ReMaxAdvantage,
+)
+
+EPS = 1e-6
+KEEPS_REWARD = "A group of one keeps its reward, as if its mean were 0 and its std 1."
+BY_STD: shipped.Varied = {"norm_adv_by_std_in_grpo": (True, False)}
+# These estimators loop over columns in Python.
+NARROW = Domain(max_width=200)
+
+
+def _draw_sum_of_squares(draw: Draw) -> Tensor:
+    """Σπ² of a policy that gives the sampled token its `old_logp`."""
+    sampled = draw.tensors["old_logp"].exp()
+    return sampled**2 + (1 - sampled) ** 2 * draw.uniform(*draw.slots)
+
+
+WITH_SQUARES = GROUPS.having(
+    Field("sum_pi_squared", _draw_sum_of_squares, filler=(0.0, 1.0), bounds=(0.0, 1.0))
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimator:
+    description: str
+    claims: Mapping[str, Claim]
+    driver: Callable[..., Outputs] = trainer.group_advantage
+    varied: shipped.Varied = field(default_factory=dict)
+    family: Family = GROUPS
+    domain: Domain | None = None
+    twin: str | None = None
+
+
+def _advantages(*reference: Any, **details: Any) -> dict[str, Claim]:
+    return {"advantages": Claim(*reference, **details)}
+
+
+def _std(settings: Settings) -> dict[str, Any]:
+    return {"std": "sample", "eps": EPS} if settings["norm_adv_by_std_in_grpo"] else {"std": None}
+
+
+def _gae(settings: Settings, **conventions: Any) -> GAE:
+    return GAE(gamma=settings["gamma"], lam=settings["lam"], **conventions)
+
+
+def _gdpo(settings: Settings) -> Whitened:
+    first, second = json.loads(settings["gdpo_reward_weights"] or "[1.0, 1.0]")
+    each = GRPOAdvantage(std="sample", eps=EPS, singleton="reward")
+    return Whitened(inner=DecoupledAdvantage(each=each, first_weight=first, second_weight=second))
+
+
+GRPO = _advantages(
+    lambda s: GRPOAdvantage(**_std(s), singleton="reward"),
+    basis="its docstring, on norm_adv_by_std_in_grpo; group_mean_std's, on groups of one",
+    paper=lambda s: GRPOAdvantage(**_std(s)),
+    convention=KEEPS_REWARD,
+)
+RLOO = _advantages(RLOOAdvantage(singleton="reward"), basis="its docstring names arXiv 2402.14740")
+TOKEN_BASELINE = _advantages(OptimalTokenBaseline(eps=1e-8), basis="docs/algo/otb.md")
+
+ESTIMATORS = {
+    "gae": Estimator(
+        description="GAE, whitened over the batch",
+        claims={
+            "advantages": Claim(
+                lambda s: Whitened(inner=_gae(s)),
+                basis="its docstring names arXiv 1506.02438 and TRL's PPO, which whitens",
+                paper=_gae,
+                convention="The advantages are whitened over the batch's valid tokens.",
+            ),
+            "returns": Claim(partial(_gae, gives="returns"), basis="its docstring"),
+        },
+        driver=trainer.critic_advantage,
+        varied={"gamma": (0.9,), "lam": (0.95, 0.0)},
+        family=TOKENS,
+        domain=NARROW,
+    ),
+    "grpo": Estimator(description="GRPO's group-relative advantage", claims=GRPO, varied=BY_STD),
+    "grpo_vectorized": Estimator(
+        description="GRPO without a loop", claims=GRPO, varied=BY_STD, twin="grpo"
+    ),
+    "grpo_passk": Estimator(
+        description="Pass@k: only a group's best response has an advantage",
+        claims=_advantages(
+            lambda s: PassAtKAdvantage(**_std(s)), basis="its docstring names arXiv 2503.19595"
+        ),
+        varied=BY_STD,
+        domain=Domain(min_group=2),
+    ),
+    "gdpo": Estimator(
+        description="GDPO, on two kinds of reward",
+        claims=_advantages(_gdpo, basis="its docstring gives the three steps"),
+        driver=trainer.two_reward_advantage,
+        varied={"gdpo_reward_weights": ("[2.0, 0.5]",)},
+        family=GROUPS.having(Field("second_rewards", draw_rewards, axis="row")),
+    ),
+    "rloo": Estimator(description="The leave-one-out baseline", claims=RLOO),
+    "rloo_vectorized": Estimator(description="RLOO without a loop", claims=RLOO, twin="rloo"),
+    "opo": Estimator(
+        description="OPO's length-weighted baseline",
+        claims=_advantages(OPOAdvantage(singleton="reward"), basis="docs/algo/opo.md"),
+    ),
+    "gpg": Estimator(
+        description="GPG's centred reward, rescaled for the groups that give no gradient",
+        claims=_advantages(
+            GPGAdvantage(singleton="reward"), basis="docs/algo/gpg.md names arXiv 2504.02546"
+        ),
+    ),
+    "remax": Estimator(
+        description="ReMax's greedy baseline",
+        claims=_advantages(ReMaxAdvantage(), basis="its docstring names arXiv 2310.10505"),
+        driver=trainer.greedy_baseline_advantage,
+        family=GROUPS.having(Field("greedy_rewards", draw_rewards, axis="row")),
+    ),
+    "reinforce_plus_plus": Estimator(
+        description="REINFORCE++: the discounted return, whitened over the batch",
+        claims={
+            "advantages": Claim(
+                lambda s: Whitened(inner=DiscountedReturn(gamma=s["gamma"])),
+                basis="its docstring names arXiv 2501.03262",
+            ),
+            "returns": Claim(lambda s: DiscountedReturn(gamma=s["gamma"]), basis="its docstring"),
+        },
+        driver=trainer.return_advantage,
+        varied={"gamma": (0.9,)},
+        family=TOKENS,
+        domain=NARROW,
+    ),
+    "reinforce_plus_plus_baseline": Estimator(
+        description="REINFORCE++ with the group's mean as a baseline",
+        claims=_advantages(
+            Whitened(inner=GRPOAdvantage(std=None, singleton="reward")),
+            basis="its docstring names arXiv 2501.03262",
+        ),
+    ),
+    "optimal_token_baseline": Estimator(
+        description="A baseline for each position, for responses of one turn",
+        claims=TOKEN_BASELINE,
+        driver=trainer.token_baseline_advantage,
+        family=WITH_SQUARES,
+        domain=Domain(padding="right", holes=False),
+        twin="tir_optimal_token_baseline",
+    ),
+    "tir_optimal_token_baseline": Estimator(
+        description="A baseline for each position, for responses with tool output",
+        claims=TOKEN_BASELINE,
+        driver=trainer.token_baseline_advantage,
+        family=WITH_SQUARES,
+    ),
+}
+UNKNOWN = Estimator(
+    description="A registered advantage estimator with no claim",
+    claims=_advantages(),
+    varied={**BY_STD, "gamma": (0.9,)},
+    domain=Domain(padding="right"),
+)
+
+
+def advantage_target(name: str) -> Target:
+    from verl.trainer.config import AlgoConfig
+    from verl.trainer.ppo.core_algos import get_adv_estimator_fn
+
+    estimator = ESTIMATORS.get(name, UNKNOWN)
+    # A few settings have a default only in the config's class.
+    defaults = vars(AlgoConfig()) | shipped.section("algorithm")
+    twin = estimator.twin
+    return Target(
+        run=partial(estimator.driver, name),
+        claims=estimator.claims,
+        options=shipped.options(defaults, estimator.varied),
+        family=estimator.family,
+        domain=estimator.domain,
+        twins=[Twin(twin, partial(estimator.driver, twin))] if twin else [],
+        description=estimator.description,
+        reach="caller",
+        location=get_adv_estimator_fn(name),
+        stand_ins=[trainer.REWARD_STAND_IN],
+        covers=[f"advantage/{name}"],
+        topic="GRPO advantage" if name == "grpo" else None,
+    )

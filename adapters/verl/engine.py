@@ -1,0 +1,174 @@
+"""Drivers of the losses that verl's training engine calls for each micro-batch, from 0.7."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from rlparity.api import Outputs, Settings, Step
+from rlparity.families import Batch
+
+STAND_INS = (
+    "the model: given outputs, unpadded and shifted by one as the engine returns them",
+    "the engine's counts: valid tokens and rows of the whole step, and the number of ranks",
+    "gradient accumulation: micro-batches are summed and ranks averaged",
+)
+METRICS = ("actor/ppo_kl", "actor/pg_clipfrac", "actor/pg_clipfrac_lower")
+
+
+def attention_mask(mask: Tensor) -> Tensor:
+    """One prompt token, then the response up to its last valid token."""
+    return pad(mask.flip(1).cumsum(1).flip(1) > 0, (1, 0), value=True)
+
+
+def unpadded(output: Tensor, mask: Tensor) -> Tensor:
+    return pad(output, (0, 1))[attention_mask(mask)]
+
+
+def micro_batch(step: Step, mask: Tensor, **fields: Tensor) -> Any:
+    from tensordict import TensorDict
+    from verl.utils.tensordict_utils import assign_non_tensor
+
+    ids = torch.ones_like(mask, dtype=torch.long)
+    fields |= {"prompts": ids[:, :1], "responses": ids, "response_mask": mask.long()}
+    data = TensorDict(fields | {"attention_mask": attention_mask(mask).long()}, len(mask))
+    masks = [batch.mask for rank in step for batch in rank]
+    assign_non_tensor(
+        data,
+        dp_size=len(step),
+        batch_num_tokens=sum(int(each.sum()) for each in masks),
+        global_batch_size=sum(len(each) for each in masks),
+    )
+    return data
+
+
+def accumulate(step: Step, loss_of: Callable[[Batch], tuple[Tensor, Any]]) -> Outputs:
+    results = [loss_of(batch) for rank in step for batch in rank]
+    logged = {name: value for name, value in results[0][1].items() if name in METRICS}
+    logged = {name: getattr(value, "values", [value])[0] for name, value in logged.items()}
+    return {"loss": sum(loss for loss, _ in results) / len(step), **logged}
+
+
+def declared_by(config_class: Any, settings: Settings) -> dict[str, Any]:
+    return {name: settings[name] for name in config_class.__dataclass_fields__ if name in settings}
+
+
+def actor_config(settings: Settings) -> Any:
+    from verl.workers.config import ActorConfig, PolicyLossConfig
+
+    policy_loss = PolicyLossConfig(**declared_by(PolicyLossConfig, settings))
+    required = {"strategy": "fsdp", "rollout_n": 1, "use_dynamic_bsz": True}
+    return ActorConfig(
+        **declared_by(ActorConfig, {"policy_loss": policy_loss, **required, **settings})
+    )
+
+
+def policy_loss(loss_mode: str, step: Step, settings: Settings) -> Outputs:
+    from verl.workers.utils.losses import ppo_loss
+
+    def loss_of(batch: Batch) -> Any:
+        data = micro_batch(
+            step, batch.mask, old_log_probs=batch.old_logp, advantages=batch.advantages
+        )
+        return ppo_loss(config, {"log_probs": unpadded(batch.logp, batch.mask)}, data)
+
+    config = actor_config({"loss_mode": loss_mode, **settings})
+    return accumulate(step, loss_of)
+
+
+def seeded_policy_loss(loss_mode: str, step: Step, settings: Settings) -> Outputs:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return policy_loss(loss_mode, step, settings)
+
+
+def bypass_loss(loss_mode: str, step: Step, settings: Settings) -> Outputs:
+    # The block as the trainer's apply_bypass_mode leaves it.
+    block = {"loss_mode": loss_mode, "rollout_correction": dict(settings)}
+    return policy_loss(loss_mode, step, {**settings, "policy_loss": block})
+
+
+def vanilla_loss(fixed: Settings, batch: Batch, settings: Settings) -> Outputs:
+    return {"loss": policy_loss("vanilla", [[batch]], {**settings, **fixed})["loss"]}
+
+
+def kl_loss(step: Step, settings: Settings) -> Outputs:
+    from verl.workers.utils.losses import ppo_loss
+
+    def loss_of(batch: Batch) -> Any:
+        # Zero advantages leave the KL term alone in the loss.
+        zeros = torch.zeros_like(batch.logp)
+        data = micro_batch(
+            step, batch.mask, old_log_probs=zeros, advantages=zeros, ref_log_prob=batch.ref_logp
+        )
+        return ppo_loss(config, {"log_probs": unpadded(batch.logp, batch.mask)}, data)
+
+    config = actor_config({**settings, "use_kl_loss": True})
+    return {"loss": accumulate(step, loss_of)["loss"]}
+
+
+def entropy_loss(step: Step, settings: Settings) -> Outputs:
+    from verl.workers.utils.losses import ppo_loss
+
+    def loss_of(batch: Batch) -> Any:
+        # Zero advantages leave the entropy term alone in the loss.
+        zeros, entropy = torch.zeros_like(batch.entropy), unpadded(batch.entropy, batch.mask)
+        data = micro_batch(step, batch.mask, old_log_probs=zeros, advantages=zeros)
+        return ppo_loss(config, {"log_probs": torch.zeros_like(entropy), "entropy": entropy}, data)
+
+    config = actor_config(settings)
+    return {"loss": accumulate(step, loss_of)["loss"]}
+
+
+def critic_loss(step: Step, settings: Settings) -> Outputs:
+    from verl.workers.config import CriticConfig
+    from verl.workers.utils.losses import value_loss
+
+    def loss_of(batch: Batch) -> Any:
+        data = micro_batch(step, batch.mask, values=batch.values, returns=batch.returns)
+        return value_loss(config, {"values": unpadded(batch.new_values, batch.mask)}, data)
+
+    config = CriticConfig(strategy="fsdp", use_dynamic_bsz=True, **settings)
+    return accumulate(step, loss_of)
+
+
+def supervised_loss(step: Step, settings: Settings) -> Outputs:
+    from verl.workers.utils.losses import sft_loss
+
+    def loss_of(batch: Batch) -> Any:
+        attended = attention_mask(batch.mask)
+        offsets = pad(attended.sum(1).cumsum(0), (1, 0))
+        log_probs, loss_mask = (
+            torch.nested.nested_tensor_from_jagged(values, offsets)
+            for values in (
+                unpadded(batch.logp, batch.mask),
+                pad(batch.mask.long(), (1, 0))[attended],
+            )
+        )
+        data = micro_batch(step, batch.mask, loss_mask=loss_mask)
+        return sft_loss(None, {"log_probs": log_probs}, data)
+
+    return accumulate(step, loss_of)
+
+
+def teacher_loss(step: Step, settings: Settings) -> Outputs:
+    from verl.trainer.distillation.losses import distillation_loss
+    from verl.workers.config import DistillationConfig, DistillationLossConfig
+
+    def loss_of(batch: Batch) -> Any:
+        offsets = pad(attention_mask(batch.mask).sum(1).cumsum(0), (1, 0))
+        teacher = unpadded(batch.ref_logp, batch.mask)[:, None]
+        data = micro_batch(step, batch.mask)
+        data["teacher_logprobs"] = torch.nested.nested_tensor_from_jagged(teacher, offsets)
+        output = {"log_probs": unpadded(batch.logp, batch.mask)}
+        return distillation_loss(config, DistillationConfig(distillation_loss=loss), output, data)
+
+    config = actor_config(settings)
+    loss = DistillationLossConfig(
+        loss_mode=settings["distillation_loss.loss_mode"],
+        loss_max_clamp=settings["loss_max_clamp"],
+        use_policy_gradient=False,
+    )
+    return accumulate(step, loss_of)
