@@ -9,7 +9,7 @@ from rlparity.references.tokens import Expected, Tokens
 
 
 class TrajectoryAdvantage(Reference):
-    """The group advantage of each row's return, or with no return, of each step among its group's"""
+    """The group advantage of each row's return; with none, of each step among the group's"""
 
     paper = "arXiv 2402.03300, outcome and process supervision"
     family = "groups"

@@ -157,7 +157,6 @@ def distillation_target(release: Release) -> Target:
         location=llm.DistillationLoss,
         stand_ins=[GIVEN_LOG_PROBS],
         covers=["DistillationLoss"],
-        topic="KL",
     )
 
 
