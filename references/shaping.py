@@ -44,17 +44,13 @@ class ShapedAdvantage(Reference):
     family = "groups"
     independent = False
 
-    length_weighted: bool = False
-    """The mean weighs each row by its number of tokens."""
-
     def shaped(self, tokens: Tokens, groups: Groups) -> Tensor:
         raise NotImplementedError
 
     def __call__(self, tokens: Tokens) -> Expected:
         groups = Groups(tokens.group)
         shaped = self.shaped(tokens, groups)
-        weights = tokens.lengths if self.length_weighted else torch.ones_like(shaped)
-        value = shaped - groups.sum(weights * shaped) / groups.sum(weights)
+        value = groups.centred(shaped)
         return Expected(value, 2 * groups.max(tokens.rewards.abs().maximum(shaped.abs())), "row")
 
 
