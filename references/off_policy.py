@@ -119,6 +119,20 @@ class SoftActor(TokenLoss):
         return alpha(tokens) * logp - lesser(tokens, values)
 
 
+class SoftValue(TokenLoss):
+    """distance(V(s) − stopgrad(minᵢ Q̄ᵢ(s, ã) − α·log π(ã | s))), with ã ~ π"""
+
+    paper = "SAC, arXiv 1801.01290"
+
+    distance: Distance
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        action, logp = gaussian(tokens.actor, tokens.observation).sample(tokens.noise)
+        target = scalar(tokens.target_q, tokens.observation, action).amin(0) - alpha(tokens) * logp
+        error = scalar(tokens.critic, tokens.observation) - tokens.stop_gradient(target)
+        return distance(tokens, error, self.distance)
+
+
 class Temperature(TokenLoss):
     """−α · stopgrad(log π(ã | s) + target entropy)"""
 

@@ -81,6 +81,28 @@ class Conservative(TokenLoss):
         return self.weight * (soft_maximum - corrected(tokens.action, 0.0)).sum(0)
 
 
+class LagrangeConservative(Conservative):
+    """stopgrad(α′) · Σᵢ (cᵢ − τ), where cᵢ is the conservative term of critic i"""
+
+    signed = ("threshold",)
+
+    threshold: float
+
+    def excess(self, tokens: Tokens) -> Tensor:
+        return super().terms(tokens) - len(tokens.q) * self.threshold
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        return tokens.stop_gradient(tokens.log_alpha_prime.exp()) * self.excess(tokens)
+
+
+class LagrangeMultiplier(LagrangeConservative):
+    """−α′ · stopgrad(meanᵢ cᵢ − τ), where cᵢ is the conservative term of critic i"""
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        excess = tokens.stop_gradient(self.excess(tokens)) / len(tokens.q)
+        return -tokens.log_alpha_prime.exp() * excess
+
+
 class RegularisedActor(TokenLoss):
     """−λ·Q₁(s, μ(s)) + mean (μ(s) − a)², with λ = alpha / stopgrad(mean |Q₁|)"""
 

@@ -10,8 +10,8 @@ from rlparity.api import Catalogue, Release, Target
 BUILDERS = {
     "control_imitation": ("bc", "bc_deterministic", "dt", "online_dt", "gail"),
     "control_on_policy": ("clip_ppo", "kl_penalty_ppo", "ppo", "a2c", "reinforce"),
-    "control_off_policy": ("ddpg", "td3", "td3_bc", "sac"),
-    "control_offline": ("iql", "cql"),
+    "control_off_policy": ("ddpg", "td3", "td3_bc", "sac", "sac_value"),
+    "control_offline": ("iql", "cql", "cql_lagrange"),
     "control_discrete": ("dqn", "discrete_cql", "discrete_iql", "discrete_sac"),
     "value_estimators": ("gae", "td0", "td1", "td_lambda", "vtrace"),
 }

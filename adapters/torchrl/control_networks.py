@@ -117,7 +117,7 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
     """Swap the batch's tensors in for the loss's own, as a functional call does."""
     parameters = {}
     for name, weight in weights.items():
-        if name == "log_alpha":
+        if name.startswith("log_alpha"):
             parameters[name] = weight
             continue
         own = getattr(loss, f"{name}_network_params")

@@ -24,8 +24,9 @@ from rlparity.adapters.torchrl.control_networks import (
     q_network,
     steps,
     use_weights,
+    value_network,
 )
-from rlparity.api import Claim, Option, Outputs, Release, Settings, Target
+from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target
 from rlparity.families import Batch
 from rlparity.families.transitions import ACTION_SIZE
 from rlparity.references import Reference
@@ -34,6 +35,7 @@ from rlparity.references.off_policy import (
     DeterministicActor,
     SoftActor,
     SoftCritic,
+    SoftValue,
     TD3Critic,
     Temperature,
 )
@@ -76,6 +78,16 @@ def run_sac(batch: Batch, settings: Settings) -> Outputs:
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
     return evaluate(loss, transitions_with_noise(batch, settings), settings)
+
+
+def run_sac_value(batch: Batch, settings: Settings) -> Outputs:
+    networks = gaussian_actor(given_noise=True), q_network(), value_network()
+    loss = objectives.SACLoss(*networks, **arguments(settings))
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha, value=batch.critic)
+    use_weights(loss, target_value=batch.critic.detach(), qvalue=batch.q)
+    use_weights(loss, target_qvalue=batch.target_q)
+    outputs = evaluate(loss, transitions_with_noise(batch, settings), settings)
+    return {"loss_value": outputs["loss_value"]}
 
 
 def temperature_claim(reference: type[Temperature], target_entropy: float) -> Claim:
@@ -171,4 +183,25 @@ def sac(release: Release) -> Target:
             **option(loss, "skip_done_states", [True]),
         },
         stand_ins=[GIVEN_NOISE],
+    )
+
+
+def sac_value(release: Release) -> Target:
+    loss = objectives.SACLoss
+    return loss_target(
+        release,
+        loss,
+        run_sac_value,
+        "The value loss of soft actor-critic with a value network",
+        {
+            "loss_value": Claim(
+                lambda s: reduced(SoftValue, s, distance=s["loss_function"]),
+                "SACLoss docstring: arXiv 1801.01290",
+            )
+        },
+        option(loss, "loss_function"),
+        reductions=["sum"],
+        stand_ins=[GIVEN_NOISE],
+        # In this form it deals the rows out to its two critics, and refuses an odd number.
+        domain=Domain(pairs=True),
     )

@@ -1,5 +1,7 @@
 """IQL and CQL."""
 
+from functools import partial
+
 import torch
 from torchrl import objectives
 
@@ -28,10 +30,24 @@ from rlparity.adapters.torchrl.control_off_policy import (
 from rlparity.api import Claim, Domain, Outputs, Release, Settings, Target
 from rlparity.families import Batch
 from rlparity.families.transitions import ACTION_SIZE
-from rlparity.references import Reference, Sum
+from rlparity.references import Reference, Sum, TokenLoss
 from rlparity.references.imitation import ActionLikelihood
 from rlparity.references.off_policy import SoftActor, SoftCritic, SoftEntropy, Temperature
-from rlparity.references.offline import AdvantageWeighted, Conservative, Expectile, ImplicitCritic
+from rlparity.references.offline import (
+    AdvantageWeighted,
+    Conservative,
+    Expectile,
+    ImplicitCritic,
+    LagrangeConservative,
+    LagrangeMultiplier,
+)
+
+SAMPLED_ACTIONS = (
+    "two sampled actions a step (`num_random`): the uniform ones are part of the batch, "
+    "and the policy's share the step's noise"
+)
+# Before 0.15 CQL's memory grows with the square of the number of steps.
+SMALL = Domain(max_rows=16, max_width=32)
 
 
 def run_iql(batch: Batch, settings: Settings) -> Outputs:
@@ -47,9 +63,16 @@ def run_cql(batch: Batch, settings: Settings) -> Outputs:
     loss = objectives.CQLLoss(*networks, num_random=samples, **arguments(settings))
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
+    if loss.with_lagrange:
+        use_weights(loss, log_alpha_prime=batch.log_alpha_prime)
     data = transitions_with_noise(batch, settings)
     with GivenDraws(torch.Tensor.uniform_, batch.uniform_actions.flatten(1, 2)):
         return evaluate(loss, data, settings)
+
+
+def run_cql_lagrange(batch: Batch, settings: Settings) -> Outputs:
+    outputs = run_cql(batch, {**settings, "with_lagrange": True})
+    return {name: outputs[name] for name in ("loss_cql", "loss_alpha_prime")}
 
 
 def iql(release: Release) -> Target:
@@ -80,6 +103,11 @@ def conservative(settings: Settings) -> Reference:
     return reduced(Conservative, settings, temperature=temperature, weight=weight)
 
 
+def constrained(reference: type[TokenLoss], settings: Settings) -> Reference:
+    fields = {"temperature": settings["temperature"], "weight": settings["min_q_weight"]}
+    return reduced(reference, settings, threshold=settings["lagrange_thresh"], **fields)
+
+
 def cloning_with_entropy(settings: Settings) -> Reference:
     return Sum(first=reduced(ActionLikelihood, settings), second=reduced(SoftEntropy, settings))
 
@@ -107,11 +135,31 @@ def cql(release: Release) -> Target:
             **option(loss, "min_q_weight", [5.0]),
             **option(loss, "deterministic_backup", [False]),
         },
-        stand_ins=[
-            GIVEN_NOISE,
-            "two sampled actions a step (`num_random`): the uniform ones are part of the batch, "
-            "and the policy's share the step's noise",
-        ],
-        # Before 0.15 its memory grows with the square of the number of steps.
-        domain=Domain(max_rows=16, max_width=32),
+        stand_ins=[GIVEN_NOISE, SAMPLED_ACTIONS],
+        domain=SMALL,
+    )
+
+
+def cql_lagrange(release: Release) -> Target:
+    loss, basis = objectives.CQLLoss, "CQLLoss docstring: `with_lagrange`"
+    scaled = {
+        "loss_cql": Claim(partial(constrained, LagrangeConservative), basis),
+        "loss_alpha_prime": Claim(partial(constrained, LagrangeMultiplier), basis),
+    }
+    # Earlier docs give the multiplier's loss no formula.
+    unscaled = {"loss_cql": Claim(conservative, basis), "loss_alpha_prime": Claim()}
+    return loss_target(
+        release,
+        loss,
+        run_cql_lagrange,
+        "The two terms of conservative Q-learning that a Lagrange multiplier changes",
+        scaled if release.at_least(0, 15) else unscaled,
+        {
+            **option(loss, "lagrange_thresh", [5.0]),
+            **option(loss, "temperature"),
+            **option(loss, "min_q_weight"),
+        },
+        reductions=["sum"],
+        stand_ins=[GIVEN_NOISE, SAMPLED_ACTIONS],
+        domain=SMALL,
     )

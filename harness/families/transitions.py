@@ -108,6 +108,7 @@ _NETWORKS = (
     _weights("target_action_q", CRITICS, CHOICES, OBSERVATION_SIZE),
     _weights("discriminator", 1, _PAIR_SIZE),
     _weights("log_alpha"),
+    _weights("log_alpha_prime"),
 )
 _STEPS = (
     Field("terminated", draw_terminated),

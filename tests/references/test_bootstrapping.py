@@ -2,7 +2,6 @@ import math
 
 import pytest
 from control_steps import LOG_DENSITY_AT_MEAN, value
-from pytest import approx
 
 from rlparity.references.bootstrapping import EpisodicGAE, LambdaReturn, VTrace
 
@@ -28,22 +27,22 @@ def row(ratios=(1, 1, 1, 1, 1)):
     [(0.0, [1, -2, 4, 2, 5]), (0.5, [0.5, -2, 4.5, 2, 5]), (1.0, [0, -2, 5, 2, 5])],
 )
 def test_sums_stop_at_every_end_and_bootstrap_unless_terminated(estimator, lam, advantages):
-    assert value(estimator(gamma=0.5, lam=lam), **row()) == approx(advantages)
+    assert value(estimator(gamma=0.5, lam=lam), **row()) == pytest.approx(advantages)
     returns = [a + v for a, v in zip(advantages, row()["values"], strict=True)]
-    assert value(estimator(gamma=0.5, lam=lam, gives="returns"), **row()) == approx(returns)
+    assert value(estimator(gamma=0.5, lam=lam, gives="returns"), **row()) == pytest.approx(returns)
 
 
 def test_termination_overrides_truncation():
     both = row() | {"truncated": [False, True, False, True, False]}
-    assert value(EpisodicGAE(gamma=0.5, lam=0.0), **both)[1] == approx(-2)
+    assert value(EpisodicGAE(gamma=0.5, lam=0.0), **both)[1] == pytest.approx(-2)
 
 
 def test_on_policy_vtrace_is_the_return_to_the_end_of_the_episode():
     targets = value(VTrace(gamma=0.5, rho_cap=1, c_cap=1, gives="returns"), **row())
-    assert targets == approx([2, 2, 7, 8, 6])
+    assert targets == pytest.approx([2, 2, 7, 8, 6])
 
 
 def test_vtrace_caps_rho_and_c_apart():
     caps, steps = {"gamma": 0.5, "rho_cap": 2.0, "c_cap": 1.0}, row([3, 0.5, 0.5, 4, 1])
-    assert value(VTrace(gives="returns", **caps), **steps) == approx([3.5, 3, 5, 10, 6])
-    assert value(VTrace(**caps), **steps) == approx([1, -1, 3, 4, 5])
+    assert value(VTrace(gives="returns", **caps), **steps) == pytest.approx([3.5, 3, 5, 10, 6])
+    assert value(VTrace(**caps), **steps) == pytest.approx([1, -1, 3, 4, 5])

@@ -2,7 +2,6 @@ import math
 
 import pytest
 from control_steps import MEAN, assert_trains_only, value
-from pytest import approx
 
 from rlparity.references.discrete import (
     DQN,
@@ -33,18 +32,18 @@ CASES = [
 
 @pytest.mark.parametrize(("reference", "loss", "weights"), CASES)
 def test_values_and_gradients(reference, loss, weights):
-    assert value(reference) == approx(loss)
+    assert value(reference) == pytest.approx(loss)
     assert_trains_only(reference, weights)
 
 
 def test_without_a_target_network_dqn_bootstraps_from_itself():
-    assert value(DQN(target_network=False, **BELLMAN)) == approx((1 - (1 + 0.5 * 4)) ** 2)
+    assert value(DQN(target_network=False, **BELLMAN)) == pytest.approx((1 - (1 + 0.5 * 4)) ** 2)
 
 
 def test_discrete_iql_takes_the_lesser_delayed_critic_at_the_chosen_action():
     expectile = DiscreteExpectile(expectile=0.8, **MEAN)
     actor = DiscreteAdvantageWeighted(beta=2.0, **MEAN)
-    assert value(expectile, critic=[[1.5]]) == approx(0.8 * 0.5**2)
-    assert value(actor, critic=[[1.5]]) == approx(-math.e * math.log(0.75))
+    assert value(expectile, critic=[[1.5]]) == pytest.approx(0.8 * 0.5**2)
+    assert value(actor, critic=[[1.5]]) == pytest.approx(-math.e * math.log(0.75))
     assert_trains_only(expectile, "critic")
     assert_trains_only(actor, "chooser")

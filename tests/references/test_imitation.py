@@ -2,19 +2,20 @@ import math
 
 import pytest
 from control_steps import LOG_DENSITY_AT_MEAN, MEAN, assert_trains_only, value
-from pytest import approx
 
 from rlparity.references.imitation import ActionLikelihood, ActionRegression, Discriminator
 
 
 def test_an_action_one_deviation_from_the_mean_costs_a_half_more():
-    assert value(ActionLikelihood(**MEAN)) == approx(0.5 - LOG_DENSITY_AT_MEAN)
+    assert value(ActionLikelihood(**MEAN)) == pytest.approx(0.5 - LOG_DENSITY_AT_MEAN)
 
 
 def test_regression_averages_or_sums_the_coordinates():
     step = {"controller": [[0.0], [0.0]], "action": [[0.5, -1.0]]}
-    assert value(ActionRegression(**MEAN), **step) == approx(0.625)
-    assert value(ActionRegression(distance="l1", coordinates="sum", **MEAN), **step) == approx(1.5)
+    assert value(ActionRegression(**MEAN), **step) == pytest.approx(0.625)
+    assert value(
+        ActionRegression(distance="l1", coordinates="sum", **MEAN), **step
+    ) == pytest.approx(1.5)
 
 
 def test_the_discriminator_is_penalised_for_its_slope_between_the_two_samples():
@@ -26,9 +27,9 @@ def test_the_discriminator_is_penalised_for_its_slope_between_the_two_samples():
         "mixture": [1 / 3],
     }
     plain = -math.log(3 / 4) - math.log(9 / 10)
-    assert value(Discriminator(**MEAN), **step) == approx(plain)
+    assert value(Discriminator(**MEAN), **step) == pytest.approx(plain)
     penalty = 10 * (math.log(3) / 4 - 1) ** 2
-    assert value(Discriminator(penalty=10, **MEAN), **step) == approx(plain + penalty)
+    assert value(Discriminator(penalty=10, **MEAN), **step) == pytest.approx(plain + penalty)
 
 
 @pytest.mark.parametrize(
