@@ -115,6 +115,8 @@ class Catalogue:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 TARGET_ATTRIBUTE = "__rlparity_target__"
+DECLARED: list[Callable[..., Any]] = []
+"""Every marked function, so that one whose name is reused is refused and not lost."""
 
 
 def target(
@@ -142,6 +144,7 @@ def target(
             location=function,
         )
         setattr(function, TARGET_ATTRIBUTE, declared)
+        DECLARED.append(function)
         return function
 
     return mark

@@ -10,6 +10,7 @@ from typing import (
     ClassVar,
     Literal,
     Union,
+    cast,
     dataclass_transform,
     get_args,
     get_origin,
@@ -40,7 +41,7 @@ class Reference:
         dataclass(frozen=True, kw_only=True, repr=False)(cls)
 
     def __post_init__(self) -> None:
-        for name, allowed in choices(type(self)).items():
+        for name, allowed in choices(self).items():
             value = getattr(self, name)
             if allowed and value not in allowed:
                 raise ValueError(f"{type(self).__name__}: {name}={value!r} is not in {allowed}")
@@ -62,11 +63,15 @@ class Reference:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-@cache
-def choices(reference: type) -> dict[str, tuple[Any, ...]]:
+def choices(reference: Reference) -> dict[str, tuple[Any, ...]]:
     """For each field, the values that its `Literal` or `bool` annotation allows, if any."""
-    hints = get_type_hints(reference)
-    return {f.name: _literals(hints[f.name]) for f in fields(reference)}
+    return _choices(cast(type, type(reference)))
+
+
+@cache
+def _choices(kind: type) -> dict[str, tuple[Any, ...]]:
+    hints = get_type_hints(kind)
+    return {f.name: _literals(hints[f.name]) for f in fields(kind)}
 
 
 def _literals(hint: Any) -> tuple[Any, ...]:

@@ -33,7 +33,8 @@ class Whitened(Reference):
     """(A − mean) / std, over all valid tokens of the batch"""
 
     inner: Reference
-    std: Literal["sample", "population"] = "sample"
+    std: Literal["sample", "population"] | None = "sample"
+    """None only centres."""
     eps: float = 1e-8
     eps_on: Literal["variance", "std", "variance_floor"] = "variance"
 
@@ -42,6 +43,8 @@ class Whitened(Reference):
         if inner.per == "row":
             inner = Expected(inner.value[tokens.row], inner.scale[tokens.row], "token")
         centred = inner.value - inner.value.mean()
+        if self.std is None:
+            return replace(inner, value=centred, scale=inner.scale + inner.scale.mean())
         variance = centred.square().sum() / (len(centred) - (self.std == "sample"))
         std = {
             "variance": (variance + self.eps).sqrt(),

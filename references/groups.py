@@ -30,7 +30,7 @@ class Groups:
         return shifted - self.sum(shifted) / self.size
 
     def std(self, x: Tensor, kind: Literal["sample", "population"]) -> Tensor:
-        count = (self.size - (kind == "sample")).clamp(min=1)
+        count = (self.size - int(kind == "sample")).clamp(min=1)
         return (self.sum(self.centred(x) ** 2) / count).sqrt()
 
 

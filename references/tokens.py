@@ -1,9 +1,11 @@
 """What a reference sees: the valid tokens, flat, with a row index. Never the padding."""
 
+from collections import ChainMap
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self, cast
 
 import torch
 from torch import Tensor
@@ -65,10 +67,18 @@ class Tokens:
         self.edges: list[Edge] = []
 
     def __getattr__(self, name: str) -> Tensor:
+        if name.startswith("_"):
+            raise AttributeError(name)
         try:
             return self._fields[name]
         except KeyError:
             raise AttributeError(f"the batch has no field {name!r}") from None
+
+    def having(self, **fields: Tensor) -> Self:
+        """These tokens with some fields replaced, for a reference that feeds another."""
+        other = copy(self)
+        other._fields = ChainMap(fields, cast(dict[str, Tensor], self._fields))
+        return other
 
     @cached_property
     def lengths(self) -> Tensor:

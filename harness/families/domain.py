@@ -24,6 +24,8 @@ class Domain:
     min_group: int = 1
     pairs: bool = False
     """Rows 2k and 2k + 1 belong together."""
+    equal_parts: bool = False
+    """Micro-batches always have equal numbers of rows."""
     max_rows: int | None = None
     max_width: int | None = None
     """Limits for targets too slow for the largest cases."""

@@ -52,6 +52,8 @@ class Field:
     """The range that valid entries must keep while a case is aimed or shrunk."""
     ratio_to: str | None = None
     """The log-prob field against which this one forms a log-ratio."""
+    poison: bool = True
+    """False for an input of a stand-in, whose masked slots the upstream never sees."""
 
 
 @dataclass(frozen=True)

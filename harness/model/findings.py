@@ -63,6 +63,8 @@ class Finding:
     known: str | None = None
     """What is known where no diagnosis fits."""
     allowed_for: list[str] = field(default_factory=list)
+    allowed_causes: list[StoredCause] = field(default_factory=list)
+    """The causes that were allowed for when the witness failed."""
     also_with: list[Settings] = field(default_factory=list)
     """Other values of `settings` that fail alike."""
     claim: ClaimInfo | None = None

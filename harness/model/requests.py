@@ -7,7 +7,7 @@ from rlparity.model.findings import Finding, StoredCause
 from rlparity.model.recipe import Recipe
 from rlparity.model.run import Result
 from rlparity.model.targets import Coverage, TargetInfo
-from rlparity.model.witness import Settings, StoredCase
+from rlparity.model.witness import Settings, StoredCase, Witness
 
 Answer = TypeVar("Answer")
 
@@ -25,6 +25,8 @@ class Release:
     version: str
     number: tuple[int, ...]
     """The release segment of the version, or of the nearest tag before a commit."""
+    plugins: tuple[str, ...] = ()
+    """Names of the user's modules that the worker has imported beside the upstream."""
 
     def at_least(self, *number: int) -> bool:
         return (*self.number, 0, 0) >= number
@@ -102,3 +104,28 @@ class CheckTarget(Request[Checked]):
 
     target: str
     plan: Plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replayed:
+    fails: bool
+    judged: bool = True
+    """False if the check gave no verdict on this version: that is no pass."""
+    same_outputs: bool
+    """Whether every exhibit gave the stored numbers, or raised the same kind of exception."""
+    summary: str
+    witness: Witness | None
+    """As it is now; None if the check holds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayWitness(Request[Replayed]):
+    """Of the witness's exhibits only `observed` and `raised` are read."""
+
+    handler = "rlparity.worker.replay:replay_witness"
+
+    target: str
+    output: str
+    witness: Witness
+    allowed: list[StoredCause] = field(default_factory=list)
+    """The causes of the findings that this one allows for."""

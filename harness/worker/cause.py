@@ -1,0 +1,66 @@
+"""The shape of a cause: a named change to a reference or its inputs, with one sentence."""
+
+from collections.abc import Callable
+from dataclasses import Field, asdict, dataclass
+from typing import Any, ClassVar, TypeAlias, dataclass_transform
+
+from torch import Tensor
+
+from rlparity.model.findings import StoredCause
+from rlparity.references import Expected, Reference
+from rlparity.worker.case import Call
+
+Lookup: TypeAlias = Callable[[str], Tensor]
+"""Padded float64 fields by name."""
+
+
+@dataclass_transform(frozen_default=True)
+class Cause:
+    """Each hook changes nothing until a subclass overrides it.
+
+    Class and field names are stored with acceptances, so they stay as they are.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    registry: ClassVar[dict[str, type["Cause"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Cause.registry[cls.__name__] = dataclass(frozen=True)(cls)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        raise NotImplementedError
+
+    def reference(self, reference: Reference) -> Reference:
+        return reference
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        return lookup(name)
+
+    def weights(self, weights: Tensor, mask: Tensor) -> Tensor:
+        return weights
+
+    def terms(self, terms: Tensor) -> Tensor:
+        return terms
+
+    def stop_gradient(self, stopped: Tensor, live: Tensor) -> Tensor:
+        return stopped
+
+    def clip(self, clipped: Tensor, raw: Tensor) -> Tensor:
+        return clipped
+
+    def result(self, expected: Expected) -> Expected:
+        return expected
+
+    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+        """Sets of rows that are computed alone, each with its weight in the sum."""
+        return None
+
+    def factor(self, call: Call) -> float:
+        """What the result is multiplied by. A law can allow for this without a reference."""
+        return 1.0
+
+    def stored(self) -> StoredCause:
+        return StoredCause(name=type(self).__name__, parameters=asdict(self))
+
+
+Explanation: TypeAlias = tuple[Cause, ...]

@@ -1,0 +1,177 @@
+"""Known faults in the formula itself: another convention or reference, clips, stop-gradients."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import MISSING, fields, replace
+from functools import partial
+
+from torch import Tensor
+
+from rlparity import references
+from rlparity.model.witness import Setting
+from rlparity.references import Expected, Reference
+from rlparity.references.base import choices
+from rlparity.references.conventions import conventions, formula_part, parts, with_convention
+from rlparity.worker.cause import Cause, Lookup
+from rlparity.worker.causes_of_scale import AGGREGATION_IN_WORDS
+
+_IN_WORDS: dict[tuple[str, Setting], str] = {
+    ("std", "population"): "Divides the variance by n, not n − 1",
+    ("std", "sample"): "Divides the variance by n − 1",
+    ("std", None): "Does not divide by the standard deviation",
+    ("eps_on", "variance"): "Adds eps to the variance, under the square root",
+    ("eps_on", "std"): "Adds eps to the standard deviation, outside the square root",
+    ("singleton", "reward"): "Gives a group of one its raw reward as advantage",
+    ("singleton", "zero"): "Gives a group of one the advantage 0",
+    ("empty_rows", "count"): "Counts empty rows in the mean over rows",
+    ("empty_rows", "skip"): "Leaves empty rows out of the mean over rows",
+    ("clip_low", None): "Has no lower clip",
+    ("clip_high", None): "Has no upper clip",
+    ("dual_clip", None): "Has no dual clip",
+}
+
+
+class Convention(Cause):
+    path: str
+    value: Setting
+
+    def reference(self, reference: Reference) -> Reference:
+        if self.path not in conventions(reference):
+            return reference
+        return with_convention(reference, self.path, self.value)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        name = self.path.rpartition(".")[2]
+        was = conventions(claimed).get(self.path) if claimed else None
+        if name == "aggregation" and {self.value, was} <= set(AGGREGATION_IN_WORDS):
+            words = AGGREGATION_IN_WORDS
+            return f"Takes {words[str(self.value)]} ({self.value}), not {words[str(was)]} ({was})."
+        fact = f"{name}={self.value!r}, where the claim has {was!r}"
+        if (name, self.value) in _IN_WORDS:
+            return f"{_IN_WORDS[name, self.value]}: {fact}."
+        return f"Computes with {fact}."
+
+
+_BOUNDS = (("clip_low", "clip_high"), ("mask_low", "mask_high"), ("tau_positive", "tau_negative"))
+
+
+class MixedBounds(Cause):
+    how: str
+
+    def reference(self, reference: Reference) -> Reference:
+        for prefix, part in parts(reference):
+            for low, high in _BOUNDS:
+                if hasattr(part, low) and hasattr(part, high):
+                    a, b = getattr(part, low), getattr(part, high)
+                    a, b = {"swapped": (b, a), "low": (a, a), "high": (b, b), "none": (None, None)}[
+                        self.how
+                    ]
+                    reference = with_convention(reference, prefix + low, a)
+                    reference = with_convention(reference, prefix + high, b)
+        return reference
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return {
+            "swapped": "Has its lower and upper clip swapped.",
+            "low": "Clips symmetrically, with the lower bound on both sides.",
+            "high": "Clips symmetrically, with the upper bound on both sides.",
+            "none": "Does not clip at all.",
+        }[self.how]
+
+
+class OtherReference(Cause):
+    name: str
+
+    def reference(self, reference: Reference) -> Reference:
+        old, kind = formula_part(reference), getattr(references, self.name)
+        spare = {"std": "sample", "eps": 1e-6}
+        given = {
+            f.name: getattr(old, f.name, spare.get(f.name))
+            for f in fields(kind)
+            if hasattr(old, f.name) or f.default is MISSING
+        }
+        prefix = next(prefix for prefix, part in parts(reference) if part is old)
+        return with_convention(reference, prefix[:-1], kind(**given)) if prefix else kind(**given)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        assert claimed is not None
+        was = type(formula_part(claimed)).__name__
+        return f"Computes {formula_part(self.reference(claimed))!r}, not {was}."
+
+
+class MissingStopGradient(Cause):
+    def stop_gradient(self, stopped: Tensor, live: Tensor) -> Tensor:
+        return live
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return (
+            "Lacks a stop-gradient: gradient flows through a weight that the formula holds fixed."
+        )
+
+
+class GradientThroughClip(Cause):
+    def clip(self, clipped: Tensor, raw: Tensor) -> Tensor:
+        return clipped.detach() + (raw - raw.detach())
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Clips the value but not the gradient, which passes straight through."
+
+
+class DetachedRatio(Cause):
+    anchor: str
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name != self.anchor:
+            return lookup(name)
+        return lookup(name) + (lookup("logp") - lookup("logp").detach())
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Has an extra stop-gradient on the ratio to {self.anchor}."
+
+
+class NoGradient(Cause):
+    def result(self, expected: Expected) -> Expected:
+        return replace(expected, value=expected.value.detach())
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Has an extra stop-gradient: the value is right, but no gradient flows."
+
+
+_SIBLINGS = (
+    ("PPO", "GSPO", "GSPOToken", "CISPO", "GMPO", "Reinforce"),
+    ("GRPOAdvantage", "RLOOAdvantage"),
+    ("DPO", "IPO"),
+)
+GRADIENTS: list[Cause] = [MissingStopGradient(), NoGradient(), GradientThroughClip()]
+
+
+def formula_causes(reference: Reference) -> list[Cause]:
+    causes: list[Cause] = [MixedBounds(how) for how in ("swapped", "low", "high", "none")]
+    for prefix, part in parts(reference):
+        for name, allowed in choices(part).items():
+            current = getattr(part, name)
+            # An open `empty_rows` is settled by asking the target, and None means open.
+            others = [
+                v for v in allowed if v != current and (v is not None or name != "empty_rows")
+            ]
+            if isinstance(current, float) and not allowed:
+                others = [None]
+            causes += [Convention(prefix + name, value) for value in others]
+    own = type(formula_part(reference)).__name__
+    causes += [OtherReference(n) for names in _SIBLINGS if own in names for n in names if n != own]
+    return [cause for cause in causes if _changes(cause, reference)]
+
+
+def _changes(cause: Cause, reference: Reference) -> bool:
+    with contextlib.suppress(TypeError, ValueError):
+        return cause.reference(reference) != reference
+    return False
+
+
+def numeric_conventions(reference: Reference) -> list[Callable[[float], Cause]]:
+    return [
+        partial(Convention, prefix + name)
+        for prefix, part in parts(reference)
+        for name, allowed in choices(part).items()
+        if not allowed and name != "factor" and isinstance(getattr(part, name), float | None)
+    ]

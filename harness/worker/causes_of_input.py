@@ -1,0 +1,251 @@
+"""Known faults in what a formula is fed: masks, groups, episodes and silent caps."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from rlparity.references import Expected, Reference
+from rlparity.worker.case import Call
+from rlparity.worker.cause import Cause, Lookup
+
+
+class IgnoredMask(Cause):
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        return torch.ones_like(lookup(name)) if name == "mask" else lookup(name)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Ignores the mask: padding and holes count as valid tokens."
+
+
+class UnmaskedSum(IgnoredMask):
+    def factor(self, call: Call) -> float:
+        return call.mask.numel() / max(int(call.mask.sum()), 1)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Sums over every slot, padding included, and divides by the valid tokens only."
+
+
+class IgnoredHoles(Cause):
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name != "mask":
+            return lookup(name)
+        mask = lookup(name)
+        return (mask.cumsum(1) > 0) & (mask.flip(1).cumsum(1) > 0).flip(1)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Carries on through holes: masked slots between a row's tokens count as valid."
+
+
+class AssumedRightPadding(Cause):
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name != "mask":
+            return lookup(name)
+        mask = lookup(name)
+        return torch.arange(mask.shape[1]) < mask.sum(1, keepdim=True)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Takes each row's first slots for its tokens: it assumes right padding and no holes."
+
+
+class ShiftedMask(Cause):
+    by: int
+    wraps: bool
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name != "mask":
+            return lookup(name)
+        mask = lookup(name).roll(self.by, 1)
+        if not self.wraps:
+            mask[:, 0 if self.by > 0 else -1] = False
+        return mask
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Uses the mask shifted by one slot to the {'right' if self.by > 0 else 'left'}."
+
+
+class DroppedColumn(Cause):
+    column: int
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name != "mask":
+            return lookup(name)
+        mask = lookup(name).clone()
+        mask[:, self.column] = False
+        return mask
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Leaves out the {'first' if self.column == 0 else 'last'} slot of every row."
+
+
+class ZeroedPadding(Cause):
+    """Masked slots take part, with their inputs set to zero."""
+
+    names: str
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name == "mask":
+            return torch.ones_like(lookup(name))
+        tensor = lookup(name)
+        return tensor * lookup("mask") if name in self.names.split(" and ") else tensor
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return (
+            f"Sets {self.names} to 0 in masked slots and then treats them as steps: "
+            "it bootstraps and discounts across a hole."
+        )
+
+
+class ContiguousGroups(Cause):
+    how: str
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        group = lookup(name)
+        if name != "group":
+            return group
+        if self.how == "runs":
+            return group.unique_consecutive(return_inverse=True)[1]
+        if self.how == "one":
+            return torch.zeros_like(group)
+        return torch.arange(len(group)) * len(group.unique()) // len(group)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return {
+            "runs": "Takes groups as contiguous: a change of id starts a new group.",
+            "blocks": "Takes groups as contiguous blocks of equal size, whatever their ids.",
+            "one": "Ignores the groups: statistics are taken over the whole batch.",
+        }[self.how]
+
+
+class SwappedField(Cause):
+    name: str
+    reads: str
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        return lookup(self.reads).detach() if name == self.name else lookup(name)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        if self.name == "terminated":
+            return "Treats a truncated episode as terminated: it does not bootstrap at the cut."
+        if self.name == "done":
+            return "Carries on across a truncation, into the next episode."
+        return f"Reads {self.reads} where the formula has {self.name}."
+
+
+class IgnoredFlag(Cause):
+    name: str
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        return torch.zeros_like(lookup(name)) if name == self.name else lookup(name)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Ignores `{self.name}`: it bootstraps across an episode's end."
+
+
+class ReversedLogRatio(Cause):
+    anchor: str
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name != self.anchor:
+            return lookup(name)
+        return 2 * lookup("logp") - lookup(name)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Takes the log-ratio the wrong way round: {self.anchor} − logp."
+
+
+class CappedLogRatio(Cause):
+    anchor: str
+    side: str
+    at: float
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name != self.anchor:
+            return lookup(name)
+        return lookup("logp") - _capped(lookup("logp") - lookup(name), self.side, self.at)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Silently caps logp − {self.anchor} at {_bound(self.side, self.at)}."
+
+
+class CappedField(Cause):
+    name: str
+    at: float
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        capped = name in self.name.split(" and ")
+        return _capped(lookup(name), "both", self.at) if capped else lookup(name)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        side = "below" if "logp" in self.name else "both"
+        return f"Silently caps {self.name} at {_bound(side, self.at)}."
+
+
+class CappedTerms(Cause):
+    side: str
+    at: float
+
+    def terms(self, terms: Tensor) -> Tensor:
+        return _capped(terms, self.side, self.at)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Silently caps each token's term at {_bound(self.side, self.at)}."
+
+
+class CappedResult(Cause):
+    at: float
+
+    def result(self, expected: Expected) -> Expected:
+        return replace(expected, value=_capped(expected.value, "both", self.at))
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Silently caps its result at {_bound('both', self.at)}."
+
+
+def _capped(x: Tensor, side: str, at: float) -> Tensor:
+    return x.clamp(None if side == "above" else -at, None if side == "below" else at)
+
+
+def _bound(side: str, at: float) -> str:
+    return {"both": "±", "above": "", "below": "−"}[side] + f"{at:g}"
+
+
+MASKS: list[Cause] = [IgnoredMask(), UnmaskedSum(), IgnoredHoles(), AssumedRightPadding()]
+MASKS += [ShiftedMask(by, wraps) for by in (1, -1) for wraps in (False, True)]
+MASKS += [DroppedColumn(0), DroppedColumn(-1)]
+
+
+def input_causes(read: frozenset[str], available: frozenset[str]) -> list[Cause]:
+    """Those that touch a field which the reference reads."""
+    causes: list[Cause] = []
+    if "group" in read:
+        causes += [ContiguousGroups(how) for how in ("runs", "blocks", "one")]
+    if "token_rewards" in read:
+        zeroed = ("token_rewards and values", "token_rewards", "values")
+        causes += [ZeroedPadding(names) for names in zeroed]
+    swaps = [("old_logp", "ref_logp"), ("ref_logp", "old_logp"), ("old_logp", "logp")]
+    swaps += [("terminated", "done"), ("done", "terminated")]
+    causes += [
+        SwappedField(name, other) for name, other in swaps if name in read and other in available
+    ]
+    causes += [IgnoredFlag(name) for name in ("terminated", "done") if name in read]
+    causes += [ReversedLogRatio(anchor) for anchor in anchors(read)]
+    return causes
+
+
+def anchors(read: frozenset[str]) -> list[str]:
+    return [name for name in ("old_logp", "ref_logp") if {name, "logp"} <= read]
+
+
+def caps(read: frozenset[str]) -> list[Callable[[float], Cause]]:
+    """Causes with one number to fit."""
+    sides = ("both", "above", "below")
+    fitted: list[Callable[[float], Cause]] = [
+        partial(CappedLogRatio, anchor, side) for anchor in anchors(read) for side in sides
+    ]
+    fitted += [partial(CappedTerms, side) for side in sides]
+    names = [name for name in ("advantages", "rewards", "token_rewards", "logp") if name in read]
+    names += [f"logp and {anchor}" for anchor in anchors(read)]
+    return [*fitted, *(partial(CappedField, name) for name in names), CappedResult]

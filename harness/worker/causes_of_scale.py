@@ -1,0 +1,168 @@
+"""Known faults in how terms are added up: denominators, factors and micro-batches."""
+
+import torch
+from torch import Tensor
+
+from rlparity.references import Reference
+from rlparity.references.conventions import formula_part
+from rlparity.worker.case import Call
+from rlparity.worker.cause import Cause
+
+AGGREGATION_IN_WORDS = {
+    "token_mean": "the mean over valid tokens",
+    "token_sum": "the sum over tokens",
+    "seq_mean_token_mean": "the mean over rows of each row's mean",
+    "seq_mean_token_sum": "the mean over rows of each row's sum",
+    "seq_sum_token_mean": "the sum over rows of each row's mean",
+    "per_row_mean": "one mean a row",
+    "per_row_sum": "one sum a row",
+    "per_token": "one term a token",
+}
+
+
+def _instead(claimed: Reference | None) -> str:
+    aggregation = getattr(claimed and formula_part(claimed), "aggregation", "token_mean")
+    if aggregation == "token_mean":
+        return "not the number of valid tokens"
+    return f"where the claim is {AGGREGATION_IN_WORDS[aggregation]}"
+
+
+class Denominator(Cause):
+    def count(self, mask: Tensor) -> float:
+        raise NotImplementedError
+
+    def weights(self, weights: Tensor, mask: Tensor) -> Tensor:
+        return torch.full_like(weights, 1 / max(self.count(mask), 1))
+
+
+class PaddedSize(Denominator):
+    def count(self, mask: Tensor) -> float:
+        return mask.numel()
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Divides by the padded size, {_instead(claimed)}: it shrinks as padding grows."
+
+
+class PaddedRows(Denominator):
+    def count(self, mask: Tensor) -> float:
+        return int(mask.any(1).sum()) * mask.shape[1]
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Divides by the padded width times the non-empty rows, {_instead(claimed)}."
+
+
+class LongestRow(Denominator):
+    def count(self, mask: Tensor) -> float:
+        return len(mask) * int(mask.sum(1).max())
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Divides by the rows times the longest row's length, {_instead(claimed)}."
+
+
+class OffByOne(Cause):
+    by: int
+    of: str
+
+    def weights(self, weights: Tensor, mask: Tensor) -> Tensor:
+        lengths = mask.sum(1, keepdim=True).expand_as(mask)[mask]
+        count = {"tokens": mask.sum(), "rows": mask.any(1).sum(), "row's tokens": lengths}[self.of]
+        return weights * count / (count + self.by).clamp(min=1)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Divides by n {'+' if self.by > 0 else '−'} 1, not by the number n of {self.of}."
+
+
+_COUNTS = {
+    "width": "the padded width",
+    "rows": "the number of rows",
+    "tokens": "the number of valid tokens",
+    "micro-batches": "the number of micro-batches",
+    "ranks": "the number of ranks",
+}
+
+
+class ExtraFactor(Cause):
+    count: str
+    divides: bool
+
+    def factor(self, call: Call) -> float:
+        split = call.split or [[[]]]
+        count = {
+            "width": call.mask.shape[1],
+            "rows": len(call.mask),
+            "tokens": max(int(call.mask.sum()), 1),
+            "micro-batches": sum(map(len, split)),
+            "ranks": len(split),
+        }[self.count]
+        return 1 / count if self.divides else count
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return f"Is {'divided' if self.divides else 'multiplied'} by {_COUNTS[self.count]}."
+
+
+class ConstantFactor(Cause):
+    by: float
+
+    def factor(self, call: Call) -> float:
+        return self.by
+
+    def sentence(self, claimed: Reference | None) -> str:
+        if self.by == -1:
+            return "Has the opposite sign."
+        return f"Is {self.by:g} times the reference: a constant factor."
+
+
+class SummedMicroBatches(Cause):
+    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+        return call.split and [(rows, 1 / len(call.split)) for rank in call.split for rows in rank]
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return (
+            "Normalises each micro-batch by its own count and adds them up: "
+            "it is multiplied by the number of micro-batches."
+        )
+
+
+class MeanOfMeans(Cause):
+    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+        split = call.split
+        return split and [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return (
+            "Takes a mean of means: each micro-batch is computed alone and all weigh the same, "
+            "whatever they hold."
+        )
+
+
+class MeansWeightedByRows(Cause):
+    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+        total = len(call.mask)
+        return call.split and [(rows, len(rows) / total) for rank in call.split for rows in rank]
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Computes each micro-batch alone and weights it by its rows: a mean of means."
+
+
+class MeanOfRanks(Cause):
+    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+        split = call.split
+        return split and [
+            ([row for rows in rank for row in rows], 1 / len(split)) for rank in split
+        ]
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Normalises each rank by its own count and averages the ranks: a mean of means."
+
+
+DENOMINATORS: list[Cause] = [PaddedSize(), PaddedRows(), LongestRow()]
+DENOMINATORS += [OffByOne(by, of) for of in ("tokens", "rows", "row's tokens") for by in (-1, 1)]
+MICRO_BATCHES: list[Cause] = [
+    SummedMicroBatches(),
+    MeanOfMeans(),
+    MeansWeightedByRows(),
+    MeanOfRanks(),
+]
+EXTRA_FACTORS: list[Cause] = [
+    ExtraFactor(count, divides) for count in _COUNTS for divides in (True, False)
+]

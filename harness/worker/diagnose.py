@@ -1,0 +1,125 @@
+"""The search for an explanation that reproduces a target's numbers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+
+from rlparity.model.findings import StoredCause
+from rlparity.references import Reference
+from rlparity.worker import causes_of_formula as formula
+from rlparity.worker import causes_of_input as inputs
+from rlparity.worker import causes_of_scale as scale
+from rlparity.worker.cause import Cause, Explanation
+from rlparity.worker.evidence import Evidence, Vote
+from rlparity.worker.fit import fitted, fitted_factors, value_fits, values
+from rlparity.worker.trial import Trial
+
+LEAST_VOTES = 3
+MOST_PAIRS = 400
+
+
+def restore_causes(stored: Sequence[StoredCause]) -> Explanation:
+    return tuple(Cause.registry[cause.name](**cause.parameters) for cause in stored)
+
+
+def diagnose(
+    evidence: Evidence,
+    fresh: Callable[[], Evidence],
+    known: Sequence[Explanation] = (),
+    pairs: bool = True,
+) -> Explanation | None:
+    """One cause or two, beyond those allowed for, confirmed on fresh cases."""
+    if not evidence.telling:
+        return None
+    partial: list[tuple[Explanation, Vote]] = []
+    tried: set[Explanation] = set()
+    for causes in _candidates(evidence, known, pairs, lambda: bool(partial)):
+        if causes in tried:
+            continue
+        tried.add(causes)
+        if not any(sample.failed & evidence.holds(sample, causes) for sample in evidence.telling):
+            continue
+        vote = evidence.vote(causes)
+        if evidence.is_complete(vote) and _confirmed(fresh(), causes, vote):
+            return causes
+        if len(causes) == 1 and evidence.is_convincing(vote, LEAST_VOTES):
+            partial.append((causes, vote))
+    partial.sort(key=lambda each: (each[0] not in known, -each[1].mended.total()))
+    return next((causes for causes, vote in partial if _confirmed(fresh(), causes, vote)), None)
+
+
+def _confirmed(fresh: Evidence, causes: Explanation, earlier: Vote) -> bool:
+    vote = fresh.vote(causes)
+    if not fresh.failures:
+        # A rare fault may not show again; then it must have been seen often enough before.
+        return not vote.broken and max(earlier.mended.values()) >= LEAST_VOTES
+    return fresh.is_convincing(vote, 1)
+
+
+def _candidates(
+    evidence: Evidence, known: Sequence[Explanation], pairs: bool, have_partial: Callable[[], bool]
+) -> Iterator[Explanation]:
+    """The simplest first."""
+    output, allowed = evidence.output, evidence.allowed
+    yield from known
+    trial = evidence.telling[0].trial
+    reference, predicted = trial.reference(output), trial.predicted(output, allowed)
+    if reference is None or predicted is None:
+        yield from ((cause,) for cause in scale.EXTRA_FACTORS)
+        return
+    singles = plain_causes(reference, trial, predicted.read)
+    yield from ((cause,) for cause in singles if cause not in allowed)
+    off = [s.trial for s in evidence.samples if "value" in s.failed]
+    numbers = [*formula.numeric_conventions(reference), *inputs.caps(predicted.read)]
+    for trial in off[:1]:
+        yield from ((cause,) for cause in fitted_factors(trial, output, allowed))
+    for trial in off[:2]:
+        yield from ((cause,) for make in numbers for cause in fitted(make, trial, output, allowed))
+    if pairs and off:
+        yield from _pairs(singles, off, output, allowed, have_partial())
+
+
+def plain_causes(reference: Reference, trial: Trial, read: frozenset[str]) -> list[Cause]:
+    """Every cause without a fitted number that could apply."""
+    stepwise = trial.subject.target.run_step is not None
+    return [
+        *(scale.MICRO_BATCHES if stepwise else ()),
+        *formula.formula_causes(reference),
+        *scale.DENOMINATORS,
+        *inputs.MASKS,
+        *inputs.input_causes(read, frozenset(trial.case.tensors)),
+        *formula.GRADIENTS,
+        *(formula.DetachedRatio(anchor) for anchor in inputs.anchors(read)),
+        *scale.EXTRA_FACTORS,
+    ]
+
+
+def _pairs(
+    singles: list[Cause],
+    off: list[Trial],
+    output: str,
+    allowed: Explanation,
+    have_partial: bool,
+) -> Iterator[Explanation]:
+    trial, other = off[0], off[-1]
+    effective = _with_an_effect(singles, trial, output, allowed)
+    for cause in effective:
+        for factor in fitted_factors(trial, output, (*allowed, cause)):
+            if value_fits(other, output, (*allowed, cause, factor)):
+                yield cause, factor
+    if have_partial:
+        return  # that cause is allowed for, and the search for the rest starts again
+    for pair in list(combinations(effective, 2))[:MOST_PAIRS]:
+        if value_fits(trial, output, allowed + pair):
+            yield pair
+
+
+def _with_an_effect(
+    singles: list[Cause], trial: Trial, output: str, allowed: Explanation
+) -> list[Cause]:
+    """One cause for each different value that they predict on this case."""
+    distinct: dict[str, Cause | None] = {}
+    for cause in (None, *singles):
+        found = values(trial, output, allowed if cause is None else (*allowed, cause))
+        if found is not None and bool(found[1].isfinite().all()):
+            distinct.setdefault(f"{float(found[1].abs().sum()):.9g}", cause)
+    return [cause for cause in distinct.values() if cause is not None]

@@ -1,0 +1,130 @@
+"""Whether a variant of a case gave the same numbers, with any known fault allowed for."""
+
+import math
+from dataclasses import replace
+from typing import Literal
+
+import torch
+
+from rlparity.worker.cause import Explanation
+from rlparity.worker.compare import paired_gradients
+from rlparity.worker.observe import Measurement
+from rlparity.worker.predict import Prediction
+from rlparity.worker.trial import Trial
+from rlparity.worker.variants import Variant, jittered
+
+Difference = tuple[Literal["value", "gradient"], str]
+LAW_SLACK = 2.0
+"""Both sides of a law are rounded."""
+
+
+def difference(
+    trial: Trial,
+    output: str,
+    causes: Explanation,
+    variant: Variant,
+    seen: Measurement,
+    compares: str = "both",
+) -> Difference | None:
+    base, seen = trial.base.outputs[output], variant.restored(seen, trial.family)
+    predicted = trial.predicted(output, causes)
+    differences = [
+        _differs(trial, output, seen, expected, predicted, compares)
+        for expected in _expectations(trial, output, causes, variant, base, predicted)
+    ]
+    return differences[0] if differences and all(differences) else None
+
+
+def _expectations(
+    trial: Trial,
+    output: str,
+    causes: Explanation,
+    variant: Variant,
+    base: Measurement,
+    before: Prediction | None,
+) -> list[Measurement]:
+    """What the variant may give. A known fault's predicted change is divided or subtracted out."""
+    if not causes:
+        return [base]
+    moved = trial.predicted(output, causes, variant)
+    if before is None or moved is None:
+        factor = math.prod(c.factor(variant.call) / c.factor(trial.base.call) for c in causes)
+        return [
+            Measurement(base.value * factor, {k: g * factor for k, g in base.gradients.items()})
+        ]
+    if not moved.finite:
+        return []
+    after = variant.restored(moved, trial.family)
+    if base.value.shape != before.value.shape:
+        return [after]
+    changes = {name: (old, new) for name, old, new in paired_gradients(before, after)}
+
+    def shifted(by_ratio: bool) -> Measurement:
+        def shift(seen: torch.Tensor, old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+            added = seen + (new - old)
+            return torch.where(old != 0, seen * new / old, added) if by_ratio else added
+
+        gradients = {
+            k: shift(g, *changes[k]) if k in changes else g for k, g in base.gradients.items()
+        }
+        return Measurement(shift(base.value, before.value, after.value), gradients)
+
+    return [shifted(by_ratio=True), shifted(by_ratio=False), after]
+
+
+def _differs(
+    trial: Trial,
+    output: str,
+    seen: Measurement,
+    expected: Measurement,
+    predicted: Prediction | None,
+    compares: str,
+) -> Difference | None:
+    ruler, base = trial.ruler, trial.base.outputs[output]
+    if compares != "gradient" and _value_differs(trial, output, seen, expected, predicted):
+        return "value", ""
+    if compares == "value" or not (seen.gradients or expected.gradients):
+        return None
+    if predicted is not None and predicted.weights is not None:
+        yardstick = replace(predicted, gradients=expected.gradients)
+        off = ruler.off_gradient(seen, yardstick, LAW_SLACK)
+        if off is None or ruler.off_gradient(base, predicted) is None:
+            return off and ("gradient", off[0])
+    # The reference says nothing of the rounding in a target that is far from it.
+    name = ruler.off_own_gradient(seen, expected)
+    return None if name is None else ("gradient", name)
+
+
+def _value_differs(
+    trial: Trial,
+    output: str,
+    seen: Measurement,
+    expected: Measurement,
+    predicted: Prediction | None,
+) -> bool:
+    ruler, base = trial.ruler, trial.base.outputs[output]
+    if predicted is not None:
+        if not ruler.off_value(seen, replace(predicted, value=expected.value), LAW_SLACK):
+            return False
+        if not ruler.off_value(base, predicted):
+            return True
+    if not ruler.value_differs(seen.value, expected.value, ruler.own_scale(expected)):
+        return False
+    # An ill-conditioned result (nearly equal rewards over their std) moves with any rounding.
+    shaken = trial.related("jittered", lambda: jittered(trial.case)).base.outputs.get(output)
+    if (
+        shaken is None
+        or not (seen.finite and shaken.finite)
+        or shaken.value.shape != base.value.shape
+    ):
+        return True
+    noise = (shaken.value - base.value).abs().max() / ruler.precision.relative
+    is_random = "purity" not in trial.subject.target.exempt and _unrepeatable(trial, output)
+    return is_random or ruler.value_differs(seen.value, expected.value, 4 * noise)
+
+
+def _unrepeatable(trial: Trial, output: str) -> bool:
+    """Whether the same call gives another value, so that jitter measures no rounding."""
+    again = trial.varied("again", lambda: Variant("called again", trial.base.call))[1]
+    first, second = trial.base.outputs[output], again.outputs.get(output)
+    return second is None or not torch.equal(first.value, second.value)

@@ -1,0 +1,196 @@
+"""Probes that compare a target with itself."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from rlparity.worker import variants
+from rlparity.worker.agreement import raised
+from rlparity.worker.case import Call
+from rlparity.worker.cause import Explanation
+from rlparity.worker.invariance import difference
+from rlparity.worker.observe import Observation
+from rlparity.worker.trial import Failure, Trial, Verdict
+from rlparity.worker.variants import Variant
+
+Vary = Callable[[Trial], tuple[Variant, Observation]]
+
+
+def law(
+    check: str, vary: Vary, trial: Trial, output: str, causes: Explanation, compares: str = "both"
+) -> Iterator[Verdict]:
+    if not trial.base.outputs[output].finite:
+        return
+    variant, observation = vary(trial)
+    exhibits = trial.exhibit, (variant.label, observation)
+    if observation.raised is not None:
+        if output == trial.subject.main_output:
+            needs_both = check in ("poison", "twin", "purity", "split")
+            failure = Failure(check, "exception", exhibits, variant=variant)
+            yield failure if needs_both else raised(trial, *exhibits[1])
+        return
+    seen = observation.outputs.get(output)
+    if seen is None:
+        return
+    found = difference(trial, output, causes, variant, seen, compares)
+    if (
+        found
+        and found[0] == "gradient"
+        and seen.finite
+        and not _recurs(vary, trial, output, causes)
+    ):
+        found = None
+    if found is None and check in ("poison", "padding"):
+        # A gradient in the variant's masked slots is lost when it is laid out like the case.
+        ruler = replace(trial.ruler, mask=variant.call.mask)
+        moved = trial.predicted(output, causes, variant) if causes else None
+        if leaking := ruler.leaking_gradient(seen, moved):
+            found = "gradient", leaking
+    yield check if found is None else Failure(check, found[0], exhibits, found[1], variant)
+
+
+def _recurs(vary: Vary, trial: Trial, output: str, causes: Explanation) -> bool:
+    """A token that lies on an edge may take either branch; moved off it, it may not."""
+    moved = trial.related("nudged", lambda: variants.nudged(trial.case, trial.family))
+    if output not in moved.base.outputs:
+        return True
+    variant, observation = vary(moved)
+    seen = observation.outputs.get(output)
+    return seen is None or difference(moved, output, causes, variant, seen, "gradient") is not None
+
+
+def _repadded(trial: Trial) -> tuple[Variant, Observation]:
+    return trial.varied(
+        "padding", lambda: variants.repadded(trial.case, trial.family, trial.domain)
+    )
+
+
+def padding(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+    if trial.domain.padding != "none":
+        yield from law("padding", _repadded, trial, output, causes)
+
+
+def _unmasked(trial: Trial) -> tuple[Variant, Observation]:
+    call = replace(trial.base.call, omit_mask=True)
+    return trial.varied("unmasked", lambda: Variant("with no mask", call))
+
+
+def unmasked(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+    if trial.subject.target.optional_mask and trial.tokens == trial.case.mask.numel():
+        yield from law("padding", _unmasked, trial, output, causes)
+
+
+def in_parts(trial: Trial) -> tuple[Variant, Observation]:
+    return trial.varied("split", lambda: variants.in_parts(trial.case))
+
+
+def can_split(trial: Trial) -> bool:
+    split = trial.case.split
+    if trial.subject.target.run_step is None or sum(map(len, split)) < 2:
+        return False
+    shapes = {(len(rank), len(part)) for rank in split for part in rank}
+    return len(shapes) == 1 or not trial.domain.equal_parts
+
+
+def split(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+    if not can_split(trial):
+        return
+    variant, observation = in_parts(trial)
+    if not _broken_by_an_empty_row(trial, output):
+        yield from law("split", in_parts, trial, output, causes)
+    elif observation.raised is None:
+        yield Failure("empty", "value", ((variant.label, observation),))
+    elif not observation.refused and output == trial.subject.main_output:
+        yield Failure("empty", "exception", ((variant.label, observation),))
+
+
+def _broken_by_an_empty_row(trial: Trial, output: str) -> bool:
+    return (
+        trial.has_empty_row
+        and trial.base.outputs[output].finite
+        and _broken(in_parts(trial)[1], output)
+        and not _broken(in_parts(trial.filled)[1], output)
+    )
+
+
+def _broken(observation: Observation, output: str) -> bool:
+    seen = observation.outputs.get(output)
+    return observation.raised is not None or (seen is not None and not seen.finite)
+
+
+def _reordered(trial: Trial) -> tuple[Variant, Observation]:
+    return trial.varied("order", lambda: variants.reordered(trial.case, trial.family, trial.domain))
+
+
+def order(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+    if len(trial.case.mask) > (2 if trial.domain.pairs else 1):
+        yield from law("order", _reordered, trial, output, causes)
+
+
+def twin(trial: Trial, output: str, causes: Explanation, name: str) -> Iterator[Verdict]:
+    other = next((each for each in trial.subject.target.twins if each.name == name), None)
+    settings = trial.subject.defaults | trial.case.settings
+    if other is None or (other.when is not None and not other.when(settings)):
+        return
+    if other.on_policy:
+        case = trial.case
+        trial = trial.related("on policy", lambda: case.having(old_logp=case.tensors["logp"]))
+        if output not in trial.base.outputs:
+            return
+
+    def vary(trial: Trial) -> tuple[Variant, Observation]:
+        call = Call(trial.case.tensors, trial.case.settings, twin=other)
+        return trial.varied(f"twin {name}", lambda: Variant(f"through {name}", call))
+
+    observation = vary(trial)[1]
+    if trial.has_empty_row and _broken(observation, output):
+        return  # the twin's own `empty` check speaks of this
+    verdicts = list(law("twin", vary, trial, output, (), other.compares))
+    if causes and any(isinstance(verdict, Failure) for verdict in verdicts):
+        verdicts = (
+            ["twin"] if _only_this_route_is_faulty(trial, output, causes, observation) else verdicts
+        )
+    yield from verdicts
+
+
+def _only_this_route_is_faulty(
+    trial: Trial, output: str, causes: Explanation, other_route: Observation
+) -> bool:
+    pairs = (
+        (trial.base.outputs[output], trial.predicted(output, causes)),
+        (other_route.outputs.get(output), trial.predicted(output)),
+    )
+    return all(
+        seen is not None
+        and predicted is not None
+        and trial.ruler.off_gradient(seen, predicted) is None
+        for seen, predicted in pairs
+    ) and not trial.ruler.off_value(*pairs[0])  # type: ignore[arg-type]
+
+
+def unmodified(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+    modified = trial.base.modified
+    yield Failure("purity", "input", (trial.exhibit,), modified[0]) if modified else "purity"
+
+
+def _after_another_call(trial: Trial) -> tuple[Variant, Observation]:
+    def make() -> Variant:
+        halved = {k: t / 2 if t.is_floating_point() else t for k, t in trial.case.tensors.items()}
+        trial.examiner.observe(Call(halved, trial.case.settings))
+        return Variant("again, after a call on the batch halved", trial.base.call)
+
+    return trial.varied("history", make)
+
+
+def history(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+    yield from law("purity", _after_another_call, trial, output, ())
+
+
+def poison(
+    trial: Trial, output: str, causes: Explanation, name: str, value: str
+) -> Iterator[Verdict]:
+    def vary(trial: Trial) -> tuple[Variant, Observation]:
+        key = f"poison {name} {value}"
+        return trial.varied(key, lambda: variants.poisoned(trial.case, name, float(value)))
+
+    if trial.tokens < trial.case.mask.numel():
+        yield from law("poison", vary, trial, output, causes)

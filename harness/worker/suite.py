@@ -1,0 +1,153 @@
+"""Loading the targets of one source: an upstream's adapter, or a user's file."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from types import ModuleType
+
+from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Formula, Target
+from rlparity.families import Domain
+from rlparity.model.requests import FileSource, Source, UpstreamSource
+from rlparity.model.witness import Settings
+from rlparity.references import Reference
+
+USER_VERSION = "local"
+
+
+class SuiteError(Exception):
+    """The user's file cannot be checked. The message is ready to print."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A target, with its id and where it came from."""
+
+    id: str
+    target: Target
+    source: Source
+
+    @property
+    def version(self) -> str:
+        return version_of(self.source)
+
+    @cached_property
+    def defaults(self) -> Settings:
+        return {name: option.default for name, option in self.target.options.items()}
+
+    @property
+    def domain(self) -> Domain:
+        return self.target.domain or self.target.family.domain
+
+    @property
+    def main_output(self) -> str:
+        return next(iter(self.target.claims))
+
+    def overrides(self, settings: Settings) -> Settings:
+        """Those settings that this target has and that differ from its defaults."""
+        return {k: v for k, v in settings.items() if self.defaults.get(k, v) != v}
+
+    def reference(self, output: str, settings: Settings) -> Reference | None:
+        claim = self.target.claims.get(output)
+        return None if claim is None else self.resolve(claim.reference, settings)
+
+    def resolve(self, formula: Formula, settings: Settings) -> Reference | None:
+        if formula is None or isinstance(formula, Reference):
+            return formula
+        return formula(self.defaults | settings)
+
+    def is_metric(self, output: str) -> bool:
+        claim = self.target.claims.get(output)
+        return claim is None or claim.metric
+
+
+@dataclass
+class Suite:
+    source: Source
+    catalogue: Catalogue
+    _built: dict[str, Subject] = field(default_factory=dict)
+
+    def subject(self, target_id: str) -> Subject:
+        """Raises whatever the adapter's builder raises."""
+        if target_id not in self._built:
+            target = self.catalogue.targets[target_id]()
+            self._built[target_id] = Subject(target_id, target, self.source)
+        return self._built[target_id]
+
+
+def version_of(source: Source) -> str:
+    return source.release.version if isinstance(source, UpstreamSource) else USER_VERSION
+
+
+def load_suite(source: Source) -> Suite:
+    if isinstance(source, FileSource):
+        return Suite(source, Catalogue(targets=_user_targets(Path(source.path))))
+    plugins = tuple(_import_plugin(plugin).__name__ for plugin in source.plugins)
+    release = replace(source.release, plugins=plugins)
+    catalogue = importlib.import_module(source.adapter).catalogue(release)
+    return Suite(replace(source, release=release), catalogue)
+
+
+def _import_plugin(plugin: str) -> ModuleType:
+    if plugin.endswith(".py"):
+        return import_file(Path(plugin))
+    sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(plugin)
+    except (Exception, SystemExit) as error:
+        raise SuiteError(f"{plugin} does not import: {type(error).__name__}: {error}") from error
+
+
+def import_file(path: Path) -> ModuleType:
+    """Import a user's file so that its neighbours import as they do under `python FILE`."""
+    if not path.is_file():
+        raise SuiteError(f"{path} does not exist")
+    path = path.resolve()
+    name = path.stem if path.stem not in sys.modules else f"_rlparity_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise SuiteError(f"{path} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
+        ]
+        place = f" (line {lines[-1]})" if lines else ""
+        message = f"{path.name} does not import{place}: {type(error).__name__}: {error}"
+        raise SuiteError(message) from error
+    return module
+
+
+def _user_targets(path: Path) -> Mapping[str, Callable[[], Target]]:
+    first = len(DECLARED)
+    module = import_file(path)
+    here = [f for f in DECLARED[first:] if getattr(f, "__module__", None) == module.__name__]
+    named = [(f.__name__, f) for f in here if f.__name__ in vars(module)]
+    # A target made by a call, or imported, goes by the name under which the file holds it.
+    seen = {id(function) for _, function in named}
+    for name, value in vars(module).items():
+        if callable(value) and id(value) not in seen and declared_target(value) is not None:
+            seen.add(id(value))
+            named.append((name, value))
+    named += [(f.__name__, f) for f in here if id(f) not in seen]
+    targets: dict[str, Callable[[], Target]] = {}
+    for name, function in named:
+        target_id = f"{path.stem}/{name}".lower()
+        if target_id in targets:
+            raise SuiteError(f"{path.name} has two targets with the id {target_id}")
+        targets[target_id] = partial(getattr, function, TARGET_ATTRIBUTE)
+    if not targets:
+        raise SuiteError(f"{path.name} has no target: mark a function with @rlparity.target(...)")
+    return targets
+
+
+def declared_target(value: object) -> Target | None:
+    declared = getattr(value, "__dict__", {}).get(TARGET_ATTRIBUTE)
+    return declared if isinstance(declared, Target) else None

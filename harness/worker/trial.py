@@ -1,0 +1,210 @@
+"""One case and everything measured on it, so that no probe repeats a call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import torch
+
+from rlparity.model.checks import CHECKS, Severity
+from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
+from rlparity.model.witness import Settings
+from rlparity.references import Reference
+from rlparity.references.conventions import conventions, with_convention
+from rlparity.worker.case import Call, Case
+from rlparity.worker.cause import Explanation
+from rlparity.worker.compare import PRECISIONS, Ruler
+from rlparity.worker.generate import build_case
+from rlparity.worker.observe import Observation, Observer
+from rlparity.worker.predict import Prediction, predict
+from rlparity.worker.suite import Subject
+from rlparity.worker.variants import Variant, without_empty_rows
+
+Aspect = Literal["value", "gradient", "exception", "input", "accepted"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    check: str
+    aspect: Aspect
+    exhibits: tuple[tuple[str, Observation], ...]
+    """Labelled calls: one, or the two that should agree."""
+    detail: str = ""
+    """The field or setting at fault."""
+    variant: Variant | None = None
+    severity: Severity | None = None
+    """Where it is not the check's own."""
+
+    def weighs(self, metric: bool) -> Severity:
+        return "note" if metric else self.severity or CHECKS[self.check].severity
+
+
+Verdict = str | Failure
+"""The name of a check that held, or a failure."""
+
+
+class Examiner:
+    """What the trials of one target share."""
+
+    def __init__(self, subject: Subject, device: str = "cpu", dtype: str | None = None) -> None:
+        self.subject = subject
+        self.observe = Observer(subject, device)
+        self.dtype: torch.dtype | None = getattr(torch, dtype) if dtype else None
+        self._counts_empty_rows: dict[tuple[str, str], bool] = {}
+        self._kept: dict[tuple[Recipe, str], Trial] = {}
+
+    def trial(self, recipe: Recipe, settings: Settings) -> "Trial":
+        return Trial(self, build_case(self.subject, recipe, settings, self.dtype))
+
+    def kept_trial(self, recipe: Recipe, settings: Settings) -> "Trial":
+        """For cases on which several outputs are diagnosed."""
+        key = recipe, repr(settings)
+        if key not in self._kept:
+            self._kept[key] = self.trial(recipe, settings)
+        return self._kept[key]
+
+    def settled(self, reference: Reference, output: str, case: Case) -> Reference:
+        """The reference, with the target's own choice wherever the claim leaves empty rows open."""
+        if case.mask.any(1).all():
+            return reference
+        for path, value in conventions(reference).items():
+            if path.endswith("empty_rows") and value is None:
+                key = (output, repr(reference))
+                if key not in self._counts_empty_rows:
+                    self._counts_empty_rows[key] = self._empty_rows_matter(output, case.settings)
+                choice = "count" if self._counts_empty_rows[key] else "skip"
+                reference = with_convention(reference, path, choice)
+        return reference
+
+    def _empty_rows_matter(self, output: str, settings: Settings) -> bool:
+        """Asked of the target alone, so that another fault in it cannot sway the answer."""
+        recipe = Recipe(
+            rows=8, layout="full", advantages="positive", ratios="spread", magnitude=1.0
+        )
+        case = build_case(self.subject, recipe, settings, self.dtype)
+        units = self.subject.domain.units(case.tensors)
+        kept = [row for unit in units[: max(1, len(units) // 2)] for row in unit]
+        mask = torch.zeros_like(case.mask)
+        mask[kept] = True
+        cases = case.having(mask=mask), case.keeping_rows(self.subject.target.family, kept)
+        seen = [self.observe(Call(c.tensors, settings)).outputs.get(output) for c in cases]
+        if seen[0] is None or seen[1] is None:
+            return False
+        return bool(seen[0].value.sum().abs() < 0.9 * seen[1].value.sum().abs())
+
+
+class Trial:
+    def __init__(self, examiner: Examiner, case: Case) -> None:
+        self.examiner, self.case = examiner, case
+        self.subject = examiner.subject
+        self.family, self.domain = self.subject.target.family, self.subject.domain
+        self.ruler = Ruler(self.family, case.mask, PRECISIONS[case.dtype])
+        self.tokens = int(case.mask.sum())
+        self.has_empty_row = not bool(case.mask.any(1).all())
+        self._variants: dict[str, tuple[Variant, Observation]] = {}
+        self._predictions: dict[tuple[str, Explanation, str], Prediction | None] = {}
+        self._related: dict[str, Trial] = {}
+
+    @cached_property
+    def invalid_setting(self) -> str | None:
+        options = self.subject.target.options
+        return next((k for k, v in self.case.settings.items() if v in options[k].invalid), None)
+
+    @cached_property
+    def base(self) -> Observation:
+        torch.default_generator.manual_seed(self.case.seed)
+        call = Call(self.case.tensors, self.case.settings)
+        return self.examiner.observe(call, may_refuse=self.invalid_setting is not None)
+
+    @property
+    def exhibit(self) -> tuple[str, Observation]:
+        rows, width = self.case.mask.shape
+        return f"{self.tokens} token{'s' * (self.tokens != 1)} in {rows}x{width}", self.base
+
+    @cached_property
+    def misfit(self) -> Observation | None:
+        """The call, if it raised or if an output lacks the shape that its reference gives."""
+        if self.base.raised is not None:
+            return self.base
+        for output, seen in self.base.outputs.items():
+            predicted = self.predicted(output)
+            if predicted is None or (seen.value.dim() == 0) == (predicted.value.dim() == 0):
+                continue
+            # With one row, a scalar and a result by row look alike.
+            if seen.value.numel() > 1 or len(self.case.mask) > 1:
+                got, wanted = list(seen.value.shape), list(predicted.value.shape)
+                text = f"returns shape {got} for {output!r}, where its reference gives {wanted}"
+                return replace(self.base, outputs={}, raised=text, unfit=True)
+        return None
+
+    @cached_property
+    def log_ratios(self) -> torch.Tensor | None:
+        """The size of each slot's largest log-ratio, among those that the target reads."""
+        tensors = self.case.tensors
+        sizes = [
+            (tensors[spec.ratio_to] - tensors[spec.name]).abs().double()
+            for spec in self.family.fields
+            if spec.ratio_to and spec.name in self.base.read
+        ]
+        return torch.where(self.case.mask, torch.stack(sizes).amax(0), 0.0) if sizes else None
+
+    @cached_property
+    def extreme(self) -> bool:
+        return self.log_ratios is not None and float(self.log_ratios.max()) > ORDINARY_LOG_RATIO
+
+    def varied(
+        self, key: str, make: Callable[[], Variant], may_refuse: bool = False
+    ) -> tuple[Variant, Observation]:
+        if key not in self._variants:
+            variant = make()
+            self._variants[key] = variant, self.examiner.observe(variant.call, may_refuse)
+        return self._variants[key]
+
+    def related(self, key: str, make: Callable[[], Case]) -> "Trial":
+        if key not in self._related:
+            self._related[key] = Trial(self.examiner, make())
+        return self._related[key]
+
+    @property
+    def filled(self) -> "Trial":
+        return self.related("filled", lambda: without_empty_rows(self.case))
+
+    def reference(self, output: str) -> Reference | None:
+        reference = self.subject.reference(output, self.case.settings)
+        return reference and self.examiner.settled(reference, output, self.case)
+
+    def predicted(
+        self, output: str, causes: Explanation = (), variant: Variant | None = None
+    ) -> Prediction | None:
+        key = output, causes, variant.label if variant else ""
+        if key not in self._predictions:
+            self._predictions[key] = self.predicted_by(
+                self.reference(output), output, causes, variant
+            )
+        return self._predictions[key]
+
+    def predicted_by(
+        self,
+        reference: Reference | None,
+        output: str,
+        causes: Explanation = (),
+        variant: Variant | None = None,
+    ) -> Prediction | None:
+        if reference is None:
+            return None
+        call = variant.call if variant else Call(self.case.tensors, self.case.settings)
+        if not self.subject.is_metric(output):
+            return predict(reference, self.family, call, causes)
+        return replace(predict(reference, self.family, call, causes, gradients=False), weights=None)
+
+    def representable(self, output: str, causes: Explanation = ()) -> bool:
+        """Whether the true result is known to fit the dtype, with room for the sums on the way."""
+        predicted = self.predicted(output, causes)
+        if predicted is None:
+            return self.log_ratios is None or float(self.log_ratios.sum(1).max()) <= 40
+        room = torch.finfo(self.case.dtype).max / (1e3 * max(self.tokens, 1))
+        sizes = [predicted.value, *predicted.gradients.values()]
+        if predicted.weights is not None:
+            sizes.append(predicted.scale)
+        return all(float(size.abs().max()) < room for size in sizes)
