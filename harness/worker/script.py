@@ -1,0 +1,58 @@
+"""A finding as a short script that needs only torch and the upstream."""
+
+import textwrap
+
+from rlparity.model.findings import Finding
+from rlparity.model.requests import FileSource
+from rlparity.worker.script_calls import Calls
+from rlparity.worker.script_claims import demonstration
+from rlparity.worker.script_driver import driver_for, literal
+from rlparity.worker.suite import Subject
+
+# The report knows its scripts by these words. Python would read an encoding from either of the
+# first two lines, so neither holds text from elsewhere.
+_FIRST_LINES = "# Written by rlparity. It fails for as long as the fault below is there.\n#"
+
+
+def write_script(subject: Subject, finding: Finding) -> str:
+    twin = next((each.twin for each in finding.witness.exhibits if each.twin), None)
+    driver = driver_for(subject, twin)
+    calls = Calls(subject, finding, driver)
+    shown = demonstration(calls)
+    sections = [
+        f"{_header(finding, driver.needs)}\n{driver.source}",
+        *calls.helpers(shown),
+        "\n".join([*_settings(subject, finding), *calls.inputs(shown), "", shown]),
+    ]
+    return "\n\n\n".join(sections) + "\n"
+
+
+def _header(finding: Finding, needs: str) -> str:
+    place = f" ({finding.location})" if finding.location else ""
+    paragraphs = [f"{finding.target}, output {finding.output}{place}"]
+    paragraphs += [text for text in (finding.diagnosis, finding.summary) if text]
+    if finding.allowed_for:
+        paragraphs.append(
+            f"These findings affect the same numbers: {', '.join(finding.allowed_for)}."
+        )
+    paragraphs.append(f"Needs {needs}.")
+    return "\n".join([_FIRST_LINES, *(line for text in paragraphs for line in _comment(text))])
+
+
+def _comment(text: str) -> list[str]:
+    safe = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+    # Three backticks would close the fence into which the script is pasted.
+    lines = textwrap.wrap(safe.replace("``", "` ` "), 98, break_on_hyphens=False)
+    return [f"# {line}" for line in lines]
+
+
+def _settings(subject: Subject, finding: Finding) -> list[str]:
+    if isinstance(subject.source, FileSource):
+        return []
+    changed = finding.witness.case.settings
+    lines = [
+        f"    {literal(name)}: {literal(value)},"
+        + ("  # not the default" if name in changed else "")
+        for name, value in (subject.defaults | changed).items()
+    ]
+    return ["settings = {", *lines, "}"] if lines else ["settings = {}"]

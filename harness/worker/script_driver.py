@@ -1,0 +1,167 @@
+"""The part of a script that reaches the target: the adapter's driver, or the user's function."""
+
+import importlib.resources
+import json
+import math
+import sys
+import tomllib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from rlparity.model.requests import FileSource, UpstreamSource
+from rlparity.worker.script_excerpt import Import
+from rlparity.worker.script_source import NotCopyable, copy_source
+from rlparity.worker.suite import Subject
+
+_OWN_NAMES = (
+    *("settings", "first", "second", "halved", "batch", "batch_of", "gradient_of", "step"),
+    *("outputs", "value", "value_2", "gradient", "gradient_2", "expected", "name", "error"),
+)
+_NEEDED = (Import("torch"), Import("types", "SimpleNamespace"))
+_PRELUDE = "from types import SimpleNamespace\n\nimport torch"
+
+
+@dataclass(frozen=True)
+class Driver:
+    source: str
+    routes: list[tuple[str, str]]
+    """For the target and then for its twin: the text before and after the batch in a call."""
+    needs: str
+
+    def call(self, batch: str, twin: bool = False) -> str:
+        before, after = self.routes[twin]
+        return f"{before}{batch}{after}"
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, str):
+        # Escaped unless it is plainly safe between double quotes.
+        return json.dumps(value) if value.isascii() and value.isprintable() else ascii(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if value is None or type(value) in (bool, int, float):
+        return repr(value)
+    if type(value) is dict:
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
+    if type(value) is list:
+        return f"[{', '.join(map(literal, value))}]"
+    if type(value) is tuple:
+        return f"({', '.join(map(literal, value))}{',' * (len(value) == 1)})"
+    raise NotCopyable(f"a {type(value).__name__} has no literal")
+
+
+def driver_for(subject: Subject, twin: str | None) -> Driver:
+    source, target = subject.source, subject.target
+    if isinstance(source, FileSource):
+        return _users_function(subject, Path(source.path).resolve())
+    twins = {each.name: each.run for each in target.twins}
+    functions = (target.run or target.run_step, *([twins[twin]] if twin else []))
+    needs = f"torch and {source.release.name} {source.release.version}"
+    try:
+        text, routes = _copied(functions)
+    except NotCopyable as reason:
+        return _through_adapter(subject, source, twin, f"{needs}, and rlparity ({reason})")
+    return Driver(_surrounded(text, source), routes, needs)
+
+
+@lru_cache(maxsize=8)
+def _copied(functions: tuple[Any, ...]) -> tuple[str, list[tuple[str, str]]]:
+    objects = [each for function in functions for each in _callables(function)]
+    copy = copy_source(objects, _NEEDED, _OWN_NAMES)
+    names = dict(zip(map(id, objects), copy.names, strict=True))
+
+    def text(value: Any) -> str:
+        if isinstance(value, partial):
+            listed = [text(value.func), *map(text, value.args), *keywords(value)]
+            return f"{names[id(partial)]}({', '.join(listed)})"
+        return names[id(value)] if callable(value) else literal(value)
+
+    def keywords(function: partial[Any]) -> list[str]:
+        return [f"{name}={text(value)}" for name, value in function.keywords.items()]
+
+    routes = []
+    for function in functions:
+        bound = function if isinstance(function, partial) else partial(function)
+        before = "".join(f"{text(argument)}, " for argument in bound.args)
+        routes.append(
+            (f"{text(bound.func)}({before}", ", ".join([", settings", *keywords(bound)]) + ")")
+        )
+    return "\n".join(copy.imports) + "\n\n\n" + copy.definitions, routes
+
+
+def _callables(value: Any, nested: bool = False) -> Iterator[Callable[..., Any]]:
+    if isinstance(value, partial):
+        if nested:
+            yield partial
+        for part in (value.func, *value.args, *value.keywords.values()):
+            yield from _callables(part, nested=True)
+    elif callable(value):
+        yield value
+
+
+def _surrounded(text: str, source: UpstreamSource) -> str:
+    """With what the worker had around the upstream: its environment and the user's plugins."""
+    lines = []
+    description = importlib.resources.files(source.adapter) / "upstream.toml"
+    if description.is_file():
+        environment = tomllib.loads(description.read_text("utf-8")).get("environment", {})
+        lines = [
+            f"os.environ.setdefault({literal(k)}, {literal(v)})" for k, v in environment.items()
+        ]
+    for plugin in source.plugins:
+        path = Path(plugin).resolve()
+        folder, module = (
+            (path.parent, path.stem) if plugin.endswith(".py") else (Path.cwd(), plugin)
+        )
+        lines += [f"sys.path.append({literal(str(folder))})", f"__import__({literal(module)})"]
+    modules = sorted({line.partition(".")[0] for line in lines} & {"os", "sys"})
+    return "\n".join([*(f"import {each}" for each in modules), "", *lines, "", text]).lstrip("\n")
+
+
+def _through_adapter(
+    subject: Subject, source: UpstreamSource, twin: str | None, needs: str
+) -> Driver:
+    text = (
+        f"{_PRELUDE}\nfrom {source.adapter} import catalogue\nfrom rlparity.api import Release\n\n"
+        f"target = catalogue({source.release!r}).targets[{literal(subject.id)}]()"
+    )
+    routes = ["target.run(" if subject.target.run else "target.run_step("]
+    routes += [
+        f"target.twins[{i}].run(" for i, t in enumerate(subject.target.twins) if t.name == twin
+    ]
+    return Driver(_surrounded(text, source), [(each, ", settings)") for each in routes], needs)
+
+
+def _users_function(subject: Subject, path: Path) -> Driver:
+    function = subject.target.location
+    modules = [
+        m
+        for m in list(sys.modules.values())
+        if getattr(m, "__dict__", {}).get("__file__") == str(path)
+    ]
+    names = [
+        name for module in modules for name, value in vars(module).items() if value is function
+    ]
+    loading = f"runpy.run_path({literal(str(path))})"
+    if names:
+        loading = f"function = {loading}[{literal(names[0])}]"
+    else:
+        name = literal(getattr(function, "__name__", ""))
+        loading += "\nfrom rlparity.api import DECLARED\n\n"
+        loading += f"function = next(each for each in DECLARED if each.__name__ == {name})"
+    given, passed = ("batch", "batch") if subject.target.run else ("step", "step[0]")
+    text = f"""import runpy
+import sys
+{_PRELUDE}
+
+sys.path.insert(0, {literal(str(path.parent))})
+{loading}
+
+
+def run({given}):
+    result = function({passed})
+    return {{{literal(subject.main_output)}: result}} if torch.is_tensor(result) else result"""
+    return Driver(text, [("run(", ")")], f"torch and {path.name}")
