@@ -53,7 +53,9 @@ def make_finding(examiner: Examiner, fault: Fault, profile: Settings | None) -> 
         also_with=[s for i, s in enumerate(others) if s not in [fault.settings, *others[:i]]][
             :MOST_ALTERNATIVES
         ],
-        claim=describe_claim(subject, output, fault.settings),
+        claim=None
+        if sighting.check == "validation"
+        else describe_claim(subject, output, fault.settings),
         location=(claim and claim.location) or locate(subject.target.location),
         in_profile=None
         if profile is None

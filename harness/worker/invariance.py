@@ -59,10 +59,14 @@ def _expectations(
         return [after]
     changes = {name: (old, new) for name, old, new in paired_gradients(before, after)}
 
+    # Where the reference has no gradient to take a ratio of, the whole result's ratio serves.
+    overall = (after.value.sum() / before.value.sum()).nan_to_num(1.0, 1.0, 1.0)
+
     def shifted(by_ratio: bool) -> Measurement:
         def shift(seen: torch.Tensor, old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
-            added = seen + (new - old)
-            return torch.where(old != 0, seen * new / old, added) if by_ratio else added
+            if not by_ratio:
+                return seen + (new - old)
+            return torch.where(old != 0, seen * new / old, seen * overall + new)
 
         gradients = {
             k: shift(g, *changes[k]) if k in changes else g for k, g in base.gradients.items()

@@ -74,7 +74,7 @@ class Observer:
             return inputs.failure(error)
         else:
             try:
-                outputs = self._measure(returned, call, inputs.leaves)
+                outputs = self._measure(returned, call, inputs.leaves, not may_refuse)
             except (UnfitOutput, RuntimeError) as error:
                 return inputs.failure(error)
         finally:
@@ -106,13 +106,15 @@ class Observer:
             for frame, _ in traceback.walk_tb(error.__traceback__)
         )
 
-    def _measure(self, returned: object, call: Call, leaves: Tensors) -> dict[str, Measurement]:
+    def _measure(
+        self, returned: object, call: Call, leaves: Tensors, whole: bool
+    ) -> dict[str, Measurement]:
         subject = self.subject
         if isinstance(returned, Tensor):
             returned = {subject.main_output: returned}
         if not isinstance(returned, Mapping):
             raise UnfitOutput(f"returns {type(returned).__name__}, not a tensor or a dict of them")
-        for output in () if call.twin or call.split else subject.target.claims:
+        for output in subject.target.claims if whole and not (call.twin or call.split) else ():
             needed = not subject.target.options or subject.reference(output, call.settings)
             if needed and output not in returned:
                 raise UnfitOutput(f"returns no {output!r}, only {list(returned)}")
