@@ -1,0 +1,59 @@
+"""What each release's configs offer: fields, defaults and loss types."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from rlparity.api import Option, Release
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """One of TRL's pairs of a config and a trainer, in one release."""
+
+    name: str
+    release: Release
+
+    @property
+    def trainer(self) -> Any:
+        import trl
+
+        return getattr(trl, f"{self.name}Trainer")
+
+    @property
+    def fields(self) -> Any:
+        import trl
+
+        return getattr(trl, f"{self.name}Config").__dataclass_fields__
+
+    @property
+    def log_prob_results(self) -> int:
+        return 3 if self.release.at_least(1, 7) else 2
+
+    def default(self, name: str) -> Any:
+        field = self.fields[name]
+        return field.default_factory() if field.default is MISSING else field.default
+
+    def option(
+        self, name: str, values: Sequence[Any] = (), invalid: Sequence[Any] = ()
+    ) -> dict[str, Option]:
+        """The field as an option; {} if this release does not have it."""
+        if name not in self.fields:
+            return {}
+        default = self.default(name)
+        return {name: Option(default, [value for value in values if value != default], invalid)}
+
+    def loss_types(self) -> list[str]:
+        """TRL has no registry: these are the names that its loss compares `loss_type` with."""
+        source = inspect.getsource(inspect.unwrap(self.trainer._compute_loss))
+        names = [
+            constant.value
+            for node in ast.walk(ast.parse(textwrap.dedent(source)))
+            if isinstance(node, ast.Compare) and ast.unparse(node.left).endswith("loss_type")
+            for constant in ast.walk(node)
+            if isinstance(constant, ast.Constant) and isinstance(constant.value, str)
+        ]
+        return sorted(set(names))

@@ -1,0 +1,81 @@
+"""Real TRL trainers on a tiny random model. Nothing is downloaded, and the model never runs."""
+
+import copy
+import json
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+PAD, EOS, WORD = 0, 1, 2
+
+
+@cache
+def tokenizer() -> Any:
+    import tokenizers
+    import transformers
+
+    words = tokenizers.models.WordLevel({"<pad>": PAD, "<eos>": EOS, "a": WORD}, "a")
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer(words), pad_token="<pad>", eos_token="<eos>"
+    )
+
+
+def tiny_model(folder: str) -> Any:
+    import transformers
+
+    sizes = {"hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1}
+    config = transformers.LlamaConfig(
+        vocab_size=3, num_attention_heads=1, pad_token_id=PAD, eos_token_id=EOS, **sizes
+    )
+    model = transformers.LlamaForCausalLM(config)
+    # A trainer loads its reference model from where the policy was saved.
+    model.save_pretrained(folder)
+    model.config._name_or_path = folder
+    return model
+
+
+def first_reward(rewards: list[list[float]], **_: Any) -> list[float]:
+    return [each[0] for each in rewards]
+
+
+def second_reward(rewards: list[list[float]], **_: Any) -> list[float]:
+    return [each[1] for each in rewards]
+
+
+@lru_cache(maxsize=256)
+def built(algorithm: str, settings: str, reward_count: int) -> Any:
+    import datasets
+    import trl
+
+    data = {"prompt": ["a"], "chosen": ["a"], "rejected": ["a"]}
+    rewards = {"reward_funcs": [first_reward, second_reward][:reward_count]} if reward_count else {}
+    with tempfile.TemporaryDirectory() as folder:
+        config = getattr(trl, f"{algorithm}Config")(
+            output_dir=folder,
+            use_cpu=True,
+            bf16=False,
+            gradient_checkpointing=False,
+            report_to="none",
+            **json.loads(settings),
+        )
+        return getattr(trl, f"{algorithm}Trainer")(
+            model=tiny_model(folder),
+            args=config,
+            processing_class=tokenizer(),
+            train_dataset=datasets.Dataset.from_dict(data),
+            **rewards,
+        )
+
+
+def fresh_trainer(algorithm: str, settings: Mapping[str, Any], reward_count: int = 1) -> Any:
+    """A copy with no history, whose backward pass only collects the losses in `losses`."""
+    trainer = copy.copy(built(algorithm, json.dumps(dict(settings), sort_keys=True), reward_count))
+    for name in ("args", "state", "accelerator"):
+        setattr(trainer, name, copy.copy(getattr(trainer, name)))
+    trainer._metrics = {"train": defaultdict(list), "eval": defaultdict(list)}
+    trainer.losses = []
+    trainer.accelerator.backward = trainer.losses.append
+    trainer.model.train()
+    return trainer

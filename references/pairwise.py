@@ -1,0 +1,210 @@
+"""DPO's relatives. c and r are log(π/π_ref) of a pair's chosen and rejected response; h = c − r."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor, sigmoid
+from torch.nn.functional import logsigmoid
+
+from rlparity.references.base import Reference
+from rlparity.references.tokens import TERM_FLOOR, Expected, Tokens
+
+
+class LogRatioPairs(Reference):
+    """The mean over pairs of a function of c and r. Subclasses give `pair_loss`."""
+
+    family = "pairs"
+
+    beta: float
+
+    def token_weights(self, tokens: Tokens) -> Tensor:
+        return tokens.weights("per_row_sum")
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        raise NotImplementedError
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        weights = self.token_weights(tokens)
+        log_ratio = tokens.sum_by_row(weights * (tokens.logp - tokens.ref_logp))
+        losses = self.pair_loss(log_ratio[0::2], log_ratio[1::2], tokens)
+        # A log-ratio is a difference of sums of log-probs, and carries their rounding error.
+        noise = 0.01 * tokens.sum_by_row(weights * (tokens.logp + tokens.ref_logp).detach().abs())
+        slope = self._slope(log_ratio, tokens)
+        scale = (losses.detach().abs() + TERM_FLOOR).mean() + (slope * noise).sum() / len(losses)
+        pair_noise = (noise[0::2] + noise[1::2]).repeat_interleave(2)
+        spread = (1 + slope) * (1 + pair_noise / TERM_FLOOR) / len(losses)
+        return Expected(
+            losses.mean(), scale, "batch", tokens.weights("token_sum") * spread[tokens.row]
+        )
+
+    def _slope(self, log_ratio: Tensor, tokens: Tokens) -> Tensor:
+        with torch.enable_grad():
+            at, recorded = log_ratio.detach().requires_grad_(), len(tokens.edges)
+            total = self.pair_loss(at[0::2], at[1::2], tokens).sum()
+        del tokens.edges[recorded:]
+        return torch.autograd.grad(total, at)[0].abs()
+
+
+class FDPO(LogRatioPairs):
+    """−log σ(β · (f′(eᶜ) − f′(eʳ))) for an f-divergence"""
+
+    paper = "arXiv 2309.16240; the weight of the tail, arXiv 2409.06411"
+
+    divergence: Literal["reverse_kl", "forward_kl", "jensen_shannon", "alpha"] = "reverse_kl"
+    alpha: float = 0.5
+    """For the α-divergence, f′(u) = (1 − u^−α) / α."""
+    tail_weight: float = 1.0
+    """The weight of the tokens past the length of the pair's shorter response."""
+
+    def token_weights(self, tokens: Tokens) -> Tensor:
+        shorter = torch.minimum(tokens.lengths[0::2], tokens.lengths[1::2])[tokens.row // 2]
+        ones = tokens.weights("token_sum")
+        position = tokens.lengths[tokens.row] - tokens.discounted_sum(ones, 1.0)
+        return torch.where(position < shorter, ones, self.tail_weight)
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        return -logsigmoid(self.beta * (self.derivative(c) - self.derivative(r)))
+
+    def derivative(self, log_u: Tensor) -> Tensor:
+        """f′(u), up to a constant."""
+        if self.divergence == "jensen_shannon":
+            return logsigmoid(log_u)
+        alpha = {"reverse_kl": 0.0, "forward_kl": 1.0, "alpha": self.alpha}[self.divergence]
+        return -(-alpha * log_u).expm1() / alpha if alpha else log_u
+
+
+class HingeDPO(LogRatioPairs):
+    """max(0, 1 − βh)"""
+
+    paper = "arXiv 2309.06657"
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        logit = self.beta * (c - r)
+        tokens.kink(logit[tokens.row // 2], 1.0)
+        return (1 - logit).relu()
+
+
+class RobustDPO(LogRatioPairs):
+    """(−(1 − ε) · log σ(βh) + ε · log σ(−βh)) / (1 − 2ε), with ε the rate of flipped labels"""
+
+    paper = "arXiv 2403.00409"
+
+    flip_rate: float
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        logit, flips = self.beta * (c - r), self.flip_rate
+        return (flips * logsigmoid(-logit) - (1 - flips) * logsigmoid(logit)) / (1 - 2 * flips)
+
+
+class UDPO(LogRatioPairs):
+    """−(1 + √a)/(1 − √a) · log(σ(βh) + a · σ(−βh)), with a = ε / (1 − ε)"""
+
+    paper = "arXiv 2607.03248"
+    independent = False
+
+    flip_rate: float
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        logit, a = self.beta * (c - r), self.flip_rate / (1 - self.flip_rate)
+        likelihood = (a + (1 - a) * sigmoid(logit)).log() if a else logsigmoid(logit)
+        return -(1 + math.sqrt(a)) / (1 - math.sqrt(a)) * likelihood
+
+
+class EXO(LogRatioPairs):
+    """KL(Bernoulli(σ(βh)) ‖ Bernoulli(1 − ε))"""
+
+    paper = "arXiv 2402.00856"
+
+    label_smoothing: float
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        logit, eps = self.beta * (c - r), self.label_smoothing
+        wins = sigmoid(logit) * (logsigmoid(logit) - math.log1p(-eps))
+        return wins + sigmoid(-logit) * (logsigmoid(-logit) - math.log(eps))
+
+
+class NCA(LogRatioPairs):
+    """−log σ(βc) − ½ log σ(−βc) − ½ log σ(−βr)"""
+
+    paper = "arXiv 2402.05369"
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        c, r = self.beta * c, self.beta * r
+        return -logsigmoid(c) - (logsigmoid(-c) + logsigmoid(-r)) / 2
+
+
+class BinaryClassifier(LogRatioPairs):
+    """−log σ(βc) − log σ(−βr): BCO without its reward shift"""
+
+    paper = "arXiv 2404.04656"
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        return -logsigmoid(self.beta * c) - logsigmoid(-self.beta * r)
+
+
+class SelfPlayPO(LogRatioPairs):
+    """(c − 1/(2β))² + (r + 1/(2β))²: self-play preference optimisation with hard labels"""
+
+    paper = "arXiv 2405.00675"
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        return (c - 0.5 / self.beta) ** 2 + (r + 0.5 / self.beta) ** 2
+
+
+class APO(LogRatioPairs):
+    """σ(−βc) + σ(βr) anchored at zero, or σ(βc) + σ(−βh) anchored down: the paper's, plus 1"""
+
+    paper = "arXiv 2408.06266"
+
+    anchor: Literal["zero", "down"]
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        c, r = self.beta * c, self.beta * r
+        return sigmoid(-c) + sigmoid(r) if self.anchor == "zero" else sigmoid(c) + sigmoid(r - c)
+
+
+class DiscoPOP(LogRatioPairs):
+    """−σ(−βh/τ) · log σ(βh) + σ(βh/τ) · exp(−βh)"""
+
+    paper = "arXiv 2406.08414"
+
+    tau: float
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        logit = self.beta * (c - r)
+        exponential = (logsigmoid(logit / self.tau) - logit).exp()
+        return exponential - sigmoid(-logit / self.tau) * logsigmoid(logit)
+
+
+class AOT(LogRatioPairs):
+    """−log σ(β(u − v)) between the sorted u and sorted v of the batch
+
+    Paired, u and v are the margins of the policy and of the reference; unpaired, c and r.
+    """
+
+    paper = "arXiv 2406.05882"
+
+    paired: bool
+
+    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        u, v = c, r
+        if self.paired:
+            reference = tokens.sum_by_row(tokens.ref_logp)
+            v = reference[0::2] - reference[1::2]
+            u = c - r + v
+        return -logsigmoid(self.beta * (u.sort().values - v.sort().values))
+
+
+class ChosenLikelihood(Reference):
+    """−logp, averaged over the chosen responses"""
+
+    family = "pairs"
+
+    aggregation: Literal["token_mean", "seq_mean_token_mean"]
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        chosen = tokens.row % 2 == 0
+        rows = Tokens({}, tokens.row[chosen] // 2, tokens.rows // 2)
+        loss = rows.aggregate(-tokens.logp[chosen], self.aggregation, "count")
+        return Expected(loss.value, loss.scale, "batch", tokens.weights(self.aggregation))
