@@ -12,8 +12,14 @@ from rlparity.api import Catalogue, Release, Target
 TARGETS: dict[str, tuple[str, tuple[int, ...], str, tuple[Any, ...]]] = {
     "torchrl/grpo": ("GRPOLoss", (), "llm_policy.grpo_target", ()),
     "torchrl/llm/kl_mask": ("GRPOLoss", (0, 11), "llm_policy.kl_mask_target", ()),
-    "torchrl/llm/padded": ("GRPOLoss", (), "llm_policy.masking_target", (True,)),
-    "torchrl/llm/unpadded": ("GRPOLoss", (), "llm_policy.masking_target", (False,)),
+    "torchrl/llm/padded": ("GRPOLoss", (), "llm_policy.masking_target", ("padded",)),
+    "torchrl/llm/unpadded": ("GRPOLoss", (), "llm_policy.masking_target", ("unpadded",)),
+    "torchrl/llm/token_advantages": (
+        "GRPOLoss",
+        (),
+        "llm_policy.masking_target",
+        ("token_advantages",),
+    ),
     "torchrl/sft": ("SFTLoss", (), "llm_supervised.sft_target", ()),
     "torchrl/minor_sft": ("SFTLoss", (), "llm_supervised.minor_sft_target", ()),
     "torchrl/distillation": ("DistillationLoss", (), "llm_supervised.distillation_target", ()),

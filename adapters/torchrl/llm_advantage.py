@@ -85,6 +85,7 @@ def multi_turn_target(release: Release) -> Target:
         options=options_of(MCAdvantage.__init__, trajectory_return=returns),
         family=GROUPS,
         domain=Domain(empty_rows=False, min_group=2, max_rows=5, max_width=3),
+        exempt={"ties": "equal rewards are tried on trajectories of one step"},
         description="MCAdvantage on trajectories of several steps, each with a reward",
         location=MCAdvantage,
         stand_ins=[STAND_IN],

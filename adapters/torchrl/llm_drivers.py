@@ -1,6 +1,5 @@
 """How GRPOLoss and its subclasses are called."""
 
-from functools import partial
 from typing import Any
 
 import torch
@@ -93,19 +92,20 @@ def conversation(batch: Batch, strategy: str) -> Any:
     return TensorDict(data, batch_size=[len(counted)])
 
 
-def unpadded(data: Any, mask: torch.Tensor) -> Any:
-    """A lazy stack of rows that each end at their last valid token, as collectors store them."""
-    ends = [int(row.nonzero().max()) + 2 if row.any() else 1 for row in mask]
-    rows = zip(data.unbind(0), ends, strict=True)
-    return lazy_stack([row.apply(partial(first, end)) for row, end in rows])
-
-
-def first(count: int, x: torch.Tensor) -> torch.Tensor:
-    return x[:count]
-
-
-def masked_objective(pad_output: bool, batch: Batch, settings: Settings) -> Outputs:
+def padded_objective(batch: Batch, settings: Settings) -> Outputs:
     data = conversation(batch, settings["masking_strategy"])
-    module = GRPOLoss(GivenLogits(pad_output), **settings)
-    outputs = module(data if pad_output else unpadded(data, batch.mask))
+    outputs = GRPOLoss(GivenLogits(pad_output=True), **settings)(data)
+    return {"loss_objective": outputs.loss_objective.squeeze(-1)}
+
+
+def unpadded_objective(token_advantages: bool, batch: Batch, settings: Settings) -> Outputs:
+    """A lazy stack of rows that each end at their last valid token, as collectors store them."""
+    data, rows = conversation(batch, settings["masking_strategy"]), []
+    for row, mask in zip(data.unbind(0), batch.mask, strict=True):
+        end = int(mask.nonzero().max()) + 2 if mask.any() else 1
+        fields = {key: tensor[:end] for key, tensor in row.items(True, True)}
+        if not token_advantages:
+            fields["advantage"] = fields["advantage"][-1:]
+        rows.append(TensorDict(fields))
+    outputs = GRPOLoss(GivenLogits(pad_output=False), **settings)(lazy_stack(rows))
     return {"loss_objective": outputs.loss_objective.squeeze(-1)}

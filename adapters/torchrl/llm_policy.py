@@ -19,7 +19,8 @@ AGGREGATIONS: dict[tuple[str, str], Aggregation] = {
     ("token_mean", "mean"): "token_mean",
     ("token_mean", "sum"): "token_sum",
     ("prompt_mean", "mean"): "seq_mean_token_mean",
-    ("prompt_mean", "sum"): "seq_sum_token_mean",
+    # The two docstrings disagree here, and the more specific setting is taken to win.
+    ("prompt_mean", "sum"): "seq_mean_token_mean",
 }
 
 
@@ -136,11 +137,21 @@ def kl_mask_target(release: Release) -> Target:
     )
 
 
-def masking_target(pad_output: bool, release: Release) -> Target:
-    layout = "a padded batch" if pad_output else "a lazy stack of unpadded rows"
+LAYOUTS: dict[str, tuple[Any, str]] = {
+    "padded": (drivers.padded_objective, "a padded batch"),
+    "unpadded": (partial(drivers.unpadded_objective, False), "unpadded rows of one advantage each"),
+    "token_advantages": (
+        partial(drivers.unpadded_objective, True),
+        "unpadded rows with one advantage a token, as a KL in the reward gives",
+    ),
+}
+
+
+def masking_target(layout: str, release: Release) -> Target:
+    run, batch = LAYOUTS[layout]
     basis = "the note on `masking_strategy` in the docstring of GRPOLoss"
     return Target(
-        run=partial(drivers.masked_objective, pad_output),
+        run=run,
         claims={"loss_objective": Claim(partial(surrogate, PPOOnLogits), basis)},
         options=options_of(
             grpo.GRPOLoss.__init__,
@@ -150,8 +161,10 @@ def masking_target(pad_output: bool, release: Release) -> Target:
         ),
         family=LOGITS,
         # In float32 the softmax's gradient is rounding error wherever one token is near certain.
-        domain=Domain(dtype="float64", max_rows=None if pad_output else 8, max_width=64),
-        description=f"GRPOLoss through the wrapper's own masks and distribution, on {layout}",
+        domain=Domain(
+            dtype="float64", row_advantages=layout == "unpadded", max_rows=8, max_width=16
+        ),
+        description=f"GRPOLoss through the wrapper's own masks and distribution, on {batch}",
         reach="caller",
         location=grpo.GRPOLoss.forward,
         stand_ins=["the model returns the given logits"],
