@@ -130,7 +130,9 @@ def critic_loss(step: Step, settings: Settings) -> Outputs:
         data = micro_batch(step, batch.mask, values=batch.values, returns=batch.returns)
         return value_loss(config, {"values": unpadded(batch.new_values, batch.mask)}, data)
 
-    config = CriticConfig(strategy="fsdp", use_dynamic_bsz=True, **settings)
+    # Without a model_config, 0.7 would load a model's.
+    required = {"strategy": "fsdp", "use_dynamic_bsz": True, "model_config": {}}
+    config = CriticConfig(**declared_by(CriticConfig, {**required, **settings}))
     return accumulate(step, loss_of)
 
 
