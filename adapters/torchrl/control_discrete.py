@@ -1,7 +1,7 @@
 """DQN, and the discrete forms of CQL, IQL and SAC."""
 
 import math
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from tensordict.nn import TensorDictModule
@@ -61,12 +61,20 @@ def categorical_actor() -> Any:
     return ProbabilisticActor(logits, in_keys=["logits"], distribution_class=Categorical)
 
 
-def run_q_learning(name: str, batch: Batch, settings: Settings) -> Outputs:
-    loss = getattr(objectives, name)(
-        greedy_actor(), action_space="categorical", **arguments(settings)
-    )
+def run_dqn(batch: Batch, settings: Settings) -> Outputs:
+    loss = objectives.DQNLoss(greedy_actor(), action_space="categorical", **arguments(settings))
     use_weights(loss, value=batch.action_q[0], target_value=batch.target_action_q[0])
     return evaluate(loss, choices(batch, settings), settings)
+
+
+def run_discrete_cql(batch: Batch, settings: Settings) -> Outputs:
+    options = arguments(settings)
+    loss = objectives.DiscreteCQLLoss(greedy_actor(), action_space="categorical", **options)
+    # Its estimator keeps the weights that it is made with, and can freeze only leaves.
+    use_weights(loss, value=batch.action_q[0].detach(), target_value=batch.target_action_q[0])
+    loss.make_value_estimator(gamma=settings["gamma"])
+    use_weights(loss, value=batch.action_q[0])
+    return evaluate(loss, choices(batch, settings), options)
 
 
 def run_discrete_iql(batch: Batch, settings: Settings) -> Outputs:
@@ -96,7 +104,7 @@ def dqn(release: Release) -> Target:
     return loss_target(
         release,
         loss,
-        partial(run_q_learning, "DQNLoss"),
+        run_dqn,
         "Deep Q-learning",
         {"loss": Claim(lambda s: bellman(DQN, s, double=s["double_dqn"]), "DQNLoss docstring")},
         discount() | option(loss, "loss_function", ["l1"]) | option(loss, "double_dqn", [True]),
@@ -108,13 +116,14 @@ def discrete_cql(release: Release) -> Target:
     return loss_target(
         release,
         loss,
-        partial(run_q_learning, "DiscreteCQLLoss"),
+        run_discrete_cql,
         "Conservative Q-learning for discrete actions",
         {
             "loss_qvalue": Claim(lambda s: Scaled(inner=bellman(DQN, s), factor=0.5), basis),
             "loss_cql": Claim(lambda s: reduced(DiscreteConservative, s), basis),
         },
         discount() | option(loss, "loss_function"),
+        stand_ins=["the weights in its value estimator: a copy of the critic's, without gradient"],
     )
 
 

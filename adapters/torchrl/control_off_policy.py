@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from tensordict.nn import TensorDictModule
 from torchrl import objectives
 
 from rlparity.adapters.torchrl.control_declare import (
@@ -16,6 +17,7 @@ from rlparity.adapters.torchrl.control_declare import (
 )
 from rlparity.adapters.torchrl.control_networks import (
     GivenDraws,
+    Network,
     arguments,
     deterministic_actor,
     evaluate,
@@ -24,7 +26,6 @@ from rlparity.adapters.torchrl.control_networks import (
     q_network,
     steps,
     use_weights,
-    value_network,
 )
 from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target
 from rlparity.families import Batch
@@ -80,8 +81,16 @@ def run_sac(batch: Batch, settings: Settings) -> Outputs:
     return evaluate(loss, transitions_with_noise(batch, settings), settings)
 
 
+class ValueBesideNoise(Network):
+    """The value loss shows the actor only what the value network reads, so that names the noise."""
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return super().forward(inputs[0])
+
+
 def run_sac_value(batch: Batch, settings: Settings) -> Outputs:
-    networks = gaussian_actor(given_noise=True), q_network(), value_network()
+    value = TensorDictModule(ValueBesideNoise(), ["observation", "noise"], ["state_value"])
+    networks = gaussian_actor(given_noise=True), q_network(), value
     loss = objectives.SACLoss(*networks, **arguments(settings))
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha, value=batch.critic)
     use_weights(loss, target_value=batch.critic.detach(), qvalue=batch.q)
@@ -96,8 +105,8 @@ def temperature_claim(reference: type[Temperature], target_entropy: float) -> Cl
         partial(formula, multiplier="log_alpha"),
         'the docstring\'s `target_entropy="auto"`',
         paper=formula,
-        convention="Multiplies the entropy gap by log α, as most SAC implementations do, where the "
-        "paper has α: the gradient keeps its sign and is divided by α.",
+        convention="Multiplies the entropy gap by log α where the paper has α: "
+        "the gradient keeps its sign and is divided by α.",
     )
 
 

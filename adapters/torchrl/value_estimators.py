@@ -17,6 +17,7 @@ from rlparity.references import Reference, Whitened
 from rlparity.references.bootstrapping import EpisodicGAE, Gives, LambdaReturn, VTrace
 
 GIVEN_VALUES = "the critic: its values are part of the batch"
+OTHER_FORM = "the opposite setting of `vectorized`"
 UNMASKED = Domain(padding="none")
 RIGHT_PADDED = Domain(padding="right", holes=False)
 
@@ -78,7 +79,7 @@ def estimator_target(
     formula: Callable[[Gives, Settings], Reference],
     options: Mapping[str, Option],
     *,
-    twin: Callable[[Batch, Settings], Outputs] | None = None,
+    twin: Twin | None = None,
     domain: Domain = UNMASKED,
     stand_ins: Sequence[str] = (),
 ) -> Target:
@@ -92,7 +93,7 @@ def estimator_target(
         options=options,
         family=EPISODES,
         domain=domain,
-        twins=[Twin("the other form, looped or vectorised", twin)] if twin else [],
+        twins=[twin] if twin else [],
         optional_mask=domain is not UNMASKED,
         description=description,
         location=estimator,
@@ -128,9 +129,11 @@ def gae(release: Release) -> Target:
         {
             **discounts(ValueEstimators.GAE, "gamma", "lmbda"),
             **option(value.GAE, "average_gae", [True]),
-            **option(value.GAE, "vectorized", [True]),
+            **option(value.GAE, "vectorized"),
         },
-        twin=run_masked_gae_twin if masked else partial(run_estimator_twin, "GAE"),
+        twin=Twin(
+            OTHER_FORM, run_masked_gae_twin if masked else partial(run_estimator_twin, "GAE")
+        ),
         domain=RIGHT_PADDED if masked else UNMASKED,
     )
 
@@ -148,7 +151,7 @@ def td1(release: Release) -> Target:
         "The return to the end of the episode",
         partial(lambda_return, 1.0),
         discounts(ValueEstimators.TD1, "gamma"),
-        twin=run_td1_looped,
+        twin=Twin("td1_return_estimate", run_td1_looped),
     )
 
 
@@ -160,9 +163,9 @@ def td_lambda(release: Release) -> Target:
         partial(lambda_return, None),
         {
             **discounts(ValueEstimators.TDLambda, "gamma", "lmbda"),
-            **option(value.TDLambdaEstimator, "vectorized", [False]),
+            **option(value.TDLambdaEstimator, "vectorized"),
         },
-        twin=partial(run_estimator_twin, "TDLambdaEstimator"),
+        twin=Twin(OTHER_FORM, partial(run_estimator_twin, "TDLambdaEstimator")),
     )
 
 

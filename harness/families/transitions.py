@@ -92,7 +92,7 @@ def _weights(name: str, *shape: int) -> Field:
 
 def _input(name: str, draw: Callable[[Draw], Tensor], low: float, high: float) -> Field:
     """What a network or a sampler reads. NaN there spreads in the stand-in, not in the loss."""
-    return Field(name, draw, filler=(low, high))
+    return Field(name, draw, filler=(low, high), poison=False)
 
 
 _PAIR_SIZE = OBSERVATION_SIZE + ACTION_SIZE
