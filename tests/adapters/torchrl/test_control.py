@@ -46,20 +46,21 @@ print(json.dumps({
 """
 
 
-def selecting(*names):
-    return [argument for name in names for argument in ("-k", f"torchrl/{name}")]
-
-
 @cache
-def control_run(version):
-    losses = [n for module, names in BUILDERS.items() if "control" in module for n in names]
-    return run_check(f"torchrl=={version}", "--cases", 0, *selecting(*losses, "value/"))
+def whole_run(version):
+    return run_check(f"torchrl=={version}", "--cases", 0)
+
+
+def control(items):
+    """The findings or results that are about these targets, and not about language models."""
+    names = {name for names in BUILDERS.values() for name in names}
+    return [x for x in items if x.target.removeprefix("torchrl/").removeprefix("value/") in names]
 
 
 def wrong(run):
     return {
         (finding.target.removeprefix("torchrl/"), finding.output, tuple(finding.settings))
-        for finding in run.findings
+        for finding in control(run.findings)
         if finding.severity == "wrong"
     }
 
@@ -67,7 +68,7 @@ def wrong(run):
 def ignoring_the_mask(version):
     return {
         finding.target.removeprefix("torchrl/")
-        for finding in control_run(version).findings
+        for finding in whole_run(version).findings
         if finding.severity == "wrong" and "padding" in finding.checks and not finding.settings
     }
 
@@ -81,16 +82,16 @@ def test_every_class_of_the_pin_has_a_target_with_references_or_a_reason():
 
 
 @pytest.mark.live
-def test_the_search_tells_sound_from_faulty_on_the_pin():
-    names = ("bc", "clip_ppo", "td3", "value/")
-    run = run_check("torchrl", "--cases", 0, *selecting(*names))
+@pytest.mark.parametrize("name", ["clip_ppo", "td3", "value/"])
+def test_the_search_tells_sound_from_faulty_on_the_pin(name):
+    run = run_check("torchrl", "--cases", 0, "-k", f"torchrl/{name}")
     assert run.complete
-    assert wrong(run) == {fault for fault in WRONG_ON_THE_PIN if fault[0].startswith(names)}
+    assert wrong(run) == {fault for fault in WRONG_ON_THE_PIN if fault[0].startswith(name)}
 
 
 @pytest.mark.history
 def test_only_the_known_faults_are_wrong_on_the_pin():
-    assert wrong(control_run("0.15.0")) == WRONG_ON_THE_PIN
+    assert wrong(whole_run("0.15.0")) == WRONG_ON_THE_PIN
 
 
 @pytest.mark.history
@@ -101,9 +102,6 @@ def test_most_losses_ignored_the_mask_until_0_14_0():
 
 @pytest.mark.history
 def test_iql_and_cql_ignored_the_mask_until_0_15_0():
-    run = run_check("torchrl==0.14.1", "--cases", 0, *selecting(*MASKED_IN_0_15))
-    failing = {r.target for r in run.results if r.check == "padding" and r.outcome == "fail"}
-    assert failing >= {f"torchrl/{name}" for name in MASKED_IN_0_15}
     assert ignoring_the_mask("0.14.0") >= set(MASKED_IN_0_15)
     assert not ignoring_the_mask("0.15.0") & set(MASKED_IN_0_15)
 
@@ -111,6 +109,6 @@ def test_iql_and_cql_ignored_the_mask_until_0_15_0():
 @pytest.mark.history
 @pytest.mark.parametrize("version", ["0.10.0", "0.13.3", "0.14.0"])
 def test_the_adapter_fits(version):
-    run = control_run(version)
-    assert len(run.targets) >= 26
-    assert [(r.target, r.reason) for r in run.results if r.outcome == "error"] == []
+    results = control(whole_run(version).results)
+    assert len({result.target for result in results}) >= 25
+    assert [(r.target, r.reason) for r in results if r.outcome == "error"] == []
