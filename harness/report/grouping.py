@@ -13,6 +13,7 @@ from rlparity.model.run import Run
 Standing = Literal["failing", "reported", "outside", "accepted"]
 """`reported` is below --fail-on; `outside` is not reached by the user's profile."""
 STANDINGS: tuple[Standing, ...] = ("failing", "reported", "outside", "accepted")
+_FEW = 30
 _KINDS = ("regressed", "changed", "default", "removed", "fixed", "added")
 
 
@@ -31,9 +32,9 @@ class Group:
         first = self.first
         if first.diagnosis:
             return first.diagnosis
-        if len(self.findings) == 1 or first.checks[0] not in CHECKS:
+        if len(self.findings) == 1 or first.severity == "wrong" or first.checks[0] not in CHECKS:
             return first.summary
-        return f"Fails `{first.checks[0]}`, the check that {CHECKS[first.checks[0]].holds_when}."
+        return f"Fails {first.checks[0]}, which asks that {CHECKS[first.checks[0]].holds_when}."
 
 
 def owner(target: str) -> str:
@@ -43,9 +44,10 @@ def owner(target: str) -> str:
 
 def group_findings(run: Run) -> list[Group]:
     failing = {id(finding) for finding in run.failing_findings()}
+    crowded = len(run.findings) > _FEW
     alike: dict[tuple[Standing, Hashable], list[Finding]] = defaultdict(list)
     for finding in run.findings:
-        alike[_standing(finding, id(finding) in failing), _cause(finding)].append(finding)
+        alike[_standing(finding, id(finding) in failing), _cause(finding, crowded)].append(finding)
     groups = [
         Group(standing, sorted(findings, key=_simplicity))
         for (standing, _), findings in alike.items()
@@ -87,17 +89,18 @@ def _standing(item: Finding | Change, fails: bool) -> Standing:
     return "outside" if item.in_profile is False else "reported"
 
 
-def _cause(finding: Finding) -> Hashable:
-    """Undiagnosed wrong results stay apart unless they break one check in one function."""
+def _cause(finding: Finding, crowded: bool) -> Hashable:
+    """Without a diagnosis, findings are alike if they break one check in one function.
+
+    In a crowded run, lesser findings are alike if they break one check in one upstream.
+    """
     scope = (owner(finding.target), finding.version, finding.severity)
     if finding.diagnosis:
         return (*scope, finding.diagnosis)
-    if finding.severity == "wrong":
-        place = (finding.location or finding.target, finding.output)
-        return (*scope, finding.checks[0], finding.witness.aspect, place)
-    if finding.checks[0] in CHECKS:
+    if crowded and finding.severity != "wrong":
         return (*scope, finding.checks[0])
-    return finding.id
+    place = (finding.location or finding.target, finding.output)
+    return (*scope, finding.checks[0], finding.witness.aspect, place)
 
 
 def _simplicity(finding: Finding) -> tuple[int, int, str]:

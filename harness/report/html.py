@@ -1,10 +1,118 @@
 """The report as one HTML file that opens offline."""
 
-from html import escape
+import base64
+import gzip
+import hashlib
+import json
+import re
+import shlex
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from rlparity.model.checks import CHECKS
 from rlparity.model.run import Run
-from rlparity.report import markdown
+from rlparity.report import chart, grid, sentences, tables, verdict, wording
+from rlparity.report.grouping import finding_names, group_findings, owner, ranked_changes
+
+_INLINE_BYTES = 700_000
+_LONGEST_SCRIPT = 30_000
+_ARXIV = re.compile(r"arXiv:? ?(\d{4}\.\d{4,5})")
+
+
+@dataclass
+class _Panels:
+    """What opens under a heading. The most urgent are plain HTML, and need no script to read.
+
+    Past a budget the rest are packed, which keeps a run of every upstream within a few megabytes.
+    """
+
+    room: int = _INLINE_BYTES
+    packed: list[str] = field(default_factory=list)
+
+    def __call__(self, content: Markup) -> Markup:
+        self.room -= len(content)
+        if self.room >= 0:
+            return Markup('<div class="panel">{}</div>').format(content)
+        self.packed.append(content)
+        return Markup(
+            '<div class="panel" data-packed="{}">This part needs JavaScript.</div>'
+        ).format(len(self.packed) - 1)
+
+    def archive(self) -> str:
+        return base64.b64encode(gzip.compress(json.dumps(self.packed).encode(), mtime=0)).decode()
 
 
 def render(run: Run) -> str:
-    return f'<!doctype html><meta charset="utf-8"><pre>{escape(markdown.render(run))}</pre>\n'
+    rows, names = tables.target_rows(run), finding_names(run)
+    script = _asset("report.js")
+    return (
+        _environment()
+        .get_template(
+            "report.html.j2",
+            globals={
+                "run": run,
+                "rows": rows,
+                "row_of": {(row.info.id, row.info.version): row for row in rows},
+                "name_of": lambda finding: names[finding.id, finding.version],
+                "panel": _Panels(),
+            },
+        )
+        .render(
+            verdict=verdict.verdict(run),
+            subject=verdict.subject(run),
+            extent=verdict.extent(run),
+            gaps=verdict.gaps(run),
+            groups=group_findings(run),
+            changes=ranked_changes(run),
+            owners=tables.owner_rows(run, rows),
+            columns=tables.check_columns(run),
+            topics=tables.across_frameworks(rows),
+            style=_asset("report.css"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("rlparity.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_printable,
+    )
+    environment.filters.update(
+        counted=wording.counted,
+        number=wording.number,
+        settings=wording.settings_text,
+        some=wording.some,
+        owner=owner,
+        cited=_cited,
+        shell=shlex.quote,
+        batch_text=sentences.batch_text,
+    )
+    environment.globals.update(
+        CHECKS=CHECKS, LONGEST_SCRIPT=_LONGEST_SCRIPT, geometry=chart, grids=grid.grids
+    )
+    return environment
+
+
+def _printable(value: Any) -> Any:
+    return wording.printable(value) if type(value) is str else value
+
+
+def _cited(text: str) -> Markup:
+    safe = str(escape(wording.printable(text)))
+    return Markup(
+        _ARXIV.sub(r'<a href="https://arxiv.org/abs/\1" rel="noreferrer">\g<0></a>', safe)
+    )
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files("rlparity.report") / "templates" / name).read_text("utf-8"))

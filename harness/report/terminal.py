@@ -80,7 +80,7 @@ def _print_findings(run: Run, console: Console, out_dir: Path | None) -> None:
 def _print_in_one_line(group: Group, console: Console) -> None:
     first = group.first
     targets = {finding.target for finding in group.findings}
-    where = first.target
+    where = f"{first.target}  {some((each.output for each in group.findings), 2)}"
     if len(targets) > 1:
         where = f"{owner(first.target)}, {counted(len(targets), 'target')}"
     outside = " (outside your profile)" if group.standing == "outside" else ""
@@ -110,7 +110,7 @@ def _print_changes(run: Run, console: Console) -> None:
 def _print_gaps(run: Run, console: Console) -> None:
     found = gaps(run)
     serious = [gap for gap in found if gap.breaks_run]
-    minor = [gap for gap in found if not gap.breaks_run]
+    minor = [gap for gap in found if not gap.breaks_run and gap.kind != "no_target"]
     if found:
         console.print()
     for gap in serious + minor[:_FEW]:
@@ -121,6 +121,10 @@ def _print_gaps(run: Run, console: Console) -> None:
         console.print(Text.assemble((label, style), text), soft_wrap=True)
     if len(minor) > _FEW:
         _line(console, f"The report lists {len(minor) - _FEW} more such gaps.", "dim")
+    for upstream in run.upstreams:
+        if names := [entry.name for entry in upstream.coverage if entry.level == "none"]:
+            share = f"{len(names)} of its {len(upstream.coverage)} registered names have no target"
+            _line(console, f"not checked  {upstream.name}: {share} ({some(names, 3)})", "dim")
 
 
 def _heading(console: Console, label: str, name: str, rest: str) -> None:
