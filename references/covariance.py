@@ -68,7 +68,7 @@ class ClipCov(TokenLoss):
         )
         clipped = tokens.exceeds(torch.where(in_bounds, overshoot, 1.0), 0.0) & (advantage != 0)
         candidates = in_bounds & ~clipped
-        if candidates.sum() > _budget(tokens, self.fraction):
-            # Chance decides among them, so each stands on an edge where either result is right.
-            tokens.kink((~candidates).double(), 0.0, jumps=True)
+        # Where chance decides among them, each stands on an edge at which either result is right.
+        undecided = candidates & (candidates.sum() > _budget(tokens, self.fraction))
+        tokens.kink((~undecided).double(), 0.0, jumps=True)
         return -surrogate * ~candidates

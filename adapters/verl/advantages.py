@@ -49,6 +49,7 @@ class Estimator:
     family: Family = GROUPS
     domain: Domain | None = None
     twin: str | None = None
+    exempt: Mapping[str, str] = field(default_factory=dict)
 
 
 def _advantages(*reference: Any, **details: Any) -> dict[str, Claim]:
@@ -56,7 +57,7 @@ def _advantages(*reference: Any, **details: Any) -> dict[str, Claim]:
 
 
 def _std(settings: Settings) -> dict[str, Any]:
-    return {"std": "sample", "eps": EPS} if settings["norm_adv_by_std_in_grpo"] else {"std": None}
+    return {"std": "sample" if settings["norm_adv_by_std_in_grpo"] else None, "eps": EPS}
 
 
 def _gae(settings: Settings, **conventions: Any) -> GAE:
@@ -131,6 +132,7 @@ ESTIMATORS = {
         claims=_advantages(ReMaxAdvantage(), basis="its docstring names arXiv 2310.10505"),
         driver=trainer.greedy_baseline_advantage,
         family=GROUPS.having(Field("greedy_rewards", draw_rewards, axis="row")),
+        exempt={"ties": "it has no groups"},
     ),
     "reinforce_plus_plus": Estimator(
         description="REINFORCE++: the discounted return, whitened over the batch",
@@ -158,6 +160,7 @@ ESTIMATORS = {
         claims=TOKEN_BASELINE,
         driver=trainer.token_baseline_advantage,
         family=WITH_SQUARES,
+        exempt={"ties": "its baseline belongs to a position, and not to a group's rewards"},
         domain=Domain(padding="right", holes=False),
         twin="tir_optimal_token_baseline",
     ),
@@ -166,6 +169,7 @@ ESTIMATORS = {
         claims=TOKEN_BASELINE,
         driver=trainer.token_baseline_advantage,
         family=WITH_SQUARES,
+        exempt={"ties": "its baseline belongs to a position, and not to a group's rewards"},
     ),
 }
 UNKNOWN = Estimator(
@@ -191,6 +195,7 @@ def advantage_target(name: str) -> Target:
         family=estimator.family,
         domain=estimator.domain,
         twins=[Twin(twin, partial(estimator.driver, twin))] if twin else [],
+        exempt=estimator.exempt,
         description=estimator.description,
         reach="caller",
         location=get_adv_estimator_fn(name),

@@ -141,7 +141,9 @@ def logits_entropy_target(release: Release) -> Target:
 def value_target(release: Release) -> Target:
     from verl.trainer.ppo.core_algos import compute_value_loss
 
-    defaults = shipped.section("critic") | {"loss_agg_mode": shipped.actor()["loss_agg_mode"]}
+    # The critic's settings of aggregation refer to the actor's.
+    critic = shipped.section("critic")
+    defaults = critic | {name: shipped.actor()[name] for name in modes(release, critic)}
     eras: dict[tuple[int, ...], dict[str, Any]] = {
         (0, 5): {"run": functions.critic_loss},
         (0, 7): through_engine(engine.critic_loss),
