@@ -44,7 +44,7 @@ def grpo_loss(batch: Batch, settings: Settings, loss: Any = GRPOLoss) -> Outputs
 
 
 def objective(loss: str, batch: Batch, settings: Settings) -> Outputs:
-    outputs = grpo_loss(batch, {**settings, "entropy_bonus": False}, getattr(grpo, loss))
+    outputs = grpo_loss(batch, settings, getattr(grpo, loss))
     return {"loss_objective": outputs["loss_objective"]}
 
 

@@ -1,5 +1,6 @@
 """Claims and options of GRPOLoss, DAPO and CISPOLoss."""
 
+import inspect
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -174,13 +175,16 @@ def masking_target(layout: str, release: Release) -> Target:
 
 def subclass_target(name: str, release: Release) -> Target:
     """The objective alone: the other outputs are inherited, and checked on GRPOLoss."""
-    claim = SUBCLASS_CLAIMS.get(name, Claim())
+    loss = getattr(grpo, name)
+    parameters = inspect.signature(loss.__init__).parameters.values()
+    # A constructor that takes none of GRPOLoss's settings is called with the actor alone.
+    inherits = any(p.name == "clip_epsilon" or p.kind is p.VAR_KEYWORD for p in parameters)
     return Target(
-        run=partial(drivers.objective_with_two_clips, name),
-        claims={"loss_objective": claim},
-        options=two_clip_options(release),
+        run=partial(drivers.objective_with_two_clips if inherits else drivers.objective, name),
+        claims={"loss_objective": SUBCLASS_CLAIMS.get(name, Claim())},
+        options=two_clip_options(release) if inherits else {},
         description=f"The objective of {name}, with clip_epsilon=(eps_low, eps_high)",
-        location=getattr(grpo, name),
+        location=loss,
         stand_ins=[GIVEN_POLICY],
         covers=[name],
         topic="CISPO" if name == "CISPOLoss" else None,

@@ -1,0 +1,70 @@
+import json
+from math import log
+
+import pytest
+from live import run_check, run_in_overlay
+from reference_cases import value
+
+from rlparity.references import DPPO
+from rlparity.references.gated import ProbabilityGated, RatioGated
+
+# Recorded from the real code: one token, of probability 0.6 at inference and 0.3 now, with A = 1.
+RECORDED = {"v0.4.0": 0.601986, "v0.5.0": 0.000480, "v0.6.0": -0.499520, "v0.8.0": -0.499520}
+GATE = {"mask_low": 0.2, "mask_high": 0.2, "kl_tau": 1e-3, "aggregation": "token_mean"}
+REFERENCES = {
+    "v0.4.0": RatioGated(
+        token_low=0.125,
+        token_high=8.0,
+        geometric_low=0.1,
+        geometric_high=10.0,
+        row_low=0.0,
+        row_high=100.0,
+        aggregation="token_mean",
+    ),
+    "v0.5.0": ProbabilityGated(**GATE),
+    "v0.6.0": DPPO(**GATE),
+}
+ONE_TOKEN = """
+from types import SimpleNamespace
+import torch
+from rlparity.adapters.prime_rl.losses import built_in_target, config_for
+
+target = built_in_target("default", config_for("default"))
+batch = SimpleNamespace(
+    logp=torch.tensor([[0.3]]).log(),
+    old_logp=torch.tensor([[0.6]]).log(),
+    advantages=torch.ones(1, 1),
+    mask=torch.tensor([[True]]),
+)
+print(target.run_step([[batch]], {})["loss"].item())
+"""
+
+
+@pytest.mark.parametrize("version", REFERENCES)
+def test_each_eras_reference_gives_the_recorded_loss(version):
+    case = {"logp": [[log(0.3)]], "old_logp": [[log(0.6)]], "advantages": [[1.0]]}
+    assert value(REFERENCES[version], case) == pytest.approx(RECORDED[version], abs=1e-6)
+
+
+@pytest.mark.history
+@pytest.mark.parametrize("version", RECORDED)
+def test_each_release_still_gives_the_recorded_loss(version):
+    printed = run_in_overlay(f"prime-rl=={version}", ONE_TOKEN).splitlines()[-1]
+    assert json.loads(printed) == pytest.approx(RECORDED[version], abs=1e-6)
+
+
+@pytest.mark.history
+@pytest.mark.parametrize("version", ["v0.4.0", "v0.5.0", "v0.6.0", "v0.7.0"])
+def test_every_target_of_a_past_release_runs_and_matches_its_claim(version):
+    run = run_check(f"prime-rl=={version}", "--cases", 10)
+    assert {result.outcome for result in run.results if result.check == "value"} == {"pass"}
+    assert [finding.summary for finding in run.findings if finding.severity == "wrong"] == []
+    assert all(entry.targets or entry.reason for entry in run.upstreams[0].coverage)
+
+
+@pytest.mark.history
+@pytest.mark.parametrize("seed", range(20))
+def test_the_default_loss_of_the_pin_is_sound_on_every_seed(seed):
+    run = run_check("prime-rl", "-k", "prime-rl/loss/default", "--seed", seed)
+    assert run.complete
+    assert [finding.summary for finding in run.findings if finding.severity == "wrong"] == []

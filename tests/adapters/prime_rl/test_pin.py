@@ -1,0 +1,74 @@
+import pytest
+from live import run_check
+
+pytestmark = pytest.mark.live
+
+CUSTOM_LOSSES = """
+from prime_rl.trainer.rl.loss import LossInputs, LossOutputs
+
+def masked(inputs: LossInputs, weight=2.0):
+    terms = -weight * inputs.advantages * inputs.trainer_logprobs
+    return LossOutputs(loss=terms[inputs.loss_mask].sum(), metrics={})
+
+def unmasked(inputs: LossInputs):
+    return LossOutputs(loss=-(inputs.advantages * inputs.trainer_logprobs).sum(), metrics={})
+
+def needs_a_setting(inputs: LossInputs, weight):
+    return masked(inputs, weight)
+
+def _private(inputs: LossInputs):
+    return masked(inputs)
+
+def not_a_loss(text: str):
+    return text
+"""
+CUSTOM = "prime-rl/loss/custom/"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    project = tmp_path_factory.mktemp("project")
+    (project / "team_losses.py").write_text(CUSTOM_LOSSES)
+    (project / "rlparity.toml").write_text('[plugins]\nprime-rl = ["team_losses.py"]\n')
+    return run_check("prime-rl", "--cases", 5, cwd=project)
+
+
+def outcomes(run, target):
+    return {result.check: result.outcome for result in run.results if result.target == target}
+
+
+def test_no_built_in_target_is_wrong_or_fails_to_run(run):
+    wrong = {f.target for f in run.findings if f.severity == "wrong"}
+    errors = {r.target for r in run.results if r.outcome == "error"}
+    assert {target for target in wrong | errors if not target.startswith(CUSTOM)} == set()
+
+
+def test_the_default_loss_matches_its_claim_splits_and_refuses_negative_settings(run):
+    seen = outcomes(run, "prime-rl/loss/default")
+    assert {seen[check] for check in ("value", "gradient", "split", "validation")} == {"pass"}
+
+
+def test_nan_in_a_masked_slot_reaches_the_default_loss(run):
+    assert outcomes(run, "prime-rl/loss/default")["poison"] == "fail"
+
+
+def test_all_that_is_registered_has_a_reference_or_a_reason(run):
+    built_in = [c for c in run.upstreams[0].coverage if not c.name.startswith("team_losses")]
+    without = {entry.name: entry.reason for entry in built_in if entry.level != "reference"}
+    assert len(built_in) == 12
+    assert set(without) == {"opd", "opsd", "sft"}
+    assert all("assigns no advantage" in reason for reason in without.values())
+
+
+def test_a_custom_loss_gets_the_laws_with_no_wrapper(run):
+    found = {result.target for result in run.results if result.target.startswith(CUSTOM)}
+    assert found == {CUSTOM + name for name in ("masked", "unmasked", "needs_a_setting")}
+    assert outcomes(run, CUSTOM + "masked")["padding"] == "pass"
+    assert outcomes(run, CUSTOM + "masked")["split"] == "pass"
+    assert outcomes(run, CUSTOM + "unmasked")["padding"] == "fail"
+
+
+def test_a_custom_loss_that_cannot_be_called_says_why(run):
+    results = [result for result in run.results if result.target == CUSTOM + "needs_a_setting"]
+    assert {result.outcome for result in results} == {"error"}
+    assert "needs a default for weight" in results[0].reason
