@@ -97,18 +97,20 @@ def optimiser_step(
 ) -> Outputs:
     """One step's loss, from `training_step`. With no advantages, equal rewards make them 0.
 
-    With `steps_per_generation`, every micro-batch holds as many rows as the step, and the result
-    is the mean over the optimiser steps that one generation lasts.
+    A generation lasts one step unless `steps_per_generation` is set. At 1, each micro-batch is a
+    generation. Above 1, every micro-batch holds as many rows as the step, and the result is the
+    mean over the optimiser steps that the generation lasts.
     """
     batches, config = step[0], {"num_iterations": 2, **settings, **fixed}
-    copies = config.pop("steps_per_generation", None)
+    lasts = config.pop("steps_per_generation", None)
     trainer, mask = fresh_trainer(algorithm, config), joined(batches, lambda b: b.mask)
-    prompts = [{"prompt": str(row), "rewards": [0.0]} for row in range(len(mask))] * (copies or 1)
+    rows = torch.arange(len(mask))
+    generations = rows.chunk(len(batches)) if lasts == 1 else [rows.repeat(lasts or 1)]
     args = trainer.args
     args.gradient_accumulation_steps = trainer.current_gradient_accumulation_steps = len(batches)
-    args.steps_per_generation = copies or len(batches)
-    args.per_device_train_batch_size = len(prompts) // args.steps_per_generation
-    trainer.num_generations = len(prompts)
+    args.steps_per_generation = lasts or len(batches)
+    args.per_device_train_batch_size = len(generations[0]) // args.steps_per_generation
+    trainer.num_generations = len(generations[0])
     if trainer.num_iterations > 1:  # It skips the old log-probs where it has not yet left them.
         trainer.num_iterations = len(batches) + 1
     if vllm:
@@ -119,11 +121,14 @@ def optimiser_step(
         give_advantages(trainer, batches, mask)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # It shuffles the rows before it splits them.
-        for _ in range(args.steps_per_generation):
-            trainer.training_step(trainer.model, prompts, None)
+        for generation in generations:
+            prompts = [{"prompt": str(row), "rewards": [0.0]} for row in generation.tolist()]
+            trainer._buffered_inputs = None
+            for _ in range(args.steps_per_generation):
+                trainer.training_step(trainer.model, prompts, None)
     logged = trainer._metrics["train"] if len(trainer.losses) == 1 else {}
     return {
-        "loss": sum(trainer.losses) * (len(batches) / args.steps_per_generation),
+        "loss": sum(trainer.losses) * (len(batches) / len(trainer.losses)),
         **{name: logged[name][0] for name in METRICS if name in logged},
     }
 

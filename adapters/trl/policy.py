@@ -91,7 +91,7 @@ def loss_type(name: str, grpo: Algorithm) -> Target:
     elif name != "vespo":
         options |= grpo.option("importance_sampling_level", ["sequence"])
     if name != "bnpo":
-        options |= grpo.option("steps_per_generation", [2])
+        options |= grpo.option("steps_per_generation", [1, 2])
     topics = {"dapo": "PPO", "cispo": "CISPO"}
     target = _target(
         grpo,
@@ -142,7 +142,8 @@ def kl(grpo: Algorithm) -> Target:
 def entropy(grpo: Algorithm) -> Target:
     return _target(
         grpo,
-        {"entropy_coef": 1.0},
+        # Its value depends on the split, and only so does the trainer keep the given one.
+        {"entropy_coef": 1.0, "steps_per_generation": 1},
         lambda _: Scaled(inner=Entropy(aggregation="token_mean"), factor=-1.0),
         {"advantages": False},
         options=grpo.option("loss_type", ["dapo", "grpo", "dr_grpo"]),

@@ -46,9 +46,12 @@ def second_reward(rewards: list[list[float]], **_: Any) -> list[float]:
 
 @lru_cache(maxsize=256)
 def built(algorithm: str, settings: str, reward_count: int) -> Any:
+    import accelerate
     import datasets
     import trl
 
+    # A config would reset accelerate's global state, and a refused setting would leave it unset.
+    accelerate.PartialState(cpu=True)
     data = {"prompt": ["a"], "chosen": ["a"], "rejected": ["a"]}
     rewards = {"reward_funcs": [first_reward, second_reward][:reward_count]} if reward_count else {}
     with tempfile.TemporaryDirectory() as folder:
@@ -58,6 +61,7 @@ def built(algorithm: str, settings: str, reward_count: int) -> Any:
             bf16=False,
             gradient_checkpointing=False,
             report_to="none",
+            accelerator_config={"use_configured_state": True},
             **json.loads(settings),
         )
         return getattr(trl, f"{algorithm}Trainer")(

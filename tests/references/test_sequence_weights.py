@@ -1,0 +1,46 @@
+from math import exp
+
+import pytest
+from reference_cases import finite_differences, gradient, random_case, value, with_ratios
+
+from rlparity.references import CISPO, GSPO, PPO
+from rlparity.references.sequence_weights import VESPO, SequencePPO, SequenceRatio
+
+CLIPS = {"clip_low": 0.2, "clip_high": 0.2}
+
+
+def test_ppo_on_the_sequence_ratio_is_gspo():
+    case = random_case(row_advantages=True)
+    wrapped = SequenceRatio(inner=PPO(**CLIPS, aggregation="seq_mean_token_mean"))
+    assert value(wrapped, case) == pytest.approx(value(GSPO(**CLIPS), case))
+    assert gradient(wrapped, case) == pytest.approx(
+        finite_differences(GSPO(**CLIPS), case), abs=1e-7
+    )
+
+
+def test_cispo_on_the_sequence_ratio_weighs_every_token_alike():
+    wrapped = SequenceRatio(inner=CISPO(clip_high=4.0, aggregation="token_sum"))
+    assert gradient(wrapped, with_ratios([[1.0, 9.0]], [1.0])) == pytest.approx([-3.0, -3.0])
+
+
+def test_sequence_ppo_clips_the_product_of_the_ratios():
+    case = with_ratios([[1.1, 1.1], [1.1, 1.1]], [1.0, -1.0])
+    assert value(SequencePPO(**CLIPS), case) == pytest.approx((-1.2 + 1.21) / 2)
+    assert gradient(SequencePPO(**CLIPS), case) == pytest.approx([0, 0, 0.605, 0.605])
+
+
+def test_sequence_ppo_agrees_with_finite_differences():
+    case, reference = random_case(row_advantages=True), SequencePPO(**CLIPS)
+    assert gradient(reference, case) == pytest.approx(finite_differences(reference, case), abs=1e-7)
+
+
+def test_a_clipped_row_whose_product_overflows_has_no_gradient():
+    assert gradient(SequencePPO(**CLIPS), with_ratios([[1e200] * 2], [1.0])) == [0, 0]
+
+
+def test_vespo_weighs_reinforce_by_the_sign_of_the_advantage():
+    reference = VESPO(
+        k_positive=2, lambda_positive=3, k_negative=3, lambda_negative=2, aggregation="token_sum"
+    )
+    case = with_ratios([[4.0, 0.5], [2.0], [1.0]], [1.0, -1.0, 1.0])
+    assert gradient(reference, case) == pytest.approx([-4 * exp(-3)] * 2 + [8 * exp(-2), -1])
