@@ -1,6 +1,7 @@
 """Policy gradients that weigh, or leave out, each token by its ratio r = exp(logp − old_logp)."""
 
 import math
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from rlparity.references.base import TokenLoss
 from rlparity.references.policy import CISPO, PPO, SAPO, importance_ratio
-from rlparity.references.tokens import Tokens
+from rlparity.references.tokens import TERM_FLOOR, Expected, Tokens
 
 
 def within_trust(tokens: Tokens, ratio: Tensor, low: float, high: float) -> Tensor:
@@ -158,3 +159,10 @@ class RatioWeightedK3(TokenLoss):
     def terms(self, tokens: Tokens) -> Tensor:
         d = tokens.logp - tokens.ref_logp
         return tokens.clip(importance_ratio(tokens), None, self.ratio_cap) * ((-d).expm1() + d)
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        terms = self.terms(tokens)
+        result = tokens.aggregate(terms, self.aggregation, self.empty_rows)
+        # The gradient, r · d, is what remains when two parts of the term's own size cancel.
+        spread = 1 + TERM_FLOOR * terms.detach()
+        return replace(result, weights=tokens.weights(self.aggregation, self.empty_rows) * spread)

@@ -131,6 +131,8 @@ ASYMRE = Estimator(
 )
 NO_GROUP_BASELINE = {"ties": "it does not compare a group's rewards"}
 
+UNKNOWN = Estimator(computed=STUDENT | {"ref_log_prob": "ref_logp", "values": "values"})
+
 ESTIMATORS = {
     "grpo": Estimator(
         "GRPO, with the std of the group or batch; flat groups may be skipped and replaced.",

@@ -3,7 +3,7 @@
 from functools import partial
 
 from rlparity.adapters.trinity import registries
-from rlparity.adapters.trinity.advantage_claims import ESTIMATORS, OUTCOMES, Estimator
+from rlparity.adapters.trinity.advantage_claims import ESTIMATORS, OUTCOMES, UNKNOWN
 from rlparity.adapters.trinity.eras import Era
 from rlparity.adapters.trinity.experiences import in_pipeline, in_trainer
 from rlparity.adapters.trinity.fields import UNTIED
@@ -15,13 +15,14 @@ RANK_PENALTY = 0.25
 
 
 def advantage_target(era: Era, name: str) -> Target:
-    function, known = registries.entry("advantage", name), ESTIMATORS.get(name, Estimator())
+    function, known = registries.entry("advantage", name), ESTIMATORS.get(name, UNKNOWN)
+    computed = known.computed if function.compute_in_trainer() else {}
     if function.compute_in_trainer():
         run = partial(
             in_trainer,
             name=name,
             inputs=known.inputs,
-            computed=known.computed,
+            computed=computed,
             outputs=list(known.claims),
             spare_arguments=era.spare_arguments,
         )
@@ -38,7 +39,7 @@ def advantage_target(era: Era, name: str) -> Target:
         description=known.description,
         reach="caller",
         location=function,
-        stand_ins=[f"the trainer's {key}, which is given" for key in known.computed],
+        stand_ins=[f"the trainer's {key}, which is given" for key in computed],
         covers=[f"advantage/{name}"],
         topic="GRPO advantage" if name == "grpo" else None,
     )

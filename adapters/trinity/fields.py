@@ -10,9 +10,14 @@ def _labels(count: int, draw: Draw) -> Tensor:
     return (count * draw.uniform(draw.recipe.rows)).long()
 
 
+def _runs(draw: Draw) -> Tensor:
+    # Rounding shows only among many runs with equal rewards.
+    return _labels(100 if draw.recipe.rewards == "equal" else 3, draw)
+
+
 WITH_EXPERT = TOKENS.having(Field("expert", lambda draw: _labels(2, draw), axis="row"))
 STEPS = GROUPS.having(
-    Field("run", lambda draw: _labels(3, draw), axis="row"),
+    Field("run", _runs, axis="row"),
     Field("turn", lambda draw: torch.argsort(draw.uniform(draw.recipe.rows)), axis="row"),
     Field("state", lambda draw: _labels(4, draw), axis="row"),
 )

@@ -8,8 +8,10 @@ from rlparity.adapters.trinity import registries
 from rlparity.adapters.trinity.callers import TRAINING_STEP
 from rlparity.api import Claim, Domain, Settings
 from rlparity.families import PAIRS, Family
-from rlparity.references import CISPO, DPO, PPO, BehaviourCloning, GSPOToken, Reference
+from rlparity.references import CISPO, PPO, BehaviourCloning, GSPOToken, Reference
+from rlparity.references.conventions import parts, with_convention
 from rlparity.references.mixtures import ExpertMix, WeightedCloning, warm_up_then_cosine
+from rlparity.references.pooled_pairs import PairwiseDPO
 from rlparity.references.tokens import Aggregation
 from rlparity.references.weighted import (
     OPMD,
@@ -32,10 +34,18 @@ AGGREGATIONS: dict[str, Aggregation | None] = {
 Formula = Callable[[Settings, Aggregation], Reference]
 
 
+def counting_empty_rows(reference: Reference) -> Reference:
+    """`aggregate_loss` documents its seq-mean modes as an average over the sequences."""
+    for prefix, part in list(parts(reference)):
+        if getattr(part, "aggregation", "").startswith("seq_mean"):
+            reference = with_convention(reference, f"{prefix}empty_rows", "count")
+    return reference
+
+
 def aggregated(formula: Formula) -> Callable[[Settings], Reference | None]:
     def reference(settings: Settings) -> Reference | None:
         aggregation = AGGREGATIONS.get(settings["loss_agg_mode"])
-        return None if aggregation is None else formula(settings, aggregation)
+        return None if aggregation is None else counting_empty_rows(formula(settings, aggregation))
 
     return reference
 
@@ -156,7 +166,7 @@ LOSSES = {
         Claim(
             aggregated(lambda s, mode: GSPOToken(**clip_ranges(s), aggregation=mode)),
             "its module names GSPO-token and the paper",
-            paper=lambda s: GSPOToken(**clip_ranges(s)),
+            paper=lambda s: counting_empty_rows(GSPOToken(**clip_ranges(s))),
             convention="GSPO follows algorithm.loss_agg_mode, whose default is token-mean; "
             "Trinity logs a warning that the paper needs seq-mean-token-mean.",
         ),
@@ -223,7 +233,9 @@ LOSSES = {
     ),
     "rec": Loss(
         "Group-relative REINFORCE with a choice of clipping, weighting and regulariser.",
-        Claim(rec, "the variants in examples/rec_gsm8k/README.md"),
+        Claim(
+            lambda s: counting_empty_rows(rec(s)), "the variants in examples/rec_gsm8k/README.md"
+        ),
         {
             "clip_mode": ["one-side", "gspo-one-side", "two-side", "ring"],
             "weight": ["importance_sampling", "gspo_importance_sampling", "advantage"],
@@ -273,7 +285,9 @@ LOSSES = {
     ),
     "dpo": Loss(
         "Direct preference optimisation.",
-        Claim(lambda s: DPO(beta=s["beta"], label_smoothing=s["label_smoothing"]), "its name"),
+        Claim(
+            lambda s: PairwiseDPO(beta=s["beta"], label_smoothing=s["label_smoothing"]), "its name"
+        ),
         {"beta": [1.0], "label_smoothing": [0.1]},
         {"beta": [-0.1]},
         family=PAIRS,
