@@ -13,6 +13,8 @@ from typer.core import TyperGroup
 from rlparity.host.commands import cache
 from rlparity.host.commands.check import check
 from rlparity.host.commands.list_targets import list_targets
+from rlparity.host.commands.train import train
+from rlparity.host.commands.upgrade import upgrade
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.progress import announce
 
@@ -39,6 +41,8 @@ app = typer.Typer(
 )
 app.command()(check)
 app.command("list")(list_targets)
+app.command()(upgrade)
+app.command()(train)
 app.add_typer(cache.app, name="cache")
 
 
