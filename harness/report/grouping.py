@@ -104,7 +104,7 @@ def _cause(finding: Finding, crowded: bool) -> Hashable:
 
 
 def _simplicity(finding: Finding) -> tuple[int, int, str]:
-    return len(finding.settings), len(finding.target), finding.id
+    return len(finding.settings), len(finding.target), finding.target
 
 
 def _urgency(group: Group) -> tuple[int, int, str, bool, int, str]:

@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from rlparity.model.checks import CHECKS
+from rlparity.model.findings import Plot
 from rlparity.model.run import Run
 from rlparity.report import chart, grid, sentences, tables, verdict, wording
 from rlparity.report.grouping import finding_names, group_findings, owner, ranked_changes
@@ -30,7 +31,7 @@ class _Panels:
     Past a budget the rest are packed, which keeps a run of every upstream within a few megabytes.
     """
 
-    room: int = _INLINE_BYTES
+    room: int
     packed: list[str] = field(default_factory=list)
 
     def __call__(self, content: Markup) -> Markup:
@@ -58,7 +59,7 @@ def render(run: Run) -> str:
                 "rows": rows,
                 "row_of": {(row.info.id, row.info.version): row for row in rows},
                 "name_of": lambda finding: names[finding.id, finding.version],
-                "panel": _Panels(),
+                "panel": _Panels(_INLINE_BYTES),
             },
         )
         .render(
@@ -76,6 +77,11 @@ def render(run: Run) -> str:
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
     )
+
+
+def render_training(title: str, plots: list[Plot]) -> str:
+    template = _environment().get_template("training.html.j2")
+    return template.render(title=title, plots=plots, style=_asset("report.css"))
 
 
 def _environment() -> Environment:

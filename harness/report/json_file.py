@@ -32,11 +32,15 @@ def load(path: Path | str) -> Run:
             "upgrade rlparity"
         )
     try:
-        return TypeAdapter(Run).validate_python(document)
+        run = TypeAdapter(Run).validate_python(document)
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in first["loc"])
         raise ResultFileError(f"{path}: at {place.lstrip('.')}: {first['msg']}") from None
+    for index, finding in enumerate(run.findings):
+        if not finding.checks:
+            raise ResultFileError(f"{path}: at findings[{index}].checks: it names no check")
+    return run
 
 
 def plain(value: Any) -> Any:

@@ -11,6 +11,8 @@ from rlparity.report.wording import counted, impact_text, settings_text, some
 
 def group_place(group: Group) -> str:
     first = group.first
+    if first.version == "local":
+        return f"({first.location})" if first.location else ""
     release = f"{owner(first.target)} {first.version}".strip()
     return f"({release}, {first.location})" if first.location else f"({release})"
 

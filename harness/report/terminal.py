@@ -67,6 +67,11 @@ def _print_findings(run: Run, console: Console, out_dir: Path | None) -> None:
         if first.script and out_dir is not None:
             script = Path(out_dir) / "repro" / f"{names[first.id, first.version]}.py"
             _line(console, f"{'':{_INDENT}}Reproduce: python {shlex.quote(str(script))}")
+    if out_dir is not None and run.upstreams and any(group.first.script for group in failing):
+        console.print()
+        _line(
+            console, "A script needs its upstream installed; `rlparity replay ID` does not.", "dim"
+        )
     if brief or notes:
         console.print()
     for group in brief + (notes if len(notes) <= _FEW else []):

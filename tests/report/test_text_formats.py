@@ -1,0 +1,169 @@
+"""The terminal, Markdown and JUnit."""
+
+import io
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from rich.console import Console
+from sample_runs import (
+    PADDED,
+    change,
+    finding,
+    hostile_run,
+    hostile_upgrade,
+    mixed_run,
+    run_of,
+    upgrade_of,
+)
+
+from rlparity.report import junit, markdown
+from rlparity.report.grouping import group_findings
+from rlparity.report.terminal import print_summary
+
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e\ud800]")
+
+
+def terminal(run, **options):
+    console = Console(file=io.StringIO(), width=60, color_system=None, **options)
+    print_summary(run, console, Path("out"))
+    return console.file.getvalue()
+
+
+def crowded_run():
+    checks = ("value", "poison", "empty", "validation", "detach")
+    return run_of(
+        [
+            finding(f"{name}/loss{n}", check, diagnosis=PADDED if check == "value" else None)
+            for name in "abcdef"
+            for n in range(20)
+            for check in checks
+        ]
+    )
+
+
+def test_findings_with_one_cause_are_one_group_led_by_the_simplest():
+    groups = group_findings(mixed_run())
+    assert [f.target for f in groups[0].findings] == ["alpha/kl", "alpha/entropy"]
+    standings = ["failing", "reported", "reported", "outside", "accepted"]
+    assert [group.standing for group in groups] == standings
+
+
+def test_an_accepted_finding_is_not_grouped_with_a_new_one_of_the_same_cause():
+    both = [finding("a/x", diagnosis=PADDED, accepted=True), finding("a/y", diagnosis=PADDED)]
+    groups = group_findings(run_of(both))
+    assert [(g.standing, g.first.target) for g in groups] == [
+        ("failing", "a/y"),
+        ("accepted", "a/x"),
+    ]
+
+
+def test_the_terminal_gives_a_failing_finding_first_and_in_full():
+    lines = terminal(mixed_run()).strip().splitlines()
+    assert lines[0].startswith("wrong  alpha/kl  loss  (alpha 1.0")
+    assert [line.strip() for line in lines[1:4]] == [
+        PADDED,
+        "The numbers of alpha/kl under padding.",
+        "The same cause in alpha/entropy.",
+    ]
+    assert f"Reproduce: python out/repro/{finding().id}.py" in lines[5]
+
+
+def test_the_terminal_counts_accepted_findings_and_does_not_repeat_them():
+    text = terminal(mixed_run())
+    assert "beta/grpo" not in text
+    assert "6 findings: 4 wrong, 1 fragile, 1 note; 1 accepted; 1 outside your profile." in text
+
+
+def test_hundreds_of_findings_fit_in_a_few_screens():
+    text = terminal(crowded_run())
+    assert text.count(PADDED) == 6
+    assert "120 in validation, 120 in detach" in text
+    assert len(text.splitlines()) < 70
+
+
+@pytest.mark.parametrize("render", [terminal, markdown.render])
+def test_what_did_not_run_is_said_with_its_reason(render):
+    text = render(mixed_run())
+    assert "Incomplete" in text
+    assert "gamma v2: use --source" in text
+    assert "runs of beta/dpo: hung" in text
+
+
+@pytest.mark.parametrize("render", [terminal, markdown.render, junit.render])
+@pytest.mark.parametrize("run", [run_of([], sound=["a/b"]), mixed_run(), upgrade_of([])])
+def test_the_seed_is_always_given(render, run):
+    assert "7341" in render(run)
+
+
+@pytest.mark.parametrize("render", [terminal, markdown.render, junit.render])
+def test_a_change_comes_with_its_impact_and_its_remedy(render):
+    text = render(upgrade_of([change()]))
+    assert "gradient norm ×1.75, cosine 0.8125" in text
+    assert 'set mode="seq-mean"' in text
+
+
+@pytest.mark.parametrize("render", [terminal, markdown.render])
+def test_nothing_changed_says_what_was_compared_and_what_was_not(render):
+    text = render(upgrade_of([]))
+    assert "Nothing changed" in text
+    assert "Compared 1 output of 1 target on 12 cases." in text
+    assert "the option `fresh` exists only in 2.0" in text
+
+
+def test_markdown_fits_a_comment_and_says_what_it_left_out():
+    long = {"summary": "é" * 500}
+    standings = [{}, {"accepted": True}, {"in_profile": False}, {"severity": "note"}]
+    findings = [
+        finding(f"{k}/{n}", diagnosis=f"{n} {'x' * 300}", **long, **standing)
+        for k, standing in enumerate(standings)
+        for n in range(200)
+    ]
+    text = markdown.render(run_of(findings, problems=["p" * 500] * 200))
+    assert len(text.encode()) < 65_536
+    assert text.count("more in report.html") == 5
+
+
+def test_junit_fails_only_what_fails_the_run():
+    root = ElementTree.fromstring(junit.render(mixed_run()))
+
+    def cases(status):
+        found = [case for case in root.iter("testcase") if case.find(status) is not None]
+        return {(case.get("classname"), case.get("name")) for case in found}
+
+    assert cases("failure") == {("alpha/kl", "padding"), ("alpha/entropy", "padding")}
+    assert cases("error") == {("gamma", "available"), ("beta/dpo", "runs")}
+    assert ("beta/grpo", "value") in cases("skipped")
+    counts = [root.get(name) for name in ("tests", "failures", "errors", "skipped")]
+    assert counts == [str(7 * 14 + 2), "2", "2", "4"]
+
+
+def test_junit_of_an_upgrade_has_a_case_for_an_unchanged_target():
+    root = ElementTree.fromstring(junit.render(upgrade_of([change(), change("alpha/x", "added")])))
+    assert [root.get(name) for name in ("tests", "failures", "skipped")] == ["3", "1", "1"]
+
+
+@pytest.mark.parametrize("run", [hostile_run(), hostile_upgrade()], ids=["check", "upgrade"])
+class TestForeignTextStaysText:
+    @pytest.mark.parametrize("force_terminal", [False, True])
+    def test_in_the_terminal(self, run, force_terminal):
+        text = terminal(run, force_terminal=force_terminal)
+        assert not CONTROLS.search(text)
+        assert r"\x1b[31m" in text
+        assert "[bold]b[/bold]" in text
+
+    def test_in_junit(self, run):
+        root = ElementTree.fromstring(junit.render(run).encode())
+        assert "<script>alert(1)</script>" in next(root.iter("failure")).get("message")
+        assert "]]>" in next(root.iter("failure")).text
+
+    def test_in_markdown(self, run):
+        text = markdown.render(run)
+        page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text)
+        ours = {"h2", "h3", "p", "ul", "li", "strong", "code", "details", "summary"}
+        assert set(re.findall(r"<(\w+)", page)) <= ours
+        assert "&lt;script&gt;alert(1)&lt;/script&gt;" in page
+        assert "@someone" not in re.sub("<code>.*?</code>", "", page)
+        assert not CONTROLS.search(text)
