@@ -1,51 +1,68 @@
-"""One run of `check`: which targets, with what plan, and the answers gathered into a Run."""
+"""One run of `check`: each target with its profile and acceptances, gathered into a Run."""
 
+import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from rlparity.host.acceptance import judge_finding, stale_findings, with_stored
 from rlparity.host.environments import Environment
 from rlparity.host.errors import UsageError, WorkerFailed
 from rlparity.host.outputs import tool_versions
-from rlparity.host.pool import Visit
+from rlparity.host.pool import Pool, Visit
+from rlparity.host.project import Project
+from rlparity.host.selection import Selection
+from rlparity.host.workers import Worker
 from rlparity.model.checks import CHECKS
-from rlparity.model.requests import Checked, FileSource, Listing
+from rlparity.model.requests import Checked, CheckTarget, FileSource, Listing, Plan
 from rlparity.model.run import Result, Run
 from rlparity.model.targets import TargetInfo, Upstream
 
 
-@dataclass
-class Selection:
-    """Applies -k and --shard to each listing, and remembers what it saw."""
+@dataclass(kw_only=True)
+class Checking:
+    project: Project
+    plan: Plan
+    selection: Selection
+    jobs: int
+    timeout: float
+    logs: Path | None = None
+    optional: Collection[str] = ()
+    deadline: float | None = None
+    """On the monotonic clock. The time left is shared among the targets left."""
+    refusal: UsageError | None = None
+    """A file or a profile of the user's that was refused while the rest ran."""
 
-    keyword: str | None = None
-    shard: tuple[int, int] | None = None
-    matched: int = 0
-    seen: list[str] = field(default_factory=list)
-    _files: dict[str, str] = field(default_factory=dict)
+    def run(
+        self, environments: Sequence[Environment], unavailable: Sequence[Upstream], blank: Run
+    ) -> Run:
+        self._pool = Pool(self._select, self._check, self.jobs, self.timeout, self.logs)
+        visits = self._pool.run([self.project.with_plugins(each) for each in environments])
+        self.refusal = next((v.failure for v in visits if isinstance(v.failure, UsageError)), None)
+        if self._pool.interrupted:
+            blank = replace(blank, problems=[*blank.problems, "The run was interrupted."])
+        run = gather(visits, unavailable, blank, self.optional)
+        return replace(run, stale=stale_findings(run, self.project.accepted))
 
-    def __call__(self, environment: Environment, listing: Listing) -> list[TargetInfo]:
-        if isinstance(environment.source, FileSource):
-            self._refuse_duplicates(environment.source.path, listing)
-        self.seen += [target.id for target in listing.targets]
-        keyword = (self.keyword or "").lower()
-        matching = [target for target in listing.targets if keyword in target.id.lower()]
-        self.matched += len(matching)
-        index, count = self.shard or (1, 1)
-        return matching[index - 1 :: count]
+    def _select(self, environment: Environment, listing: Listing) -> list[TargetInfo]:
+        self.project.require_fit(listing.targets)
+        return self.selection(environment, listing)
 
-    def _refuse_duplicates(self, path: str, listing: Listing) -> None:
-        for target in listing.targets:
-            if (other := self._files.setdefault(target.id, path)) != path:
-                first, second = sorted([other, path])
-                raise UsageError(f"{first} and {second} both have a target {target.id}.")
+    def _check(self, worker: Worker, target: TargetInfo) -> Checked:
+        entries = self.project.accepted_for(target.id)
+        profile = self.project.profile_for(target)
+        plan = replace(with_stored(self.plan, entries), profile=profile, seconds=self._share())
+        checked = worker.ask(CheckTarget(target=target.id, plan=plan))
+        findings = [judge_finding(finding, entries, worker.ask) for finding in checked.findings]
+        if self.project.reaches(target) is False:
+            findings = [replace(finding, in_profile=False) for finding in findings]
+        return replace(checked, findings=findings)
 
-    def nothing_selected(self) -> UsageError:
-        if not self.seen:
-            return UsageError("There are no targets to check.")
-        return UsageError(
-            f"-k {self.keyword!r} selects none of the {len(self.seen)} targets. "
-            "`rlparity list` shows their ids."
-        )
+    def _share(self) -> float | None:
+        if self.deadline is None:
+            return None
+        left = max(self.deadline - time.monotonic(), 0)
+        return left * min(self.jobs / (self._pool.targets_left() + 1), 1)
 
 
 def upstream_of(visit: Visit[Checked], optional: Collection[str] = ()) -> Upstream | None:

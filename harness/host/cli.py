@@ -11,8 +11,12 @@ import typer
 from typer.core import TyperGroup
 
 from rlparity.host.commands import cache
+from rlparity.host.commands.accept import accept
 from rlparity.host.commands.check import check
+from rlparity.host.commands.init import init
 from rlparity.host.commands.list_targets import list_targets
+from rlparity.host.commands.pins import pins
+from rlparity.host.commands.report import report
 from rlparity.host.commands.train import train
 from rlparity.host.commands.upgrade import upgrade
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
@@ -43,6 +47,10 @@ app.command()(check)
 app.command("list")(list_targets)
 app.command()(upgrade)
 app.command()(train)
+app.command()(init)
+app.command()(pins)
+app.command()(accept)
+app.command()(report)
 app.add_typer(cache.app, name="cache")
 
 

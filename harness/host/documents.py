@@ -42,6 +42,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: nested too deeply.") from None
 
 
+def require_known_format(table: object, newest: int, path: Path) -> None:
+    found = table.get("format") if isinstance(table, dict) else None
+    if isinstance(found, int) and not 1 <= found <= newest:
+        raise UsageError(
+            f"{path}: format: this rlparity reads format {newest}, not {found}. Upgrade rlparity."
+        )
+
+
 def validated(model: type[Model], data: object, path: Path, within: str = "") -> Model:
     try:
         return model.model_validate(data)

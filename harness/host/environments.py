@@ -1,5 +1,6 @@
 """From what the user names (a release, a ref, a checkout, a file) to what a worker runs in."""
 
+import hashlib
 import os
 import re
 import sys
@@ -82,7 +83,7 @@ def resolve(
     if source is not None and not source.is_dir():
         raise UsageError(f"{source}: no such folder.")
     repository = Repository.at(source) if source else None
-    if source and (repository is None or (version is None and (source / ".git").exists())):
+    if source and (repository is None or (version is None and is_checkout(source))):
         return _checkout(spec, source.absolute(), version)
     version = latest(spec, source) if version == "latest" else version or spec.pin
     number = as_version(version)
@@ -91,6 +92,11 @@ def resolve(
         if not (spec.from_git or repository or fork):
             return _release(spec, number)
     return _ref(spec, repository or clone(spec, fork), version)
+
+
+def is_checkout(source: Path) -> bool:
+    """As opposed to a bare repository."""
+    return (source / ".git").exists() or Repository.at(source) is None
 
 
 def installed(spec: UpstreamSpec) -> Environment:
@@ -156,7 +162,18 @@ def _checkout(spec: UpstreamSpec, folder: Path, stated: str | None) -> Environme
     head = repository.commit("HEAD") if repository else None
     tagged = repository.nearest_version(head) if repository and head else None
     number = as_version(stated or "") or _newest(spec, _declared_version(spec, folder), tagged)
-    return _tree(spec, folder, f"{number.public}+local", number, repository, past=True)
+    label = f"{number.public}+local.{_fingerprint(spec, folder)}"
+    return _tree(spec, folder, label, number, repository, past=True)
+
+
+def _fingerprint(spec: UpstreamSpec, folder: Path) -> str:
+    """An edit gives a checkout another version, so that no acceptance of a change outlives it."""
+    digest = hashlib.sha256()
+    for package in (folder / path / name for path in spec.paths for name in spec.packages):
+        for file in sorted(package.rglob("*")):
+            if file.suffix in (".py", ".yaml", ".toml") and file.is_file():
+                digest.update(file.read_bytes())
+    return digest.hexdigest()[:7]
 
 
 def _newest(spec: UpstreamSpec, *candidates: Version | None) -> Version:

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from rlparity.host.config import DEFAULT_CASES as DEFAULT_CASES
+from rlparity.host.config import MAX_CASES
 from rlparity.host.errors import UsageError
 from rlparity.host.upstreams import find_upstream
 
 DEFAULT_OUT = Path("reports/latest")
-DEFAULT_CASES = 40
-MAX_CASES = 100_000
 
 
 class Level(StrEnum):
@@ -61,6 +61,10 @@ Timeout = Annotated[
         min=0.1,
         help="Time limit for one target. Default: 180, and 1 more for each case past 40.",
     ),
+]
+Config = Annotated[
+    Path | None,
+    Option("--config", metavar="FILE", help="Default: the nearest rlparity.toml."),
 ]
 Installed = Annotated[
     bool, Option("--installed", help="Use the upstreams installed in this environment.")

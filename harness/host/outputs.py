@@ -44,10 +44,20 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
+def read_result(path: Path) -> Run:
+    from rlparity.report.json_file import ResultFileError, load
+
+    try:
+        return load(path)
+    except ResultFileError as error:
+        raise UsageError(f"{error}.") from None
+
+
 def exit_code(run: Run, exit_zero: bool = False) -> int:
     missing = [each for each in run.upstreams if each.status == "unavailable"]
     errors = any(result.outcome == "error" for result in run.results)
-    excused = missing and all(each.optional for each in missing) and run.targets
+    something_ran = run.targets or len(missing) < len(run.upstreams)
+    excused = missing and all(each.optional for each in missing) and something_ran
     if run.problems or errors or ((missing or not run.complete) and not excused):
         return 3
     failing = run.failing_changes() if run.command == "upgrade" else run.failing_findings()

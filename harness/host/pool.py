@@ -72,6 +72,14 @@ class Pool(Generic[Answer]):
             raise self._crash
         return self._visits
 
+    def targets_left(self) -> float:
+        """Not yet started. An environment that is not listed yet counts as an average one."""
+        with self._changed:
+            listed = [visit for visit in self._visits if visit.listing]
+            unlisted = sum(not (visit.listing or visit.failure) for visit in self._visits)
+            average = sum(len(visit.selected) for visit in listed) / max(len(listed), 1)
+            return sum(len(visit.waiting) for visit in listed) + unlisted * average
+
     def _join(self, timeout: float | None = None) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._running, timeout)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlparity.host.environments import Environment, file_environment, installed, resolve
 from rlparity.host.errors import Unavailable, UsageError
-from rlparity.host.upstreams import UpstreamSpec, all_upstreams, find_upstream
+from rlparity.host.upstreams import UpstreamSpec, find_upstream
 from rlparity.model.targets import Upstream
 
 
@@ -31,12 +31,6 @@ def parse_subject(text: str) -> Subject:
     if any(sign in name for sign in "<>=~!@"):
         raise UsageError(f"{text!r}: name one version, as NAME==VERSION.")
     return Wanted(find_upstream(name.strip()), version.strip() or None)
-
-
-def parse_subjects(given: Sequence[str] | None) -> list[Subject]:
-    if given:
-        return [parse_subject(text) for text in given]
-    return [Wanted(spec) for spec in all_upstreams()]
 
 
 def prepare(

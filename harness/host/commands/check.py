@@ -7,21 +7,44 @@ from typing import Annotated
 from typer import Exit, Option
 
 from rlparity.host import options
-from rlparity.host.checking import Selection, gather
+from rlparity.host.checking import Checking
+from rlparity.host.config import MAX_CASES
 from rlparity.host.errors import UsageError
-from rlparity.host.outputs import finish, now, prepare_outputs
-from rlparity.host.pool import Pool, default_jobs
+from rlparity.host.outputs import exit_code, finish, now, prepare_outputs
+from rlparity.host.pool import default_jobs
 from rlparity.host.progress import announce
-from rlparity.host.subjects import parse_subjects, prepare
+from rlparity.host.project import load_project
+from rlparity.host.selection import Selection, parse_shard
+from rlparity.host.subjects import Wanted, prepare
 from rlparity.host.upstreams import find_upstream
-from rlparity.model.requests import Checked, CheckTarget, Plan
+from rlparity.model.requests import Plan
 from rlparity.model.run import Run
 
-Optional = Annotated[
-    list[str] | None,
+Cases = Annotated[
+    int | None,
     Option(
-        "--optional", metavar="NAME", help="Do not exit with 3 if this upstream is unavailable."
+        "--cases",
+        metavar="N",
+        min=0,
+        max=MAX_CASES,
+        help=f"Drawn cases after the fixed ones. Default: {options.DEFAULT_CASES}.",
     ),
+]
+Budget = Annotated[
+    float | None,
+    Option("--budget", metavar="SECONDS", min=0, help="Cut drawn cases to end in about this time."),
+]
+Shard = Annotated[
+    str | None, Option("--shard", metavar="I/N", help="Every Nth target, from the Ith on.")
+]
+Latest = Annotated[bool, Option("--latest", help="The newest releases instead of the pins.")]
+Excused = Annotated[
+    list[str] | None,
+    Option("--optional", metavar="NAME", help="Do not exit with 3 if it is unavailable."),
+]
+FailOn = Annotated[
+    options.Level | None,
+    Option("--fail-on", help="The mildest severity that fails the run. Default: wrong."),
 ]
 
 
@@ -29,47 +52,64 @@ def check(
     subjects: options.Subjects = None,
     keyword: options.Keyword = None,
     seed: options.Seed = None,
-    cases: options.Cases = options.DEFAULT_CASES,
+    cases: Cases = None,
+    budget: Budget = None,
     jobs: options.Jobs = None,
+    shard: Shard = None,
     out: options.Out = options.DEFAULT_OUT,
     json: options.Json = None,
     source: options.Sources = None,
     installed: options.Installed = False,
-    optional: Optional = None,
+    latest: Latest = False,
+    optional: Excused = None,
     timeout: options.Timeout = None,
-    fail_on: options.FailOn = options.Level.wrong,
+    fail_on: FailOn = None,
     exit_zero: options.ExitZero = False,
+    config: options.Config = None,
 ) -> None:
     """Check the losses of upstreams, or your own, against references and laws."""
     from rlparity.host.drawing import draw_recipes, fresh_seed
 
     began, started = time.monotonic(), now()
-    wanted, sources = parse_subjects(subjects), options.parse_sources(source)
-    excused = {find_upstream(name).name for name in optional or []}
+    if latest and installed:
+        raise UsageError("Give either --latest or --installed.")
+    project = load_project(config)
+    selection = Selection(keyword, parse_shard(shard))
+    sources = ({} if installed else project.sources) | options.parse_sources(source)
+    wanted = project.subjects(subjects, sources, pinned=not (installed or latest))
+    if latest:
+        wanted = [
+            Wanted(each.spec, "latest") if isinstance(each, Wanted) else each for each in wanted
+        ]
+    excused = project.optional | {find_upstream(name).name for name in optional or []}
     logs = prepare_outputs(out, json)
     environments, unavailable = prepare(wanted, sources, use_installed=installed, optional=excused)
+
     seed = fresh_seed() if seed is None else seed
+    cases = project.config.cases if cases is None else cases
     announce(f"Seed {seed}")
-    plan = Plan(seed=seed, recipes=draw_recipes(seed, cases))
-    selection = Selection(keyword)
-    pool = Pool[Checked](
-        select=selection,
-        work=lambda worker, target: worker.ask(CheckTarget(target=target.id, plan=plan)),
+    checking = Checking(
+        project=project,
+        plan=Plan(seed=seed, recipes=draw_recipes(seed, cases)),
+        selection=selection,
         jobs=jobs or default_jobs(),
         timeout=options.time_limit(timeout, cases),
         logs=logs,
+        optional=excused,
+        deadline=None if budget is None else began + budget,
     )
-    visits = pool.run(environments)
-    blank = Run(complete=False, seed=seed, started=started, fail_on=fail_on.literal)
-    if pool.interrupted:
-        blank = replace(blank, problems=["The run was interrupted."])
-    run = gather(visits, unavailable, blank, excused)
-    refusal = next((v.failure for v in visits if isinstance(v.failure, UsageError)), None)
-    if run.complete and not selection.matched:
+    blank = Run(
+        complete=False,
+        seed=seed,
+        started=started,
+        fail_on=fail_on.literal if fail_on else project.config.fail_on,
+        shard=list(selection.shard) if selection.shard else None,
+    )
+    run = checking.run(environments, unavailable, blank)
+
+    if checking.refusal and not run.targets:
+        raise checking.refusal
+    if not selection.matched and (run.complete or (selection.seen and exit_code(run) == 0)):
         raise selection.nothing_selected()
-    if refusal and not run.targets:
-        raise refusal
     code = finish(replace(run, seconds=round(time.monotonic() - began, 1)), out, json, exit_zero)
-    if refusal:
-        raise refusal
-    raise Exit(code)
+    raise checking.refusal or Exit(code)

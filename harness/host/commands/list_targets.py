@@ -5,12 +5,13 @@ from rich.text import Text
 from typer import Exit
 
 from rlparity.host import options
-from rlparity.host.checking import Selection
 from rlparity.host.environments import Environment
 from rlparity.host.errors import UsageError
 from rlparity.host.pool import Pool, default_jobs
 from rlparity.host.progress import announce
-from rlparity.host.subjects import parse_subjects, prepare
+from rlparity.host.project import load_project
+from rlparity.host.selection import Selection
+from rlparity.host.subjects import prepare
 from rlparity.model.requests import Listing
 from rlparity.model.targets import TargetInfo
 
@@ -20,10 +21,13 @@ def list_targets(
     keyword: options.Keyword = None,
     source: options.Sources = None,
     installed: options.Installed = False,
+    config: options.Config = None,
 ) -> None:
     """List targets with their claims and reach, and what an upstream has that no target runs."""
-    sources = options.parse_sources(source)
-    environments, unavailable = prepare(parse_subjects(subjects), sources, use_installed=installed)
+    project = load_project(config)
+    sources = ({} if installed else project.sources) | options.parse_sources(source)
+    wanted = project.subjects(subjects, sources, pinned=not installed)
+    environments, unavailable = prepare(wanted, sources, use_installed=installed)
     selection = Selection(keyword)
     shown: dict[str, list[TargetInfo]] = {}
 
@@ -32,7 +36,7 @@ def list_targets(
         return []
 
     pool = Pool[None](select=select, work=lambda *_: None, jobs=default_jobs())
-    visits = pool.run(environments)
+    visits = pool.run([project.with_plugins(each) for each in environments])
     if pool.interrupted:
         raise KeyboardInterrupt
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
