@@ -26,6 +26,10 @@ STEP_STAND_INS = (
     "the training loop on one process, with num_iterations > 1; the trainer shuffles and splits",
 )
 STEP = Domain(row_advantages=True, equal_parts=True)
+# The KL term has a target of its own. It joins the default loss, and the two with their own sums.
+WITH_KL = ("dapo", "dr_grpo", "luspo")
+# These count nothing over a generation, so its length cannot matter to them.
+BY_MICRO_BATCH = ("grpo", "bnpo", "dr_grpo", "sapo", "luspo")
 LOCAL_MEAN = "bnpo divides by each micro-batch's own tokens, as GRPOConfig says"
 
 
@@ -85,12 +89,14 @@ def loss_type(name: str, grpo: Algorithm) -> Target:
     """A loss type that this adapter does not know gets the laws."""
     fixed: dict[str, Any] = {"loss_type": name}
     options = _own_options(grpo, name) | grpo.option("mask_truncated_completions", [True])
-    options |= grpo.option("beta", [0.04], invalid=[-0.04]) | grpo.option("use_bias_correction_kl")
+    if name in WITH_KL:
+        options |= grpo.option("beta", [0.04], invalid=[-0.04])
+        options |= grpo.option("use_bias_correction_kl")
     if name == "luspo":  # Its docs require this level, and VESPO takes none.
         fixed["importance_sampling_level"] = "sequence"
     elif name != "vespo":
         options |= grpo.option("importance_sampling_level", ["sequence"])
-    if name != "bnpo":
+    if name not in BY_MICRO_BATCH:
         options |= grpo.option("steps_per_generation", [1, 2])
     topics = {"dapo": "PPO", "cispo": "CISPO"}
     target = _target(

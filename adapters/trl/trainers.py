@@ -81,5 +81,4 @@ def fresh_trainer(algorithm: str, settings: Mapping[str, Any], reward_count: int
     trainer._metrics = {"train": defaultdict(list), "eval": defaultdict(list)}
     trainer.losses = []
     trainer.accelerator.backward = trainer.losses.append
-    trainer.model.train()
     return trainer

@@ -29,7 +29,8 @@ holed = SimpleNamespace(
     rewards=torch.tensor([1.0]),
     values=torch.tensor([[0.5, 9.0, 0.25]]),
 )
-result = advantages(holed, {"algo.advantage.lambd": 0.5}, estimator="gae", grouped=False, flat=False)
+settings = {"algo.advantage.lambd": 0.5}
+result = advantages(holed, settings, estimator="gae", grouped=False, flat=False)
 figures["first return"] = result["returns"][0, 0].item()
 try:
     load("models.utils").deepspeed.initialize()
