@@ -10,13 +10,15 @@ from live import environment_of, run_in_overlay
 from rlparity.model.requests import Plan
 
 SEARCH = """
-import json, pathlib
+import json, os, pathlib
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import CheckTarget, ListTargets, Plan, Release, UpstreamSource
 from rlparity.worker.listing import list_targets
 from rlparity.worker.search import check_target
 from rlparity.worker.suite import load_suite
 
+# verl chooses another device when it sees that it runs under pytest.
+os.environ.pop("PYTEST_CURRENT_TEST", None)
 suite = load_suite({source!r})
 listing = list_targets(suite, ListTargets())
 checked = [
