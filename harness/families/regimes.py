@@ -41,5 +41,7 @@ EXTREME_RECIPES = (
         for sign in ("positive", "negative")
         for magnitude in (100.0, -100.0)
     ),
+    # Likely tokens, so that a gate on probabilities drops the very token that overflows.
+    Recipe(rows=1, width=3, ratios="token", magnitude=100.0, advantages="positive", logp="certain"),
     Recipe(rows=4, width=3, ratios="token", magnitude=700.0, dtype="float64"),
 )

@@ -47,6 +47,8 @@ class UpstreamSource:
 @dataclass(frozen=True, kw_only=True)
 class FileSource:
     path: str
+    function: str | None = None
+    """Only this function of the file, whether or not it is marked as a target."""
 
 
 Source = UpstreamSource | FileSource

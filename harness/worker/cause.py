@@ -13,6 +13,8 @@ from rlparity.worker.case import Call
 Lookup: TypeAlias = Callable[[str], Tensor]
 """Padded float64 fields by name."""
 
+Parts: TypeAlias = list[tuple[list[int], float]]
+
 
 @dataclass_transform(frozen_default=True)
 class Cause:
@@ -51,7 +53,7 @@ class Cause:
     def result(self, expected: Expected) -> Expected:
         return expected
 
-    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+    def parts(self, call: Call, reference: Reference) -> Parts | None:
         """Sets of rows that are computed alone, each with its weight in the sum."""
         return None
 

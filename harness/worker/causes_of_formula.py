@@ -9,9 +9,10 @@ from torch import Tensor
 
 from rlparity import references
 from rlparity.model.witness import Setting
-from rlparity.references import Expected, Reference
+from rlparity.references import Expected, Reference, Tokens
 from rlparity.references.base import choices
 from rlparity.references.conventions import conventions, formula_part, parts, with_convention
+from rlparity.references.policy import importance_ratio
 from rlparity.worker.cause import Cause, Lookup
 from rlparity.worker.causes_of_scale import AGGREGATION_IN_WORDS
 
@@ -47,6 +48,8 @@ class Convention(Cause):
             words = AGGREGATION_IN_WORDS
             return f"Takes {words[str(self.value)]} ({self.value}), not {words[str(was)]} ({was})."
         fact = f"{name}={self.value!r}, where the claim has {was!r}"
+        if name == "std" and was is None:
+            return f"Divides by the standard deviation: {fact}."
         if (name, self.value) in _IN_WORDS:
             return f"{_IN_WORDS[name, self.value]}: {fact}."
         return f"Computes with {fact}."
@@ -90,13 +93,36 @@ class OtherReference(Cause):
             for f in fields(kind)
             if hasattr(old, f.name) or f.default is MISSING
         }
-        prefix = next(prefix for prefix, part in parts(reference) if part is old)
-        return with_convention(reference, prefix[:-1], kind(**given)) if prefix else kind(**given)
+        return _with_formula(reference, kind(**given))
 
     def sentence(self, claimed: Reference | None) -> str:
         assert claimed is not None
         was = type(formula_part(claimed)).__name__
         return f"Computes {formula_part(self.reference(claimed))!r}, not {was}."
+
+
+class ClipWithoutMin(Cause):
+    def reference(self, reference: Reference) -> Reference:
+        old = formula_part(reference)
+        if type(old) is not references.PPO:
+            return reference
+        return _with_formula(reference, _ClippedBothWays(**vars(old)))
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Clips the ratio on both sides whatever the advantage's sign: the min is missing."
+
+
+class _ClippedBothWays(references.PPO):
+    def terms(self, tokens: Tokens) -> Tensor:
+        low = None if self.clip_low is None else 1 - self.clip_low
+        high = None if self.clip_high is None else 1 + self.clip_high
+        return -tokens.advantages * tokens.clip(importance_ratio(tokens), low, high)
+
+
+def _with_formula(reference: Reference, formula: Reference) -> Reference:
+    old = formula_part(reference)
+    prefix = next(prefix for prefix, part in parts(reference) if part is old)
+    return with_convention(reference, prefix[:-1], formula) if prefix else formula
 
 
 class MissingStopGradient(Cause):
@@ -150,10 +176,10 @@ def formula_causes(reference: Reference) -> list[Cause]:
     for prefix, part in parts(reference):
         for name, allowed in choices(part).items():
             current = getattr(part, name)
-            # An open `empty_rows` is settled by asking the target, and None means open.
-            others = [
-                v for v in allowed if v != current and (v is not None or name != "empty_rows")
-            ]
+            others = [value for value in allowed if value != current]
+            if name == "empty_rows":
+                # None leaves the choice to the target, so it is neither a fault nor a cause.
+                others = [value for value in others if None not in (value, current)]
             if isinstance(current, float) and not allowed:
                 others = [None]
             causes += [Convention(prefix + name, value) for value in others]

@@ -80,22 +80,19 @@ class DroppedColumn(Cause):
         return f"Leaves out the {'first' if self.column == 0 else 'last'} slot of every row."
 
 
-class ZeroedPadding(Cause):
-    """Masked slots take part, with their inputs set to zero."""
-
-    names: str
+class StepsThroughHoles(Cause):
+    zeroed: str
+    """The fields that are 0 in masked slots, separated by spaces."""
+    past_the_end: bool
 
     def field(self, name: str, lookup: Lookup) -> Tensor:
+        mask = lookup("mask")
         if name == "mask":
-            return torch.ones_like(lookup(name))
-        tensor = lookup(name)
-        return tensor * lookup("mask") if name in self.names.split(" and ") else tensor
+            return (mask.flip(1).cumsum(1) > 0).flip(1) | self.past_the_end
+        return lookup(name) * mask if name in self.zeroed.split() else lookup(name)
 
     def sentence(self, claimed: Reference | None) -> str:
-        return (
-            f"Sets {self.names} to 0 in masked slots and then treats them as steps: "
-            "it bootstraps and discounts across a hole."
-        )
+        return "Treats masked slots as steps: it discounts and bootstraps across a hole."
 
 
 class ContiguousGroups(Cause):
@@ -223,8 +220,8 @@ def input_causes(read: frozenset[str], available: frozenset[str]) -> list[Cause]
     if "group" in read:
         causes += [ContiguousGroups(how) for how in ("runs", "blocks", "one")]
     if "token_rewards" in read:
-        zeroed = ("token_rewards and values", "token_rewards", "values")
-        causes += [ZeroedPadding(names) for names in zeroed]
+        zeroed = ("token_rewards", "token_rewards values", "values")
+        causes += [StepsThroughHoles(names, past) for names in zeroed for past in (False, True)]
     swaps = [("old_logp", "ref_logp"), ("ref_logp", "old_logp"), ("old_logp", "logp")]
     swaps += [("terminated", "done"), ("done", "terminated")]
     causes += [

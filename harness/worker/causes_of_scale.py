@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from rlparity.references import Reference
-from rlparity.references.conventions import formula_part
+from rlparity.references.conventions import conventions, formula_part
 from rlparity.worker.case import Call
-from rlparity.worker.cause import Cause
+from rlparity.worker.cause import Cause, Parts
 
 AGGREGATION_IN_WORDS = {
     "token_mean": "the mean over valid tokens",
@@ -112,8 +112,25 @@ class ConstantFactor(Cause):
         return f"Is {self.by:g} times the reference: a constant factor."
 
 
+class StatisticsByMicroBatch(Cause):
+    def parts(self, call: Call, reference: Reference) -> Parts | None:
+        settled = {path.rpartition(".")[2]: v for path, v in conventions(reference).items()}
+        aggregation, counts = settled.get("aggregation", ""), call.mask.sum(1)
+        if aggregation.startswith("seq_mean"):
+            counts = counts >= (settled.get("empty_rows") != "count")
+        is_mean = aggregation.startswith(("seq_mean", "token_mean"))
+        return call.split and [
+            (rows, float(counts[rows].sum() / counts.sum()) if is_mean else 1.0)
+            for rank in call.split
+            for rows in rank
+        ]
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Takes its batch statistics within each micro-batch, so they depend on the split."
+
+
 class SummedMicroBatches(Cause):
-    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+    def parts(self, call: Call, reference: Reference) -> Parts | None:
         return call.split and [(rows, 1 / len(call.split)) for rank in call.split for rows in rank]
 
     def sentence(self, claimed: Reference | None) -> str:
@@ -124,7 +141,7 @@ class SummedMicroBatches(Cause):
 
 
 class MeanOfMeans(Cause):
-    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+    def parts(self, call: Call, reference: Reference) -> Parts | None:
         split = call.split
         return split and [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
 
@@ -136,7 +153,7 @@ class MeanOfMeans(Cause):
 
 
 class MeansWeightedByRows(Cause):
-    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+    def parts(self, call: Call, reference: Reference) -> Parts | None:
         total = len(call.mask)
         return call.split and [(rows, len(rows) / total) for rank in call.split for rows in rank]
 
@@ -145,7 +162,7 @@ class MeansWeightedByRows(Cause):
 
 
 class MeanOfRanks(Cause):
-    def parts(self, call: Call) -> list[tuple[list[int], float]] | None:
+    def parts(self, call: Call, reference: Reference) -> Parts | None:
         split = call.split
         return split and [
             ([row for rows in rank for row in rows], 1 / len(split)) for rank in split
@@ -160,6 +177,7 @@ DENOMINATORS += [OffByOne(by, of) for of in ("tokens", "rows", "row's tokens") f
 MICRO_BATCHES: list[Cause] = [
     SummedMicroBatches(),
     MeanOfMeans(),
+    StatisticsByMicroBatch(),
     MeansWeightedByRows(),
     MeanOfRanks(),
 ]

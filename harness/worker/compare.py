@@ -83,6 +83,9 @@ class Ruler:
                 return name, ~fine
         return None
 
+    def agrees(self, seen: Measurement, predicted: Prediction) -> bool:
+        return not self.off_value(seen, predicted) and self.off_gradient(seen, predicted) is None
+
     def leaking_gradient(self, seen: Measurement, predicted: Measurement | None) -> str | None:
         """The first field with a gradient in a masked slot, beyond what was predicted there."""
         for name, got in seen.gradients.items():

@@ -1,6 +1,8 @@
 """The search for an explanation that reproduces a target's numbers."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from rlparity.model.findings import StoredCause
@@ -14,7 +16,7 @@ from rlparity.worker.fit import fitted, fitted_factors, value_fits, values
 from rlparity.worker.trial import Trial
 
 LEAST_VOTES = 3
-MOST_PAIRS = 400
+MOST_PAIRS = 250
 
 
 def restore_causes(stored: Sequence[StoredCause]) -> Explanation:
@@ -36,22 +38,27 @@ def diagnose(
         if causes in tried:
             continue
         tried.add(causes)
-        if not any(sample.failed & evidence.holds(sample, causes) for sample in evidence.telling):
+        vote = evidence.vote(causes) if evidence.may_mend(causes) else None
+        if vote is None:
             continue
-        vote = evidence.vote(causes)
         if evidence.is_complete(vote) and _confirmed(fresh(), causes, vote):
             return causes
-        if len(causes) == 1 and evidence.is_convincing(vote, LEAST_VOTES):
+        # A fitted number can bend to one check, so it has to account for whole cases.
+        is_fitted = any(isinstance(x, float) for x in causes[0].stored().parameters.values())
+        votes = replace(vote, checks=Counter()) if is_fitted and causes not in known else vote
+        if len(causes) == 1 and evidence.is_convincing(votes, LEAST_VOTES):
             partial.append((causes, vote))
-    partial.sort(key=lambda each: (each[0] not in known, -each[1].mended.total()))
+    partial.sort(key=lambda each: (each[0] not in known, -each[1].checks.total()))
     return next((causes for causes, vote in partial if _confirmed(fresh(), causes, vote)), None)
 
 
 def _confirmed(fresh: Evidence, causes: Explanation, earlier: Vote) -> bool:
     vote = fresh.vote(causes)
+    if vote is None:
+        return False
     if not fresh.failures:
         # A rare fault may not show again; then it must have been seen often enough before.
-        return not vote.broken and max(earlier.mended.values()) >= LEAST_VOTES
+        return max(earlier.checks.values()) >= LEAST_VOTES
     return fresh.is_convincing(vote, 1)
 
 
@@ -62,18 +69,19 @@ def _candidates(
     output, allowed = evidence.output, evidence.allowed
     yield from known
     trial = evidence.telling[0].trial
-    reference, predicted = trial.reference(output), trial.predicted(output, allowed)
+    reference = trial.subject.reference(output, trial.case.settings)
+    predicted = trial.predicted(output, allowed)
     if reference is None or predicted is None:
         yield from ((cause,) for cause in scale.EXTRA_FACTORS)
         return
     singles = plain_causes(reference, trial, predicted.read)
     yield from ((cause,) for cause in singles if cause not in allowed)
     off = [s.trial for s in evidence.samples if "value" in s.failed]
-    numbers = [*formula.numeric_conventions(reference), *inputs.caps(predicted.read)]
-    for trial in off[:1]:
+    numbers = formula.numeric_conventions(reference)
+    for index, trial in enumerate(off[:2]):
         yield from ((cause,) for cause in fitted_factors(trial, output, allowed))
-    for trial in off[:2]:
-        yield from ((cause,) for make in numbers for cause in fitted(make, trial, output, allowed))
+        for make in numbers if index else [*numbers, *inputs.caps(predicted.read)]:
+            yield from ((cause,) for cause in fitted(make, trial, output, allowed))
     if pairs and off:
         yield from _pairs(singles, off, output, allowed, have_partial())
 
@@ -88,6 +96,7 @@ def plain_causes(reference: Reference, trial: Trial, read: frozenset[str]) -> li
         *inputs.MASKS,
         *inputs.input_causes(read, frozenset(trial.case.tensors)),
         *formula.GRADIENTS,
+        formula.ClipWithoutMin(),
         *(formula.DetachedRatio(anchor) for anchor in inputs.anchors(read)),
         *scale.EXTRA_FACTORS,
     ]

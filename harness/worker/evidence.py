@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlparity.worker.cause import Explanation
+from rlparity.worker.fit import UNDEFINED, value_fits
 from rlparity.worker.probes import PROBES, judge
 from rlparity.worker.trial import Trial
-
-# Whatever a candidate does to a reference may make it undefined: then it does not fit.
-UNDEFINED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -23,10 +21,12 @@ class Sample:
 
 @dataclass(frozen=True)
 class Vote:
-    mended: Counter[str]
-    """Failures that the explanation accounts for, by check."""
-    broken: int
-    """Checks that held and no longer do."""
+    """Of an explanation under which every check that held still holds."""
+
+    checks: Counter[str]
+    """The failures that it accounts for, by check."""
+    cases: int
+    """The cases on which it accounts for both value and gradient."""
 
 
 class Evidence:
@@ -60,21 +60,34 @@ class Evidence:
             return frozenset()
         return frozenset(verdict for verdict in verdicts if isinstance(verdict, str))
 
-    def vote(self, causes: Explanation) -> Vote:
-        mended: Counter[str] = Counter()
+    def may_mend(self, causes: Explanation) -> bool:
+        """A quick test, without gradients wherever the value already tells."""
+        for sample in self.telling:
+            # A cause that keeps the value may still be the whole reason for the gradient.
+            if "value" in sample.failed and sample is not self.telling[0]:
+                if value_fits(sample.trial, self.output, self.allowed + causes):
+                    return True
+            elif sample.failed & self.holds(sample, causes):
+                return True
+        return False
+
+    def vote(self, causes: Explanation) -> Vote | None:
+        checks: Counter[str] = Counter()
+        cases = 0
         for sample in self.samples:
             held = self.holds(sample, causes)
             if sample.held - held:
-                return Vote(mended, broken=1)
-            mended.update(sample.failed & held)
-        return Vote(mended, broken=0)
+                return None
+            checks.update(sample.failed & held)
+            cases += sample.probe == "reference" and bool(sample.failed) and sample.failed <= held
+        return Vote(checks, cases)
 
     def is_complete(self, vote: Vote) -> bool:
-        return not vote.broken and vote.mended == self.failures
+        return vote.checks == self.failures
 
     def is_convincing(self, vote: Vote, least: int) -> bool:
-        """A second fault spoils some cases, so most of one check's failures are enough."""
-        return not vote.broken and any(
-            mended >= least and 2 * mended >= self.failures[check]
-            for check, mended in vote.mended.items()
+        """A second fault spoils some cases or checks: most cases, or all of a check, will do."""
+        failing = sum(s.probe == "reference" and bool(s.failed) for s in self.samples)
+        return (vote.cases >= least and 2 * vote.cases >= failing) or any(
+            least <= mended == self.failures[check] for check, mended in vote.checks.items()
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rlparity.worker.agreement import tied_rows
 from rlparity.worker.cause import Explanation
 from rlparity.worker.trial import Failure, Trial, Verdict
-from rlparity.worker.variants import Variant
+from rlparity.worker.variants import Variant, tamed
 
 
 def _finite_result(check: str, trial: Trial, output: str) -> Iterator[Verdict]:
@@ -31,12 +31,17 @@ def is_broken(trial: Trial, output: str) -> bool:
 def empty(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
     if trial.base.refused:
         yield "empty"
-    elif not is_broken(trial, output) or not trial.tokens or not is_broken(trial.filled, output):
+    elif not is_broken(trial, output) or not is_broken(trial.filled, output):
         yield from _finite_result("empty", trial, output)
 
 
 def finite(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
-    if trial.representable(output):
+    if not trial.representable(output):
+        return
+    # What fails on ordinary input too is another check's finding.
+    if not is_broken(trial, output) or not is_broken(
+        trial.related("tamed", lambda: tamed(trial.case, trial.family)), output
+    ):
         yield from _finite_result("finite", trial, output)
 
 

@@ -7,7 +7,7 @@ from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
 from rlparity.worker.cause import Explanation
 from rlparity.worker.clues import what_is_known
-from rlparity.worker.evidence import UNDEFINED
+from rlparity.worker.fit import UNDEFINED
 from rlparity.worker.listing import describe_claim, locate
 from rlparity.worker.predict import Prediction
 from rlparity.worker.probes import failure_of, judge
@@ -84,7 +84,7 @@ def expected_for(
 def _best_to_show(fault: Fault) -> Sighting:
     """A broken law convinces a maintainer without our reference, so it is preferred."""
     lead = fault.lead
-    laws = [s for s in fault.sightings if s.probe in ("padding", "split")]
+    laws = [s for s in fault.sightings if s.probe in ("padding", "split") and fault.causes]
     return (
         next((s for s in laws if s.settings == lead.settings), lead) if is_numeric(lead) else lead
     )

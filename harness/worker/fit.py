@@ -8,12 +8,13 @@ from torch import Tensor
 
 from rlparity.worker.cause import Cause, Explanation
 from rlparity.worker.causes_of_scale import ConstantFactor
-from rlparity.worker.evidence import UNDEFINED
 from rlparity.worker.predict import predict
 from rlparity.worker.trial import Trial
 
-GRID = (0.0, 1e-8, 1e-6, 1e-4, 1e-2, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 1e2, 1e4)
-BISECTIONS = 22
+# Whatever a candidate does to a reference may make it undefined: then it does not fit.
+UNDEFINED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+GRID = (0.0, 1e-7, 1e-4, 0.03, 0.3, 1.0, 3.0, 12.0, 40.0, 1e4)
+STEPS = 20
 
 
 def values(trial: Trial, output: str, causes: Explanation) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -61,19 +62,29 @@ def fitted(
     unexplained = float((start[0] - start[1]).abs().sum())
     for (low, at_low), (high, at_high) in pairwise((x, residual(x)) for x in GRID):
         # The least residual may be at a grid point, and touch zero without crossing it.
-        roots = [low] if abs(at_low) < 1e-2 * unexplained else []
+        roots = [low] if abs(at_low) < 1e-3 * unexplained else []
         if at_low * at_high < 0:
-            roots.append(_bisect(residual, low, high, at_low))
+            roots.append(_root(residual, low, high, at_low, at_high))
         for cause in (make(x) for root in roots for x in roundings(root)):
             if value_fits(trial, output, (*causes, cause)):
                 yield cause
 
 
-def _bisect(residual: Callable[[float], float], low: float, high: float, at_low: float) -> float:
-    for _ in range(BISECTIONS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if residual(middle) * at_low > 0 else (low, middle)
-    return (low + high) / 2
+def _root(
+    residual: Callable[[float], float], low: float, high: float, at_low: float, at_high: float
+) -> float:
+    """Bisection and false position in turn: the first copes with steps, the second with lines."""
+    close = 1e-7 * min(abs(at_low), abs(at_high))
+    for step in range(STEPS):
+        middle = (low + high) / 2 if step % 2 else low + (high - low) * at_low / (at_low - at_high)
+        at_middle = residual(middle)
+        if not abs(at_middle) > close:
+            return middle
+        if at_middle * at_low > 0:
+            low, at_low = middle, at_middle
+        else:
+            high, at_high = middle, at_middle
+    return low + (high - low) * at_low / (at_low - at_high)
 
 
 def roundings(x: float) -> list[float]:

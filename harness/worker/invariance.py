@@ -26,37 +26,39 @@ def difference(
     seen: Measurement,
     compares: str = "both",
 ) -> Difference | None:
-    base, seen = trial.base.outputs[output], variant.restored(seen, trial.family)
-    predicted = trial.predicted(output, causes)
+    base, predicted = trial.base.outputs[output], trial.predicted(output, causes)
+    moved = trial.predicted(output, causes, variant) if causes else None
+    if predicted is not None and moved is not None:
+        ruler = replace(trial.ruler, mask=variant.call.mask)
+        if trial.ruler.agrees(base, predicted) and (ruler.agrees(seen, moved) or not moved.finite):
+            return None
+    seen = variant.restored(seen, trial.family)
     differences = [
         _differs(trial, output, seen, expected, predicted, compares)
-        for expected in _expectations(trial, output, causes, variant, base, predicted)
+        for expected in _expectations(trial, causes, variant, base, predicted, moved)
     ]
-    return differences[0] if differences and all(differences) else None
+    return differences[0] if all(differences) else None
 
 
 def _expectations(
     trial: Trial,
-    output: str,
     causes: Explanation,
     variant: Variant,
     base: Measurement,
     before: Prediction | None,
+    moved: Prediction | None,
 ) -> list[Measurement]:
     """What the variant may give. A known fault's predicted change is divided or subtracted out."""
     if not causes:
         return [base]
-    moved = trial.predicted(output, causes, variant)
     if before is None or moved is None:
         factor = math.prod(c.factor(variant.call) / c.factor(trial.base.call) for c in causes)
         return [
             Measurement(base.value * factor, {k: g * factor for k, g in base.gradients.items()})
         ]
-    if not moved.finite:
-        return []
+    if not moved.finite or base.value.shape != before.value.shape:
+        return [base]
     after = variant.restored(moved, trial.family)
-    if base.value.shape != before.value.shape:
-        return [after]
     changes = {name: (old, new) for name, old, new in paired_gradients(before, after)}
 
     # Where the reference has no gradient to take a ratio of, the whole result's ratio serves.
@@ -73,7 +75,7 @@ def _expectations(
         }
         return Measurement(shift(base.value, before.value, after.value), gradients)
 
-    return [shifted(by_ratio=True), shifted(by_ratio=False), after]
+    return [shifted(by_ratio=True), shifted(by_ratio=False)]
 
 
 def _differs(

@@ -95,6 +95,9 @@ def split(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
     if not can_split(trial):
         return
     variant, observation = in_parts(trial)
+    has_empty_part = any(not trial.case.mask[rows].any() for k in trial.case.split for rows in k)
+    if observation.refused and has_empty_part:
+        return
     if not _broken_by_an_empty_row(trial, output):
         yield from law("split", in_parts, trial, output, causes)
     elif observation.raised is None:
@@ -155,16 +158,12 @@ def twin(trial: Trial, output: str, causes: Explanation, name: str) -> Iterator[
 def _only_this_route_is_faulty(
     trial: Trial, output: str, causes: Explanation, other_route: Observation
 ) -> bool:
-    pairs = (
-        (trial.base.outputs[output], trial.predicted(output, causes)),
-        (other_route.outputs.get(output), trial.predicted(output)),
+    faulty, sound = trial.predicted(output, causes), trial.predicted(output)
+    if faulty is None or sound is None or output not in other_route.outputs:
+        return False
+    return trial.ruler.agrees(trial.base.outputs[output], faulty) and trial.ruler.agrees(
+        other_route.outputs[output], sound
     )
-    return all(
-        seen is not None
-        and predicted is not None
-        and trial.ruler.off_gradient(seen, predicted) is None
-        for seen, predicted in pairs
-    ) and not trial.ruler.off_value(*pairs[0])  # type: ignore[arg-type]
 
 
 def unmodified(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:

@@ -98,7 +98,7 @@ def predict(
     lookup: Lookup = float64
     for cause in causes:
         reference, lookup = cause.reference(reference), partial(cause.field, lookup=lookup)
-    parts = next((found for cause in causes if (found := cause.parts(call))), None)
+    parts = next((found for cause in causes if (found := cause.parts(call, reference))), None)
     factor = math.prod(cause.factor(call) for cause in causes)
     with torch.enable_grad():
         if parts is None:

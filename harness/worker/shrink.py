@@ -38,6 +38,8 @@ class Shrinker:
                 pass
             while self._take(self._fewer_columns()):
                 pass
+            if min(self.case.mask.shape) > 2:
+                self._take(self._corners())
             if self.case.mask.numel() in (size, 1):
                 return
 
@@ -65,6 +67,12 @@ class Shrinker:
     def _fewer_columns(self) -> Iterator[Case]:
         for kept in _subsets(self.case.mask.shape[1]):
             yield self.case.keeping_columns(self.family, kept)
+
+    def _corners(self) -> Iterator[Case]:
+        """Some faults need as many rows as columns, so both must go at once."""
+        for size in range(2, min(*self.case.mask.shape, 4)):
+            kept = list(range(size))
+            yield self.case.keeping_rows(self.family, kept).keeping_columns(self.family, kept)
 
     def _packed(self) -> Iterator[Case]:
         """Each row's tokens moved to its start, so that rows can share their columns."""

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 
-from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Formula, Target
+from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Formula, Target, target
 from rlparity.families import Domain
 from rlparity.model.requests import FileSource, Source, UpstreamSource
 from rlparity.model.witness import Settings
@@ -85,7 +85,9 @@ def version_of(source: Source) -> str:
 
 def load_suite(source: Source) -> Suite:
     if isinstance(source, FileSource):
-        return Suite(source, Catalogue(targets=_user_targets(Path(source.path))))
+        path = Path(source.path)
+        targets = _one_function(path, source.function) if source.function else _user_targets(path)
+        return Suite(source, Catalogue(targets=targets))
     plugins = tuple(_import_plugin(plugin).__name__ for plugin in source.plugins)
     release = replace(source.release, plugins=plugins)
     catalogue = importlib.import_module(source.adapter).catalogue(release)
@@ -123,6 +125,15 @@ def import_file(path: Path) -> ModuleType:
         message = f"{path.name} does not import{place}: {type(error).__name__}: {error}"
         raise SuiteError(message) from error
     return module
+
+
+def _one_function(path: Path, name: str) -> Mapping[str, Callable[[], Target]]:
+    function = getattr(import_file(path), name, None)
+    if not callable(function):
+        raise SuiteError(f"{path.name} has no function {name}")
+    if declared_target(function) is None:
+        target()(function)
+    return {f"{path.stem}/{name}".lower(): partial(getattr, function, TARGET_ATTRIBUTE)}
 
 
 def _user_targets(path: Path) -> Mapping[str, Callable[[], Target]]:

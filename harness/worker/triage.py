@@ -10,7 +10,8 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.worker.cause import Explanation
 from rlparity.worker.diagnose import diagnose
-from rlparity.worker.evidence import UNDEFINED, Evidence
+from rlparity.worker.evidence import Evidence
+from rlparity.worker.fit import UNDEFINED
 from rlparity.worker.probes import failure_of
 from rlparity.worker.schedule import RICH, fixed_recipes
 from rlparity.worker.sighting import Sighting
@@ -69,7 +70,7 @@ class Triage:
             fault.allowed = applying[-1].causes if applying else ()
             settled = self._explain(fault, pending)
             if settled is None:
-                settled = fault.sightings = [s for s in pending if self._alike(s, fault)]
+                settled = fault.sightings = self._alike(fault, pending)
             self._record(fault)
             done = set(settled)
             pending = [sighting for sighting in pending if sighting not in done]
@@ -88,16 +89,19 @@ class Triage:
         return settings
 
     @staticmethod
-    def _alike(sighting: Sighting, fault: Fault) -> bool:
+    def _alike(fault: Fault, pending: list[Sighting]) -> list[Sighting]:
         """With no diagnosis to tell causes apart, what fails under the same settings is one."""
         lead = fault.lead
-        if not sighting.has_settings(fault.settings):
-            return False
-        if is_numeric(lead):
-            return is_numeric(sighting)
-        return sighting.check == lead.check and (sighting.probe == "paper") == (
-            lead.probe == "paper"
-        )
+        reached = [s for s in pending if s.has_settings(fault.settings)]
+        if lead.probe == "paper":
+            return [s for s in reached if s.probe == "paper"]
+        if not is_numeric(lead):
+            return [s for s in reached if s.check == lead.check and s.probe != "paper"]
+        numeric = [s for s in reached if is_numeric(s)]
+        checks = {s.check for s in numeric if s.settings in (lead.settings, fault.settings)}
+        if checks & {"value", "gradient"}:
+            checks |= {"value", "gradient"}
+        return [s for s in numeric if s.check in checks]
 
     def _explain(self, fault: Fault, pending: list[Sighting]) -> list[Sighting] | None:
         """Diagnoses the fault, and returns the sightings of which nothing is left to explain."""

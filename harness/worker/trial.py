@@ -51,7 +51,7 @@ class Examiner:
         self.subject = subject
         self.observe = Observer(subject, device)
         self.dtype: torch.dtype | None = getattr(torch, dtype) if dtype else None
-        self._counts_empty_rows: dict[tuple[str, str], bool] = {}
+        self._with_and_without: dict[str, list[Observation]] = {}
         self._kept: dict[tuple[Recipe, str], Trial] = {}
 
     def trial(self, recipe: Recipe, settings: Settings) -> "Trial":
@@ -66,32 +66,29 @@ class Examiner:
 
     def settled(self, reference: Reference, output: str, case: Case) -> Reference:
         """The reference, with the target's own choice wherever the claim leaves empty rows open."""
-        if case.mask.any(1).all():
-            return reference
-        for path, value in conventions(reference).items():
-            if path.endswith("empty_rows") and value is None:
-                key = (output, repr(reference))
-                if key not in self._counts_empty_rows:
-                    self._counts_empty_rows[key] = self._empty_rows_matter(output, case.settings)
-                choice = "count" if self._counts_empty_rows[key] else "skip"
+        fields = conventions(reference)
+        for path, value in fields.items():
+            aggregation = fields.get(path.replace("empty_rows", "aggregation"), "seq_mean")
+            if path.endswith("empty_rows") and value is None and aggregation != "token_mean":
+                choice = "count" if self._empty_rows_count(output, case.settings) else "skip"
                 reference = with_convention(reference, path, choice)
         return reference
 
-    def _empty_rows_matter(self, output: str, settings: Settings) -> bool:
+    def _empty_rows_count(self, output: str, settings: Settings) -> bool:
         """Asked of the target alone, so that another fault in it cannot sway the answer."""
-        recipe = Recipe(
-            rows=8, layout="full", advantages="positive", ratios="spread", magnitude=1.0
-        )
-        case = build_case(self.subject, recipe, settings, self.dtype)
-        units = self.subject.domain.units(case.tensors)
-        kept = [row for unit in units[: max(1, len(units) // 2)] for row in unit]
-        mask = torch.zeros_like(case.mask)
-        mask[kept] = True
-        cases = case.having(mask=mask), case.keeping_rows(self.subject.target.family, kept)
-        seen = [self.observe(Call(c.tensors, settings)).outputs.get(output) for c in cases]
-        if seen[0] is None or seen[1] is None:
-            return False
-        return bool(seen[0].value.sum().abs() < 0.9 * seen[1].value.sum().abs())
+        if repr(settings) not in self._with_and_without:
+            recipe = Recipe(rows=8, layout="full", advantages="positive", magnitude=1.0)
+            case = build_case(self.subject, recipe, settings, self.dtype)
+            units = self.subject.domain.units(case.tensors)
+            kept = [row for unit in units[: max(1, len(units) // 2)] for row in unit]
+            mask = torch.zeros_like(case.mask)
+            mask[kept] = True
+            cases = case.having(mask=mask), case.keeping_rows(self.subject.target.family, kept)
+            seen = [self.observe(Call(each.tensors, settings)) for each in cases]
+            self._with_and_without[repr(settings)] = seen
+        both = [each.outputs.get(output) for each in self._with_and_without[repr(settings)]]
+        sizes = [float(each.value.sum().abs()) for each in both if each is not None]
+        return len(sizes) == 2 and sizes[0] < 0.9 * sizes[1]
 
 
 class Trial:
@@ -172,7 +169,9 @@ class Trial:
 
     def reference(self, output: str) -> Reference | None:
         reference = self.subject.reference(output, self.case.settings)
-        return reference and self.examiner.settled(reference, output, self.case)
+        if reference is None or not self.has_empty_row:
+            return reference
+        return self.examiner.settled(reference, output, self.case)
 
     def predicted(
         self, output: str, causes: Explanation = (), variant: Variant | None = None

@@ -56,9 +56,10 @@ def repadded(case: Case, family: Family, domain: Domain) -> Variant:
         narrow[case.mask] = wide[mask]
         return narrow
 
-    return Variant(
-        f"padded to {len(mask)}x{mask.shape[1]}", Call(tensors, case.settings), None, back
-    )
+    label = f"padded to {len(mask)}x{mask.shape[1]}"
+    if not left + right:
+        label = "with other filler" if torch.equal(mask, case.mask) else "padded on the other side"
+    return Variant(label, Call(tensors, case.settings), slots_back=back)
 
 
 def _flushed(mask: Tensor) -> Tensor:
@@ -110,6 +111,16 @@ def without_empty_rows(case: Case) -> Case:
     mask = case.mask.clone()
     mask[:, 0] |= ~mask.any(1)
     return case.having(mask=mask)
+
+
+def tamed(case: Case, family: Family) -> Case:
+    """Every log-ratio cut down to at most 1."""
+    anchors = {}
+    for spec in family.fields:
+        if spec.ratio_to is not None:
+            logp = case.tensors[spec.ratio_to]
+            anchors[spec.name] = case.tensors[spec.name].clamp(logp - 1, logp + 1)
+    return case.having(**anchors)
 
 
 def nudged(case: Case, family: Family) -> Case:

@@ -1,0 +1,30 @@
+"""Runs the search on a function or a Target in this process."""
+
+from functools import cache
+
+from rlparity.api import Target
+from rlparity.host.drawing import draw_recipes
+from rlparity.model.requests import FileSource, Plan
+from rlparity.worker.search import check_subject
+from rlparity.worker.suite import Subject, declared_target
+
+_recipes = cache(draw_recipes)
+
+
+def subject_of(target, name="losses/subject"):
+    declared = target if isinstance(target, Target) else declared_target(target)
+    return Subject(name, declared, FileSource(path="losses.py"))
+
+
+def check(target, seed=0, cases=10, name="losses/subject", **plan):
+    recipes = _recipes(seed, cases) if cases else []
+    plan = Plan(seed=seed, recipes=recipes, illustrate=False, **plan)
+    return check_subject(subject_of(target, name), plan)
+
+
+def outcomes(checked):
+    return {result.check: result.outcome for result in checked.results}
+
+
+def wrong(checked):
+    return [finding for finding in checked.findings if finding.severity == "wrong"]
