@@ -1,6 +1,5 @@
 """Checking one target: all failures are collected, then each is explained and shrunk."""
 
-import importlib.util
 import random
 import time
 import traceback
@@ -17,10 +16,13 @@ from rlparity.model.requests import Checked, CheckTarget, Plan, UpstreamSource
 from rlparity.worker import outcomes
 from rlparity.worker.diagnose import restore_causes
 from rlparity.worker.finding import make_finding
+from rlparity.worker.identify import computes
 from rlparity.worker.listing import brief, describe, describe_or_explain
 from rlparity.worker.observe import AdapterError, Observation
+from rlparity.worker.plots import illustrate
 from rlparity.worker.probes import examine
 from rlparity.worker.schedule import drawn_cases, fixed_cases
+from rlparity.worker.script import write_script
 from rlparity.worker.sighting import Sighting
 from rlparity.worker.suite import Subject, Suite
 from rlparity.worker.triage import Triage
@@ -42,13 +44,15 @@ def check_target(suite: Suite, request: CheckTarget) -> Checked:
 
 def check_subject(subject: Subject, plan: Plan) -> Checked:
     started = time.perf_counter()
-    search = Search(subject, plan)
+    search, info = Search(subject, plan), describe(subject)
     random.seed(plan.seed)
     try:
         with warnings.catch_warnings(action="ignore"):
             search.run()
             error = search.why_nothing_ran()
             findings = [] if error else search.findings()
+            if info.topic and not error:
+                info = replace(info, computes=computes(search.examiner, findings))
     except AdapterError as failure:
         error, findings = f"the adapter failed: {failure}", []
     except Exception as failure:
@@ -57,7 +61,7 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
     observer = search.examiner.observe
     failed = {c for f in findings if f.witness.probe != "paper" for c in f.checks}
     return Checked(
-        info=describe(subject),
+        info=info,
         results=outcomes.errors(subject.id, subject.version, error)
         if error
         else outcomes.results(observer, search.judged, failed, search.ran),
@@ -160,15 +164,8 @@ class Search:
         return [self._illustrated(f) for f in findings] if self.plan.illustrate else findings
 
     def _illustrated(self, finding: Finding) -> Finding:
-        if importlib.util.find_spec("rlparity.worker.script"):
-            from rlparity.worker.script import write_script
-
-            finding = replace(finding, script=write_script(self.subject, finding))
-        if importlib.util.find_spec("rlparity.worker.plots"):
-            from rlparity.worker.plots import illustrate
-
-            finding = replace(finding, plots=illustrate(self.examiner, finding))
-        return finding
+        finding = replace(finding, script=write_script(self.subject, finding))
+        return replace(finding, plots=illustrate(self.examiner, finding))
 
 
 def _filled(build: Callable[[], Trial]) -> Trial:
