@@ -51,6 +51,10 @@ Sources = Annotated[
     list[str] | None,
     Option("--source", metavar="NAME=DIR", help="A local checkout or git repository."),
 ]
+Plugins = Annotated[
+    list[str] | None,
+    Option("--plugin", metavar="NAME=MODULE", help="Your module or file that registers losses."),
+]
 FailOn = Annotated[Level, Option("--fail-on", help="The mildest severity that fails the run.")]
 ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 instead of 1.")]
 Timeout = Annotated[
@@ -82,6 +86,16 @@ def parse_sources(given: list[str] | None) -> dict[str, Path]:
             raise UsageError(f"--source {each}: no such folder.")
         sources[find_upstream(name).name] = path
     return sources
+
+
+def parse_plugins(given: list[str] | None) -> dict[str, list[str]]:
+    plugins: dict[str, list[str]] = {}
+    for each in given or []:
+        name, _, module = each.partition("=")
+        if not name or not module:
+            raise UsageError(f"--plugin takes NAME=MODULE, not {each!r}.")
+        plugins.setdefault(find_upstream(name).name, []).append(module)
+    return plugins
 
 
 def time_limit(timeout: float | None, cases: int) -> float:

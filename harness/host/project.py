@@ -96,6 +96,10 @@ class Project:
         announce(f"{spec.name} {pin.version}, as pinned in {pin.place}")
         return Wanted(spec, pin.version, pin.fork)
 
+    def add_plugins(self, plugins: Mapping[str, list[str]]) -> None:
+        for name, modules in plugins.items():
+            self.plugins.setdefault(name, []).extend(modules)
+
     def with_plugins(self, environment: Environment) -> Environment:
         source = environment.source
         if not isinstance(source, UpstreamSource):

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rlparity.host.checking import Selection
 from rlparity.host.environments import Environment
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.outputs import tool_versions
 from rlparity.host.pairing import converse, log_of
 from rlparity.host.pool import Pool
 from rlparity.host.project import Project
+from rlparity.host.selection import Selection
 from rlparity.host.workers import Worker
 from rlparity.model.findings import Change, ChangeKind, stable_id
 from rlparity.model.pairing import Compared, CompareTarget

@@ -59,6 +59,7 @@ def check(
     out: options.Out = options.DEFAULT_OUT,
     json: options.Json = None,
     source: options.Sources = None,
+    plugin: options.Plugins = None,
     installed: options.Installed = False,
     latest: Latest = False,
     optional: Excused = None,
@@ -74,6 +75,7 @@ def check(
     if latest and installed:
         raise UsageError("Give either --latest or --installed.")
     project = load_project(config)
+    project.add_plugins(options.parse_plugins(plugin))
     selection = Selection(keyword, parse_shard(shard))
     sources = ({} if installed else project.sources) | options.parse_sources(source)
     wanted = project.subjects(subjects, sources, pinned=not (installed or latest))

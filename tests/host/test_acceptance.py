@@ -1,0 +1,149 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from live import environment_of
+
+from rlparity.host.acceptance import judge_finding, pin_finding, stale_findings
+from rlparity.host.accepted_file import Accepted, read_accepted
+from rlparity.host.errors import WorkerFailed
+from rlparity.host.outputs import exit_code, read_result
+from rlparity.host.project import load_project
+from rlparity.model.findings import Change, StoredCause
+from rlparity.model.requests import Replayed
+from rlparity.model.run import Comparison, Run
+from rlparity.model.targets import Upstream
+from rlparity.report.json_file import dumps
+
+SAMPLE = Path(__file__).parent / "samples" / "result-1.json"
+RUN = read_result(SAMPLE)
+DIAGNOSED = RUN.failing_findings()[0]
+UNDIAGNOSED = replace(DIAGNOSED, diagnosis=None, causes=[])
+LOSS = """
+import rlparity
+from rlparity.references import BehaviourCloning
+
+@rlparity.target(BehaviourCloning(aggregation="token_mean"))
+def loss(batch):
+    return -batch.logp.where(batch.mask, 0).sum() / {}
+"""
+
+
+def latest():
+    return read_result(Path("reports/latest/result.json"))
+
+
+def test_an_acceptance_holds_then_lapses_then_goes_stale(cli, write):
+    def check(denominator, seed):
+        write("own.py", LOSS.format(denominator))
+        return cli("check", "own.py", "--cases", 2, "--seed", seed).code
+
+    assert check("batch.mask.numel()", 1) == 1
+    assert cli("accept", "own-loss-loss-value", "--reason", "We pad little.").code == 0
+    assert check("batch.mask.numel()", 2) == 0
+    (finding,) = [each for each in latest().findings if each.accepted]
+    assert finding.acceptance == "We pad little."
+    assert check("(2 * batch.mask.numel())", 3) == 1
+    assert check("batch.mask.sum().clamp(min=1)", 4) == 0
+    assert latest().stale == [finding.id]
+    assert cli("accept", "--prune").code == 0
+    assert load_project().accepted.finding == []
+
+
+def judged(accepted, now, same_outputs=True):
+    replayed = Replayed(fails=True, same_outputs=same_outputs, summary="", witness=None)
+    return judge_finding(now, [pin_finding(accepted, "known", None)], lambda _: replayed)
+
+
+@pytest.mark.parametrize(
+    ("accepted", "now", "lapse"),
+    [
+        (DIAGNOSED, UNDIAGNOSED, "diagnosis no longer fits"),
+        (DIAGNOSED, replace(DIAGNOSED, causes=[StoredCause(name="Other")]), "diagnosis no longer"),
+        (UNDIAGNOSED, replace(UNDIAGNOSED, checks=["value", "order"]), "also fails order"),
+        (replace(DIAGNOSED, severity="fragile"), DIAGNOSED, "was fragile and is now wrong"),
+    ],
+)
+def test_an_acceptance_lapses_when_the_finding_is_no_longer_the_same(accepted, now, lapse):
+    assert judged(accepted, accepted).accepted
+    assert not judged(accepted, now).accepted
+    assert lapse in judged(accepted, now).acceptance
+
+
+def test_an_acceptance_lapses_when_its_witness_gives_other_outputs_or_none():
+    def crash(_):
+        raise WorkerFailed("killed")
+
+    assert not judged(DIAGNOSED, DIAGNOSED, same_outputs=False).accepted
+    assert not judge_finding(DIAGNOSED, [pin_finding(DIAGNOSED, "known", None)], crash).accepted
+
+
+def test_only_a_target_that_ran_makes_an_acceptance_stale():
+    accepted = Accepted(format=1, finding=[pin_finding(DIAGNOSED, "known", None)])
+    gone = replace(RUN, findings=[])
+    crashed = [replace(result, outcome="error") for result in RUN.results]
+    assert stale_findings(gone, accepted) == [DIAGNOSED.id]
+    assert stale_findings(RUN, accepted) == []
+    assert stale_findings(replace(gone, results=[]), accepted) == []
+    assert stale_findings(replace(gone, results=crashed), accepted) == []
+
+
+def test_any_reason_survives_and_earlier_entries_stay(cli):
+    reason = 'It\'s "known"\\ \n[[finding]] é'
+    other = RUN.findings[-1]
+    assert cli("accept", other.id, "--reason", reason, "--from", SAMPLE).code == 0
+    assert cli("accept", "-k", "padded", "--reason", "later", "--from", SAMPLE).code == 0
+    entries = read_accepted(Path("rlparity-accepted.toml")).finding
+    assert {each.id: each.reason for each in entries} == {other.id: reason, DIAGNOSED.id: "later"}
+
+
+@pytest.mark.parametrize(
+    ("given", "message"), [("losses", "is the start of"), ("x", "has no finding")]
+)
+def test_an_unclear_id_accepts_nothing(cli, given, message):
+    done = cli("accept", DIAGNOSED.id, given, "--reason", "known", "--from", SAMPLE)
+    assert (done.code, message in done.err) == (2, True)
+    assert not Path("rlparity-accepted.toml").exists()
+
+
+def test_a_change_is_accepted_between_its_two_versions_only(cli, write):
+    def upgrade(new, changes):
+        return Run(
+            complete=True,
+            command="upgrade",
+            seed=0,
+            upstreams=[Upstream(name="x", version=each, status="live") for each in ("1", new)],
+            changes=changes,
+            comparisons=[Comparison(target="x/loss", cases=1)],
+        )
+
+    change = Change(id="x-loss-changed", target="x/loss", kind="changed", summary="It differs.")
+    write("reports/latest/result.json", dumps(upgrade("2", [change])))
+    assert cli("accept", "--all", "--reason", "Wanted.").code == 0
+    project = load_project()
+    assert exit_code(project.accept_changes(upgrade("2", [change]))) == 0
+    assert exit_code(project.accept_changes(upgrade("3", [change]))) == 1
+    assert project.accept_changes(upgrade("2", [])).stale == [change.id]
+
+
+@pytest.mark.live
+def test_a_second_fault_in_torchrls_kl_fails_while_the_padded_kl_stays_accepted(cli):
+    common = ["check", "torchrl", "-k", "torchrl/grpo", "--cases", 0, "--jobs", 1]
+    assert cli(*common, "--seed", 0).code == 1
+    cli("accept", "--all", "--reason", "Reported.")
+    (padded,) = [
+        each.id
+        for each in latest().findings
+        if each.output == "loss_kl_to_ref"
+        and "padded size" in (each.diagnosis or "")
+        and not each.settings
+    ]
+    shutil.copytree(environment_of("torchrl").paths[0] / "torchrl", "copy/torchrl")
+    source = Path("copy/torchrl/objectives/llm/grpo.py")
+    sound = "(diff.expm1() - diff)"
+    assert sound in source.read_text()
+    source.write_text(source.read_text().replace(sound, f"{sound}.clamp(max=10.0)"))
+    assert cli(*common, "--seed", 1, "--source", "torchrl=copy").code == 1
+    assert [each.accepted for each in latest().findings if each.id == padded] == [True]
+    assert "loss_kl_to_ref" in {each.output for each in latest().failing_findings()}

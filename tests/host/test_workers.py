@@ -1,0 +1,117 @@
+"""Targets and files that misbehave, and runs that are stopped."""
+
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rlparity.host.environments import file_environment
+from rlparity.host.errors import WorkerFailed
+from rlparity.host.outputs import read_result
+from rlparity.host.workers import Worker
+from rlparity.model.requests import CheckTarget, ListTargets, Plan
+
+HEADER = "import os, subprocess, sys, time\nimport rlparity\n"
+SOUND = "return batch.logp[batch.mask].sum()"
+HANGS = (
+    "child = subprocess.Popen(['sleep', '600']); "
+    "open('pids.part', 'w').write(f'{os.getpid()} {child.pid}'); "
+    "os.rename('pids.part', 'pids'); time.sleep(600)"
+)
+
+
+def targets(**bodies):
+    parts = (
+        f"@rlparity.target()\ndef {name}(batch):\n    {body}\n" for name, body in bodies.items()
+    )
+    return HEADER + "".join(parts)
+
+
+def errors_by_target():
+    run = read_result(Path("reports/latest/result.json"))
+    errors = {each.target: each.reason for each in run.results if each.outcome == "error"}
+    return run, {each.id.partition("/")[2]: errors.get(each.id) for each in run.targets}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_targets_that_misbehave_are_errors_and_the_others_still_run(cli, write):
+    write("neighbour.py", "")
+    bodies = {
+        "raises": "raise KeyError('absent')",
+        "exits": "sys.exit(0)",
+        "killed": "os.kill(os.getpid(), 9)",
+        "text": "return 'a loss'",
+        "shape": "return batch.logp.new_zeros(97, 3, 2)",
+        "prints": f"import neighbour; print('noise'); os.write(1, b'noise'); {SOUND}",
+    }
+    write("own.py", targets(**bodies))
+    done = cli("check", "own.py", "--cases", 0, "--jobs", 1, "--exit-zero")
+    run, errors = errors_by_target()
+    assert (done.code, run.complete) == (3, False)
+    assert [name for name, error in errors.items() if error is None] == ["prints"]
+    assert "absent" in errors["raises"]
+    assert "signal 9" in errors["killed"]
+    assert "noise" not in done.out + done.err
+    assert "noise" in Path("reports/latest/logs/own.py.log").read_text()
+
+
+def test_a_hang_ends_at_the_time_limit_and_the_worker_starts_again(write):
+    with Worker(file_environment(write("own.py", targets(hangs=HANGS)))) as worker:
+        worker.ask(ListTargets())
+        worker.timeout = 2
+        with pytest.raises(WorkerFailed, match="time limit of 2 s"):
+            worker.ask(CheckTarget(target="own/hangs", plan=Plan(seed=0, recipes=[])))
+        worker.timeout = 120
+        assert worker.ask(ListTargets()).targets[0].id == "own/hangs"
+
+
+def test_a_bad_file_is_a_usage_error_and_the_results_of_the_others_are_kept(cli, write):
+    write("broken.py", "import absent_module")
+    write("a/own.py", targets(sound=SOUND))
+    write("b/own.py", targets(sound=SOUND))
+    done = cli("check", "broken.py", "a/own.py", "b/own.py", "--cases", 0, "--jobs", 1)
+    run, errors = errors_by_target()
+    assert (done.code, run.complete, errors) == (2, False, {"sound": None})
+    assert "absent_module" in done.err
+    assert "both have a target own/sound" in run.problems[1]
+
+
+def test_a_keyword_that_selects_nothing_is_a_usage_error(cli, write):
+    write("own.py", targets(sound=SOUND))
+    done = cli("check", "own.py", "-k", "absent", "--cases", 0)
+    assert (done.code, "selects none" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+def test_a_stopped_run_leaves_no_process(write, stop):
+    write("own.py", targets(sound=SOUND, hangs=HANGS))
+    command = [sys.executable, "-m", "rlparity", "check", "own.py", "--cases", "0", "--jobs", "1"]
+    # A shell starts background jobs with SIGINT ignored, and children inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as host:
+        signal.signal(signal.SIGINT, inherited)
+        try:
+            wait_until(Path("pids").exists)
+        finally:
+            host.send_signal(stop)
+    wait_until(lambda: all(map(has_ended, Path("pids").read_text().split())))
+    if stop == signal.SIGINT:
+        assert host.returncode == 3
+        assert errors_by_target()[1] == {"sound": None, "hangs": "the run was interrupted"}
