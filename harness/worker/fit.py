@@ -19,7 +19,7 @@ STEPS = 20
 
 def values(trial: Trial, output: str, causes: Explanation) -> tuple[Tensor, Tensor, Tensor] | None:
     """The target's value, the predicted one and its scale, aligned. Cheap: no gradient."""
-    reference = trial.reference(output)
+    reference = trial.reference(output, causes)
     try:
         assert reference is not None
         predicted = predict(reference, trial.family, trial.base.call, causes, gradients=False)

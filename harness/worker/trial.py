@@ -64,12 +64,16 @@ class Examiner:
             self._kept[key] = self.trial(recipe, settings)
         return self._kept[key]
 
-    def settled(self, reference: Reference, output: str, case: Case) -> Reference:
+    def settled(
+        self, reference: Reference, output: str, case: Case, causes: Explanation = ()
+    ) -> Reference:
         """The reference, with the target's own choice wherever the claim leaves empty rows open."""
         fields = conventions(reference)
         for path, value in fields.items():
             aggregation = fields.get(path.replace("empty_rows", "aggregation"), "seq_mean")
-            if path.endswith("empty_rows") and value is None and aggregation != "token_mean":
+            # A cause may turn a mean over tokens into one over rows.
+            matters = bool(causes) or aggregation != "token_mean"
+            if path.endswith("empty_rows") and value is None and matters:
                 choice = "count" if self._empty_rows_count(output, case.settings) else "skip"
                 reference = with_convention(reference, path, choice)
         return reference
@@ -167,11 +171,11 @@ class Trial:
     def filled(self) -> "Trial":
         return self.related("filled", lambda: without_empty_rows(self.case))
 
-    def reference(self, output: str) -> Reference | None:
+    def reference(self, output: str, causes: Explanation = ()) -> Reference | None:
         reference = self.subject.reference(output, self.case.settings)
         if reference is None or not self.has_empty_row:
             return reference
-        return self.examiner.settled(reference, output, self.case)
+        return self.examiner.settled(reference, output, self.case, causes)
 
     def predicted(
         self, output: str, causes: Explanation = (), variant: Variant | None = None
@@ -179,7 +183,7 @@ class Trial:
         key = output, causes, variant.label if variant else ""
         if key not in self._predictions:
             self._predictions[key] = self.predicted_by(
-                self.reference(output), output, causes, variant
+                self.reference(output, causes), output, causes, variant
             )
         return self._predictions[key]
 
