@@ -36,6 +36,8 @@ class Reference:
     """Whether the formula is defined only for advantages that are constant along a row."""
     signed: ClassVar[tuple[str, ...]] = ()
     """Numeric fields that may be negative."""
+    in_words: ClassVar[dict[tuple[str, object], str]] = {}
+    """By field and value: what a diagnosis says of a target that computes with it."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True, repr=False)(cls)

@@ -42,10 +42,11 @@ class Whitened(Reference):
         inner = self.inner(tokens)
         if inner.per == "row":
             inner = Expected(inner.value[tokens.row], inner.scale[tokens.row], "token")
-        centred = inner.value - inner.value.mean()
+        centred = inner.value - tokens.counted(inner.value).mean()
         if self.std is None:
             return replace(inner, value=centred, scale=inner.scale + inner.scale.mean())
-        variance = centred.square().sum() / (len(centred) - (self.std == "sample"))
+        squares = tokens.counted(centred.square())
+        variance = squares.sum() / (len(squares) - (self.std == "sample"))
         std = {
             "variance": (variance + self.eps).sqrt(),
             "std": variance.sqrt() + self.eps,

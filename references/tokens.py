@@ -133,6 +133,10 @@ class Tokens:
         """`detach`, through the tokens so that a diagnosis can try the formula without it."""
         return x.detach()
 
+    def counted(self, x: Tensor) -> Tensor:
+        """x, on its way into a batch statistic, so that a diagnosis can leave slots out of it."""
+        return x
+
     def weights(self, aggregation: Aggregation, empty_rows: EmptyRows | None = None) -> Tensor:
         """Each token's weight in the aggregate."""
         weights = torch.ones(len(self.row), dtype=torch.float64)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import Field, asdict, dataclass
-from typing import Any, ClassVar, TypeAlias, dataclass_transform
+from typing import Any, ClassVar, Literal, TypeAlias, dataclass_transform
 
 from torch import Tensor
 
@@ -25,6 +25,10 @@ class Cause:
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     registry: ClassVar[dict[str, type["Cause"]]] = {}
+    needs_reference: ClassVar[bool] = True
+    """False if the laws can allow for it from the target's own numbers."""
+    keeps_true_mask: ClassVar[Literal["aggregate", "statistics"] | None] = None
+    """The step that still leaves masked slots out, where the cause shows them to the formula."""
 
     def __init_subclass__(cls) -> None:
         Cause.registry[cls.__name__] = dataclass(frozen=True)(cls)
@@ -53,12 +57,12 @@ class Cause:
     def result(self, expected: Expected) -> Expected:
         return expected
 
-    def parts(self, call: Call, reference: Reference) -> Parts | None:
+    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
         """Sets of rows that are computed alone, each with its weight in the sum."""
         return None
 
     def factor(self, call: Call) -> float:
-        """What the result is multiplied by. A law can allow for this without a reference."""
+        """What the result is multiplied by."""
         return 1.0
 
     def stored(self) -> StoredCause:

@@ -16,7 +16,7 @@ from rlparity.references.policy import importance_ratio
 from rlparity.worker.cause import Cause, Lookup
 from rlparity.worker.causes_of_scale import AGGREGATION_IN_WORDS
 
-_IN_WORDS: dict[tuple[str, Setting], str] = {
+_IN_WORDS: dict[tuple[str, object], str] = {
     ("std", "population"): "Divides the variance by n, not n − 1",
     ("std", "sample"): "Divides the variance by n − 1",
     ("std", None): "Does not divide by the standard deviation",
@@ -50,8 +50,10 @@ class Convention(Cause):
         fact = f"{name}={self.value!r}, where the claim has {was!r}"
         if name == "std" and was is None:
             return f"Divides by the standard deviation: {fact}."
-        if (name, self.value) in _IN_WORDS:
-            return f"{_IN_WORDS[name, self.value]}: {fact}."
+        part = dict(parts(claimed)).get(self.path.removesuffix(name)) if claimed else None
+        phrases = {**_IN_WORDS, **(part.in_words if part else {})}
+        if (name, self.value) in phrases:
+            return f"{phrases[name, self.value]}: {fact}."
         return f"Computes with {fact}."
 
 

@@ -28,6 +28,13 @@ class UnmaskedSum(IgnoredMask):
         return "Sums over every slot, padding included, and divides by the valid tokens only."
 
 
+class StatisticsOverPadding(IgnoredMask):
+    keeps_true_mask = "aggregate"
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return "Masks only the final sum: the statistics taken before it count padding."
+
+
 class IgnoredHoles(Cause):
     def field(self, name: str, lookup: Lookup) -> Tensor:
         if name != "mask":
@@ -81,15 +88,21 @@ class DroppedColumn(Cause):
 
 
 class StepsThroughHoles(Cause):
+    keeps_true_mask = "statistics"
+
     zeroed: str
-    """The fields that are 0 in masked slots, separated by spaces."""
+    """The fields that are 0 in masked slots, separated by spaces; or "all"."""
     past_the_end: bool
 
     def field(self, name: str, lookup: Lookup) -> Tensor:
         mask = lookup("mask")
         if name == "mask":
             return (mask.flip(1).cumsum(1) > 0).flip(1) | self.past_the_end
-        return lookup(name) * mask if name in self.zeroed.split() else lookup(name)
+        tensor = lookup(name)
+        zeroed = name in self.zeroed.split() or (
+            self.zeroed == "all" and tensor.shape == mask.shape
+        )
+        return tensor * mask if zeroed else tensor
 
     def sentence(self, claimed: Reference | None) -> str:
         return "Treats masked slots as steps: it discounts and bootstraps across a hole."
@@ -211,7 +224,12 @@ def _bound(side: str, at: float) -> str:
 
 MASKS: list[Cause] = [IgnoredMask(), UnmaskedSum(), IgnoredHoles(), AssumedRightPadding()]
 MASKS += [ShiftedMask(by, wraps) for by in (1, -1) for wraps in (False, True)]
-MASKS += [DroppedColumn(0), DroppedColumn(-1)]
+MASKS += [DroppedColumn(0), DroppedColumn(-1), StatisticsOverPadding()]
+HOLES: list[Cause] = [
+    StepsThroughHoles(zeroed, past_the_end)
+    for zeroed in ("all", "token_rewards", "values", "")
+    for past_the_end in (False, True)
+]
 
 
 def input_causes(read: frozenset[str], available: frozenset[str]) -> list[Cause]:
@@ -219,9 +237,6 @@ def input_causes(read: frozenset[str], available: frozenset[str]) -> list[Cause]
     causes: list[Cause] = []
     if "group" in read:
         causes += [ContiguousGroups(how) for how in ("runs", "blocks", "one")]
-    if "token_rewards" in read:
-        zeroed = ("token_rewards", "token_rewards values", "values")
-        causes += [StepsThroughHoles(names, past) for names in zeroed for past in (False, True)]
     swaps = [("old_logp", "ref_logp"), ("ref_logp", "old_logp"), ("old_logp", "logp")]
     swaps += [("terminated", "done"), ("done", "terminated")]
     causes += [

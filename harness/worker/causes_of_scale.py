@@ -82,6 +82,8 @@ _COUNTS = {
 
 
 class ExtraFactor(Cause):
+    needs_reference = False
+
     count: str
     divides: bool
 
@@ -101,6 +103,8 @@ class ExtraFactor(Cause):
 
 
 class ConstantFactor(Cause):
+    needs_reference = False
+
     by: float
 
     def factor(self, call: Call) -> float:
@@ -113,7 +117,9 @@ class ConstantFactor(Cause):
 
 
 class StatisticsByMicroBatch(Cause):
-    def parts(self, call: Call, reference: Reference) -> Parts | None:
+    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
+        if reference is None:
+            return None
         settled = {path.rpartition(".")[2]: v for path, v in conventions(reference).items()}
         aggregation, counts = settled.get("aggregation", ""), call.mask.sum(1)
         if aggregation.startswith("seq_mean"):
@@ -130,7 +136,9 @@ class StatisticsByMicroBatch(Cause):
 
 
 class SummedMicroBatches(Cause):
-    def parts(self, call: Call, reference: Reference) -> Parts | None:
+    needs_reference = False
+
+    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
         return call.split and [(rows, 1 / len(call.split)) for rank in call.split for rows in rank]
 
     def sentence(self, claimed: Reference | None) -> str:
@@ -141,7 +149,9 @@ class SummedMicroBatches(Cause):
 
 
 class MeanOfMeans(Cause):
-    def parts(self, call: Call, reference: Reference) -> Parts | None:
+    needs_reference = False
+
+    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
         split = call.split
         return split and [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
 
@@ -153,7 +163,9 @@ class MeanOfMeans(Cause):
 
 
 class MeansWeightedByRows(Cause):
-    def parts(self, call: Call, reference: Reference) -> Parts | None:
+    needs_reference = False
+
+    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
         total = len(call.mask)
         return call.split and [(rows, len(rows) / total) for rank in call.split for rows in rank]
 
@@ -162,7 +174,9 @@ class MeansWeightedByRows(Cause):
 
 
 class MeanOfRanks(Cause):
-    def parts(self, call: Call, reference: Reference) -> Parts | None:
+    needs_reference = False
+
+    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
         split = call.split
         return split and [
             ([row for rows in rank for row in rows], 1 / len(split)) for rank in split

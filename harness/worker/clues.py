@@ -1,15 +1,47 @@
 """What can be said of a fault that no diagnosis fits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
+from rlparity.model.witness import Settings
+from rlparity.worker.schedule import fixed_recipes
 from rlparity.worker.triage import Fault
-from rlparity.worker.trial import Trial
+from rlparity.worker.trial import Examiner, Trial
 
 CASES = 12
 LEAST_TOKENS = 5
+
+
+_TRIGGERS: dict[str, Callable[[Trial], bool]] = {
+    "in float64": lambda trial: trial.case.dtype == torch.float64,
+    "in float32": lambda trial: trial.case.dtype == torch.float32,
+    "of one row": lambda trial: len(trial.case.mask) == 1,
+    "of several rows": lambda trial: len(trial.case.mask) > 1,
+    "one slot wide": lambda trial: trial.case.mask.shape[1] == 1,
+    "more than one slot wide": lambda trial: trial.case.mask.shape[1] > 1,
+    "with one valid token": lambda trial: trial.tokens == 1,
+    "with padding": lambda trial: trial.tokens < trial.case.mask.numel(),
+    "with a negative group id": lambda trial: bool((_groups(trial) < 0).any()),
+    "with a group of one": lambda trial: 1 in _groups(trial).unique(return_counts=True)[1],
+}
+
+
+def _groups(trial: Trial) -> Tensor:
+    return trial.case.tensors["group"] if "group" in trial.base.read else torch.zeros(2)
+
+
+def when_it_raises(examiner: Examiner, settings: Settings) -> str:
+    """The one trait, if there is one, that parts the batches on which it raises from the rest."""
+    trials = [examiner.trial(recipe, settings) for recipe in fixed_recipes(examiner.subject)]
+    trials = [trial for trial in trials if not trial.has_empty_row and not trial.extreme]
+    raising = [trial.misfit is not None for trial in trials]
+    if all(raising):
+        return f"It fails on each of {len(trials)} ordinary batches."
+    traits = [words for words, has in _TRIGGERS.items() if list(map(has, trials)) == raising]
+    which = f": those {traits[0]}" if len(traits) == 1 and any(raising) else ""
+    return f"It fails on {sum(raising)} of {len(trials)} ordinary batches{which}."
 
 
 def what_is_known(fault: Fault) -> str:

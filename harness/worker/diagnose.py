@@ -13,6 +13,7 @@ from rlparity.worker import causes_of_scale as scale
 from rlparity.worker.cause import Cause, Explanation
 from rlparity.worker.evidence import Evidence, Vote
 from rlparity.worker.fit import fitted, fitted_factors, value_fits, values
+from rlparity.worker.predict import Prediction
 from rlparity.worker.trial import Trial
 
 LEAST_VOTES = 3
@@ -72,9 +73,10 @@ def _candidates(
     reference = trial.subject.reference(output, trial.case.settings)
     predicted = trial.predicted(output, allowed)
     if reference is None or predicted is None:
-        yield from ((cause,) for cause in scale.EXTRA_FACTORS)
+        causes = (*scale.MICRO_BATCHES, *scale.EXTRA_FACTORS)
+        yield from ((cause,) for cause in causes if not cause.needs_reference)
         return
-    singles = plain_causes(reference, trial, predicted.read)
+    singles = plain_causes(reference, trial, predicted)
     yield from ((cause,) for cause in singles if cause not in allowed)
     off = [s.trial for s in evidence.samples if "value" in s.failed]
     numbers = formula.numeric_conventions(reference)
@@ -86,14 +88,16 @@ def _candidates(
         yield from _pairs(singles, off, output, allowed, have_partial())
 
 
-def plain_causes(reference: Reference, trial: Trial, read: frozenset[str]) -> list[Cause]:
+def plain_causes(reference: Reference, trial: Trial, predicted: Prediction) -> list[Cause]:
     """Every cause without a fitted number that could apply."""
-    stepwise = trial.subject.target.run_step is not None
+    stepwise, read = trial.subject.target.run_step is not None, predicted.read
+    along_rows = predicted.weights is None and predicted.value.dim() == 2
     return [
         *(scale.MICRO_BATCHES if stepwise else ()),
         *formula.formula_causes(reference),
         *scale.DENOMINATORS,
         *inputs.MASKS,
+        *(inputs.HOLES if along_rows else ()),
         *inputs.input_causes(read, frozenset(trial.case.tensors)),
         *formula.GRADIENTS,
         formula.ClipWithoutMin(),

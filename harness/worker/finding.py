@@ -6,7 +6,7 @@ from rlparity.model.findings import Finding
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
 from rlparity.worker.cause import Explanation
-from rlparity.worker.clues import what_is_known
+from rlparity.worker.clues import what_is_known, when_it_raises
 from rlparity.worker.fit import UNDEFINED
 from rlparity.worker.listing import describe_claim, locate
 from rlparity.worker.predict import Prediction
@@ -32,7 +32,11 @@ def make_finding(examiner: Examiner, fault: Fault, profile: Settings | None) -> 
         diagnosis = fault.causes[-1].sentence(subject.reference(output, fault.settings))
     elif sighting.probe == "paper" and claim is not None:
         diagnosis = claim.convention
-    undiagnosed = diagnosis is None and is_numeric(fault.lead)
+    known = None
+    if failure.aspect == "exception" and sighting.probe == "runs":
+        known = when_it_raises(examiner, fault.settings)
+    elif diagnosis is None and is_numeric(fault.lead):
+        known = what_is_known(fault)
     others = [s.settings for s in fault.sightings if len(s.settings) <= len(fault.settings)]
     return Finding(
         id=fault.id,
@@ -47,7 +51,7 @@ def make_finding(examiner: Examiner, fault: Fault, profile: Settings | None) -> 
         witness=make_witness(trial, sighting.probe, output, failure, expected),
         diagnosis=diagnosis,
         causes=[cause.stored() for cause in fault.causes],
-        known=what_is_known(fault) if undiagnosed else None,
+        known=known,
         allowed_for=fault.allowed_for,
         allowed_causes=[cause.stored() for cause in fault.allowed],
         also_with=[s for i, s in enumerate(others) if s not in [fault.settings, *others[:i]]][

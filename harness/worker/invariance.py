@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import torch
 
-from rlparity.worker.cause import Explanation
+from rlparity.worker.cause import Explanation, Parts
 from rlparity.worker.compare import paired_gradients
 from rlparity.worker.observe import Measurement
 from rlparity.worker.predict import Prediction
@@ -35,27 +36,31 @@ def difference(
     seen = variant.restored(seen, trial.family)
     differences = [
         _differs(trial, output, seen, expected, predicted, compares)
-        for expected in _expectations(trial, causes, variant, base, predicted, moved)
+        for expected in _expectations(trial, output, causes, variant, predicted, moved)
     ]
     return differences[0] if all(differences) else None
 
 
 def _expectations(
     trial: Trial,
+    output: str,
     causes: Explanation,
     variant: Variant,
-    base: Measurement,
     before: Prediction | None,
     moved: Prediction | None,
 ) -> list[Measurement]:
     """What the variant may give. A known fault's predicted change is divided or subtracted out."""
+    base = trial.base.outputs[output]
     if not causes:
         return [base]
     if before is None or moved is None:
         factor = math.prod(c.factor(variant.call) / c.factor(trial.base.call) for c in causes)
-        return [
-            Measurement(base.value * factor, {k: g * factor for k, g in base.gradients.items()})
-        ]
+        parts = next(
+            (found for cause in causes if (found := cause.parts(variant.call, None))), None
+        )
+        plain = (parts and _from_parts_alone(trial, output, parts)) or base
+        gradients = {name: gradient * factor for name, gradient in plain.gradients.items()}
+        return [Measurement(plain.value * factor, gradients)]
     if not moved.finite or base.value.shape != before.value.shape:
         return [base]
     after = variant.restored(moved, trial.family)
@@ -76,6 +81,23 @@ def _expectations(
         return Measurement(shift(base.value, before.value, after.value), gradients)
 
     return [shifted(by_ratio=True), shifted(by_ratio=False)]
+
+
+def _from_parts_alone(trial: Trial, output: str, parts: Parts) -> Measurement | None:
+    """The weighted sum of what the target itself gives for each part."""
+    base = trial.base.outputs[output]
+    value = torch.zeros(())
+    gradients = {name: torch.zeros_like(gradient) for name, gradient in base.gradients.items()}
+    for rows, weight in parts:
+        part = trial.related(f"rows {rows}", partial(trial.case.keeping_rows, trial.family, rows))
+        alone = part.base.outputs.get(output)
+        if alone is None or alone.value.dim():
+            return None
+        value = value + weight * alone.value
+        for name in gradients.keys() & alone.gradients.keys():
+            place = ... if trial.family.axis(name) == "shared" else rows
+            gradients[name][place] += weight * alone.gradients[name]
+    return Measurement(value, gradients)
 
 
 def _differs(

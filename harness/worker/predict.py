@@ -47,12 +47,21 @@ def valid_tokens(fields: FlatFields) -> Tokens:
 class FaultyTokens(Tokens):
     """Tokens whose operations go wrong as the causes say."""
 
-    def __init__(self, fields: FlatFields, causes: Explanation) -> None:
+    def __init__(self, fields: FlatFields, causes: Explanation, true_mask: Tensor) -> None:
         super().__init__(fields, fields.mask.nonzero()[:, 0], len(fields.mask))
-        self._mask, self._causes = fields.mask, causes
+        self._mask, self._causes, self._true_mask = fields.mask, causes, true_mask
+        self._masked_steps = {cause.keeps_true_mask for cause in causes}
+
+    def counted(self, x: Tensor) -> Tensor:
+        return x[self._true_mask[self._mask]] if "statistics" in self._masked_steps else x
 
     def weights(self, aggregation: Aggregation, empty_rows: EmptyRows | None = None) -> Tensor:
         weights = super().weights(aggregation, empty_rows)
+        if "aggregate" in self._masked_steps:
+            valid = Tokens({}, self._true_mask.nonzero()[:, 0], self.rows)
+            weights = torch.zeros_like(weights).masked_scatter(
+                self._true_mask[self._mask], valid.weights(aggregation, empty_rows)
+            )
         for cause in self._causes:
             weights = cause.weights(weights, self._mask)
         return weights
@@ -101,16 +110,15 @@ def predict(
     parts = next((found for cause in causes if (found := cause.parts(call, reference))), None)
     factor = math.prod(cause.factor(call) for cause in causes)
     with torch.enable_grad():
+        evaluate = partial(_evaluate, reference, family, causes)
         if parts is None:
-            pieces = [_evaluate(reference, family, lookup, causes, factor)]
+            whole = evaluate(lookup, call.mask, factor)
         else:
             pieces = [
-                _evaluate(
-                    reference, family, partial(_rows, family, lookup, rows), causes, factor * w
-                )
-                for rows, w in parts
+                evaluate(partial(_rows, family, lookup, rows), call.mask[rows], factor * weight)
+                for rows, weight in parts
             ]
-        whole = pieces[0] if parts is None else _joined(pieces, [rows for rows, _ in parts])
+            whole = _joined(pieces, [rows for rows, _ in parts])
         found: Tensors = {}
         if whole.weights is not None and whole.value.requires_grad:
             grads = torch.autograd.grad(whole.value.sum(), list(leaves.values()), allow_unused=True)
@@ -123,10 +131,15 @@ def _rows(family: Family, lookup: Lookup, rows: list[int], name: str) -> Tensor:
 
 
 def _evaluate(
-    reference: Reference, family: Family, lookup: Lookup, causes: Explanation, factor: float
+    reference: Reference,
+    family: Family,
+    causes: Explanation,
+    lookup: Lookup,
+    true_mask: Tensor,
+    factor: float,
 ) -> Prediction:
     fields = FlatFields(family, lookup)
-    tokens = FaultyTokens(fields, causes) if causes else valid_tokens(fields)
+    tokens = FaultyTokens(fields, causes, true_mask) if causes else valid_tokens(fields)
     expected = reference(tokens)
     for cause in causes:
         expected = cause.result(expected)

@@ -44,7 +44,11 @@ class Fault:
 
 
 def is_numeric(sighting: Sighting) -> bool:
-    return sighting.probe.partition(":")[0] in NUMERIC and sighting.check not in ("runs", "empty")
+    return (
+        sighting.probe.partition(":")[0] in NUMERIC
+        and sighting.check not in ("runs", "empty")
+        and not (sighting.failure and sighting.failure.aspect == "exception")
+    )
 
 
 class Triage:
@@ -58,6 +62,9 @@ class Triage:
         while pending:
             lead = pending[0]
             diagnosed = [f for f in self.faults.values() if f.causes] if is_numeric(lead) else []
+            if owner := self._cannot_be_allowed_for(diagnosed, lead):
+                owner.sightings.append(pending.pop(0))
+                continue
             fault = Fault(
                 lead, lead.settings, [], unexplained_by=[(), *(f.causes for f in diagnosed)]
             )
@@ -75,6 +82,21 @@ class Triage:
             done = set(settled)
             pending = [sighting for sighting in pending if sighting not in done]
         return list(self.faults.values())
+
+    def _cannot_be_allowed_for(self, diagnosed: list[Fault], lead: Sighting) -> Fault | None:
+        """A fault that breaks this law anyway, under settings with no reference to predict it."""
+        if not diagnosed or self.examiner.subject.reference(self.output, lead.settings):
+            return None
+        return next(
+            (
+                fault
+                for fault in diagnosed
+                if fault.causes[-1].needs_reference
+                and lead.check in fault.checks
+                and lead.has_settings(fault.settings)
+            ),
+            None,
+        )
 
     def _needed_settings(self, fault: Fault) -> Settings:
         lead, settings = fault.lead, fault.lead.settings
