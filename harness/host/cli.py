@@ -12,10 +12,14 @@ from typer.core import TyperGroup
 
 from rlparity.host.commands import cache
 from rlparity.host.commands.accept import accept
+from rlparity.host.commands.bisect import bisect
 from rlparity.host.commands.check import check
+from rlparity.host.commands.identify import identify
 from rlparity.host.commands.init import init
 from rlparity.host.commands.list_targets import list_targets
+from rlparity.host.commands.match import match
 from rlparity.host.commands.pins import pins
+from rlparity.host.commands.replay import replay
 from rlparity.host.commands.report import report
 from rlparity.host.commands.train import train
 from rlparity.host.commands.upgrade import upgrade
@@ -46,6 +50,10 @@ app = typer.Typer(
 app.command()(check)
 app.command("list")(list_targets)
 app.command()(upgrade)
+app.command()(bisect)
+app.command()(replay)
+app.command()(identify)
+app.command()(match)
 app.command()(train)
 app.command()(init)
 app.command()(pins)

@@ -3,16 +3,18 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from rlparity.host.environments import Environment
 from rlparity.host.errors import Unavailable, UsageError, suggestion
 from rlparity.host.project import Project
 from rlparity.host.subjects import prepare
 from rlparity.host.workers import Worker
-from rlparity.model.requests import ListTargets
+from rlparity.model.requests import FileSource, ListTargets
 from rlparity.model.targets import TargetInfo
 from rlparity.model.witness import Setting, Settings
 
@@ -23,6 +25,11 @@ TargetName = Annotated[
         help="An id such as verl/policy/gspo, with ==VERSION if wanted; or FILE.py[::FUNCTION].",
     ),
 ]
+Output = Annotated[
+    str | None, Option("--output", metavar="NAME", help="Default: the target's main output.")
+]
+TimeLimit = Annotated[float, Option("--timeout", metavar="SECONDS", min=0.1, help="Time limit.")]
+FixedSeed = Annotated[int, Option("--seed", metavar="N", help="Decides the cases.")]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="One of the target's settings."),
@@ -31,15 +38,21 @@ Assignments = Annotated[
 
 @contextmanager
 def open_target(
-    name: str, project: Project, sources: Mapping[str, Path], installed: bool, timeout: float
+    name: str,
+    project: Project,
+    sources: Mapping[str, Path],
+    installed: bool,
+    timeout: float,
+    *,
+    unmarked: bool = False,
 ) -> Iterator[tuple[Worker, TargetInfo]]:
+    """With `unmarked`, FILE.py::FUNCTION may name a function that is not marked as a target."""
     subject, wanted = _parse(name)
-    sources = {**project.sources, **sources}
-    subjects = project.subjects([subject], sources, pinned=not installed)
-    environments, unavailable = prepare(subjects, sources, use_installed=installed)
-    if unavailable:
-        raise Unavailable(unavailable[0].reason)
-    with Worker(project.with_plugins(environments[0]), timeout) as worker:
+    environment = environment_of(subject, project, sources, installed)
+    if unmarked and wanted and isinstance(environment.source, FileSource):
+        source = replace(environment.source, function=name.partition("::")[2])
+        environment = replace(environment, source=source)
+    with Worker(environment, timeout) as worker:
         targets = {each.id: each for each in worker.ask(ListTargets()).targets}
         if wanted is None and len(targets) > 1:
             functions = ", ".join(each.partition("/")[2] for each in targets)
@@ -51,6 +64,18 @@ def open_target(
         if info.broken:
             raise Unavailable(f"{info.id}: {info.broken}")
         yield worker, info
+
+
+def environment_of(
+    subject: str, project: Project, sources: Mapping[str, Path], installed: bool = False
+) -> Environment:
+    """For NAME[==VERSION] or FILE.py, as `check` would take it."""
+    sources = {**({} if installed else project.sources), **sources}
+    subjects = project.subjects([subject], sources, pinned=not installed)
+    environments, unavailable = prepare(subjects, sources, use_installed=installed)
+    if unavailable:
+        raise Unavailable(unavailable[0].reason)
+    return project.with_plugins(environments[0])
 
 
 def _parse(name: str) -> tuple[str, str | None]:

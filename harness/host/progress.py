@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar on a terminal, plain lines in a log."""
+"""Answers on standard output; progress on standard error, as a bar or as plain lines."""
 
 import threading
 from typing import Self
@@ -6,11 +6,19 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
+from rlparity.report.wording import printable
+
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def announce(text: str) -> None:
-    messages.print(text)
+    messages.print(printable(text))
+
+
+def say(text: str, style: str = "") -> None:
+    """A line of a command's answer, on standard output."""
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.print(printable(text), style=style)
 
 
 class Progress:

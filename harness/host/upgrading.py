@@ -207,5 +207,10 @@ def _upstream(
     )
 
 
+def version_of(environment: Environment) -> str:
+    assert isinstance(environment.source, UpstreamSource)
+    return environment.source.release.version
+
+
 def unavailable(name: str, version: str, error: Unavailable) -> Upstream:
     return Upstream(name=name, version=version, status="unavailable", reason=str(error))

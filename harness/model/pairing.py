@@ -116,7 +116,7 @@ class MatchTarget(Request[Matched]):
     handler = "rlparity.worker.match:match_target"
 
     target: str
-    output: str | None
+    output: str
     settings: Settings
     candidates: list[str]
     seed: int = 0

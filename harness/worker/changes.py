@@ -8,12 +8,10 @@ from rlparity.model.findings import Change, ChangeKind, stable_id
 from rlparity.model.pairing import default_change_id
 from rlparity.model.requests import Plan
 from rlparity.model.witness import Settings
-from rlparity.worker.case import Case
 from rlparity.worker.change_witness import summarise, witness_of
 from rlparity.worker.impact import impact
 from rlparity.worker.pair import OCCASIONS, Difference, Pair, Shot
 from rlparity.worker.restore import restoring_settings
-from rlparity.worker.shrink import Shrinker
 from rlparity.worker.side import WHOLE
 
 ON_ORDINARY_INPUT = {name for name, check in CHECKS.items() if check.severity == "wrong"}
@@ -61,17 +59,10 @@ class Changes:
             self.gaps.append(gap)
         return None if again is None or self.pair.is_on_an_edge(again) else again
 
-    def _like(self, lead: Difference, case: Case) -> Difference | None:
-        found = self.pair.again(lead, case)
-        if found is None or found.occasion != lead.occasion:
-            return None
-        same = replace(found.mismatch, field="") == replace(lead.mismatch, field="")
-        return found if same else None
-
     def _with_needed_settings(self, lead: Difference) -> Difference:
         for name in [name for name in lead.case.settings if name not in lead.kept]:
             fewer = {k: v for k, v in lead.case.settings.items() if k != name}
-            lead = self._like(lead, replace(lead.case, settings=fewer)) or lead
+            lead = self.pair.like(lead, replace(lead.case, settings=fewer)) or lead
         return lead
 
     def _settle(
@@ -79,7 +70,7 @@ class Changes:
     ) -> list[Difference]:
         """Records the lead's change, and returns the differences that it does not account for."""
         members = [each for each in pending if _covers(lead, each)]
-        metric, small = self._is_metric(lead.output), self._shrunk(lead)
+        metric, small = self._is_metric(lead.output), self.pair.shrunk(lead)
         kind, checks = self._kind(small, lead)
         restored = None
         if not metric and lead.occasion != "validation" and lead.mismatch.aspect != "input":
@@ -100,7 +91,7 @@ class Changes:
             settings=lead.case.settings,
             checks=checks,
             witness=witness_of(self.pair, small, checks),
-            impact=None if metric else impact(self.pair, lead, self.plan),
+            impact=None if metric else impact(self.pair, lead, self.plan.batches),
             restored_by=restored,
             in_profile=self._in_profile(lead, [first, *members]),
         )
@@ -112,25 +103,7 @@ class Changes:
         rest = [each for each in pending if each not in settled]
         if restored:
             return rest + self._left_despite(restored, members)
-        return rest + (self._regressions(lead, members) if kind == "fixed" else [])
-
-    def _shrunk(self, lead: Difference) -> Difference:
-        best = lead
-
-        def differs(case: Case) -> bool:
-            nonlocal best
-            # An empty row would make a change on ordinary input look like a corner case.
-            if lead.case.mask.any(1).all() and not case.mask.any(1).all():
-                return False
-            found = self._like(lead, case)
-            if found is None or self.pair.is_on_an_edge(found):
-                return False
-            best = found
-            return True
-
-        shared = self.pair.shared
-        Shrinker(lead.case, shared.target.family, shared.domain, differs).shrink(lead.view)
-        return best
+        return rest + (self._regressions(members) if kind == "fixed" else [])
 
     def _kind(self, small: Difference, lead: Difference) -> tuple[ChangeKind, list[str]]:
         """By the checks that the occasion is about, on the witness and on the case it came from."""
@@ -161,15 +134,17 @@ class Changes:
             ]
         return left
 
-    def _regressions(self, lead: Difference, members: list[Difference]) -> list[Difference]:
-        """A fix must not hide that, under some setting, a right result has turned wrong."""
-        by_settings = {
-            repr(each.case.settings): each
+    def _regressions(self, members: list[Difference]) -> list[Difference]:
+        """A fix must not hide that, on some input or setting, a right result has turned wrong."""
+        tried = {
+            (len(each.case.settings), repr(each.case.settings), bool(each.case.mask.all())): each
             for each in reversed(members)
-            if each.occasion == "ordinary" and each.case.settings != lead.case.settings
+            if each.occasion == "ordinary"
         }
-        found = []
-        for each in by_settings.values():
+        found: list[Difference] = []
+        for each in (tried[key] for key in sorted(tried)):
+            if any(other.kept.items() <= each.case.settings.items() for other in found):
+                continue
             now = self.pair.new.verdicts(each.case, each.output, "reference")
             if failed := [check for check, holds in now.items() if not holds]:
                 before = self.pair.old.verdicts(each.case, each.output, "reference")
@@ -183,7 +158,7 @@ class Changes:
         if any(each.case.settings == self.profile for each in (lead, *members)):
             return True
         own = replace(lead.case, settings=self.profile | lead.kept)
-        return self._like(lead, own) is not None
+        return self.pair.like(lead, own) is not None
 
     def _default_change(self, name: str) -> Change:
         before, now = self.old_defaults[name], self.pair.now.defaults[name]

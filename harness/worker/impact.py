@@ -7,36 +7,42 @@ import torch
 
 from rlparity.model.findings import Impact
 from rlparity.model.recipe import Recipe
-from rlparity.model.requests import Plan
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
 from rlparity.worker.compare import paired_gradients
 from rlparity.worker.observe import Measurement
 from rlparity.worker.pair import Difference, Pair, Shot
+from rlparity.worker.saved_pair import saved_cases
 from rlparity.worker.side import WHOLE
 
 BATCHES = 3
 
 
-def realistic_cases(pair: Pair, settings: Settings, plan: Plan) -> tuple[str, list[Case]]:
-    """The batches on which an impact is measured, and the words for them."""
+def impact(pair: Pair, lead: Difference, batches: Sequence[str] = ()) -> Impact | None:
+    """On those of the user's batches that the target can take, or else on generated ones."""
+    if lead.view not in (WHOLE, "split") or lead.occasion == "validation":
+        return None
+    saved, _ = saved_cases(pair, batches, lead.case.settings)
+    if saved:
+        on, cases = f"your batch{'es' * (len(saved) > 1)} {', '.join(saved)}", list(saved.values())
+    elif lead.occasion in ("ordinary", "split"):
+        on, cases = _generated(pair, lead.case.settings)
+    else:
+        return None  # it needs input that generated batches do not hold
+    measured = [
+        (old.outputs[lead.output], new.outputs[lead.output])
+        for case in cases
+        for *_, old, new in pair.observations([Shot(case, [lead.view])])
+        if lead.output in old.outputs and lead.output in new.outputs
+    ]
+    return summed_up(on + ", in micro-batches" * (lead.view == "split"), measured)
+
+
+def _generated(pair: Pair, settings: Settings) -> tuple[str, list[Case]]:
     recipes = [Recipe(rows=16, width=128, rewards="binary", seed=seed) for seed in range(BATCHES)]
     cases = [pair.build(recipe, settings) for recipe in recipes]
     rows, width = cases[0].mask.shape
     return f"{BATCHES} generated batches of {rows}×{width}", cases
-
-
-def impact(pair: Pair, lead: Difference, plan: Plan) -> Impact | None:
-    if lead.occasion not in ("ordinary", "split"):
-        return None  # it needs input that such batches do not hold
-    on, cases = realistic_cases(pair, lead.case.settings, plan)
-    view = "split" if lead.view == "split" else WHOLE
-    measured = [
-        (old.outputs[lead.output], new.outputs[lead.output])
-        for *_, old, new in pair.observations([Shot(case, [view]) for case in cases])
-        if lead.output in old.outputs and lead.output in new.outputs
-    ]
-    return summed_up(on + ", in micro-batches" * (view == "split"), measured)
 
 
 def summed_up(on: str, measured: Sequence[tuple[Measurement, Measurement]]) -> Impact | None:

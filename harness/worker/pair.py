@@ -13,6 +13,7 @@ from rlparity.worker.generate import build_case
 from rlparity.worker.laws import can_split
 from rlparity.worker.observe import Observation
 from rlparity.worker.probes import POISONS
+from rlparity.worker.shrink import Shrinker
 from rlparity.worker.side import WHOLE, Outline, Side, View, adapter_failed
 from rlparity.worker.trial import Trial
 from rlparity.worker.variants import nudged, poisonable
@@ -111,6 +112,32 @@ class Pair:
         found = self.differences([Shot(case, [difference.view], recipe=difference.recipe)])
         same = next((each for each in found if each.output == difference.output), None)
         return same and replace(same, kept=difference.kept)
+
+    def like(self, lead: Difference, case: Case) -> Difference | None:
+        """The same kind of difference, on another case."""
+        found = self.again(lead, case)
+        if found is None or found.occasion != lead.occasion:
+            return None
+        same = replace(found.mismatch, field="") == replace(lead.mismatch, field="")
+        return found if same else None
+
+    def shrunk(self, lead: Difference) -> Difference:
+        best = lead
+
+        def differs(case: Case) -> bool:
+            nonlocal best
+            # An empty row would make a difference on ordinary input look like a corner case.
+            if lead.case.mask.any(1).all() and not case.mask.any(1).all():
+                return False
+            found = self.like(lead, case)
+            if found is None or self.is_on_an_edge(found):
+                return False
+            best = found
+            return True
+
+        family, domain = self.shared.target.family, self.shared.domain
+        Shrinker(lead.case, family, domain, differs).shrink(lead.view)
+        return best
 
     def is_on_an_edge(self, difference: Difference) -> bool:
         """A token that lies on an edge may take either branch; moved off it, it may not."""

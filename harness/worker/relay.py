@@ -4,6 +4,7 @@ The handler runs on a thread. Each question ends one request of the host, and th
 with the next, so only one of the two threads ever runs.
 """
 
+import ctypes
 import io
 import pickle
 import threading
@@ -65,12 +66,21 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         # Torch's own way goes through torch.save, which costs more than the call being compared.
         if isinstance(value, torch.Tensor):
-            return _tensor, (value.flatten().tolist(), value.dtype, tuple(value.shape))
+            # What is only repeated along a dimension is sent once.
+            once = value[tuple(slice(None if step else 1) for step in value.stride())]
+            once = once.detach().cpu().contiguous()
+            raw = ctypes.string_at(once.data_ptr(), once.nbytes)
+            return _tensor, (raw, value.dtype, tuple(once.shape), tuple(value.shape))
         return NotImplemented
 
 
-def _tensor(entries: list[float], dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
-    return torch.tensor(entries, dtype=dtype).reshape(shape)
+Shape = tuple[int, ...]
+
+
+def _tensor(raw: bytes, dtype: torch.dtype, sent: Shape, shape: Shape) -> torch.Tensor:
+    if not raw:
+        return torch.empty(shape, dtype=dtype)
+    return torch.frombuffer(bytearray(raw), dtype=dtype).reshape(sent).expand(shape)
 
 
 def encode(message: object) -> bytes:

@@ -20,6 +20,7 @@ from rlparity.worker.generate import draw_fields
 from rlparity.worker.listing import brief
 from rlparity.worker.observe import AdapterError, Observation
 from rlparity.worker.probes import examine, judge
+from rlparity.worker.saved import fields_needed
 from rlparity.worker.suite import Subject, Suite
 from rlparity.worker.trial import Examiner, Trial
 from rlparity.worker.variants import Variant
@@ -126,6 +127,9 @@ class Side:
             return {}
         held = {verdict: True for verdict in found if isinstance(verdict, str)}
         return held | {verdict.check: False for verdict in found if not isinstance(verdict, str)}
+
+    def fields_needed(self, settings: Settings) -> set[str]:
+        return fields_needed(self.examiner, self.subject.overrides(settings))
 
     def identify(self, output: str, settings: Settings, seed: int) -> tuple[Identity, Settings]:
         """What the output computes, and that reference's fields."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from rlparity.model.findings import Change, stable_id
 from rlparity.model.pairing import Compared, CompareTarget
@@ -12,6 +12,7 @@ from rlparity.model.run import Comparison
 from rlparity.model.witness import Settings
 from rlparity.worker.changes import Changes
 from rlparity.worker.pair import Difference, Pair, Shot
+from rlparity.worker.saved_pair import saved_cases, saved_views
 from rlparity.worker.schedule import drawn_cases, fixed_cases, fixed_recipes
 from rlparity.worker.side import Side, remote_side
 from rlparity.worker.suite import Suite
@@ -19,7 +20,7 @@ from rlparity.worker.witness import restore_case
 
 CASES_A_MESSAGE = 24
 KEPT_ALIKE = 5
-"""Of differences with one output, occasion and settings, later ones add nothing."""
+"""Of differences with one output, occasion, settings and kind of mask, later ones add nothing."""
 
 
 def compare_target(suite: Suite, request: CompareTarget) -> Compared:
@@ -30,18 +31,24 @@ def compare_target(suite: Suite, request: CompareTarget) -> Compared:
 
 def compare(pair: Pair, plan: Plan) -> Compared:
     profile = None if plan.profile is None else _own_settings(pair, plan.profile)
+    saved, unfit = saved_cases(pair, plan.batches, profile or {})
     shots, cases = _shots(pair, plan, profile), 0
+    messages = chain(
+        iter(lambda: list(islice(shots, CASES_A_MESSAGE)), []),
+        ([Shot(case, [view])] for case in saved.values() for view in saved_views(pair, case)),
+    )
     kept: list[Difference] = []
     alike: Counter[object] = Counter()
-    while some := list(islice(shots, CASES_A_MESSAGE)):
+    for some in messages:
         cases += len(some)
         for each in pair.differences(some):
-            key = each.output, each.occasion, each.mismatch.breaks, repr(each.case.settings)
+            given = repr(each.case.settings), bool(each.case.mask.all())
+            key = each.output, each.occasion, each.mismatch.breaks, given
             alike[key] += 1
             if alike[key] <= KEPT_ALIKE:
                 kept.append(each)
     outputs = [output for output in pair.outputs[1] if output in pair.outputs[0]]
-    gaps = list(_left_out(pair))
+    gaps = [*_left_out(pair), *unfit]
     if not outputs and not kept and pair.raised:
         gaps.append(f"every case raises in both versions: {pair.raised}")
     changes = [*_outputs_on_one_side(pair)]

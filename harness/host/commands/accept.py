@@ -10,10 +10,11 @@ from rlparity.host import options
 from rlparity.host.acceptance import pin_change, pin_finding
 from rlparity.host.accepted_file import FORMAT, Accepted, read_accepted, write_accepted
 from rlparity.host.cache import lock_of
-from rlparity.host.errors import UsageError, suggestion
+from rlparity.host.errors import UsageError
 from rlparity.host.outputs import read_result
 from rlparity.host.progress import announce
 from rlparity.host.project import load_project
+from rlparity.host.stored_items import full_id
 from rlparity.model.findings import Change, Finding
 from rlparity.model.run import Run
 
@@ -44,7 +45,7 @@ def accept(
         raise UsageError("Say why, with --reason TEXT.")
     path = load_project(config).accepted_path
     run = read_result(result)
-    chosen = [item for given in ids or [] for item in _named(given, run, result)]
+    chosen = [_named(given, run, result) for given in ids or []]
     if everything or keyword is not None:
         chosen += _failing(run, keyword)
     with lock_of(Path("accepted", "file")):
@@ -63,18 +64,10 @@ def _ids(accepted: Accepted) -> set[str]:
     return {each.id for each in accepted.finding} | {each.id for each in accepted.change}
 
 
-def _named(given: str, run: Run, result: Path) -> list[Item]:
+def _named(given: str, run: Run, result: Path) -> Item:
     items: list[Item] = [*run.changes] if run.command == "upgrade" else [*run.findings]
-    matching = [item for item in items if item.id == given] or [
-        item for item in items if given and item.id.startswith(given)
-    ]
-    names = sorted({item.id for item in matching})
-    if not names:
-        known = {item.id for item in items}
-        raise UsageError(f"{result} has no finding or change {given!r}. {suggestion(given, known)}")
-    if len(names) > 1:
-        raise UsageError(f"{given!r} is the start of {len(names)} ids: {', '.join(names[:8])}.")
-    return matching[:1]
+    by_id = {item.id: item for item in reversed(items)}
+    return by_id[full_id(given, by_id, str(result))]
 
 
 def _failing(run: Run, keyword: str | None) -> Sequence[Item]:

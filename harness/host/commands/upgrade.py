@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit
@@ -25,7 +26,7 @@ Versions = Annotated[
     list[str],
     Argument(
         metavar="[OLD] NEW",
-        help="Each a release, `latest`, a git ref or a checkout. OLD defaults to the project's pin.",
+        help="A release, `latest`, a git ref or a checkout. OLD defaults to the project's pin.",
         show_default=False,
     ),
 ]
@@ -41,12 +42,15 @@ def upgrade(
     out: options.Out = options.DEFAULT_OUT,
     json: options.Json = None,
     source: options.Sources = None,
+    plugin: options.Plugins = None,
+    batch: options.Batches = None,
     config: options.Config = None,
     timeout: options.Timeout = None,
     fail_on: options.FailOn = options.Level.wrong,
     exit_zero: options.ExitZero = False,
 ) -> None:
     """Show what another version of an upstream does to losses and gradients."""
+    from rlparity.host.batches import staged
     from rlparity.host.drawing import draw_recipes, fresh_seed
 
     if len(versions) > 2:
@@ -57,30 +61,40 @@ def upgrade(
     logs = prepare_outputs(out, json)
     seed = fresh_seed() if seed is None else seed
     run = Run(complete=False, command="upgrade", seed=seed, started=now(), fail_on=fail_on.literal)
-    environments: list[Environment] = []
-    missing: list[Upstream] = []
-    for wanted in (old, Wanted(spec, versions[-1], old.fork)):
+    project.add_plugins(options.parse_plugins(plugin))
+    with staged(batch or []) as saved:
+        sides = [old, Wanted(spec, versions[-1], old.fork)]
+        environments, missing = _resolved(sides, folder, project)
+        if missing:
+            run = replace(run, upstreams=missing)
+        else:
+            announce(f"Seed {seed}")
+            run = Upgrade(
+                old=environments[0],
+                new=environments[1],
+                project=project,
+                plan=Plan(seed=seed, recipes=draw_recipes(seed, cases), batches=saved.folders),
+                keyword=keyword,
+                jobs=jobs or default_jobs(),
+                timeout=options.time_limit(timeout, cases, saved.slots),
+                logs=logs,
+            ).run(replace(run, batches=saved.profiles))
+    seconds = round(time.monotonic() - began, 1)
+    raise Exit(finish(replace(run, seconds=seconds), out, json, exit_zero))
+
+
+def _resolved(
+    sides: list[Wanted], folder: Path | None, project: Project
+) -> tuple[list[Environment], list[Upstream]]:
+    environments, missing = [], []
+    for wanted in sides:
+        spec = wanted.spec
         try:
             found = resolve(spec, wanted.version, folder, wanted.fork)
             environments.append(project.with_plugins(found))
         except Unavailable as error:
             missing.append(unavailable(spec.name, wanted.version or spec.pin, error))
-    if missing:
-        run = replace(run, upstreams=missing)
-    else:
-        announce(f"Seed {seed}")
-        run = Upgrade(
-            old=environments[0],
-            new=environments[1],
-            project=project,
-            plan=Plan(seed=seed, recipes=draw_recipes(seed, cases)),
-            keyword=keyword,
-            jobs=jobs or default_jobs(),
-            timeout=options.time_limit(timeout, cases),
-            logs=logs,
-        ).run(run)
-    seconds = round(time.monotonic() - began, 1)
-    raise Exit(finish(replace(run, seconds=seconds), out, json, exit_zero))
+    return environments, missing
 
 
 def _pinned(spec: UpstreamSpec, project: Project) -> Wanted:
