@@ -1,11 +1,13 @@
 """One run of `check`: each target with its profile and acceptances, gathered into a Run."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlparity.host.acceptance import judge_finding, stale_findings, with_stored
+from rlparity.host.counterparts import excused
 from rlparity.host.environments import Environment
 from rlparity.host.errors import UsageError, WorkerFailed
 from rlparity.host.outputs import tool_versions
@@ -14,8 +16,16 @@ from rlparity.host.project import Project
 from rlparity.host.selection import Selection
 from rlparity.host.workers import Worker
 from rlparity.model.checks import CHECKS
-from rlparity.model.requests import Checked, CheckTarget, FileSource, Listing, Plan
-from rlparity.model.run import Result, Run
+from rlparity.model.requests import (
+    Checked,
+    CheckTarget,
+    FileSource,
+    Listing,
+    Plan,
+    Replayed,
+    ReplayWitness,
+)
+from rlparity.model.run import BatchProfile, Result, Run
 from rlparity.model.targets import TargetInfo, Upstream
 
 
@@ -42,6 +52,16 @@ class Checking:
         if self._pool.interrupted:
             blank = replace(blank, problems=[*blank.problems, "The run was interrupted."])
         run = gather(visits, unavailable, blank, self.optional)
+        # The batch may fit a target of another shard.
+        unused = [batch for batch in run.batches if batch.not_run and not batch.ran]
+        if unused and not run.shard:
+            problems = [_nothing_ran_on(batch) for batch in unused]
+            run = replace(run, complete=False, problems=[*run.problems, *problems])
+            # A target that could not be run at all is no fault of the batch.
+            if not self.refusal and not any(each.outcome == "error" for each in run.results):
+                self.refusal = UsageError(problems[0])
+        if self.plan.dtype is not None:
+            return run  # A finding that needs another dtype is not gone.
         return replace(run, stale=stale_findings(run, self.project.accepted))
 
     def _select(self, environment: Environment, listing: Listing) -> list[TargetInfo]:
@@ -53,7 +73,11 @@ class Checking:
         profile = self.project.profile_for(target)
         plan = replace(with_stored(self.plan, entries), profile=profile, seconds=self._share())
         checked = worker.ask(CheckTarget(target=target.id, plan=plan))
-        findings = [judge_finding(finding, entries, worker.ask) for finding in checked.findings]
+
+        def replay(request: ReplayWitness) -> Replayed:
+            return worker.ask(replace(request, device=plan.device))
+
+        findings = [judge_finding(finding, entries, replay) for finding in checked.findings]
         if self.project.reaches(target) is False:
             findings = [replace(finding, in_profile=False) for finding in findings]
         return replace(checked, findings=findings)
@@ -87,6 +111,9 @@ def gather(
 ) -> Run:
     checked = [_answer(visit, target) for visit in visits for target in visit.selected]
     upstreams = [*filter(None, (upstream_of(visit, optional) for visit in visits)), *unavailable]
+    checked = [excused(each, optional) for each in checked]
+    lacking = {(u.name, u.version): u for each in checked for u in each.unavailable}
+    upstreams += [each for each in lacking.values() if each not in upstreams]
     results = [result for each in checked for result in each.results]
     problems = blank.problems + [
         str(visit.failure)
@@ -105,7 +132,25 @@ def gather(
         results=results,
         findings=[finding for each in checked for finding in each.findings],
         problems=problems,
+        batches=[_with_targets(batch, checked) for batch in blank.batches],
     )
+
+
+def _with_targets(batch: BatchProfile, checked: Sequence[Checked]) -> BatchProfile:
+    ran, not_run = [], {}
+    for each in checked:
+        if batch.name in each.not_run_on:
+            not_run[each.info.id] = each.not_run_on[batch.name]
+        elif any(result.outcome in ("pass", "fail") for result in each.results):
+            ran.append(each.info.id)
+        else:
+            not_run[each.info.id] = "it was not run at all"
+    return replace(batch, ran=ran, not_run=not_run)
+
+
+def _nothing_ran_on(batch: BatchProfile) -> str:
+    reasons = [reason for reason, _ in Counter(batch.not_run.values()).most_common(3)]
+    return f"No target ran on {batch.name}: {'; or '.join(reasons)}."
 
 
 def _answer(visit: Visit[Checked], target: TargetInfo) -> Checked:

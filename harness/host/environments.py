@@ -4,7 +4,8 @@ import hashlib
 import os
 import re
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from packaging.version import Version
 from rlparity.host.documents import read_text, read_toml
 from rlparity.host.errors import Unavailable, UsageError
 from rlparity.host.git import Repository, as_version, clone
+from rlparity.host.interpreters import Interpreter
 from rlparity.host.overlays import overlay
 from rlparity.host.releases import (
     latest,
@@ -23,6 +25,7 @@ from rlparity.host.releases import (
 )
 from rlparity.host.upstreams import UpstreamSpec
 from rlparity.model.requests import FileSource, Release, Source, UpstreamSource
+from rlparity.model.targets import Upstream
 
 THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 OFFLINE = {
@@ -42,6 +45,8 @@ class Environment:
     paths: list[Path] = field(default_factory=list)
     """They go first on sys.path."""
     python: str = sys.executable
+    find_upstream: "Callable[[str], Environment | Upstream] | None" = None
+    """Of a user's file: where the NAME[==VERSION] that a target claims to equal runs."""
 
     @property
     def label(self) -> str:
@@ -54,6 +59,8 @@ class Environment:
         variables = os.environ | dict.fromkeys(THREADS, "1") | OFFLINE
         variables |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
         variables |= self.spec.environment if self.spec else {}
+        if self.python != sys.executable:
+            variables["PYTHONDONTWRITEBYTECODE"] = "1"  # The user's environment stays as it is.
         if self.paths:
             inherited = filter(None, [variables.get("PYTHONPATH")])
             variables["PYTHONPATH"] = os.pathsep.join([*map(str, self.paths), *inherited])
@@ -62,10 +69,11 @@ class Environment:
         return variables
 
 
-def file_environment(path: Path) -> Environment:
+def file_environment(path: Path, interpreter: Interpreter | None = None) -> Environment:
     if not path.is_file():
         raise UsageError(f"{path}: no such file.")
-    return Environment(source=FileSource(path=str(path)))
+    python = interpreter.executable if interpreter else sys.executable
+    return Environment(source=FileSource(path=str(path)), python=python)
 
 
 def resolve(
@@ -99,12 +107,26 @@ def is_checkout(source: Path) -> bool:
     return (source / ".git").exists() or Repository.at(source) is None
 
 
-def installed(spec: UpstreamSpec) -> Environment:
-    number = _version_in(spec, sys.path)
+def installed(spec: UpstreamSpec, interpreter: Interpreter | None = None) -> Environment:
+    python = interpreter.executable if interpreter else sys.executable
+    path = interpreter.path if interpreter else sys.path
+    number = _version_in(spec, path) or _version_of_tree_in(spec, path)
     if number is None:
-        raise Unavailable(f"{spec.distribution} is not installed for {sys.executable}")
+        raise Unavailable(f"{spec.distribution} is not installed for {python}")
     require_supported(spec, number)
-    return upstream_environment(spec, str(number), number, [])
+    return replace(upstream_environment(spec, str(number), number, []), python=python)
+
+
+def _version_of_tree_in(spec: UpstreamSpec, path: list[str]) -> Version | None:
+    """A checkout on PYTHONPATH has no metadata, but it may declare its version or have tags."""
+    holders = (Path(each) for each in path if Path(each, spec.packages[0]).is_dir())
+    if (holder := next(holders, None)) is None:
+        return None
+    tree = holder.parent if holder.name in spec.paths else holder
+    repository = Repository.at(tree)
+    head = repository.commit("HEAD") if repository else None
+    tagged = repository.nearest_version(head) if repository and head else None
+    return max(filter(None, [_declared_version(spec, tree), tagged]), default=None)
 
 
 def upstream_environment(

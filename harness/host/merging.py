@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rlparity.host.errors import UsageError
 from rlparity.host.selection import MAX_SHARDS
-from rlparity.model.run import Run
+from rlparity.model.run import BatchProfile, Run
 from rlparity.model.targets import TargetInfo, Upstream
 
 
@@ -37,7 +37,7 @@ def merge(by_path: Mapping[Path, Run]) -> Run:
         findings=sorted(findings, key=lambda each: place.get((each.target, each.version), 0)),
         stale=sorted({each for run in runs for each in run.stale} - found),
         problems=list(dict.fromkeys([*(each for run in runs for each in run.problems), *missing])),
-        batches=list({batch.name: batch for run in runs for batch in run.batches}.values()),
+        batches=_batches(runs),
     )
 
 
@@ -88,6 +88,16 @@ def _missing_shards(runs: list[Run]) -> list[str]:
             what = f" for {', '.join(lacking)}" if present else ""
             missing.append(f"Shard {index}/{shards[0][1]} is missing{what}.")
     return missing
+
+
+def _batches(runs: list[Run]) -> list[BatchProfile]:
+    merged: dict[str, BatchProfile] = {}
+    for batch in (each for run in runs for each in run.batches):
+        if earlier := merged.get(batch.name):
+            ran, not_run = earlier.ran + batch.ran, earlier.not_run | batch.not_run
+            batch = replace(batch, ran=ran, not_run=not_run)
+        merged[batch.name] = batch
+    return list(merged.values())
 
 
 def _upstreams(runs: list[Run]) -> list[Upstream]:

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
@@ -21,6 +22,12 @@ class Level(StrEnum):
     @property
     def literal(self) -> Literal["wrong", "fragile"]:
         return "wrong" if self is Level.wrong else "fragile"
+
+
+class Precision(StrEnum):
+    bfloat16 = "bfloat16"
+    float32 = "float32"
+    float64 = "float64"
 
 
 Subjects = Annotated[
@@ -63,7 +70,7 @@ Timeout = Annotated[
         "--timeout",
         metavar="SECONDS",
         min=0.1,
-        help="Time limit for one target. Default: 180, and 1 more for each case past 40.",
+        help="Time limit for one target. Default: 180, and more for more cases or a batch.",
     ),
 ]
 Config = Annotated[
@@ -72,6 +79,20 @@ Config = Annotated[
 ]
 Installed = Annotated[
     bool, Option("--installed", help="Use the upstreams installed in this environment.")
+]
+Python = Annotated[
+    str | None,
+    Option("--python", metavar="PATH", help="Run in this Python, with the upstreams that it has."),
+]
+Device = Annotated[
+    str | None, Option("--device", metavar="NAME", help="Where targets run: cpu, cuda, cuda:1.")
+]
+Dtype = Annotated[
+    Precision | None, Option("--dtype", help="Of every input. Default: float32 and float64.")
+]
+Batches = Annotated[
+    list[Path] | None,
+    Option("--batch", metavar="FILE", help="Also run on this saved batch: safetensors or npz."),
 ]
 
 
@@ -98,5 +119,11 @@ def parse_plugins(given: list[str] | None) -> dict[str, list[str]]:
     return plugins
 
 
-def time_limit(timeout: float | None, cases: int) -> float:
-    return timeout or 180.0 + max(cases - DEFAULT_CASES, 0)
+def parse_device(given: str | None) -> str:
+    if given is not None and not re.fullmatch(r"[a-z]+(:[0-9]{1,3})?", given):
+        raise UsageError(f"--device takes a name such as cpu, cuda or cuda:1, not {given!r}.")
+    return given or "cpu"
+
+
+def time_limit(timeout: float | None, cases: int, saved_slots: int = 0) -> float:
+    return timeout or 180.0 + max(cases - DEFAULT_CASES, 0) + saved_slots // 5000

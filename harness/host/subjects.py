@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rlparity.host.environments import Environment, file_environment, installed, resolve
 from rlparity.host.errors import Unavailable, UsageError
+from rlparity.host.interpreters import Interpreter
 from rlparity.host.upstreams import UpstreamSpec, find_upstream
 from rlparity.model.targets import Upstream
 
@@ -39,18 +40,21 @@ def prepare(
     *,
     use_installed: bool = False,
     optional: Collection[str] = (),
+    interpreter: Interpreter | None = None,
 ) -> tuple[list[Environment], list[Upstream]]:
     """The environments, files first and each once; and the upstreams that could not be had."""
     files = {each.resolve(): each for each in subjects if isinstance(each, Path)}
-    environments = [file_environment(path) for path in files.values()]
+    environments = [file_environment(path, interpreter) for path in files.values()]
+    flag = "--python" if interpreter else "--installed"
+    use_installed = use_installed or interpreter is not None
     unavailable = []
     for wanted in (each for each in subjects if isinstance(each, Wanted)):
         spec, source = wanted.spec, sources.get(wanted.spec.name)
         if use_installed and (wanted.version or source):
-            raise UsageError(f"--installed takes {spec.name} as it is: give no version or source.")
+            raise UsageError(f"{flag} takes {spec.name} as it is: give no version or source.")
         try:
             found = (
-                installed(spec)
+                installed(spec, interpreter)
                 if use_installed
                 else resolve(spec, wanted.version, source, wanted.fork)
             )

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import rlparity
+from rlparity.host.counterparts import Counterparts
 from rlparity.host.environments import Environment
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.upstreams import package_folder
-from rlparity.model.requests import Answer, FileSource, Request
+from rlparity.model.requests import Answer, AskUpstream, FileSource, Request
 
 DEFAULT_TIMEOUT = 180.0
 # Importing a framework from a cold disk can take far longer than any of its targets.
@@ -37,6 +38,9 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._cancelled = False
         self._starting = threading.Lock()
+        self._counterparts = Counterparts(
+            environment.find_upstream, lambda other: Worker(other, timeout, log)
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -48,7 +52,10 @@ class Worker:
         """Raises WorkerFailed; or, if the suite does not load, UsageError or Unavailable."""
         if self._process is None:
             self._load()
-        return cast(Answer, self._exchange(request, self.timeout))
+        answer = self._exchange(request, self.timeout)
+        while isinstance(answer, AskUpstream):
+            answer = self._exchange(self._counterparts.answer(answer), self.timeout)
+        return cast(Answer, answer)
 
     def cancel(self) -> None:
         """Stop for good. Safe from another thread, whose `ask` then fails."""
@@ -57,6 +64,7 @@ class Worker:
             self._kill()
 
     def close(self) -> None:
+        self._counterparts.close()
         if process := self._process:
             self._kill()
             self._process = None

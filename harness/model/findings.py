@@ -41,6 +41,12 @@ class Impact:
     value_after: float | None
     gradient_norm_ratio: float | None
     gradient_cosine: float | None
+    shows: bool | None = None
+    """On a saved batch: whether the finding's check fails on it."""
+    rows: list[int] = field(default_factory=list)
+    """Then the fewest rows of the file on which it was seen to fail, counted from 0."""
+    tokens: list[list[int]] = field(default_factory=list)
+    """And the [row, column] of the tokens that it needs in them; at most the first 256."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from rlparity.model.findings import Change, Finding
 from rlparity.model.targets import TargetInfo, Upstream
 
 SCHEMA = 1
+PROFILE_CLIP = 0.2
 Outcome = Literal["pass", "fail", "error", "not_reached", "not_applicable"]
 
 
@@ -39,8 +40,17 @@ class BatchProfile:
     width: int
     padding_share: float
     clipped_share: float | None = None
+    """Of the valid tokens, those whose gradient PPO drops when it clips at 1 ± PROFILE_CLIP."""
     log_ratio_quantiles: dict[str, float] = field(default_factory=dict)
     effective_sample_share: float | None = None
+    """(Σw)² / (n Σw²), over the ratios w of the n valid tokens."""
+    fields: dict[str, str] = field(default_factory=dict)
+    """The name that each field has in the file."""
+    ignored: list[str] = field(default_factory=list)
+    ran: list[str] = field(default_factory=list)
+    """The targets that ran on it."""
+    not_run: dict[str, str] = field(default_factory=dict)
+    """The reason, by target."""
 
 
 @dataclass(frozen=True, kw_only=True)

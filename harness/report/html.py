@@ -98,6 +98,7 @@ def _environment() -> Environment:
         number=wording.number,
         settings=wording.settings_text,
         some=wording.some,
+        place_text=wording.place_text,
         owner=owner,
         cited=_cited,
         shell=shlex.quote,

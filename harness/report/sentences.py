@@ -4,7 +4,7 @@ from collections import Counter
 
 from rlparity.model.checks import SEVERITIES
 from rlparity.model.findings import Change, Finding
-from rlparity.model.run import BatchProfile, Run
+from rlparity.model.run import PROFILE_CLIP, BatchProfile, Run
 from rlparity.report.grouping import Group, owner
 from rlparity.report.wording import counted, impact_text, settings_text, some
 
@@ -76,13 +76,21 @@ def tally(run: Run) -> str:
 def batch_text(batch: BatchProfile) -> str:
     parts = [f"{batch.rows}×{batch.width}", f"{batch.padding_share:.0%} padding"]
     if batch.clipped_share is not None:
-        parts.append(f"{batch.clipped_share:.1%} of tokens clipped")
+        parts.append(f"{batch.clipped_share:.1%} of tokens clipped at ±{PROFILE_CLIP}")
     if batch.log_ratio_quantiles:
         quantiles = " ".join(f"{name} {x:.3g}" for name, x in batch.log_ratio_quantiles.items())
         parts.append(f"log-ratios {quantiles}")
     if batch.effective_sample_share is not None:
         parts.append(f"effective sample size {batch.effective_sample_share:.1%}")
-    return f"Batch {batch.name}: {', '.join(parts)}."
+    text = f"Batch {batch.name}: {', '.join(parts)}."
+    if renamed := [f"{key} as {name}" for name, key in batch.fields.items() if key != name]:
+        text += f" Read {', '.join(renamed)}."
+    if batch.ignored:
+        text += f" Ignored {some(batch.ignored)}."
+    if batch.ran or batch.not_run:
+        total = counted(len(batch.ran) + len(batch.not_run), "target")
+        text += f" {len(batch.ran):,} of {total} ran on it."
+    return text
 
 
 def _standing_lines(item: Finding | Change) -> list[str]:

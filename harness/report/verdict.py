@@ -53,7 +53,8 @@ def subject(run: Run) -> str:
         return f"{old.name} {old.version} → {new.version}"
     named = [f"{upstream.name} {upstream.version}" for upstream in run.upstreams]
     own = [target.id.partition("/")[0] for target in run.targets if target.upstream is None]
-    return some(named + own, 8)
+    chosen = [run.tools[name] for name in ("device", "dtype") if name in run.tools]
+    return some(named + own, 8) + (f" ({', '.join(chosen)})" if chosen else "")
 
 
 def extent(run: Run) -> str:
@@ -89,6 +90,7 @@ def gaps(run: Run) -> list[Gap]:
         *unavailable,
         *problems,
         *_unfinished(run, "error"),
+        *_not_on_batches(run),
         *_not_compared(run),
         *_unfinished(run, "not_reached"),
         *_without_target(run),
@@ -106,6 +108,17 @@ def _unfinished(run: Run, outcome: Literal["error", "not_reached"]) -> list[Gap]
         which = ", ".join(checks) if len(checks) <= 3 else counted(len(checks), "check")
         found.append(Gap(outcome, f"{which} of {some((r.target for r in results), 3)}", reason))
     return found
+
+
+def _not_on_batches(run: Run) -> list[Gap]:
+    by_reason = defaultdict(list)
+    for batch in run.batches:
+        for target, reason in batch.not_run.items():
+            by_reason[batch.name, reason].append(target)
+    return [
+        Gap("not_reached", f"{some(targets, 3)} on {name}", reason)
+        for (name, reason), targets in by_reason.items()
+    ]
 
 
 def _not_compared(run: Run) -> list[Gap]:

@@ -54,4 +54,20 @@ def impact_text(impact: Impact) -> str:
         parts.append(f"gradient norm ×{impact.gradient_norm_ratio:.4g}")
     if impact.gradient_cosine is not None:
         parts.append(f"cosine {impact.gradient_cosine:.4f}")
+    if impact.shows is not None:
+        return f"On {impact.on}: {'; '.join(filter(None, [', '.join(parts), place_text(impact)]))}."
     return f"On {impact.on}: {', '.join(parts) or 'nothing could be measured'}."
+
+
+def place_text(impact: Impact) -> str:
+    """Where in a saved batch a finding shows."""
+    if not impact.shows:
+        return "" if impact.shows is None else "it does not show on this batch"
+    columns: dict[int, list[str]] = {row: [] for row in impact.rows}
+    for row, column in impact.tokens:
+        columns.setdefault(row, []).append(str(column))
+    places = [
+        f"row {row}" + (f" (column{'s' * (len(each) > 1)} {some(each)})" if each else "")
+        for row, each in columns.items()
+    ]
+    return f"it shrinks to {some(places)}"

@@ -22,7 +22,12 @@ class Precision:
 
 # Float64 input gets the same constants, because a cast inside the target is invisible.
 FULL_PRECISION = Precision(relative=1e-4, edge_band=1e-5)
-PRECISIONS = {torch.float32: FULL_PRECISION, torch.float64: FULL_PRECISION}
+BFLOAT16 = Precision(relative=0.1, edge_band=0.03)
+PRECISIONS = {
+    torch.bfloat16: BFLOAT16,
+    torch.float32: FULL_PRECISION,
+    torch.float64: FULL_PRECISION,
+}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from rlparity.model.findings import Finding
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Checked, CheckTarget, Plan, UpstreamSource
 from rlparity.worker import outcomes
+from rlparity.worker.devices import results_in_another_dtype, why_device_is_missing
 from rlparity.worker.diagnose import restore_causes
 from rlparity.worker.finding import make_finding
 from rlparity.worker.identify import computes
@@ -21,11 +22,13 @@ from rlparity.worker.listing import brief, describe, describe_or_explain
 from rlparity.worker.observe import AdapterError, Observation
 from rlparity.worker.plots import illustrate
 from rlparity.worker.probes import examine
+from rlparity.worker.saved import SavedBatch, Unfit
+from rlparity.worker.saved_search import SavedSearch, TooLargeToShow
 from rlparity.worker.schedule import drawn_cases, fixed_cases
 from rlparity.worker.script import write_script
 from rlparity.worker.sighting import Sighting
 from rlparity.worker.suite import Subject, Suite
-from rlparity.worker.triage import Triage
+from rlparity.worker.triage import Fault, Triage
 from rlparity.worker.trial import Examiner, Failure, Trial
 from rlparity.worker.witness import restore_case
 
@@ -44,17 +47,26 @@ def check_target(suite: Suite, request: CheckTarget) -> Checked:
 
 def check_subject(subject: Subject, plan: Plan) -> Checked:
     started = time.perf_counter()
-    search, info = Search(subject, plan), describe(subject)
+    info = describe(subject)
+    if missing := why_device_is_missing(plan.device):
+        errors = outcomes.errors(subject.id, subject.version, missing)
+        return Checked(info=info, results=errors, findings=[])
+    if not_reached := results_in_another_dtype(subject, plan.dtype):
+        return Checked(info=info, results=not_reached, findings=[])
+    search = Search(subject, plan)
     random.seed(plan.seed)
     try:
         with warnings.catch_warnings(action="ignore"):
             search.run()
             error = search.why_nothing_ran()
             findings = [] if error else search.findings()
-            if info.topic and not error:
+            # The formula is read off float64 calls on the CPU.
+            if info.topic and not error and plan.device == "cpu" and plan.dtype is None:
                 info = replace(info, computes=computes(search.examiner, findings))
     except AdapterError as failure:
         error, findings = f"the adapter failed: {failure}", []
+    except TooLargeToShow as failure:
+        error, findings = str(failure), []
     except Exception as failure:
         traceback.print_exc()
         error, findings = f"the check itself failed: {brief(failure)}", []
@@ -70,6 +82,7 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
         calls=observer.calls,
         seconds=time.perf_counter() - started,
         seconds_in_target=observer.seconds_in_target,
+        not_run_on=search.not_run_on,
     )
 
 
@@ -83,6 +96,8 @@ class Search:
         self.kept = 0
         self.ran = False
         self.first_misfit: Observation | None = None
+        self.triages: dict[str, Triage] = {}
+        self.not_run_on: dict[str, str] = {}
 
     def run(self) -> None:
         for build, recipe, thorough in self._cases():
@@ -153,15 +168,47 @@ class Search:
         return f"no case ran: it {misfit.raised if misfit.unfit else f'raises {misfit.raised}'}"
 
     def findings(self) -> list[Finding]:
-        findings = []
         for output, sightings in self.sightings.items():
             if not self.ran:
                 sightings = [sighting for sighting in sightings if sighting.check == "runs"]
-            known = [restore_causes(causes) for causes in self.plan.known_causes.get(output, [])]
-            for fault in Triage(self.examiner, output, known).sort(sightings):
-                findings.append(make_finding(self.examiner, fault, self.plan.profile))
+            self._triage(output).sort(sightings)
+        # Saved batches come last, so that a finding has one id with them and without.
+        saved = [each for folder in self.plan.batches if (each := self._search_saved(folder))]
+        faults = self._faults()
+        sizes = [each.impacts(faults) for each in saved]
+        findings = [
+            replace(
+                make_finding(self.examiner, fault, self.plan.profile),
+                impacts=[by_id[fault.id] for by_id in sizes if fault.id in by_id],
+            )
+            for fault in faults
+        ]
         findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
         return [self._illustrated(f) for f in findings] if self.plan.illustrate else findings
+
+    def _triage(self, output: str) -> Triage:
+        if output not in self.triages:
+            known = [restore_causes(causes) for causes in self.plan.known_causes.get(output, [])]
+            self.triages[output] = Triage(self.examiner, output, known)
+        return self.triages[output]
+
+    def _faults(self) -> list[Fault]:
+        return [fault for triage in self.triages.values() for fault in triage.faults.values()]
+
+    def _search_saved(self, folder: str) -> SavedSearch | None:
+        saved = SavedSearch(self.examiner, SavedBatch(folder), self.plan.profile)
+        try:
+            if not self.ran:
+                raise Unfit("it runs on no generated case either")
+            sightings = saved.new_sightings(self._faults(), self.cases + 1)
+        except Unfit as reason:
+            self.not_run_on[saved.batch.name] = str(reason)
+            return None
+        self.cases += 1
+        self.judged.update(saved.judged)
+        for output in dict.fromkeys(sighting.output for sighting in sightings):
+            self._triage(output).sort([each for each in sightings if each.output == output])
+        return saved
 
     def _illustrated(self, finding: Finding) -> Finding:
         finding = replace(finding, script=write_script(self.subject, finding))

@@ -10,6 +10,7 @@ from rlparity.host import options
 from rlparity.host.checking import Checking
 from rlparity.host.config import MAX_CASES
 from rlparity.host.errors import UsageError
+from rlparity.host.interpreters import find_interpreter
 from rlparity.host.outputs import exit_code, finish, now, prepare_outputs
 from rlparity.host.pool import default_jobs
 from rlparity.host.progress import announce
@@ -61,6 +62,10 @@ def check(
     source: options.Sources = None,
     plugin: options.Plugins = None,
     installed: options.Installed = False,
+    python: options.Python = None,
+    device: options.Device = None,
+    dtype: options.Dtype = None,
+    batch: options.Batches = None,
     latest: Latest = False,
     optional: Excused = None,
     timeout: options.Timeout = None,
@@ -69,15 +74,22 @@ def check(
     config: options.Config = None,
 ) -> None:
     """Check the losses of upstreams, or your own, against references and laws."""
+    from rlparity.host.batches import staged
     from rlparity.host.drawing import draw_recipes, fresh_seed
 
     began, started = time.monotonic(), now()
-    if latest and installed:
-        raise UsageError("Give either --latest or --installed.")
+    if latest and (installed or python):
+        raise UsageError(f"Give either --latest or {'--python' if python else '--installed'}.")
+    plan = Plan(
+        seed=0, recipes=[], device=options.parse_device(device), dtype=dtype and dtype.value
+    )
+    interpreter = None if python is None else find_interpreter(python)
+    installed = installed or interpreter is not None
     project = load_project(config)
     project.add_plugins(options.parse_plugins(plugin))
     selection = Selection(keyword, parse_shard(shard))
     sources = ({} if installed else project.sources) | options.parse_sources(source)
+    project.sources.update(sources)
     wanted = project.subjects(subjects, sources, pinned=not (installed or latest))
     if latest:
         wanted = [
@@ -85,29 +97,35 @@ def check(
         ]
     excused = project.optional | {find_upstream(name).name for name in optional or []}
     logs = prepare_outputs(out, json)
-    environments, unavailable = prepare(wanted, sources, use_installed=installed, optional=excused)
-
     seed = fresh_seed() if seed is None else seed
     cases = project.config.cases if cases is None else cases
-    announce(f"Seed {seed}")
-    checking = Checking(
-        project=project,
-        plan=Plan(seed=seed, recipes=draw_recipes(seed, cases)),
-        selection=selection,
-        jobs=jobs or default_jobs(),
-        timeout=options.time_limit(timeout, cases),
-        logs=logs,
-        optional=excused,
-        deadline=None if budget is None else began + budget,
-    )
-    blank = Run(
-        complete=False,
-        seed=seed,
-        started=started,
-        fail_on=fail_on.literal if fail_on else project.config.fail_on,
-        shard=list(selection.shard) if selection.shard else None,
-    )
-    run = checking.run(environments, unavailable, blank)
+    chosen = {"python": interpreter and interpreter.version, "device": device, "dtype": plan.dtype}
+
+    with staged(batch or []) as saved:
+        environments, unavailable = prepare(
+            wanted, sources, use_installed=installed, optional=excused, interpreter=interpreter
+        )
+        announce(f"Seed {seed}")
+        checking = Checking(
+            project=project,
+            plan=replace(plan, seed=seed, recipes=draw_recipes(seed, cases), batches=saved.folders),
+            selection=selection,
+            jobs=jobs or saved.fitting_jobs(default_jobs()),
+            timeout=options.time_limit(timeout, cases, saved.slots),
+            logs=logs,
+            optional=excused,
+            deadline=None if budget is None else began + budget,
+        )
+        blank = Run(
+            complete=False,
+            seed=seed,
+            started=started,
+            tools={name: value for name, value in chosen.items() if isinstance(value, str)},
+            fail_on=fail_on.literal if fail_on else project.config.fail_on,
+            shard=list(selection.shard) if selection.shard else None,
+            batches=saved.profiles,
+        )
+        run = checking.run(environments, unavailable, blank)
 
     if checking.refusal and not run.targets:
         raise checking.refusal
