@@ -6,14 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rlparity.api import Claim as Claim
     from rlparity.api import Domain as Domain
+    from rlparity.api import equal_to as equal_to
     from rlparity.api import target as target
     from rlparity.families import Batch as Batch
+    from rlparity.saving import save_batch as save_batch
+    from rlparity.testing.assertion import assert_parity as assert_parity
 
 # Loaded on first use, so that the command line starts without torch.
 _HOMES = {
     "Batch": "rlparity.families",
     "Claim": "rlparity.api",
     "Domain": "rlparity.api",
+    "assert_parity": "rlparity.testing.assertion",
+    "equal_to": "rlparity.api",
+    "save_batch": "rlparity.saving",
     "target": "rlparity.api",
 }
 __all__ = sorted(_HOMES)

@@ -64,6 +64,37 @@ class Twin:
     when: Callable[[Settings], bool] | None = None
 
 
+@dataclass(frozen=True)
+class Equality:
+    """The claim that `equal_to` makes."""
+
+    target: str
+    version: str | None
+    settings: Mapping[str, Setting]
+
+    @property
+    def upstream(self) -> str:
+        name = self.target.partition("/")[0]
+        return f"{name}=={self.version}" if self.version else name
+
+
+def equal_to(target: str, /, **settings: Setting) -> Equality:
+    """The claim to equal an upstream's target, "NAME/ID" or "NAME/ID==VERSION", as it really runs.
+
+    Settings that are not given keep the upstream's defaults.
+    """
+    target_id, separator, version = (part.strip() for part in str(target).partition("=="))
+    if "/" not in target_id.strip("/") or (separator and not version):
+        raise ValueError(
+            f"equal_to takes a target's id, with ==VERSION if wanted, not {target!r}; "
+            "`rlparity list` shows the ids"
+        )
+    for name, value in settings.items():
+        if not (value is None or type(value) in (bool, int, float, str)):
+            raise TypeError(f"{name} must be a number, a string, a bool or None, not {value!r}")
+    return Equality(target_id.lower(), version or None, settings)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Target:
     """One callable under test. Give `run`, or `run_step` if it accumulates micro-batches."""
@@ -92,6 +123,8 @@ class Target:
     """The entries of `Catalogue.registered` that this target runs."""
     topic: Literal["PPO", "GRPO advantage", "GSPO", "CISPO", "KL"] | None = None
     """Its row in the report's table across frameworks."""
+    equalities: Mapping[str, Equality] = field(default_factory=dict)
+    """By output, of a user's target. They become claims and twins once the upstream is loaded."""
 
     def __post_init__(self) -> None:
         if (self.run is None) == (self.run_step is None):
@@ -119,20 +152,38 @@ DECLARED: list[Callable[..., Any]] = []
 """Every marked function, so that one whose name is reused is refused and not lost."""
 
 
+OneClaim: TypeAlias = Reference | Claim | Equality | None
+Claims: TypeAlias = OneClaim | Mapping[str, OneClaim]
+
+
 def target(
-    claim: Reference | Claim | Mapping[str, Reference | Claim | None] | None = None,
+    claim: Claims = None,
     *,
     micro_batches: bool = False,
     domain: Domain | None = None,
     exempt: Mapping[str, str] | None = None,
 ) -> Callable[[Function], Function]:
     """Mark a function of a batch as a target. The function itself is left as it is."""
+    declare = declaration(claim, micro_batches, domain, exempt)
+
+    def mark(function: Function) -> Function:
+        setattr(function, TARGET_ATTRIBUTE, declare(function))
+        DECLARED.append(function)
+        return function
+
+    return mark
+
+
+def declaration(
+    claim: Claims, micro_batches: bool, domain: Domain | None, exempt: Mapping[str, str] | None
+) -> Callable[[Callable[..., Any]], Target]:
+    """In two steps, so that a bad claim is refused where it is written."""
     by_output = claim if isinstance(claim, Mapping) else {"loss": claim}
     claims = {output: _as_claim(each) for output, each in by_output.items()} or {"loss": Claim()}
     family, inferred = _inputs_for(claims)
 
-    def mark(function: Function) -> Function:
-        declared = Target(
+    def declare(function: Callable[..., Any]) -> Target:
+        return Target(
             run=None if micro_batches else lambda batch, _: function(batch),
             run_step=(lambda step, _: function(list(step[0]))) if micro_batches else None,
             claims=claims,
@@ -142,19 +193,25 @@ def target(
             description=(function.__doc__ or "").strip().partition("\n")[0],
             reach="caller" if micro_batches else "function",
             location=function,
+            equalities={k: each for k, each in by_output.items() if isinstance(each, Equality)},
         )
-        setattr(function, TARGET_ATTRIBUTE, declared)
-        DECLARED.append(function)
-        return function
 
-    return mark
+    return declare
 
 
 def _as_claim(claim: object) -> Claim:
     if isinstance(claim, Claim):
+        if isinstance(claim.reference, Equality):
+            raise TypeError("give equal_to(...) as the claim itself, not inside a Claim")
         return claim
+    if isinstance(claim, Equality):
+        return Claim(basis=f"it claims to equal {claim.target}")
     if claim is None or isinstance(claim, Reference):
         return Claim(claim)
+    if isinstance(claim, type) and issubclass(claim, Reference):
+        raise TypeError(f"{claim.__name__} is a class: give it its fields, {claim.__name__}(...)")
+    if isinstance(claim, str):
+        raise TypeError(f"to claim an upstream's target, write rlparity.equal_to({claim!r})")
     raise TypeError(
         f"rlparity.target takes a reference such as PPO(...), not {claim!r}; "
         "write @rlparity.target() for the laws alone"
@@ -169,6 +226,8 @@ def _inputs_for(claims: Mapping[str, Claim]) -> tuple[Family, Domain]:
         for _, part in parts(claim.reference)
     ]
     names = {reference.family for reference in references}
+    if unknown := names - set(FAMILIES):
+        raise ValueError(f"a reference's family is one of {list(FAMILIES)}, not {unknown.pop()!r}")
     family = FAMILIES[min(names - {"tokens"}, default="tokens")]
     if names in (set(), {"tokens", "groups"}):
         family = EVERY_REGIME

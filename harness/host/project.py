@@ -16,11 +16,11 @@ from rlparity.host.pin_files import pin_files
 from rlparity.host.pins import Pin, find_pin
 from rlparity.host.profiles import Profile, read_profile
 from rlparity.host.progress import announce
-from rlparity.host.subjects import Subject, Wanted, parse_subject
+from rlparity.host.subjects import Subject, Wanted, parse_subject, prepare
 from rlparity.host.upstreams import UpstreamSpec, all_upstreams, find_upstream
 from rlparity.model.requests import UpstreamSource
 from rlparity.model.run import Run
-from rlparity.model.targets import TargetInfo
+from rlparity.model.targets import TargetInfo, Upstream
 from rlparity.model.witness import Settings
 
 Value = TypeVar("Value")
@@ -103,9 +103,14 @@ class Project:
     def with_plugins(self, environment: Environment) -> Environment:
         source = environment.source
         if not isinstance(source, UpstreamSource):
-            return environment
+            return replace(environment, find_upstream=self.counterpart)
         plugins = [*source.plugins, *self.plugins.get(source.release.name, [])]
         return replace(environment, source=replace(source, plugins=plugins))
+
+    def counterpart(self, name: str) -> Environment | Upstream:
+        """Where an upstream that a user's target claims to equal runs, or why it cannot."""
+        environments, unavailable = prepare(self.subjects([name], self.sources), self.sources)
+        return unavailable[0] if unavailable else self.with_plugins(environments[0])
 
     def profile_for(self, target: TargetInfo) -> Settings | None:
         """None without a profile, and for a target that the profile does not reach."""

@@ -6,7 +6,7 @@ from typing import ClassVar, Generic, TypeVar
 from rlparity.model.findings import Finding, StoredCause
 from rlparity.model.recipe import Recipe
 from rlparity.model.run import Result
-from rlparity.model.targets import Coverage, TargetInfo
+from rlparity.model.targets import Coverage, TargetInfo, Upstream
 from rlparity.model.witness import Settings, StoredCase, Witness
 
 Answer = TypeVar("Answer")
@@ -98,14 +98,33 @@ class Checked:
     calls: int = 0
     seconds: float = 0.0
     seconds_in_target: float = 0.0
+    not_run_on: dict[str, str] = field(default_factory=dict)
+    """Why it did not run on a saved batch, by the batch's name."""
+    unavailable: list[Upstream] = field(default_factory=list)
+    """Those that the target claims to equal, and that could not be had."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckTarget(Request[Checked]):
-    handler = "rlparity.worker.search:check_target"
+    handler = "rlparity.worker.claims:check_target"
 
     target: str
     plan: Plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskUpstream(Request[bytes]):
+    """From a user's target to the upstream that it claims to equal. The host passes it on."""
+
+    handler = "rlparity.worker.counterpart:answer"
+
+    upstream: str
+    """NAME or NAME==VERSION."""
+    payload: bytes
+
+
+UpstreamReply = bytes | Upstream | str
+"""The answer, or the upstream if it is unavailable, or what else went wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,3 +150,4 @@ class ReplayWitness(Request[Replayed]):
     witness: Witness
     allowed: list[StoredCause] = field(default_factory=list)
     """The causes of the findings that this one allows for."""
+    device: str = "cpu"

@@ -9,6 +9,7 @@ if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
     del sys.path[0]  # This folder, whose modules must not shadow top-level ones.
 
 import faulthandler
+import gc
 import json
 import os
 import signal
@@ -20,6 +21,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from multiprocessing.connection import Connection
+from typing import Any
 
 
 class FolderFinder:
@@ -66,6 +68,8 @@ def serve(requests: Connection, answers: Connection) -> None:
         answers.send(("failed", describe(error)))
         return
     torch.set_num_threads(1)
+    # A framework's import leaves millions of objects that every full collection would walk.
+    gc.set_threshold(50_000, 20, 100)
     try:
         suite = load_suite(requests.recv())
     except SuiteError as error:
@@ -74,6 +78,12 @@ def serve(requests: Connection, answers: Connection) -> None:
     except BaseException as error:
         answers.send(("failed", describe(error)))
         return
+
+    def ask_host(question: object) -> Any:
+        answers.send(("ok", question))
+        return requests.recv()
+
+    suite.ask_host = ask_host
     answers.send(("ok", None))
     while True:
         try:

@@ -23,7 +23,7 @@ def list_targets(suite: Suite, request: ListTargets) -> Listing:
 
 def describe_or_explain(suite: Suite, target_id: str) -> TargetInfo:
     try:
-        return describe(suite.subject(target_id))
+        return describe(suite.declared(target_id))
     except Exception as error:
         source = suite.source
         return TargetInfo(
@@ -96,7 +96,7 @@ def locate(place: object) -> str | None:
 
 
 def _coverage(suite: Suite, targets: list[TargetInfo]) -> list[Coverage]:
-    working = [(info, suite.subject(info.id).target.covers) for info in targets if not info.broken]
+    working = [(info, suite.declared(info.id).target.covers) for info in targets if not info.broken]
     coverage = []
     for name in suite.catalogue.registered:
         covering = [info for info, covers in working if name in covers]

@@ -1,6 +1,7 @@
 """A finding as a short script that needs only torch and the upstream."""
 
 import textwrap
+from dataclasses import replace
 
 from rlparity.model.findings import Finding
 from rlparity.model.requests import FileSource
@@ -16,6 +17,8 @@ _FIRST_LINES = "# Written by rlparity. It fails for as long as the fault below i
 
 def write_script(subject: Subject, finding: Finding) -> str:
     twin = next((each.twin for each in finding.witness.exhibits if each.twin), None)
+    if twin and subject.target.equalities:
+        finding, twin = _against_recorded_numbers(finding), None
     driver = driver_for(subject, twin)
     calls = Calls(subject, finding, driver)
     shown = demonstration(calls)
@@ -25,6 +28,13 @@ def write_script(subject: Subject, finding: Finding) -> str:
         "\n".join([*_settings(subject, finding), *calls.inputs(shown), "", shown]),
     ]
     return "\n\n\n".join(sections) + "\n"
+
+
+def _against_recorded_numbers(finding: Finding) -> Finding:
+    """The upstream that a user's function claims to equal is not there when the script runs."""
+    own, theirs = finding.witness.exhibits
+    witness = replace(finding.witness, exhibits=[own], expected=theirs.observed)
+    return replace(finding, witness=witness)
 
 
 def _header(finding: Finding, needs: str) -> str:

@@ -174,6 +174,8 @@ def _agreeing(calls: Calls) -> list[str]:
 def _reference_label(calls: Calls) -> str:
     if calls.witness.probe == "paper":
         return "the paper's formula"
+    if calls.witness.check == "twin" and len(calls.exhibits) == 1:
+        return calls.witness.probe.partition(":")[2]
     return (
         "the reference, with the earlier findings" if calls.finding.allowed_for else "the reference"
     )

@@ -158,6 +158,7 @@ import sys
 {_PRELUDE}
 
 sys.path.insert(0, {literal(str(path.parent))})
+sys.path.append("")  # the working directory
 {loading}
 
 

@@ -12,7 +12,7 @@ from types import ModuleType
 
 from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Formula, Target, target
 from rlparity.families import Domain
-from rlparity.model.requests import FileSource, Source, UpstreamSource
+from rlparity.model.requests import AskUpstream, FileSource, Source, UpstreamReply, UpstreamSource
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
 
@@ -69,14 +69,26 @@ class Subject:
 class Suite:
     source: Source
     catalogue: Catalogue
+    ask_host: Callable[[AskUpstream], UpstreamReply] = lambda _: "no upstream can be run from here"
     _built: dict[str, Subject] = field(default_factory=dict)
+    _bound: dict[str, Subject] = field(default_factory=dict)
 
-    def subject(self, target_id: str) -> Subject:
-        """Raises whatever the adapter's builder raises."""
+    def declared(self, target_id: str) -> Subject:
+        """Without the upstreams that it claims to equal. Raises whatever its builder raises."""
         if target_id not in self._built:
             target = self.catalogue.targets[target_id]()
             self._built[target_id] = Subject(target_id, target, self.source)
         return self._built[target_id]
+
+    def subject(self, target_id: str) -> Subject:
+        subject = self.declared(target_id)
+        if not subject.target.equalities:
+            return subject
+        if target_id not in self._bound:
+            from rlparity.worker.equality import bind
+
+            self._bound[target_id] = bind(subject, self.ask_host)
+        return self._bound[target_id]
 
 
 def version_of(source: Source) -> str:
@@ -115,6 +127,7 @@ def import_file(path: Path) -> ModuleType:
         raise SuiteError(f"{path} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.parent))
+    sys.path.append(str(Path.cwd()))  # A test file imports its project, which may not be installed.
     try:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:

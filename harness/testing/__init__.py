@@ -1,0 +1,1 @@
+"""Checking a user's targets inside their own test process."""
