@@ -108,6 +108,25 @@ class StepsThroughHoles(Cause):
         return "Treats masked slots as steps: it discounts and bootstraps across a hole."
 
 
+class PaddedOnTheOtherSide(Cause):
+    name: str
+
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        if name != self.name:
+            return lookup(name)
+        mask = lookup("mask")
+        slots = torch.arange(mask.shape[1])
+        ends = (mask * (slots + 1)).amax(1, keepdim=True)
+        source = slots + ends.max() - ends
+        return lookup(name).gather(1, source.clamp(max=mask.shape[1] - 1)) * (source < ends)
+
+    def sentence(self, claimed: Reference | None) -> str:
+        return (
+            f"Pads {self.name} on the right and the tokens on the left: "
+            "in a shorter row each token gets a later one's, or 0."
+        )
+
+
 class ContiguousGroups(Cause):
     how: str
 
@@ -241,6 +260,9 @@ def input_causes(read: frozenset[str], available: frozenset[str]) -> list[Cause]
     swaps += [("terminated", "done"), ("done", "terminated")]
     causes += [
         SwappedField(name, other) for name, other in swaps if name in read and other in available
+    ]
+    causes += [
+        PaddedOnTheOtherSide(name) for name in ("advantages", *anchors(read)) if name in read
     ]
     causes += [IgnoredFlag(name) for name in ("terminated", "done") if name in read]
     causes += [ReversedLogRatio(anchor) for anchor in anchors(read)]

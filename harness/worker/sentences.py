@@ -45,7 +45,8 @@ def _account(
         name = next(iter(first.outputs[output].gradients))
     what = f"the gradient on {name} " if name else ""
     seen = [observation.outputs[output] for _, observation in failure.exhibits]
-    text = f"{batch} gives {what}{_shown(seen[0], name, seen[-1])}"
+    other = seen[1] if len(seen) > 1 else expected or seen[0]
+    text = f"{batch} gives {what}{_shown(seen[0], name, other)}"
     if len(seen) > 1:
         text += f"; {last_label} it gives {_shown(seen[1], name, seen[0])}"
     if expected is not None and (name is None or expected.weights is not None):
@@ -56,13 +57,18 @@ def _account(
 
 def _shown(measured: Measurement, name: str | None, other: Measurement) -> str:
     if name is None:
-        return format_numbers(measured.value)
-    gradients = {each: gradient for each, gradient, _ in paired_gradients(measured, other)}
-    return format_numbers(gradients.get(name, torch.zeros(())))
+        return format_numbers(measured.value, other.value)
+    pairs = {each: both for each, *both in paired_gradients(measured, other)}
+    return format_numbers(*pairs.get(name, [torch.zeros(())]))
 
 
-def format_numbers(tensor: Tensor) -> str:
-    entries = [f"{x + 0.0:.6g}" for x in tensor.flatten()[:SHOWN].tolist()]
-    if tensor.numel() == 1:
+def format_numbers(tensor: Tensor, beside: Tensor | None = None) -> str:
+    """The first few entries, or those from the first that differs from `beside`."""
+    flat, start = tensor.flatten(), 0
+    if beside is not None and beside.shape == tensor.shape:
+        apart = ~flat.isclose(beside.flatten().to(flat.dtype), rtol=1e-4, atol=1e-9)
+        start = 0 if apart[:SHOWN].any() else int(apart.byte().argmax())
+    entries = [f"{x + 0.0:.6g}" for x in flat[start : start + SHOWN].tolist()]
+    if len(flat) == 1:
         return entries[0]
-    return f"[{', '.join(entries)}{', …' * (tensor.numel() > SHOWN)}]"
+    return f"[{'…, ' * bool(start)}{', '.join(entries)}{', …' * (len(flat) > start + SHOWN)}]"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal
 
 import torch
@@ -22,6 +22,8 @@ from rlparity.worker.suite import Subject
 from rlparity.worker.variants import Variant, without_empty_rows
 
 Aspect = Literal["value", "gradient", "exception", "input", "accepted"]
+LARGEST_EXPONENT = 80.0
+"""exp overflows float32 at 88.7."""
 
 
 @dataclass(frozen=True)
@@ -139,20 +141,34 @@ class Trial:
                 return replace(self.base, outputs={}, raised=text, unfit=True)
         return None
 
-    @cached_property
-    def log_ratios(self) -> torch.Tensor | None:
-        """The size of each slot's largest log-ratio, among those that the target reads."""
+    @property
+    def _signed_log_ratios(self) -> list[torch.Tensor]:
         tensors = self.case.tensors
-        sizes = [
-            (tensors[spec.ratio_to] - tensors[spec.name]).abs().double()
+        return [
+            torch.where(self.case.mask, tensors[spec.ratio_to] - tensors[spec.name], 0.0).double()
             for spec in self.family.fields
             if spec.ratio_to and spec.name in self.base.read
         ]
-        return torch.where(self.case.mask, torch.stack(sizes).amax(0), 0.0) if sizes else None
+
+    @cached_property
+    def log_ratios(self) -> torch.Tensor | None:
+        """The size of each slot's largest log-ratio, among those that the target reads."""
+        sizes = [log_ratio.abs() for log_ratio in self._signed_log_ratios]
+        return reduce(torch.maximum, sizes) if sizes else None
 
     @cached_property
     def extreme(self) -> bool:
-        return self.log_ratios is not None and float(self.log_ratios.max()) > ORDINARY_LOG_RATIO
+        if self.log_ratios is None:
+            return False
+        return float(self.log_ratios.max()) > ORDINARY_LOG_RATIO or self._row_overflows()
+
+    def _row_overflows(self) -> bool:
+        """A loss in the ratio of a whole row can overflow where no token's ratio does."""
+        outputs = self.base.outputs
+        if all(outputs[name].finite for name in outputs if not self.subject.is_metric(name)):
+            return False
+        sums = [log_ratio.sum(1).abs().max() for log_ratio in self._signed_log_ratios]
+        return float(max(sums)) > LARGEST_EXPONENT
 
     def varied(
         self, key: str, make: Callable[[], Variant], may_refuse: bool = False

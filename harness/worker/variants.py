@@ -114,12 +114,12 @@ def without_empty_rows(case: Case) -> Case:
 
 
 def tamed(case: Case, family: Family) -> Case:
-    """Every log-ratio cut down to at most 1."""
-    anchors = {}
+    """Every log-ratio cut down to at most 1, and each row's sum of them to 20."""
+    anchors, most = {}, min(1.0, 20 / case.mask.shape[1])
     for spec in family.fields:
         if spec.ratio_to is not None:
             logp = case.tensors[spec.ratio_to]
-            anchors[spec.name] = case.tensors[spec.name].clamp(logp - 1, logp + 1)
+            anchors[spec.name] = case.tensors[spec.name].clamp(logp - most, logp + most)
     return case.having(**anchors)
 
 
