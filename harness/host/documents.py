@@ -34,10 +34,12 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: not valid TOML: {error}.") from None
+        cause = str(error).replace("end of document", f"line {len(text.splitlines())}, the last")
+        raise UsageError(f"{path}: not valid TOML: {cause}.") from None
     except RecursionError:
         raise UsageError(f"{path}: nested too deeply.") from None
 

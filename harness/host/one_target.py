@@ -22,7 +22,7 @@ TargetName = Annotated[
     str,
     Argument(
         metavar="TARGET",
-        help="An id such as verl/policy/gspo, with ==VERSION if wanted; or FILE.py[::FUNCTION].",
+        help="An id from `rlparity list`, with ==VERSION if wanted; or FILE.py[::FUNCTION].",
     ),
 ]
 Output = Annotated[

@@ -37,6 +37,9 @@ CONFIRMING = (
     Recipe(rows=24, width=200, layout="both", rewards="large"),
     Recipe(rows=2, width=3, layout="full", groups="single"),
 )
+VALUE_SHARE = 0.02
+"""A value may get worse as a threshold nears the right one, since its terms cancel. Gradients
+get better token by token, so they lead a search."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ class Sampler:
     def residual(
         self, reference: Reference, pool: Sequence[tuple[Sample, Measurement]], scaled: bool
     ) -> tuple[Tensor, float] | None:
-        """Values and gradients weigh alike. With `scaled`, the best factor is divided out."""
+        """With `scaled`, the best factor is divided out."""
         values, gradients = [], []
         for sample, seen in pool:
             predicted = self.predicted(reference, sample)
@@ -151,13 +154,13 @@ class Sampler:
                 kept = sample.case.mask if is_slot else ...
                 gradients.append((gradient[kept].flatten(), expected[kept].flatten()))
         factor = (_factor(gradients) or _factor(values) or 1.0) if scaled else 1.0
-        halves = [
-            torch.cat([relative(got, factor * wanted) / len(got) for got, wanted in half])
-            / len(half)
-            for half in (values, gradients)
-            if half
+        share = VALUE_SHARE if gradients else 1.0
+        weighted = [
+            relative(got, factor * wanted) * weight / (len(got) * len(pairs))
+            for pairs, weight in ((values, share), (gradients, 1 - share))
+            for got, wanted in pairs
         ]
-        return torch.cat(halves) / len(halves), factor
+        return torch.cat(weighted), factor
 
 
 def _factor(pairs: Sequence[tuple[Tensor, Tensor]]) -> float | None:

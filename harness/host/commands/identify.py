@@ -27,6 +27,7 @@ def identify(
 ) -> None:
     """Find the reference, and its fields, that a target or a function of a batch computes."""
     project, sources = load_project(config), options.parse_sources(source)
+    project.sources.update(sources)
     with open_target(target, project, sources, installed, timeout, unmarked=True) as (worker, info):
         settings = parse_settings(assignments, info)
         found = worker.ask(IdentifyTarget(target=info.id, settings=settings, seed=seed))

@@ -44,6 +44,7 @@ def match(
 ) -> None:
     """Find the settings of another framework that give a target's gradients."""
     project, sources = load_project(config), options.parse_sources(source)
+    project.sources.update(sources)
     searched, selection = environment_of(upstream, project, sources), Selection(keyword)
     with (
         open_target(target, project, sources, False, timeout, unmarked=True) as (other, info),

@@ -39,6 +39,7 @@ def replay(
     """Run the stored witness of a finding or a change again, on any version."""
     project, sources = load_project(config), options.parse_sources(source)
     project.add_plugins(options.parse_plugins(plugin))
+    project.sources.update(sources)
     stored = find_stored(given, result, project)
     if stored.witness is None:
         raise UsageError(f"{stored.id} has no witness: it is no change in the numbers.")
@@ -59,7 +60,7 @@ def _environment(
 ) -> Environment:
     name = stored.target.partition("/")[0]
     if stored.version == "local":
-        return environment_of(_users_file(name, version, project), project, {})
+        return environment_of(_users_file(name, version, project), project, sources)
     folder = {**project.sources, **sources}.get(name)
     if version is None and not installed:
         # A checkout given now is what is asked about; the project's own is where it was found.

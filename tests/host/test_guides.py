@@ -1,0 +1,59 @@
+"""The examples in the pages on upgrades, nightly runs and the configuration."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+from doc_examples import blocks, write_files
+
+from rlparity.host.config import Config, ProfileTable
+from rlparity.host.project import load_project
+from rlparity.model.targets import TargetInfo
+
+UPGRADE, NIGHTLY = "docs/guides/upgrade.md", "docs/guides/nightly.md"
+CONFIG = "docs/reference/config.md"
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [shlex.split(line)[1:] for line in lines]
+
+
+def test_the_config_pages_project(cli):
+    write_files(CONFIG, Path())
+    assert cli("pins").out.split() == ["verl==0.9.0", "prime-rl==v0.8.0"]
+    defaults = {"loss_agg_mode": "token-mean", "clip_ratio_high": 0.2}
+    gspo, vanilla = (
+        TargetInfo(id=f"verl/policy/{name}", upstream="verl", version="0.9.0", defaults=defaults)
+        for name in ("gspo", "vanilla")
+    )
+    project = load_project()
+    assert project.profile_for(gspo) == {
+        "loss_agg_mode": "seq-mean-token-mean",
+        "clip_ratio_high": 0.28,
+    }
+    assert project.reaches(vanilla) is False
+
+
+def test_the_config_page_has_every_key():
+    page = (Path(__file__).parents[2] / CONFIG).read_text(encoding="utf-8")
+    for key in [*Config.model_fields, *ProfileTable.model_fields]:
+        assert f"| `{key}" in page
+
+
+@pytest.mark.history
+def test_the_upgrade_guide_prints_what_it_shows(cli):
+    write_files(UPGRADE, Path())
+    done = [cli(*arguments) for arguments in commands(UPGRADE)]
+    assert [each.code for each in done] == [1, 0, 0, 0, 0, 0]
+    printed = "".join(each.out for each in done)
+    for line in (line for block in blocks(UPGRADE, "text") for line in block.splitlines()):
+        assert line in printed
+
+
+@pytest.mark.history
+def test_the_nightly_guide_ends_in_a_quiet_run(cli, write, toy):
+    write("requirements.txt", "toy-rl==1.0\n")
+    assert [cli(*arguments).code for arguments in commands(NIGHTLY)] == [0] * 6
+    assert "rlparity check --latest" in Path(".github/workflows/rlparity.yml").read_text()
+    assert "[[finding]]" in Path("rlparity-accepted.toml").read_text()
