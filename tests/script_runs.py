@@ -35,7 +35,7 @@ def run_scripts(scripts, environment=None, **variables):
 
 
 def _import_ahead(script):
-    for statement in ast.parse(script).body:
+    for statement in ast.walk(ast.parse(script)):
         text = ast.unparse(statement)
         if isinstance(statement, ast.Import | ast.ImportFrom) and "rlparity" not in text:
             with contextlib.suppress(Exception):  # the script itself will report it

@@ -75,7 +75,11 @@ def _unmasked(trial: Trial) -> tuple[Variant, Observation]:
 
 
 def unmasked(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
-    if trial.subject.target.optional_mask and trial.tokens == trial.case.mask.numel():
+    if not trial.subject.target.optional_mask or trial.tokens < trial.case.mask.numel():
+        return
+    if causes and _only_this_route_is_faulty(trial, output, causes, _unmasked(trial)[1]):
+        yield "padding"
+    else:
         yield from law("padding", _unmasked, trial, output, causes)
 
 

@@ -1,0 +1,33 @@
+"""No correct loss gets a `wrong` finding, in float32 or in float64."""
+
+from itertools import count
+
+import pytest
+from in_process import check, outcomes, wrong
+from quality.correct_losses import CORRECT
+
+NUMERIC = ("runs", "value", "gradient", "padding", "split", "order", "twin", "purity")
+VERDICTS = 1_000_000
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_no_false_alarm(name):
+    checked = check(CORRECT[name], seed=0, cases=5, name=f"correct/{name}")
+    assert [finding.summary for finding in wrong(checked)] == []
+    assert outcomes(checked)["padding"] == outcomes(checked)["order"] == "pass"
+
+
+@pytest.mark.power
+def test_no_false_alarm_in_a_million_verdicts(capsys):
+    verdicts, alarms = 0, []
+    for seed in count(1):
+        for name, loss in CORRECT.items():
+            checked = check(loss, seed, cases=400, name=f"correct/{name}")
+            assert "error" not in outcomes(checked).values()
+            verdicts += sum(each.cases for each in checked.results if each.check in NUMERIC)
+            alarms += [f"{name}, seed {seed}: {finding.summary}" for finding in wrong(checked)]
+        with capsys.disabled():
+            print(f"\n{len(CORRECT)} losses, {verdicts:,} verdicts, false alarms: {alarms}")
+        if verdicts >= VERDICTS:
+            break
+    assert alarms == []

@@ -1,0 +1,166 @@
+"""What the search makes of targets with options, twins, metrics and several faults."""
+
+import pytest
+import torch
+from in_process import check, outcomes, wrong
+from quality.loss_parts import (
+    GAE_CLAIM,
+    advantages,
+    gae,
+    k3,
+    kl_claim,
+    log_ratio,
+    ppo_claim,
+    ppo_terms,
+    ratio,
+    surrogate,
+    token_mean,
+)
+
+import rlparity
+from rlparity.api import Claim, Option, Target, Twin
+from rlparity.references import PPO, Reference, Whitened
+
+
+def ppo(batch, settings=None):
+    return token_mean(ppo_terms(batch), batch.mask)
+
+
+def padded_kl(batch):
+    return k3(log_ratio(batch, "ref_logp")).mean()
+
+
+def marked(claim, function, **options):
+    return rlparity.target(claim, **options)(lambda batch: function(batch))
+
+
+def test_a_finding_names_only_the_settings_that_it_needs():
+    def run(batch, settings):
+        terms = surrogate(ratio(batch), advantages(batch), settings["clip"], settings["clip"])
+        return terms.mean() if settings["fast"] else token_mean(terms, batch.mask)
+
+    claim = Claim(lambda s: PPO(clip_low=s["clip"], clip_high=s["clip"], aggregation="token_mean"))
+    options = {"clip": Option(0.2, [0.1, 0.3]), "fast": Option(False, [True])}
+    (finding,) = wrong(check(Target(run=run, claims={"loss": claim}, options=options)))
+    assert finding.settings == {"fast": True}
+
+
+def test_a_second_fault_is_a_second_finding_and_leaves_the_first_its_id():
+    (alone,) = wrong(check(marked(kl_claim(), padded_kl)))
+    first, second = wrong(check(marked(kl_claim(), lambda batch: 1.5 * padded_kl(batch))))
+    assert (first.id, first.diagnosis) == (alone.id, alone.diagnosis)
+    assert second.allowed_for == [first.id]
+    assert "1.5 times" in second.diagnosis
+
+
+def test_a_known_padding_fault_does_not_hide_another():
+    def twice_padded(batch):
+        return padded_kl(batch) + 0.01 * (batch.ref_logp * ~batch.mask).sum().nan_to_num(0, 0, 0)
+
+    (alone,) = wrong(check(marked(kl_claim(), padded_kl)))
+    found = wrong(check(marked(kl_claim(), twice_padded), known_causes={"loss": [alone.causes]}))
+    assert any("padding" in each.checks and each.diagnosis != alone.diagnosis for each in found)
+
+
+def test_ids_do_not_depend_on_the_seed():
+    target = marked(kl_claim(), padded_kl)
+    assert len({tuple(each.id for each in check(target, seed).findings) for seed in range(3)}) == 1
+
+
+def test_a_fault_in_a_logged_metric_is_a_note():
+    def with_metric(batch):
+        return {"loss": ppo(batch), "mean_ratio": ratio(batch).mean().detach()}
+
+    checked = check(marked(ppo_claim(), with_metric))
+    (finding,) = [each for each in checked.findings if each.output == "mean_ratio"]
+    assert (finding.severity, finding.checks) == ("note", ["padding"])
+    assert wrong(checked) == []
+
+
+@pytest.mark.parametrize(("factor", "outcome"), [(1.0, "pass"), (1.01, "fail")])
+def test_twins_are_compared(factor, outcome):
+    twin = Twin("the other route", lambda batch, _: {"loss": factor * ppo(batch)})
+    assert outcomes(check(Target(run=ppo, twins=[twin])))["twin"] == outcome
+
+
+@pytest.mark.parametrize(("refuses", "outcome"), [(True, "pass"), (False, "fail")])
+def test_a_setting_out_of_range_must_be_refused(refuses, outcome):
+    def run(batch, settings):
+        if refuses and settings["clip"] < 0:
+            raise ValueError("clip must not be negative")
+        return ppo(batch)
+
+    claim = Claim(lambda s: PPO(clip_low=s["clip"], clip_high=0.28, aggregation="token_mean"))
+    options = {"clip": Option(0.2, invalid=[-0.2])}
+    checked = check(Target(run=run, claims={"loss": claim}, options=options))
+    assert outcomes(checked)["validation"] == outcome
+    assert wrong(checked) == []
+
+
+def test_what_cannot_apply_is_not_shown_as_passing():
+    found = outcomes(check(marked(None, ppo, exempt={"order": "it shuffles"})))
+    skipped = {name for name, outcome in found.items() if outcome == "not_applicable"}
+    assert skipped == {"value", "gradient", "split", "order", "twin", "ties", "validation"}
+
+
+def test_a_target_that_always_raises_is_an_error_and_no_finding():
+    checked = check(marked(ppo_claim(), lambda batch: batch.logp @ batch.logp.flatten()[:0]))
+    assert set(outcomes(checked).values()) == {"error"}
+    assert checked.findings == []
+
+
+def test_an_exception_comes_with_the_batches_that_trigger_it():
+    def float32_only(batch):
+        return ppo(batch) + (batch.logp.detach().nan_to_num() @ torch.zeros(batch.mask.shape[1]))[0]
+
+    (finding,) = wrong(check(marked(ppo_claim(), float32_only)))
+    assert finding.checks == ["runs"]
+    assert finding.known.endswith("those in float64.")
+
+
+def test_a_mean_of_means_is_diagnosed_without_a_reference():
+    target = marked(None, lambda parts: sum(map(ppo, parts)) / len(parts), micro_batches=True)
+    (finding,) = wrong(check(target))
+    assert finding.checks == ["split"]
+    assert "mean of means" in finding.diagnosis
+
+
+class TruncatedRowRatio(Reference):
+    def __call__(self, tokens):
+        ratio = tokens.clip(tokens.row_sum(tokens.logp - tokens.old_logp), None, 1.0).exp()
+        return tokens.aggregate(-ratio * tokens.advantages, "token_mean")
+
+
+def test_a_ratio_that_overflows_only_over_a_whole_row_is_fragile():
+    def product_of_ratios(batch):
+        weight = log_ratio(batch).sum(1, keepdim=True).exp().clamp(max=torch.e)
+        return token_mean(-weight * advantages(batch), batch.mask)
+
+    checked = check(marked(TruncatedRowRatio(), product_of_ratios))
+    assert wrong(checked) == []
+    assert outcomes(checked)["finite"] == "fail"
+
+
+class CentredReinforce(Reference):
+    def __call__(self, tokens):
+        centred = tokens.advantages - tokens.advantages.mean()
+        return tokens.aggregate(-centred * tokens.logp, "token_mean")
+
+
+def test_statistics_over_padding_are_diagnosed():
+    def centred_over_padding(batch):
+        return token_mean(-(batch.advantages - batch.advantages.mean()) * batch.logp, batch.mask)
+
+    (finding,) = wrong(check(marked(CentredReinforce(), centred_over_padding)))
+    assert "statistics taken before it count padding" in finding.diagnosis
+
+
+def test_steps_through_holes_are_diagnosed_under_whitening():
+    def whitened(batch):
+        mask = batch.mask
+        raw = gae(batch.token_rewards * mask, batch.values * mask, torch.ones_like(mask))
+        return (raw - raw[mask].mean()) / (raw[mask].var() + 1e-8).sqrt()
+
+    domain = rlparity.Domain(max_width=50)
+    (finding,) = wrong(check(marked(Whitened(inner=GAE_CLAIM), whitened, domain=domain)))
+    assert "across a hole" in finding.diagnosis
