@@ -107,13 +107,14 @@ def _simplicity(finding: Finding) -> tuple[int, int, str]:
     return len(finding.settings), len(finding.target), finding.target
 
 
-def _urgency(group: Group) -> tuple[int, int, str, bool, int, str]:
+def _urgency(group: Group) -> tuple[int, int, str, bool, bool, int, str]:
     first = group.first
     return (
         STANDINGS.index(group.standing),
         SEVERITIES.index(first.severity),
         owner(first.target),
         bool(first.settings),
+        not first.diagnosis,
         table_order(first.checks[0]) if first.checks[0] in CHECKS else len(CHECKS),
         first.id,
     )

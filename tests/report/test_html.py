@@ -107,7 +107,7 @@ def test_the_keyboard_alone_gets_from_the_matrix_to_a_witness(open_report):
             break
     page.keyboard.press("Enter")
     expect(page.locator(f"#{wanted} > summary")).to_be_focused()
-    assert page.locator(f"#{wanted} .witness mark").all_inner_texts() == ["≠ 0.25", "≠ 0.125"]
+    assert page.locator(f"#{wanted} .witness mark").all_inner_texts() == ["✗ 0.25", "✗ 0.125"]
     expect(page.locator(f"#{wanted} td.masked").nth(1)).to_have_text("nan")
 
 
