@@ -47,6 +47,7 @@ class Checking:
         self, environments: Sequence[Environment], unavailable: Sequence[Upstream], blank: Run
     ) -> Run:
         self._pool = Pool(self._select, self._check, self.jobs, self.timeout, self.logs)
+        environments = [replace(e, large_tensors=bool(self.plan.batches)) for e in environments]
         visits = self._pool.run([self.project.with_plugins(each) for each in environments])
         self.refusal = next((v.failure for v in visits if isinstance(v.failure, UsageError)), None)
         if self._pool.interrupted:

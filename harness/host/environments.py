@@ -45,6 +45,7 @@ class Environment:
     paths: list[Path] = field(default_factory=list)
     """They go first on sys.path."""
     python: str = sys.executable
+    large_tensors: bool = False
     find_upstream: "Callable[[str], Environment | Upstream] | None" = None
     """Of a user's file: where the NAME[==VERSION] that a target claims to equal runs."""
 
@@ -59,6 +60,9 @@ class Environment:
         variables = os.environ | dict.fromkeys(THREADS, "1") | OFFLINE
         variables |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
         variables |= self.spec.environment if self.spec else {}
+        if self.large_tensors:
+            # Without huge pages, two thirds of the time on a large batch goes to page faults.
+            variables.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         if self.python != sys.executable:
             variables["PYTHONDONTWRITEBYTECODE"] = "1"  # The user's environment stays as it is.
         if self.paths:

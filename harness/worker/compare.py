@@ -22,7 +22,8 @@ class Precision:
 
 # Float64 input gets the same constants, because a cast inside the target is invisible.
 FULL_PRECISION = Precision(relative=1e-4, edge_band=1e-5)
-BFLOAT16 = Precision(relative=0.1, edge_band=0.03)
+# Rounding a log-ratio near 19 to 8 bits alone moves the ratio by 6.4%.
+BFLOAT16 = Precision(relative=0.125, edge_band=0.0625)
 PRECISIONS = {
     torch.bfloat16: BFLOAT16,
     torch.float32: FULL_PRECISION,

@@ -3,7 +3,8 @@
 Diagnosis tries hundreds of causes, so it only ever sees what a failure has been shrunk to.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +21,7 @@ from rlparity.worker.laws import can_split, in_parts
 from rlparity.worker.observe import Measurement
 from rlparity.worker.probes import examine, failure_of, judge
 from rlparity.worker.saved import SavedBatch, Unfit, batch_trial, fields_needed, shrunk
+from rlparity.worker.schedule import fixed_recipes
 from rlparity.worker.sighting import Sighting
 from rlparity.worker.triage import Fault, is_numeric
 from rlparity.worker.trial import Examiner, Trial
@@ -70,10 +72,15 @@ class SavedSearch:
             if "rewards" in names and "group" in self.subject.target.family.by_name.keys() - names:
                 case = case.having(group=torch.arange(len(case.mask)))  # Unread: no row is tied.
             trial = batch_trial(self.examiner, case)
-            moved = _judgeable(trial)
+            moved = _judgeable(trial, self._outputs_that_jump(settings))
             others = [] if moved is None else [batch_trial(self.examiner, moved)]
             self._latest = settings, [trial, *others]
         return self._latest[1]
+
+    def _outputs_that_jump(self, settings: Settings) -> list[str]:
+        small = self.examiner.kept_trial(fixed_recipes(self.subject)[0], settings)
+        predictions = {output: small.predicted(output) for output in self.subject.target.claims}
+        return [output for output, p in predictions.items() if p and p.jump_distance < math.inf]
 
     def _sighting(
         self, case: Case, probe: str, output: str, check: str, faults: Sequence[Fault], number: int
@@ -224,7 +231,7 @@ def _accounts_for(fault: Fault, trial: Trial, probe: str, check: str) -> bool:
     return not alike.isdisjoint(fault.checks) and fault.settings.items() <= settings
 
 
-def _judgeable(trial: Trial) -> Case | None:
+def _judgeable(trial: Trial, jumping: list[str]) -> Case | None:
     """One extreme log-ratio, or one token on a jump, would excuse the whole batch's value."""
     case = trial.case
     if trial.extreme:
@@ -234,14 +241,12 @@ def _judgeable(trial: Trial) -> Case | None:
             anchors[spec.name] = anchor.clamp(logp - most, logp + most).where(case.mask, anchor)
         return case.having(**anchors)
     band = trial.ruler.precision.edge_band
-    near = [each <= band for each in _distances_near_a_jump(trial, band)]
+    near = [
+        predicted.kink_distance <= band
+        for predicted in map(trial.predicted, jumping)
+        if predicted and predicted.kink_distance is not None and predicted.jump_distance <= band
+    ]
     if not near or "logp" not in case.tensors:
         return None
-    return case.having(logp=case.tensors["logp"] - 100 * band * torch.stack(near).any(0))
-
-
-def _distances_near_a_jump(trial: Trial, band: float) -> Iterator[torch.Tensor]:
-    for output in trial.base.outputs:
-        predicted = trial.predicted(output)
-        if predicted and predicted.kink_distance is not None and predicted.jump_distance <= band:
-            yield predicted.kink_distance
+    logp = case.tensors["logp"]
+    return case.having(logp=torch.where(torch.stack(near).any(0), logp - min(100 * band, 1), logp))

@@ -166,7 +166,7 @@ def _agreeing(calls: Calls) -> list[str]:
         message = (
             "differs from the reference" if len(calls.exhibits) == 1 else "the two calls differ"
         )
-        tolerance = _tolerance(gap, other.numbers)
+        tolerance = _tolerance(gap, other.numbers, witness.case.dtype)
         lines.append(f'assert ({one.text} - {other.text}).abs().max() <= {tolerance}, "{message}"')
     return lines + leaks
 
@@ -244,9 +244,11 @@ def _largest(numbers: Tensor) -> float:
     return float(numbers.abs().nan_to_num(math.inf, math.inf).max()) if numbers.numel() else 0.0
 
 
-def _tolerance(gap: float, expected: Tensor) -> str:
+def _tolerance(gap: float, expected: Tensor, dtype: str) -> str:
     """Far above rounding, which the gap exceeded a thousandfold, and well below the gap."""
     size = _largest(expected[expected.isfinite()])
+    if dtype == "bfloat16":  # Its rounding is not far below the gap.
+        return f"{gap / 2 if 0 < gap < math.inf else 0.1 * (1 + size):.1e}"
     if not 0 < gap < math.inf:
         return f"{1e-4 * (1 + size):.0e}"
     return f"{min(gap / 3, max(1e-4 * size, gap / 100)):.0e}"

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rlparity.families import Domain, Family
 from rlparity.worker.case import Call, Case, over_slots, select_rows
+from rlparity.worker.compare import PRECISIONS
 from rlparity.worker.generate import follows_rows, refill
 from rlparity.worker.observe import Measurement
 
@@ -126,7 +127,8 @@ def tamed(case: Case, family: Family) -> Case:
 def nudged(case: Case, family: Family) -> Case:
     """Trained fields moved a little, off any edge on which a token happened to lie."""
     names = [spec.name for spec in family.fields if spec.role == "trained"]
-    return case.having(**{name: case.tensors[name] - 1e-4 for name in names})
+    step = 10 * PRECISIONS[case.dtype].edge_band
+    return case.having(**{name: case.tensors[name] - step for name in names})
 
 
 def jittered(case: Case) -> Case:
