@@ -1,0 +1,63 @@
+"""The reference pages name everything that is public, and every link leads somewhere."""
+
+import re
+from dataclasses import fields
+
+import pytest
+import typer
+from doc_examples import ROOT, blocks
+
+import rlparity
+from rlparity import references
+from rlparity.host.cli import app
+from rlparity.model.checks import CHECKS
+from rlparity.model.findings import Change, Finding
+from rlparity.model.run import Result, Run
+from rlparity.model.targets import TargetInfo, Upstream
+from rlparity.model.witness import Witness
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+COMMANDS = typer.main.get_command(app).commands
+STORED = (Run, Upstream, TargetInfo, Result, Finding, Change, Witness)
+PUBLIC = {
+    "api": rlparity.__all__,
+    "checks": list(CHECKS),
+    "cli": [
+        *COMMANDS,
+        *(
+            flag
+            for command in COMMANDS.values()
+            for parameter in command.params
+            for flag in parameter.opts
+            if flag.startswith("-")
+        ),
+    ],
+    "json": [field.name for kind in STORED for field in fields(kind)],
+    "references": references.__all__,
+}
+
+
+@pytest.mark.parametrize("page", PUBLIC)
+def test_a_reference_page_names_all_that_is_public(page):
+    text = (ROOT / "docs/reference" / f"{page}.md").read_text(encoding="utf-8")
+    assert set(PUBLIC[page]) - set(re.findall(r"`([\w-]+)[ `]", text)) == set()
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+        path, _, anchor = link.partition("#")
+        linked = page.parent / path if path else page
+        assert linked.exists(), link
+        assert not anchor or anchor in anchors(linked), link
+
+
+def test_the_combined_reference_can_be_claimed():
+    names = {}
+    exec(blocks("docs/reference/references.md", "python")[0], names)
+    assert repr(names["grpo"]).startswith("Sum(first=PPO(")
