@@ -1,0 +1,1 @@
+"""Mutants of the real upstreams: how many would `check` and `upgrade` catch?"""

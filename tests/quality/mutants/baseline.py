@@ -1,0 +1,101 @@
+"""What the unmutated pin does. It stays in the worker, and each mutant's process inherits it."""
+
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from quality.mutants.messages import Module
+from quality.mutants.patching import EXECUTED, LossCode, running
+from quality.mutants.watching import WatchedSearch
+
+from rlparity.host.acceptance import judge_finding, pin_finding, with_stored
+from rlparity.model.requests import Plan
+from rlparity.worker.replay import replay_witness
+from rlparity.worker.search import check_subject
+from rlparity.worker.suite import Subject, Suite
+
+
+@dataclass(eq=False)
+class Unmutated:
+    """One target of the pin."""
+
+    suite: Suite
+    subject: Subject
+    plan: Plan
+    prints: set = field(default_factory=set)
+    failures: set = field(default_factory=set)
+    cases_at: dict = field(default_factory=lambda: defaultdict(list))
+    """The numbers of the cases that execute each (path, line)."""
+
+    def search(self):
+        search = WatchedSearch(self.subject, self.plan)
+        for number in range(len(search.planned)):
+            EXECUTED.clear()
+            prints, failures = search.examine(number)
+            self.prints |= prints
+            self.failures |= failures
+            for place in EXECUTED:
+                self.cases_at[place].append(number)
+
+    @cached_property
+    def accepted(self):
+        findings = check_subject(self.subject, self.plan).findings if self.failures else []
+        return [pin_finding(finding, "It is in the pin.", None) for finding in findings]
+
+    def objections(self):
+        """A whole `check` of the code that now runs, in a project that has accepted the pin."""
+        checked = check_subject(self.subject, with_stored(self.plan, self.accepted))
+        judged = [
+            judge_finding(each, self.accepted, lambda request: replay_witness(self.suite, request))
+            for each in checked.findings
+        ]
+        return {finding.id: finding.severity for finding in judged if not finding.accepted}
+
+    @cached_property
+    def own_objections(self):
+        """There should be none. Any that there are would otherwise count for every mutant."""
+        return self.objections() if self.failures else {}
+
+
+@dataclass
+class Baseline:
+    code: LossCode
+    targets: dict[str, Unmutated]
+    own_tests: dict[str, set] = field(default_factory=dict)
+    """The upstream's tests that pass on the pin, each with the statements that it executes."""
+
+
+BASELINES: dict[str, Baseline] = {}
+
+
+def baseline_of(suite):
+    return BASELINES[suite.source.release.name]
+
+
+def _without_topic(subject):
+    """A topic only asks for the target's row in the report's table across frameworks."""
+    return replace(subject, target=replace(subject.target, topic=None))
+
+
+def survey(suite, request):
+    warnings.simplefilter("ignore")
+    name = suite.source.release.name
+    targets = {
+        target: Unmutated(suite, _without_topic(suite.subject(target)), request.plan)
+        for target in suite.catalogue.targets
+        if request.keyword in target
+    }
+    for each in targets.values():
+        # Adapters import an upstream's modules at their first call.
+        WatchedSearch(each.subject, request.plan).examine(0)
+    code = LossCode(name)
+    with running(code.traced()):
+        for each in targets.values():
+            each.search()
+    BASELINES[name] = Baseline(code, targets)
+    places = {place for each in targets.values() for place in each.cases_at}
+    return [
+        Module(path, source, {line for file, line in places if file == path})
+        for path, source in sorted(code.sources.items())
+    ]

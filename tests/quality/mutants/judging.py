@@ -1,0 +1,135 @@
+"""Whether `check` and `upgrade` catch one mutant. Whatever is skipped can only lose a catch."""
+
+import random
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from quality.mutants.baseline import baseline_of
+from quality.mutants.forking import Crashed, allow, in_a_fork
+from quality.mutants.messages import Verdict
+from quality.mutants.patching import running
+from quality.mutants.watching import WHOLE_CALL, WatchedSearch
+
+from rlparity.worker.changes import Changes
+from rlparity.worker.observe import AdapterError
+from rlparity.worker.pair import Pair
+from rlparity.worker.side import Side
+from rlparity.worker.upgrade import _shots
+
+FIRST_CASES = 3
+"""Every target gets this many, before any gets the rest: most mutants show at once."""
+SECONDS_A_CASE = 20
+
+
+@dataclass
+class Screening:
+    verdict: Verdict = field(default_factory=partial(Verdict, check="survived"))
+    moved: dict[str, set[str]] = field(default_factory=dict)
+    """By target, the outputs whose numbers are not the pin's."""
+    undecided: dict[str, None] = field(default_factory=dict)
+    """Targets in which such an output fails a check."""
+
+
+def judge(suite, request):
+    baseline, patch = baseline_of(suite), request.patch
+    swaps = baseline.code.mutated(patch)
+    assert swaps, f"{patch.function} is not loaded"
+    try:
+        screening = in_a_fork(partial(_screen_and_compare, baseline, request, swaps))
+        verdict = screening.verdict
+        for target in screening.undecided if verdict.check == "survived" else ():
+            if found := _new_objections(baseline.targets[target], swaps):
+                return replace(verdict, check="caught", detail=found)
+    except Crashed as crash:
+        return Verdict(check="crashed", detail=str(crash))
+    return verdict
+
+
+def _new_objections(unmutated, swaps):
+    def of_the_mutant():
+        with running(swaps):
+            return unmutated.objections()
+
+    _ = unmutated.accepted  # worked out here, on the pin, and kept for later mutants
+    found = in_a_fork(of_the_mutant).items()
+    new = [f"{level} {name}" for name, level in found if name not in unmutated.own_objections]
+    return ", ".join(new)
+
+
+def _screen_and_compare(baseline, request, swaps):
+    screening = Screening()
+    with running(swaps):
+        _screen(screening, _schedule(baseline, request), request.shortcut)
+    if screening.verdict.check != "crashed":
+        moved = [
+            (baseline.targets[t], o) for t, outputs in screening.moved.items() for o in outputs
+        ]
+        logged = [o != WHOLE_CALL and each.subject.is_metric(o) for each, o in moved]
+        screening.verdict = replace(
+            screening.verdict,
+            upgrade=any(_changes(baseline.targets[t], swaps) for t in reversed(screening.moved)),
+            only_metrics=bool(moved) and all(logged),
+            moved=sorted(f"{each.subject.id} {output}" for each, output in moved),
+        )
+    return screening
+
+
+def _schedule(baseline, request):
+    """Only a case that executes the mutated statement can behave differently."""
+    place = request.patch.path, request.patch.statement
+    targets = [each for each in baseline.targets.values() if each.cases_at.get(place)]
+    random.Random(repr(place)).shuffle(targets)
+    yield from ((each, each.cases_at[place][:FIRST_CASES]) for each in targets)
+    yield from (
+        (each, each.cases_at[place][FIRST_CASES:]) for each in targets[: request.most_targets]
+    )
+
+
+def _screen(screening, schedule, shortcut):
+    for unmutated, numbers in schedule:
+        target, search = unmutated.subject.id, WatchedSearch(unmutated.subject, unmutated.plan)
+        for number in numbers:
+            allow(SECONDS_A_CASE)
+            try:
+                prints, failures = search.examine(number)
+            except AdapterError as error:
+                screening.verdict = Verdict(check="crashed", detail=f"{target}: {error}")
+                return
+            if not (moved := {each[0] for each in prints - unmutated.prints}):
+                continue
+            screening.moved[target] = screening.moved.pop(target, set()) | moved
+            if any(WHOLE_CALL in moved or failed.output in moved for failed in failures):
+                screening.undecided[target] = None
+            new = [f for f in failures if not any(old.may_hide(f) for old in unmutated.failures)]
+            if not new:
+                continue
+            first = max(new, key=lambda f: (f.check == "runs", f.severity == "wrong", repr(f)))
+            detail = f"{first.severity} {target} {first.output} {first.check}"
+            if first.check == "runs":
+                screening.verdict = Verdict(check="crashed", detail=detail)
+            elif shortcut:
+                screening.verdict = Verdict(check="caught", detail=detail, by_shortcut=True)
+            else:
+                screening.undecided = {target: None} | screening.undecided
+            return
+
+
+class _MutatedSide(Side):
+    def __init__(self, subject, swaps):
+        super().__init__(subject)
+        self.swaps = swaps
+
+    def see(self, *arguments):
+        with running(self.swaps):
+            return super().see(*arguments)
+
+
+def _changes(unmutated, swaps):
+    """`upgrade` from the pin to the mutant, as far as the first difference that it confirms."""
+    pair = Pair(Side(unmutated.subject), _MutatedSide(unmutated.subject, swaps))
+    changes = Changes(pair, unmutated.plan, None)
+    for shot in _shots(pair, unmutated.plan, None):
+        allow(SECONDS_A_CASE)
+        if any(changes._confirmed(each) for each in list(pair.differences([shot]))):
+            return True
+    return pair.outputs[0].keys() != pair.outputs[1].keys()

@@ -1,0 +1,70 @@
+"""Which code is mutated, and which of an upstream's own tests are run beside the harness."""
+
+from fnmatch import fnmatchcase
+
+LOSS_CODE = {
+    "torchrl": ["torchrl/objectives/*"],
+    "verl": [
+        "verl/trainer/ppo/core_algos.py",
+        "verl/trainer/ppo/ray_trainer.py",
+        "verl/trainer/ppo/rollout_corr_helper.py",
+        "verl/trainer/distillation/losses.py",
+        "verl/utils/groupwise.py",
+        "verl/utils/torch_functional.py",
+        "verl/workers/utils/losses.py",
+        "verl/workers/utils/padding.py",
+    ],
+    "prime-rl": ["prime_rl/trainer/rl/loss.py", "prime_rl/orchestrator/algo/*"],
+    "trinity": [
+        "trinity/algorithm/*_fn/*",
+        "trinity/algorithm/utils.py",
+        "trinity/trainer/verl/losses.py",
+    ],
+    "trl": ["trl/trainer/*_trainer.py", "trl/trainer/utils.py"],
+    "openrlhf": [
+        "openrlhf/models/loss.py",
+        "openrlhf/models/utils.py",
+        "openrlhf/trainer/*",
+        "openrlhf/utils/loss_utils.py",
+    ],
+}
+"""Of these modules, every function is mutated that a target executes and that is not below."""
+
+NOT_LOSS_CODE = """
+    __init__ __post_init__ __getattr__ __setattr__ default_args default_value_kwargs
+    *_keys _maybe_add_or_extend_key convert_to_functional *parameters _make_meta_params _make_vmap
+    _clear_weakrefs _erase_cache _updater_check_forward_prehook register_coeff_buffer
+    *value_estimator get_value_estimator_entry _ensure_builtin_* _coerce_value_type
+    _prepare_value_estimator_kwargs for_loss _check_int _check_positive_int reset_stats *_device
+    _send_telemetry redact_secrets save_logs_and_checkpoints _prepare_dataset _generate
+    create_model_from_path add_fused_lm_head disable_dropout_in_model get_callable_name
+    is_async_callable *split_pixel_values_by_grid
+""".split()  # noqa: SIM905
+"""Functions that build and configure things, choose a device, or generate and save."""
+
+OWN_TESTS = {
+    "verl": [
+        "tests/trainer/ppo/test_core_algos_on_cpu.py",
+        "tests/trainer/ppo/test_dynamic_policy_losses_on_cpu.py",
+        "tests/trainer/ppo/test_loss_aggregation_on_cpu.py",
+        "tests/trainer/ppo/test_reinforce_pp_multiturn_on_cpu.py",
+        "tests/trainer/ppo/test_rollout_corr.py",
+        "tests/trainer/ppo/test_rollout_corr_integration.py",
+        "tests/trainer/ppo/test_value_loss_normalization_on_cpu.py",
+        "tests/trainer/test_multi_trajectories_advantage_on_cpu.py",
+    ],
+    "prime-rl": [
+        "tests/unit/orchestrator/test_advantage.py",
+        "tests/unit/orchestrator/test_algorithms.py",
+    ],
+}
+"""In a checkout of the pin: the test files of that code which need no GPU and no download."""
+
+
+def is_loss_module(upstream, path):
+    return any(fnmatchcase(path, pattern) for pattern in LOSS_CODE[upstream])
+
+
+def is_loss_function(qualified_name):
+    name = qualified_name.rpartition(".")[2]
+    return not any(fnmatchcase(name, pattern) for pattern in NOT_LOSS_CODE)
