@@ -84,6 +84,11 @@ class KLPenalty(TokenLoss):
 
     paper = "arXiv 1707.06347, section 4"
 
+    in_words = {
+        ("gradient_uses", "adapted_beta"): "Changes β before the backward pass, "
+        "so the gradient has the next step's β and the value has this one's"
+    }
+
     schedule: AdaptedBeta
     gradient_uses: Literal["beta", "adapted_beta"] = "beta"
 

@@ -69,6 +69,7 @@ class VTrace(Reference):
     """vₜ − Vₜ = ρₜδₜ + γcₜ·(vₜ₊₁ − Vₜ₊₁) and Aₜ = ρₜ·(rₜ + γvₜ₊₁ − Vₜ), ρ and c capped"""
 
     paper = "arXiv 1802.01561"
+    in_words = {("action", "mode"): "Scores the policy's likeliest action, not the recorded one"}
 
     gamma: float
     rho_cap: float

@@ -33,7 +33,7 @@ class ActionRegression(TokenLoss):
 
 
 class Discriminator(TokenLoss):
-    """−log D(expert) − log(1 − D(policy)) + penalty · (‖∇D(x)‖ − 1)², with x between the two"""
+    """−log D(expert) − log(1 − D(policy)) + penalty · mean (‖∇D(x)‖ − 1)², x between the two"""
 
     paper = "GAIL, arXiv 1606.03476; gradient penalty, arXiv 1704.00028"
 
@@ -48,4 +48,4 @@ class Discriminator(TokenLoss):
             return loss
         between = scalar(weight, expert.lerp(policy, tokens.mixture[:, None])).sigmoid()
         slope = between * (1 - between) * weight.norm()
-        return loss + self.penalty * (slope - 1) ** 2
+        return loss + self.penalty * (slope - 1).square().mean()

@@ -19,6 +19,11 @@ from rlparity.references.tokens import Tokens
 class BellmanError(TokenLoss):
     """Σᵢ distance(Qᵢ(s, a) − r − γV′), where subclasses give V′"""
 
+    in_words = {
+        ("no_future_after", "done"): "Gives a truncated episode no future, as if it had terminated",
+        ("target_network", False): "Bootstraps from the online network, not from the target one",
+    }
+
     gamma: float
     distance: Distance
     no_future_after: Literal["terminated", "done"] = "terminated"
@@ -92,10 +97,13 @@ class SoftCritic(BellmanError):
 
     entropy: bool = True
     """Whether the backup holds the entropy term."""
+    target_network: bool = True
+    """CrossQ (arXiv 1902.05605) has none: its Q̄ is Q."""
 
     def next_value(self, tokens: Tokens) -> Tensor:
         action, logp = gaussian(tokens.actor, tokens.next_observation).sample(tokens.next_noise)
-        value = scalar(tokens.target_q, tokens.next_observation, action).amin(0)
+        critics = tokens.target_q if self.target_network else tokens.q
+        value = scalar(critics, tokens.next_observation, action).amin(0)
         return value - alpha(tokens) * logp if self.entropy else value
 
 

@@ -104,7 +104,7 @@ class LagrangeMultiplier(LagrangeConservative):
 
 
 class RegularisedActor(TokenLoss):
-    """−λ·Q₁(s, μ(s)) + mean (μ(s) − a)², with λ = alpha / stopgrad(mean |Q₁|)"""
+    """−λ·Q₁(s, μ(s)) + mean (μ − a)², with λ = alpha / stopgrad(mean |Q₁|); means over the batch"""
 
     paper = "TD3+BC, arXiv 2106.06860"
 
@@ -113,4 +113,4 @@ class RegularisedActor(TokenLoss):
     def terms(self, tokens: Tokens) -> Tensor:
         q = first_critic_at_own_action(tokens)
         error = deterministic(tokens.controller, tokens.observation) - tokens.action
-        return -self.alpha / tokens.stop_gradient(q.abs().mean()) * q + error.square().mean(-1)
+        return -self.alpha / tokens.stop_gradient(q.abs().mean()) * q + error.square().mean()

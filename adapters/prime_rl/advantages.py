@@ -26,6 +26,7 @@ GIVEN_ROLLOUTS = "rollouts that hold the given rewards and counts"
 CENTRED = GRPOAdvantage(std=None)
 REWARDS_ONLY = Domain(padding="none", max_width=1)
 WITH_LENGTHS = Domain(empty_rows=False, max_width=drivers.MAX_SEQ_LEN)
+PENALISED = {"ties": "the penalty is meant to tell equal rewards apart"}
 
 
 def advantage_catalogue() -> Catalogue:
@@ -66,7 +67,9 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     "rae": {
         "claim": lambda settings: RunningBaselineAdvantage(decay=settings["decay"]),
         "run": drivers.one_agent_a_group,
-        "exempt": {"order": "its baseline is a moving average over rollouts in order of arrival"},
+        "exempt": dict.fromkeys(
+            ("order", "ties"), "its baseline is a moving average over rollouts in order of arrival"
+        ),
     },
     "hierarchical_grpo": {"claim": CENTRED, "run": drivers.solvers_and_proposers},
 }
@@ -112,6 +115,7 @@ def cost_penalty_target() -> Target:
         options=options_of(LinearLengthPenaltyConfig),
         family=GROUPS.having(count("input_tokens", 500), count("turns", 4)),
         domain=WITH_LENGTHS,
+        exempt=PENALISED,
         description="GRPOAlgorithm with the linear length penalty",
         location=GRPOAlgorithm.score_group,
         stand_ins=[GIVEN_ROLLOUTS],
@@ -177,6 +181,7 @@ def length_penalty_target() -> Target:
         run=partial(drivers.raw_rollouts, True),
         claims={"advantages": Claim(claim, basis="the fields of LinearLengthPenaltyConfig")},
         options=options_of(LinearLengthPenaltyConfig),
+        exempt=PENALISED,
         description="The default advantage with the linear length penalty",
         topic=None,
     )

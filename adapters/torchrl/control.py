@@ -1,21 +1,45 @@
 """torchrl's losses and value estimators for control: what is registered, and what is run."""
 
 import inspect
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
 from rlparity.api import Catalogue, Release, Target
 
-# By module, the name of each target and of its builder.
-BUILDERS = {
-    "control_imitation": ("bc", "bc_deterministic", "dt", "online_dt", "gail"),
-    "control_on_policy": ("clip_ppo", "kl_penalty_ppo", "ppo", "a2c", "reinforce"),
-    "control_off_policy": ("ddpg", "td3", "td3_bc", "sac", "sac_value"),
-    "control_offline": ("iql", "cql", "cql_lagrange"),
-    "control_discrete": ("dqn", "discrete_cql", "discrete_iql", "discrete_sac"),
-    "value_estimators": ("gae", "td0", "td1", "td_lambda", "vtrace"),
+# By module: the name of each target and of its builder, and the class that it runs.
+LOSSES = {
+    "control_imitation": {
+        "bc": "BCLoss",
+        "bc_deterministic": "BCLoss",
+        "dt": "DTLoss",
+        "online_dt": "OnlineDTLoss",
+        "gail": "GAILLoss",
+    },
+    "control_on_policy": {
+        "clip_ppo": "ClipPPOLoss",
+        "kl_penalty_ppo": "KLPENPPOLoss",
+        "ppo": "PPOLoss",
+        "a2c": "A2CLoss",
+        "reinforce": "ReinforceLoss",
+    },
+    "control_off_policy": {
+        "ddpg": "DDPGLoss",
+        "td3": "TD3Loss",
+        "td3_bc": "TD3BCLoss",
+        "sac": "SACLoss",
+        "sac_value": "SACLoss",
+        "crossq": "CrossQLoss",
+    },
+    "control_offline": {"iql": "IQLLoss", "cql": "CQLLoss", "cql_lagrange": "CQLLoss"},
+    "control_discrete": {
+        "dqn": "DQNLoss",
+        "discrete_cql": "DiscreteCQLLoss",
+        "discrete_iql": "DiscreteIQLLoss",
+        "discrete_sac": "DiscreteSACLoss",
+    },
 }
-SINCE = {"bc": (0, 13), "bc_deterministic": (0, 13)}
+ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace")
 
 REASONS = {
     "it runs a world model, which a network of one layer cannot stand in for": (
@@ -44,9 +68,6 @@ REASONS = {
         "DistributionalDQNLoss",
         "TQCLoss",
     ),
-    "its critics need batch normalisation, so one step's loss depends on every other": (
-        "CrossQLoss",
-    ),
     "it draws a random subset of its critics on each call": ("REDQLoss",),
     "it needs goals and subgoals, which the batches do not have": ("TransitiveQLoss",),
     "it is a cost on a Gaussian belief about the state, not a loss on transitions": (
@@ -62,21 +83,31 @@ REASONS = {
 
 
 def control_catalogue(release: Release) -> Catalogue:
+    from torchrl import objectives
+
     registered = _registered()
-    return Catalogue(
-        targets={
-            f"torchrl/{'value/' * (module == 'value_estimators')}{name}": partial(
-                _build, module, name, release
-            )
-            for module, names in BUILDERS.items()
-            for name in names
-            if release.at_least(*SINCE.get(name, (0,)))
-        },
-        registered=registered,
-        left_out={
-            name: why for why, names in REASONS.items() for name in names if name in registered
-        },
-    )
+    left_out = {name: why for why, names in REASONS.items() for name in names if name in registered}
+    targets: dict[str, Callable[[], Target]] = {}
+    by_class: dict[str, Callable[[], Target]] = {}
+    for module, losses in LOSSES.items():
+        for name, loss in losses.items():
+            if loss in registered:
+                targets[f"torchrl/{name}"] = partial(_build, module, name, release)
+                by_class.setdefault(loss, targets[f"torchrl/{name}"])
+    for name in sorted({*registered} - {*by_class, *left_out}):
+        bases = [base.__name__ for base in getattr(objectives, name, object).__mro__]
+        if build_base := next((by_class[base] for base in bases if base in by_class), None):
+            target = f"torchrl/{name.removesuffix('Loss').lower()}"
+            targets.setdefault(target, partial(_inherit, build_base, getattr(objectives, name)))
+    for name in ESTIMATORS:
+        targets[f"torchrl/value/{name}"] = partial(_build, "value_estimators", name, release)
+    return Catalogue(targets=targets, registered=registered, left_out=left_out)
+
+
+def _inherit(build_base: Callable[[], Target], loss: type) -> Target:
+    from rlparity.adapters.torchrl.control_declare import subclass_target
+
+    return subclass_target(build_base(), loss)
 
 
 def _build(module: str, name: str, release: Release) -> Target:

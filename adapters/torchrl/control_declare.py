@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from torchrl.objectives import ValueEstimators, default_value_kwargs
@@ -43,7 +45,7 @@ def bellman(reference: type[TokenLoss], settings: Settings, **conventions: Any) 
 def loss_target(
     release: Release,
     loss: type,
-    run: Callable[[Batch, Settings], Outputs],
+    run: Callable[[str, Batch, Settings], Outputs],
     description: str,
     claims: Mapping[str, Claim],
     options: Mapping[str, Option],
@@ -54,7 +56,7 @@ def loss_target(
 ) -> Target:
     other_masks = ["shifted_valid"] if release.at_least(0, 13) else []
     return Target(
-        run=run,
+        run=partial(run, loss.__name__),
         claims=claims,
         options={
             "mask_key": Option("collector.mask", other_masks),
@@ -67,5 +69,28 @@ def loss_target(
         description=description,
         location=loss,
         stand_ins=[NETWORKS, *stand_ins],
+        covers=[loss.__name__],
+    )
+
+
+def subclass_target(base: Target, loss: type) -> Target:
+    """The laws alone, for a loss that can be called as its base class is."""
+    assert isinstance(base.run, partial)
+    taken = inspect.signature(loss.__init__).parameters  # type: ignore[misc]
+    if not any(each.kind is each.VAR_KEYWORD for each in taken.values()):
+        missing = base.options.keys() - taken.keys() - {"mask_key", "gamma"}
+        if missing:
+            raise TypeError(f"{loss.__name__} takes no {', '.join(sorted(missing))}")
+    options = dict(base.options)
+    for name, tried in base.options.items():
+        if name in taken and taken[name].default is not taken[name].empty:
+            options |= option(loss, name, tried.values, tried.invalid)
+    return replace(
+        base,
+        run=partial(base.run.func, loss.__name__),
+        claims=dict.fromkeys(base.claims, Claim()),
+        options=options,
+        description=f"{loss.__name__}, called as {base.covers[0]} is",
+        location=loss,
         covers=[loss.__name__],
     )

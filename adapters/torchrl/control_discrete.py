@@ -1,7 +1,6 @@
 """DQN, and the discrete forms of CQL, IQL and SAC."""
 
 import math
-from functools import cache
 from typing import Any
 
 from tensordict.nn import TensorDictModule
@@ -18,8 +17,9 @@ from rlparity.adapters.torchrl.control_declare import (
 )
 from rlparity.adapters.torchrl.control_networks import (
     Network,
-    arguments,
     evaluate,
+    kept,
+    kept_loss,
     outcome,
     steps,
     use_weights,
@@ -50,53 +50,51 @@ def choices(batch: Batch, settings: Settings) -> Any:
     return steps(batch, settings, action=batch.choice, next=following)
 
 
-@cache
+@kept
 def greedy_actor() -> Any:
     return QValueActor(Network(), in_keys=["observation"], action_space="categorical")
 
 
-@cache
+@kept
 def categorical_actor() -> Any:
     logits = TensorDictModule(Network(), ["observation"], ["logits"])
     return ProbabilisticActor(logits, in_keys=["logits"], distribution_class=Categorical)
 
 
-def run_dqn(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.DQNLoss(greedy_actor(), action_space="categorical", **arguments(settings))
+def run_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, greedy_actor(), action_space="categorical", **settings)
     use_weights(loss, value=batch.action_q[0], target_value=batch.target_action_q[0])
-    return evaluate(loss, choices(batch, settings), settings)
+    return evaluate(loss, choices(batch, settings))
 
 
-def run_discrete_cql(batch: Batch, settings: Settings) -> Outputs:
-    options = arguments(settings)
-    loss = objectives.DiscreteCQLLoss(greedy_actor(), action_space="categorical", **options)
+def run_discrete_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
     # Its estimator keeps the weights that it is made with, and can freeze only leaves.
+    loss = kept_loss(name, greedy_actor(), action_space="categorical", **settings)
     use_weights(loss, value=batch.action_q[0].detach(), target_value=batch.target_action_q[0])
     loss.make_value_estimator(gamma=settings["gamma"])
     use_weights(loss, value=batch.action_q[0])
-    return evaluate(loss, choices(batch, settings), options)
+    return evaluate(loss, choices(batch, settings))
 
 
-def run_discrete_iql(batch: Batch, settings: Settings) -> Outputs:
-    critic = TensorDictModule(Network(), ["observation"], ["state_action_value"])
-    networks = categorical_actor(), critic, value_network()
-    loss = objectives.DiscreteIQLLoss(*networks, action_space="categorical", **arguments(settings))
+@kept
+def action_critic(writes: str) -> Any:
+    return TensorDictModule(Network(), ["observation"], [writes])
+
+
+def run_discrete_iql(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks = categorical_actor(), action_critic("state_action_value"), value_network()
+    loss = kept_loss(name, *networks, action_space="categorical", **settings)
     use_weights(loss, actor=batch.chooser, value=batch.critic)
     use_weights(loss, qvalue=batch.action_q, target_qvalue=batch.target_action_q)
-    return evaluate(loss, choices(batch, settings), settings)
+    return evaluate(loss, choices(batch, settings))
 
 
-def run_discrete_sac(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.DiscreteSACLoss(
-        categorical_actor(),
-        TensorDictModule(Network(), ["observation"], ["action_value"]),
-        action_space="categorical",
-        num_actions=len(batch.chooser),
-        **arguments(settings),
-    )
+def run_discrete_sac(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks, count = (categorical_actor(), action_critic("action_value")), len(batch.chooser)
+    loss = kept_loss(name, *networks, action_space="categorical", num_actions=count, **settings)
     use_weights(loss, actor=batch.chooser, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.action_q, target_qvalue=batch.target_action_q)
-    return evaluate(loss, choices(batch, settings), settings)
+    return evaluate(loss, choices(batch, settings))
 
 
 def dqn(release: Release) -> Target:

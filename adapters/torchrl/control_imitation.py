@@ -1,17 +1,20 @@
 """Behaviour cloning, the Decision Transformers and GAIL."""
 
+from typing import Any
+
 import torch
 from tensordict.nn import TensorDictModule
 from torchrl import objectives
 
 from rlparity.adapters.torchrl.control_declare import GIVEN_NOISE, loss_target, option, reduced
 from rlparity.adapters.torchrl.control_networks import (
-    GivenDraws,
     Network,
-    arguments,
     deterministic_actor,
     evaluate,
     gaussian_actor,
+    given_draws,
+    kept,
+    kept_loss,
     steps,
     use_weights,
 )
@@ -23,41 +26,45 @@ from rlparity.references.imitation import ActionLikelihood, ActionRegression, Di
 from rlparity.references.off_policy import SoftEntropy, Temperature
 
 
-def run_bc(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.BCLoss(gaussian_actor(), **arguments(settings))
+def run_bc(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(), **settings)
     use_weights(loss, actor=batch.actor)
-    return evaluate(loss, steps(batch, settings, action=batch.action), settings)
+    return evaluate(loss, steps(batch, settings, action=batch.action))
 
 
-def run_bc_deterministic(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.BCLoss(deterministic_actor(), **arguments(settings))
+def run_bc_deterministic(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, deterministic_actor(), **settings)
     use_weights(loss, actor=batch.controller)
-    return evaluate(loss, steps(batch, settings, action=batch.action), settings)
+    return evaluate(loss, steps(batch, settings, action=batch.action))
 
 
-def run_dt(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.DTLoss(deterministic_actor(), **arguments(settings))
+def run_dt(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, deterministic_actor(), **settings)
     use_weights(loss, actor=batch.controller)
-    return evaluate(loss, steps(batch, settings, action=batch.action), settings)
+    return evaluate(loss, steps(batch, settings, action=batch.action))
 
 
-def run_online_dt(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.OnlineDTLoss(gaussian_actor(given_noise=True), **arguments(settings))
+def run_online_dt(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(given_noise=True), **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
-    return evaluate(loss, steps(batch, settings, action=batch.action, noise=batch.noise), settings)
+    return evaluate(loss, steps(batch, settings, action=batch.action, noise=batch.noise))
 
 
-def run_gail(batch: Batch, settings: Settings) -> Outputs:
-    network = TensorDictModule(Network(torch.sigmoid), ["observation", "action"], ["d_logits"])
-    loss = objectives.GAILLoss(network, **arguments(settings))
+@kept
+def discriminator_network() -> Any:
+    return TensorDictModule(Network(torch.sigmoid), ["observation", "action"], ["d_logits"])
+
+
+def run_gail(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, discriminator_network(), **settings)
     use_weights(loss, discriminator=batch.discriminator)
     data = steps(batch, settings, action=batch.action)
     data["collector_observation"] = batch.policy_observation
     data["collector_action"] = batch.policy_action
     if not settings["use_grad_penalty"]:
-        return evaluate(loss, data, settings)
-    with GivenDraws(torch.rand, batch.mixture[..., None]):
-        return evaluate(loss, data, settings)
+        return evaluate(loss, data)
+    with given_draws(torch, "rand", batch.mixture[..., None]):
+        return evaluate(loss, data)
 
 
 def likelihood(settings: Settings) -> Reference:

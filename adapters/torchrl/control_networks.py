@@ -1,15 +1,17 @@
 """What every control driver needs: tiny networks, a tensordict of steps, and one call of a loss."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
+from unittest import mock
 
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torch import Tensor, nn
 from torch.distributions import Independent, Normal
-from torch.overrides import TorchFunctionMode
+from torchrl import objectives
 from torchrl.data import Unbounded
 from torchrl.modules import IndependentNormal, ProbabilisticActor
 
@@ -17,6 +19,24 @@ from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 
 LOGGED = ("entropy", "kl_approx", "clip_fraction")
+KEPT: list[Any] = []
+
+
+def kept(build: Callable[..., Any]) -> Callable[..., Any]:
+    """What it builds is used again, until a call raises."""
+    cached = lru_cache(maxsize=64, typed=True)(build)
+    KEPT.append(cached)
+    return cached
+
+
+def call(module: Any, data: Any) -> Any:
+    try:
+        return module(data)
+    except Exception:
+        # Older releases of tensordict do not swap a network's weights back after an exception.
+        for cached in KEPT:
+            cached.cache_clear()
+        raise
 
 
 class Network(nn.Module):
@@ -48,27 +68,27 @@ class GivenNoiseNormal(Independent):  # type: ignore[type-arg]
         action: Tensor = self.mean + self.base_dist.scale * self.noise
         return action.expand(*sample_shape, *action.shape)
 
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        return self.rsample(sample_shape).detach()
 
-class GivenDraws(TorchFunctionMode):
+
+@contextmanager
+def given_draws(owner: Any, function: str, numbers: Tensor) -> Iterator[None]:
     """Answers one of torch's random functions with given numbers, repeated to fit the shape."""
+    draw, answers = getattr(owner, function), []
 
-    def __init__(self, function: Callable[..., Tensor], numbers: Tensor) -> None:
-        self.function, self.numbers, self.used = function, numbers, False
+    def answer(*args: Any, **kwargs: Any) -> Tensor:
+        drawn = draw(*args, **kwargs)
+        answers.append(numbers.expand_as(drawn).to(drawn))
+        return answers[-1]
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if func is not self.function:
-            return result
-        self.used = True
-        return self.numbers.expand_as(result).to(result)
-
-    def __exit__(self, error: Any, *details: Any) -> None:
-        super().__exit__(error, *details)
-        if error is None and not self.used:
-            raise RuntimeError(f"the loss no longer draws its noise with {self.function.__name__}")
+    with mock.patch.object(owner, function, answer):
+        yield
+    if not answers:
+        raise RuntimeError(f"the loss no longer draws its noise with {function}")
 
 
-@cache
+@kept
 def gaussian_actor(given_noise: bool = False) -> Any:
     return ProbabilisticActor(
         TensorDictModule(Network(loc_and_scale), ["observation"], ["loc", "scale"]),
@@ -79,14 +99,17 @@ def gaussian_actor(given_noise: bool = False) -> Any:
     )
 
 
+@kept
 def deterministic_actor() -> Any:
     return TensorDictModule(Network(torch.tanh), ["observation"], ["action"])
 
 
+@kept
 def value_network() -> Any:
     return TensorDictModule(Network(), ["observation"], ["state_value"])
 
 
+@kept
 def q_network() -> Any:
     return TensorDictModule(Network(), ["observation", "action"], ["state_action_value"])
 
@@ -108,9 +131,17 @@ def outcome(batch: Batch) -> dict[str, Tensor]:
     }
 
 
-def arguments(settings: Settings) -> dict[str, Any]:
-    """The settings that go to the constructor of a loss."""
-    return {name: value for name, value in settings.items() if name not in ("mask_key", "gamma")}
+def new_loss(name: str, *networks: Any, mask_key: str, gamma: Any = None, **arguments: Any) -> Any:
+    loss = getattr(objectives, name)(*networks, **arguments)
+    if gamma is not None:
+        loss.make_value_estimator(gamma=gamma)
+    return loss
+
+
+@kept
+def kept_loss(name: str, *networks: Any, **settings: Any) -> Any:
+    """One module serves every call with these settings, as it does in training."""
+    return new_loss(name, *networks, **settings)
 
 
 def use_weights(loss: Any, **weights: Tensor) -> Any:
@@ -124,11 +155,10 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
         (key,) = own.keys(include_nested=True, leaves_only=True)
         parameters[f"{name}_network_params"] = TensorDict({key: weight}, own.batch_size)
     TensorDict(parameters).to_module(loss)
+    loss._erase_cache()  # It keeps detached views of the weights that were just replaced.
     return loss
 
 
-def evaluate(loss: Any, data: Any, settings: Settings) -> Outputs:
-    if "gamma" in settings:
-        loss.make_value_estimator(gamma=settings["gamma"])
-    outputs: Mapping[str, Tensor] = loss(data)
+def evaluate(loss: Any, data: Any) -> Outputs:
+    outputs: Mapping[str, Tensor] = call(loss, data)
     return {name: x for name, x in outputs.items() if name.startswith("loss") or name in LOGGED}

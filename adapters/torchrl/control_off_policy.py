@@ -1,4 +1,4 @@
-"""DDPG, TD3, TD3+BC and SAC."""
+"""DDPG, TD3, TD3+BC, SAC and CrossQ."""
 
 from functools import partial
 from typing import Any
@@ -16,12 +16,13 @@ from rlparity.adapters.torchrl.control_declare import (
     reduced,
 )
 from rlparity.adapters.torchrl.control_networks import (
-    GivenDraws,
     Network,
-    arguments,
     deterministic_actor,
     evaluate,
     gaussian_actor,
+    given_draws,
+    kept,
+    kept_loss,
     outcome,
     q_network,
     steps,
@@ -56,29 +57,35 @@ def transitions_with_noise(batch: Batch, settings: Settings) -> Any:
     return data
 
 
-def run_ddpg(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.DDPGLoss(deterministic_actor(), q_network(), **arguments(settings))
+def run_ddpg(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, deterministic_actor(), q_network(), **settings)
     use_weights(loss, actor=batch.controller, value=batch.q[0], target_value=batch.target_q[0])
     if settings["delay_actor"]:
         use_weights(loss, target_actor=batch.target_controller)
-    return evaluate(loss, transitions(batch, settings), settings)
+    return evaluate(loss, transitions(batch, settings))
 
 
 def run_td3(name: str, batch: Batch, settings: Settings) -> Outputs:
     networks = deterministic_actor(), q_network()
-    loss = getattr(objectives, name)(*networks, bounds=(-1.0, 1.0), **arguments(settings))
+    loss = kept_loss(name, *networks, bounds=(-1.0, 1.0), **settings)
     use_weights(loss, actor=batch.controller, target_actor=batch.target_controller)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
     data = transitions(batch, settings)
-    with GivenDraws(torch.randn_like, batch.next_noise):
-        return evaluate(loss, data, settings)
+    with given_draws(torch, "randn_like", batch.next_noise):
+        return evaluate(loss, data)
 
 
-def run_sac(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.SACLoss(gaussian_actor(given_noise=True), q_network(), **arguments(settings))
+def run_sac(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
-    return evaluate(loss, transitions_with_noise(batch, settings), settings)
+    return evaluate(loss, transitions_with_noise(batch, settings))
+
+
+def run_crossq(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **settings)
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha, qvalue=batch.q)
+    return evaluate(loss, transitions_with_noise(batch, settings))
 
 
 class ValueBesideNoise(Network):
@@ -88,14 +95,18 @@ class ValueBesideNoise(Network):
         return super().forward(inputs[0])
 
 
-def run_sac_value(batch: Batch, settings: Settings) -> Outputs:
-    value = TensorDictModule(ValueBesideNoise(), ["observation", "noise"], ["state_value"])
-    networks = gaussian_actor(given_noise=True), q_network(), value
-    loss = objectives.SACLoss(*networks, **arguments(settings))
+@kept
+def value_beside_noise() -> Any:
+    return TensorDictModule(ValueBesideNoise(), ["observation", "noise"], ["state_value"])
+
+
+def run_sac_value(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks = gaussian_actor(given_noise=True), q_network(), value_beside_noise()
+    loss = kept_loss(name, *networks, **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha, value=batch.critic)
     use_weights(loss, target_value=batch.critic.detach(), qvalue=batch.q)
     use_weights(loss, target_qvalue=batch.target_q)
-    outputs = evaluate(loss, transitions_with_noise(batch, settings), settings)
+    outputs = evaluate(loss, transitions_with_noise(batch, settings))
     return {"loss_value": outputs["loss_value"]}
 
 
@@ -146,7 +157,7 @@ def td3(release: Release) -> Target:
     return loss_target(
         release,
         loss,
-        partial(run_td3, "TD3Loss"),
+        run_td3,
         "Twin delayed DDPG",
         {
             "loss_qvalue": Claim(td3_critic, basis),
@@ -162,7 +173,7 @@ def td3_bc(release: Release) -> Target:
     return loss_target(
         release,
         loss,
-        partial(run_td3, "TD3BCLoss"),
+        run_td3,
         "TD3 with a behaviour cloning term",
         {
             "loss_actor": Claim(lambda s: reduced(RegularisedActor, s, alpha=s["alpha"]), basis),
@@ -191,6 +202,23 @@ def sac(release: Release) -> Target:
             **option(loss, "loss_function", ["l2"]),
             **option(loss, "skip_done_states", [True]),
         },
+        stand_ins=[GIVEN_NOISE],
+    )
+
+
+def crossq(release: Release) -> Target:
+    loss, basis = objectives.CrossQLoss, "CrossQLoss docstring, and the paper that it names"
+    return loss_target(
+        release,
+        loss,
+        run_crossq,
+        "CrossQ: soft actor-critic with no target network, here with no batch normalisation",
+        {
+            "loss_actor": Claim(lambda s: reduced(SoftActor, s), basis),
+            "loss_qvalue": Claim(lambda s: bellman(SoftCritic, s, target_network=False), basis),
+            "loss_alpha": temperature_claim(Temperature, -ACTION_SIZE),
+        },
+        discount() | option(loss, "loss_function", ["l2"]),
         stand_ins=[GIVEN_NOISE],
     )
 

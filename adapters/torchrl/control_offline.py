@@ -14,10 +14,10 @@ from rlparity.adapters.torchrl.control_declare import (
     reduced,
 )
 from rlparity.adapters.torchrl.control_networks import (
-    GivenDraws,
-    arguments,
     evaluate,
     gaussian_actor,
+    given_draws,
+    kept_loss,
     q_network,
     use_weights,
     value_network,
@@ -50,29 +50,29 @@ SAMPLED_ACTIONS = (
 SMALL = Domain(max_rows=16, max_width=32)
 
 
-def run_iql(batch: Batch, settings: Settings) -> Outputs:
-    loss = objectives.IQLLoss(gaussian_actor(), q_network(), value_network(), **arguments(settings))
+def run_iql(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(), q_network(), value_network(), **settings)
     use_weights(loss, actor=batch.actor, value=batch.critic)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
-    return evaluate(loss, transitions(batch, settings), settings)
+    return evaluate(loss, transitions(batch, settings))
 
 
-def run_cql(batch: Batch, settings: Settings) -> Outputs:
+def run_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
     networks = gaussian_actor(given_noise=True), q_network()
     samples = batch.uniform_actions.shape[2]
-    loss = objectives.CQLLoss(*networks, num_random=samples, **arguments(settings))
+    loss = kept_loss(name, *networks, num_random=samples, **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
     if loss.with_lagrange:
         use_weights(loss, log_alpha_prime=batch.log_alpha_prime)
     data = transitions_with_noise(batch, settings)
-    with GivenDraws(torch.Tensor.uniform_, batch.uniform_actions.flatten(1, 2)):
-        return evaluate(loss, data, settings)
+    with given_draws(torch.Tensor, "uniform_", batch.uniform_actions.flatten(1, 2)):
+        return evaluate(loss, data)
 
 
-def run_cql_lagrange(batch: Batch, settings: Settings) -> Outputs:
-    outputs = run_cql(batch, {**settings, "with_lagrange": True})
-    return {name: outputs[name] for name in ("loss_cql", "loss_alpha_prime")}
+def run_cql_lagrange(name: str, batch: Batch, settings: Settings) -> Outputs:
+    outputs = run_cql(name, batch, {**settings, "with_lagrange": True})
+    return {key: outputs[key] for key in ("loss_cql", "loss_alpha_prime")}
 
 
 def iql(release: Release) -> Target:

@@ -1,15 +1,15 @@
 """PPO in its three forms, A2C and REINFORCE, on advantages computed beforehand."""
 
-from functools import partial
 from typing import Any
 
 from torchrl import objectives
 
 from rlparity.adapters.torchrl.control_declare import loss_target, option, reduced
 from rlparity.adapters.torchrl.control_networks import (
-    arguments,
     evaluate,
     gaussian_actor,
+    kept_loss,
+    new_loss,
     steps,
     use_weights,
     value_network,
@@ -31,31 +31,34 @@ ENTROPY_COEFF = 0.01
 CRITIC_COEFF = 1.0
 
 
-def loss_and_rollout(name: str, batch: Batch, settings: Settings) -> tuple[Any, Any]:
-    loss = getattr(objectives, name)(gaussian_actor(), value_network(), **arguments(settings))
+def rollout(loss: Any, batch: Batch, settings: Settings) -> Any:
     use_weights(loss, actor=batch.actor, critic=batch.critic)
     data = steps(batch, settings, action=batch.action, advantage=batch.advantages[..., None])
     data["value_target"] = batch.returns[..., None]
     if settings["clip_value"]:
         data["state_value"] = batch.values[..., None]
-    return loss, data
+    return data
 
 
 def run_policy_gradient(name: str, batch: Batch, settings: Settings) -> Outputs:
-    return evaluate(*loss_and_rollout(name, batch, settings), settings)
+    loss = kept_loss(name, gaussian_actor(), value_network(), **settings)
+    return evaluate(loss, rollout(loss, batch, settings))
 
 
 def run_ppo(name: str, batch: Batch, settings: Settings) -> Outputs:
-    loss, data = loss_and_rollout(name, batch, settings)
+    loss = kept_loss(name, gaussian_actor(), value_network(), **settings)
+    data = rollout(loss, batch, settings)
     data[loss.tensor_keys.sample_log_prob] = batch.old_logp
-    return evaluate(loss, data, settings)
+    return evaluate(loss, data)
 
 
-def run_kl_penalty(batch: Batch, settings: Settings) -> Outputs:
-    loss, data = loss_and_rollout("KLPENPPOLoss", batch, settings)
+def run_kl_penalty(name: str, batch: Batch, settings: Settings) -> Outputs:
+    # A new one each time: a call changes its beta.
+    loss = new_loss(name, gaussian_actor(), value_network(), **settings)
+    data = rollout(loss, batch, settings)
     data[loss.tensor_keys.sample_log_prob] = batch.old_logp
     data["loc"], data["scale"] = batch.old_loc, batch.old_scale
-    return {**evaluate(loss, data, settings), "beta": loss.beta}
+    return {**evaluate(loss, data), "beta": loss.beta}
 
 
 def surrogate(settings: Settings) -> Reference:
@@ -114,7 +117,7 @@ def clip_ppo(release: Release) -> Target:
     return loss_target(
         release,
         loss,
-        partial(run_ppo, "ClipPPOLoss"),
+        run_ppo,
         "PPO with a clipped ratio",
         {"loss_objective": Claim(surrogate, "ClipPPOLoss docstring"), **side_claims(loss)},
         {
@@ -130,7 +133,7 @@ def ppo(release: Release) -> Target:
     return loss_target(
         release,
         loss,
-        partial(run_ppo, "PPOLoss"),
+        run_ppo,
         "PPO's surrogate with no clip and no penalty",
         {"loss_objective": Claim(surrogate, "PPOLoss docstring"), **side_claims(loss)},
         side_options(loss, varied=False),
@@ -165,8 +168,8 @@ def a2c(release: Release) -> Target:
     loss = objectives.A2CLoss
     objective = Claim(lambda s: reduced(PolicyGradient, s), "A2CLoss docstring: arXiv 1602.01783")
     claims = {"loss_objective": objective, **side_claims(loss)}
-    run = partial(run_policy_gradient, "A2CLoss")
-    return loss_target(release, loss, run, "Advantage actor-critic", claims, side_options(loss))
+    description = "Advantage actor-critic"
+    return loss_target(release, loss, run_policy_gradient, description, claims, side_options(loss))
 
 
 def reinforce(release: Release) -> Target:
@@ -175,5 +178,7 @@ def reinforce(release: Release) -> Target:
         "loss_actor": Claim(lambda s: reduced(PolicyGradient, s), basis),
         "loss_value": Claim(critic_loss, "ReinforceLoss docstring: `loss_critic_type`"),
     }
-    run = partial(run_policy_gradient, "ReinforceLoss")
-    return loss_target(release, loss, run, "REINFORCE with a critic", claims, critic_options(loss))
+    description = "REINFORCE with a critic"
+    return loss_target(
+        release, loss, run_policy_gradient, description, claims, critic_options(loss)
+    )

@@ -9,7 +9,7 @@ from torchrl.objectives import ValueEstimators, default_value_kwargs, value
 from torchrl.objectives.value import functional
 
 from rlparity.adapters.torchrl.control_declare import NETWORKS, option
-from rlparity.adapters.torchrl.control_networks import gaussian_actor, outcome
+from rlparity.adapters.torchrl.control_networks import call, gaussian_actor, outcome
 from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target, Twin
 from rlparity.families import Batch
 from rlparity.families.transitions import EPISODES
@@ -63,7 +63,7 @@ def run_vtrace(batch: Batch, settings: Settings) -> Outputs:
     data["observation"], data["action"] = batch.observation, batch.action
     data[estimator.tensor_keys.sample_log_prob] = batch.old_logp
     with TensorDict.from_module(actor).apply(lambda _: batch.actor).to_module(actor):
-        return estimates(estimator(data))
+        return estimates(call(estimator, data))
 
 
 def discounts(kind: Any, *names: str) -> dict[str, Option]:

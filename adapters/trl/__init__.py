@@ -9,10 +9,10 @@ from rlparity.api import Catalogue, Release, Target
 
 LEFT_OUT = {
     "AsyncGRPOTrainer": "it starts rollout workers that need a vLLM server",
-    "DistillationTrainer": "no driver yet: its loss needs a teacher's whole distribution",
-    "KTOTrainer": "no driver yet: its loss needs unpaired labels and mismatched completions",
-    "RewardTrainer": "no driver yet: it trains a reward model, not a policy",
-    "SFTTrainer": "no driver yet: its loss is computed inside the model",
+    "DistillationTrainer": "its loss needs a teacher's whole distribution, not sampled tokens",
+    "KTOTrainer": "it needs unpaired labels and mismatched completions, which the batches lack",
+    "RewardTrainer": "it trains a reward model, not a policy",
+    "SFTTrainer": "its loss is computed inside the model, which is a stand-in here",
 }
 SFT_FROM_LOGITS = "in this release it is computed from the logits, and the batch gives log-probs"
 

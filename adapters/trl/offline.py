@@ -22,13 +22,15 @@ class GivenLogProbs(torch.nn.Module):
 
     def __init__(self, logp: torch.Tensor, mask: torch.Tensor) -> None:
         super().__init__()
-        self.logp = chosen_first(logp.masked_fill(~mask, 0))
+        self.logp, self.mask = logp, mask
 
     def forward(self, **_: Any) -> Any:
-        unused = torch.zeros_like(self.logp)
+        # Made here, so that the trainer's no_grad acts on them as on a model's.
+        logp = chosen_first(self.logp.masked_fill(~self.mask, 0))
+        unused = torch.zeros_like(logp)
         return SimpleNamespace(
-            log_probs=self.logp,
-            logits=pad(self.logp, (0, 1))[..., None],
+            log_probs=logp,
+            logits=pad(logp, (0, 1))[..., None],
             entropy=unused,
             mean_logits=unused,
             is_top1=unused.bool(),

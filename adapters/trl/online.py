@@ -74,7 +74,8 @@ def give_log_probs(trainer: Any, batches: Sequence[Batch], returns: int) -> None
 
 def give_advantages(trainer: Any, batches: Sequence[Batch], mask: torch.Tensor) -> None:
     """Scoring runs as it is, and then each row gets the advantage of its first valid token."""
-    slots = joined(batches, lambda b: b.advantages).masked_fill(~mask, 0)
+    # The trainer's own are made of plain numbers, so they never have a gradient.
+    slots = joined(batches, lambda b: b.advantages).detach().masked_fill(~mask, 0)
     by_row = slots.gather(1, mask.long().argmax(1, keepdim=True))[:, 0]
     score = trainer._generate_and_score_completions
 

@@ -52,6 +52,13 @@ def test_the_soft_backup_takes_the_lesser_critic_and_adds_entropy():
     assert value(SoftCritic(entropy=False, **BELLMAN)) == pytest.approx(2 * (2 - 2.5) ** 2)
 
 
+def test_without_a_target_network_the_backup_reads_the_critics_themselves():
+    # At s′ = 2 and a′ = 1 both critics give 4.
+    critic = SoftCritic(entropy=False, target_network=False, **BELLMAN)
+    assert value(critic) == pytest.approx(2 * (2 - (1 + 0.5 * 4)) ** 2)
+    assert gradient(critic, "q") == pytest.approx([-2.0, -1.0, -2.0, -1.0])
+
+
 def test_the_soft_actor_climbs_the_lesser_critic():
     # ã = 2.5, where the critics give 6 and −2.
     assert value(SoftEntropy(**MEAN)) == pytest.approx(0.5 * SAMPLE_LOGP)
