@@ -181,6 +181,9 @@ def declaration(
     by_output = claim if isinstance(claim, Mapping) else {"loss": claim}
     claims = {output: _as_claim(each) for output, each in by_output.items()} or {"loss": Claim()}
     family, inferred = _inputs_for(claims)
+    equalities = {k: each for k, each in by_output.items() if isinstance(each, Equality)}
+    if equalities and "twin" in (exempt or {}):
+        raise ValueError("`twin` is the comparison with the upstream: equal_to needs it")
 
     def declare(function: Callable[..., Any]) -> Target:
         return Target(
@@ -193,7 +196,7 @@ def declaration(
             description=(function.__doc__ or "").strip().partition("\n")[0],
             reach="caller" if micro_batches else "function",
             location=function,
-            equalities={k: each for k, each in by_output.items() if isinstance(each, Equality)},
+            equalities=equalities,
         )
 
     return declare

@@ -36,7 +36,7 @@ from rlparity.model.run import Run
 from rlparity.report import json_file
 from rlparity.report.files import write_atomically, write_reports
 from rlparity.report.sentences import tally
-from rlparity.report.verdict import gaps
+from rlparity.report.verdict import gaps, verdict
 from rlparity.report.wording import counted, one_line
 from rlparity.testing.state import State
 
@@ -136,8 +136,10 @@ class Session:
             return [], True
         run = _as_one(runs)
         seeds = run.tools.get("seeds", run.seed)
-        lines = [f"{counted(len(runs), 'target')}, seed {seeds}. {tally(run) or 'No finding.'}"]
-        lines += [f"not checked  {gap.what}: {gap.why}" for gap in gaps(run) if gap.breaks_run]
+        lines = [
+            f"{counted(len(runs), 'target')}, seed {seeds}. {verdict(run).sentence} {tally(run)}"
+        ]
+        lines += [f"Not checked: {gap.what}: {gap.why}" for gap in gaps(run) if gap.breaks_run]
         if run.stale:
             lines.append(f"Stale, accepted but no longer found: {', '.join(run.stale)}")
         written = True

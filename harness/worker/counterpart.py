@@ -64,6 +64,8 @@ class Counterpart:
         output = wanted if wanted in subject.target.claims else subject.main_output
         if output not in seen.outputs:
             raise SuiteError(f"with these settings {subject.id} gives no {output!r}")
+        if not seen.outputs[output].finite:
+            raise SuiteError(f"with these settings {subject.id} is not finite on an ordinary batch")
         try:
             reference = subject.reference(output, self.settings)
         except (LookupError, TypeError, ValueError) as error:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.model.requests import FileSource, UpstreamSource
-from rlparity.worker.script_excerpt import Import
+from rlparity.worker.script_excerpt import Import, is_ours
 from rlparity.worker.script_source import NotCopyable, copy_source
 from rlparity.worker.suite import Subject
 
@@ -60,6 +60,8 @@ def driver_for(subject: Subject, twin: str | None) -> Driver:
     twins = {each.name: each.run for each in target.twins}
     functions = (target.run or target.run_step, *([twins[twin]] if twin else []))
     needs = f"torch and {source.release.name} {source.release.version}"
+    if not is_ours(source.adapter):
+        needs += f", and its adapter {source.adapter}"
     try:
         text, routes = _copied(functions)
     except NotCopyable as reason:
@@ -89,7 +91,7 @@ def _copied(functions: tuple[Any, ...]) -> tuple[str, list[tuple[str, str]]]:
         routes.append(
             (f"{text(bound.func)}({before}", ", ".join([", settings", *keywords(bound)]) + ")")
         )
-    return "\n".join(copy.imports) + "\n\n\n" + copy.definitions, routes
+    return ("\n".join(copy.imports) + "\n\n\n" + copy.definitions).rstrip(), routes
 
 
 def _callables(value: Any, nested: bool = False) -> Iterator[Callable[..., Any]]:

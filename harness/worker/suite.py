@@ -103,6 +103,12 @@ def load_suite(source: Source) -> Suite:
     plugins = tuple(_import_plugin(plugin).__name__ for plugin in source.plugins)
     release = replace(source.release, plugins=plugins)
     catalogue = importlib.import_module(source.adapter).catalogue(release)
+    if not isinstance(catalogue, Catalogue):
+        kind = type(catalogue).__name__
+        raise TypeError(f"{source.adapter}.catalogue returns a {kind}, not a Catalogue")
+    for target_id in catalogue.targets:
+        if target_id != target_id.lower() or not target_id.startswith(f"{release.name}/"):
+            raise ValueError(f"{target_id} must be lower case and start with {release.name}/")
     return Suite(replace(source, release=release), catalogue)
 
 
