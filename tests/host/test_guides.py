@@ -54,6 +54,8 @@ def test_the_upgrade_guide_prints_what_it_shows(cli):
 @pytest.mark.history
 def test_the_nightly_guide_ends_in_a_quiet_run(cli, write, toy):
     write("requirements.txt", "toy-rl==1.0\n")
-    assert [cli(*arguments).code for arguments in commands(NIGHTLY)] == [0] * 6
+    for arguments in commands(NIGHTLY):
+        done = cli(*arguments)
+        assert done.code == 0, done.out + done.err
     assert "rlparity check --latest" in Path(".github/workflows/rlparity.yml").read_text()
     assert "[[finding]]" in Path("rlparity-accepted.toml").read_text()
