@@ -21,6 +21,7 @@ from rlparity.host.config import DEFAULT_CASES
 from rlparity.host.drawing import draw_recipes
 from rlparity.model.requests import Plan
 from rlparity.references import Reference, Tokens
+from rlparity.worker import generate
 from rlparity.worker.schedule import drawn_cases, fixed_cases
 from rlparity.worker.search import check_subject
 from rlparity.worker.suite import Subject
@@ -137,6 +138,7 @@ def capped_subject(name: str, rows: int, width: int) -> Subject:
 
 def race(subjects: dict[str, Subject]) -> dict[str, object]:
     check_subject(subjects["ppo"], Plan(seed=0, recipes=draw_recipes(1, 1)))  # lazy imports
+    generate.shared_case.cache_clear()
 
     started = time.process_time()
     plan = Plan(seed=0, recipes=draw_recipes(0, DEFAULT_CASES))

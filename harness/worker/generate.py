@@ -1,5 +1,7 @@
 """From a recipe to a concrete case."""
 
+from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 import torch
@@ -9,26 +11,49 @@ from rlparity.families import Domain, Draw, Family, Tensors
 from rlparity.families.masks import draw_mask
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings, Split
+from rlparity.references import Reference
 from rlparity.worker.aim import aim_at_edges
 from rlparity.worker.case import Case, over_slots
 from rlparity.worker.suite import Subject
+
+SHARED_CASES = 256
+"""Kept for the other settings and targets of a worker. No tensor of a case is ever written to."""
 
 
 def build_case(
     subject: Subject, recipe: Recipe, settings: Settings, dtype: torch.dtype | None = None
 ) -> Case:
-    family, domain = subject.target.family, subject.domain
+    target = subject.target
+    aims: tuple[Reference, ...] = ()
+    if recipe.ratios == "edges":
+        aims = tuple(filter(None, (subject.reference(name, settings) for name in target.claims)))
+    build = _build if aims else shared_case
+    family = replace(target.family, fields=tuple(target.family.fields), recipes=())
+    return replace(
+        build(family, subject.domain, target.ranks, recipe, dtype, aims), settings=settings
+    )
+
+
+def _build(
+    family: Family,
+    domain: Domain,
+    ranks: bool,
+    recipe: Recipe,
+    dtype: torch.dtype | None,
+    aims: tuple[Reference, ...],
+) -> Case:
     draw = Draw(domain.fit(recipe), domain)
     tensors = draw_fields(family, draw, draw_mask(draw))
     if recipe.ratios == "edges":
-        references = [subject.reference(output, settings) for output in subject.target.claims]
-        tensors = aim_at_edges([r for r in references if r is not None], family, tensors, draw)
+        tensors = aim_at_edges(aims, family, tensors, draw)
     tensors = refill(family, domain, tensors, draw.generator)
     dtype = dtype or getattr(torch, draw.recipe.dtype)
     tensors = {k: t.to(dtype) if t.is_floating_point() else t for k, t in tensors.items()}
     pad = draw.random.choice([(0, 1), (0, 3), (2, 0), (1, 4), (0, 2 + min(draw.recipe.width, 40))])
-    split = draw_split(draw, tensors, subject.target.ranks)
-    return Case(tensors, settings, pad, split, recipe.seed)
+    return Case(tensors, {}, pad, draw_split(draw, tensors, ranks), recipe.seed)
+
+
+shared_case = lru_cache(SHARED_CASES)(_build)
 
 
 def draw_fields(family: Family, draw: Draw, mask: Tensor) -> Tensors:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from rlparity.worker import agreement, extremes, laws
 from rlparity.worker.cause import Explanation
+from rlparity.worker.joint import JointLaws
 from rlparity.worker.trial import Failure, Trial, Verdict
 from rlparity.worker.variants import poisonable
 
@@ -40,15 +41,25 @@ POISONS = ("nan", "-inf", "inf", "-100")
 _NEED_NO_RESULT = ("runs", "empty", "finite", "validation")
 
 
-def examine(trial: Trial, thorough: bool) -> Iterator[tuple[Trial, str, str, Verdict]]:
+def examine(
+    trial: Trial, thorough: bool, joint: JointLaws | None = None
+) -> Iterator[tuple[Trial, str, str, Verdict]]:
     """Every verdict on a case, each with the trial, the probe and the output that it is of."""
     partly_empty = trial.invalid_setting is None and trial.tokens and trial.has_empty_row
     if partly_empty and any(extremes.is_broken(trial, output) for output in _claimed(trial)):
         if not trial.extreme:
             yield from _verdicts(trial, "empty")
         trial = trial.filled
-    for probe in _gate(trial) or _ordinary_probes(trial, thorough):
-        yield from _verdicts(trial, probe)
+    probes = _gate(trial) or _ordinary_probes(trial, thorough)
+    holding = joint.holding(trial, probes) if joint and not thorough else []
+    for probe in probes:
+        if probe in holding:
+            yield trial, probe, trial.subject.main_output, probe.partition(":")[0]
+            continue
+        for found in _verdicts(trial, probe):
+            if joint and isinstance(found[-1], Failure):
+                joint.note_failure(trial, probe)
+            yield found
 
 
 def judge(trial: Trial, probe: str, output: str, causes: Explanation = ()) -> list[Verdict]:

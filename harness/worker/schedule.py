@@ -1,7 +1,6 @@
 """The order of a target's cases: defaults, the user's settings, each option, then drawn ones."""
 
 import random
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -62,9 +61,8 @@ def _switches_code(option: Option, value: Setting) -> bool:
 def drawn_cases(subject: Subject, plan: Plan) -> Iterator[Planned]:
     own = subject.overrides(plan.profile or {})
     for index, recipe in enumerate(plan.recipes):
-        seed = zlib.crc32(f"{plan.seed} {subject.id} {index} {recipe.seed}".encode())
-        settings = own if own and index % 2 else draw_settings(subject, random.Random(seed))
-        yield Planned(replace(recipe, seed=seed), settings)
+        chance = random.Random(f"{plan.seed} {subject.id} {index}")
+        yield Planned(recipe, own if own and index % 2 else draw_settings(subject, chance))
 
 
 def draw_settings(subject: Subject, chance: random.Random, share: float = 0.4) -> Settings:

@@ -18,6 +18,7 @@ from rlparity.worker.devices import results_in_another_dtype, why_device_is_miss
 from rlparity.worker.diagnose import restore_causes
 from rlparity.worker.finding import make_finding
 from rlparity.worker.identify import computes
+from rlparity.worker.joint import JointLaws
 from rlparity.worker.listing import brief, describe, describe_or_explain
 from rlparity.worker.observe import AdapterError, Observation
 from rlparity.worker.plots import illustrate
@@ -90,6 +91,7 @@ class Search:
     def __init__(self, subject: Subject, plan: Plan) -> None:
         self.subject, self.plan = subject, plan
         self.examiner = Examiner(subject, plan.device, plan.dtype)
+        self.joint: JointLaws | None = JointLaws()
         self.judged: Counter[str] = Counter()
         self.sightings: defaultdict[str, list[Sighting]] = defaultdict(list)
         self.cases = 0
@@ -118,7 +120,7 @@ class Search:
         self.cases += 1
         first, checks, failed = build(), set(), set()
         keep = self.kept < KEPT_TRIALS
-        for trial, probe, output, verdict in examine(first, thorough):
+        for trial, probe, output, verdict in examine(first, thorough, self.joint):
             if isinstance(verdict, str):
                 checks.add(verdict)
                 continue

@@ -30,9 +30,9 @@ class Variant:
         return Measurement(value, gradients)
 
     def _back(self, tensor: Tensor, axis: str) -> Tensor:
-        if self.rows_back is not None and axis != "shared":
-            return tensor[self.rows_back]
-        return self.slots_back(tensor) if self.slots_back and axis == "slot" else tensor
+        if self.slots_back is not None and axis == "slot":
+            tensor = self.slots_back(tensor)
+        return tensor if self.rows_back is None or axis == "shared" else tensor[self.rows_back]
 
 
 def repadded(case: Case, family: Family, domain: Domain) -> Variant:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from rlparity.model.checks import SEVERITIES
 from rlparity.worker.observe import Observer
 from rlparity.worker.search import Search
-from rlparity.worker.triage import is_numeric
 
 WHOLE_CALL = ""
 """Stands for an output's name where a call raised or wrote to its input."""
@@ -18,7 +17,7 @@ class Failed:
     check: str
     severity: str
     kind: str
-    """Failures of different kinds never join in one finding."""
+    """An acceptance covers no failure of a kind that the pin does not have."""
     settings: frozenset
 
     def may_hide(self, other):
@@ -54,6 +53,13 @@ class WatchedSearch(Search):
         self.joint = None  # its calls depend on earlier cases, and so would their fingerprints
         self.planned = list(self._cases())
 
+    def glance(self, number):
+        """The fingerprints of a case's first call."""
+        prints = self.examiner.observe.prints = set()
+        random.seed(number)
+        _ = self.planned[number][0]().base
+        return prints
+
     def examine(self, number):
         """The fingerprints and the failures of one case."""
         prints = self.examiner.observe.prints = set()
@@ -64,8 +70,7 @@ class WatchedSearch(Search):
 
 
 def _failed(sighting):
-    kind = sighting.check
-    if sighting.probe == "paper" or is_numeric(sighting):
-        kind = "paper" if sighting.probe == "paper" else "numeric"
+    kind = {"gradient": "value"}.get(sighting.check, sighting.check)
+    kind = "paper" if sighting.probe == "paper" else kind
     settings = frozenset(sighting.settings.items())
     return Failed(sighting.output, sighting.check, sighting.severity, kind, settings)
