@@ -39,6 +39,14 @@ class Unmutated:
                 self.cases_at[place].append(number)
 
     @cached_property
+    def calls(self):
+        return {each[1] for each in self.prints}
+
+    def moved(self, prints):
+        """The outputs that differ from the pin's, on a call that was made of both."""
+        return {output for output, call, *_ in prints - self.prints if call in self.calls}
+
+    @cached_property
     def accepted(self):
         findings = check_subject(self.subject, self.plan).findings if self.failures else []
         return [pin_finding(finding, "It is in the pin.", None) for finding in findings]

@@ -37,7 +37,8 @@ def judge(suite, request):
     try:
         screening = in_a_fork(partial(_screen_and_compare, baseline, request, swaps))
         verdict = screening.verdict
-        for target in screening.undecided if verdict.check == "survived" else ():
+        undecided = list(screening.undecided) if verdict.check == "survived" else []
+        for target in undecided[: request.most_targets]:
             if found := _new_objections(baseline.targets[target], swaps):
                 return replace(verdict, check="caught", detail=found)
     except Crashed as crash:
@@ -64,7 +65,7 @@ def _screen_and_compare(baseline, request, swaps):
         moved = [
             (baseline.targets[t], o) for t, outputs in screening.moved.items() for o in outputs
         ]
-        logged = [o != WHOLE_CALL and each.subject.is_metric(o) for each, o in moved]
+        logged = [_is_logged(each, output) for each, output in moved]
         screening.verdict = replace(
             screening.verdict,
             upgrade=any(_changes(baseline.targets[t], swaps) for t in reversed(screening.moved)),
@@ -80,9 +81,33 @@ def _schedule(baseline, request):
     targets = [each for each in baseline.targets.values() if each.cases_at.get(place)]
     random.Random(repr(place)).shuffle(targets)
     yield from ((each, each.cases_at[place][:FIRST_CASES]) for each in targets)
-    yield from (
-        (each, each.cases_at[place][FIRST_CASES:]) for each in targets[: request.most_targets]
-    )
+    most, unmoved = request.most_targets or len(targets), []
+    if len(targets) > most:
+        for each in targets:
+            if most and _moves(each, place):
+                most -= 1
+                yield each, each.cases_at[place][FIRST_CASES:]
+            else:
+                unmoved.append(each)
+    yield from ((each, each.cases_at[place][FIRST_CASES:]) for each in (unmoved or targets)[:most])
+
+
+def _moves(unmutated, place):
+    """Whether a loss differs from the pin's on some case. One call a case, and no verdicts."""
+    search = WatchedSearch(unmutated.subject, unmutated.plan)
+    for number in unmutated.cases_at[place]:
+        allow(SECONDS_A_CASE)
+        try:
+            moved = unmutated.moved(search.glance(number))
+        except AdapterError:
+            return True
+        if not all(_is_logged(unmutated, output) for output in moved):
+            return True
+    return False
+
+
+def _is_logged(unmutated, output):
+    return output != WHOLE_CALL and unmutated.subject.is_metric(output)
 
 
 def _screen(screening, schedule, shortcut):
@@ -95,7 +120,7 @@ def _screen(screening, schedule, shortcut):
             except AdapterError as error:
                 screening.verdict = Verdict(check="crashed", detail=f"{target}: {error}")
                 return
-            if not (moved := {each[0] for each in prints - unmutated.prints}):
+            if not (moved := unmutated.moved(prints)):
                 continue
             screening.moved[target] = screening.moved.pop(target, set()) | moved
             if any(WHOLE_CALL in moved or failed.output in moved for failed in failures):

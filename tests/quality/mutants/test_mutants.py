@@ -1,0 +1,63 @@
+"""A quick seeded part on a real pin, and the whole measurement."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from quality.mutants.__main__ import measure, parse_arguments
+from quality.mutants.campaign import Campaign
+from quality.mutants.tally import count, equivalents, report
+
+
+@pytest.fixture(scope="module")
+def campaign():
+    with Campaign(seed=0, cases=5) as campaign:
+        campaign.add("openrlhf", "utils/masked_")
+        yield campaign
+
+
+def mutant(campaign, function, operator):
+    return next(m for m in campaign.population if m.function == function and operator in m.id)
+
+
+@pytest.mark.live
+def test_a_seeded_sample_is_caught(campaign):
+    verdicts = [campaign.judge(each).verdict for each in campaign.sample(12)]
+    judged = [verdict for verdict in verdicts if verdict.check != "crashed"]
+    assert sum(verdict.check == "caught" for verdict in judged) >= 8
+    assert all(verdict.upgrade for verdict in judged if verdict.check == "caught")
+
+
+@pytest.mark.live
+def test_a_whole_check_reports_a_dropped_mask_as_a_new_finding(campaign):
+    verdict = campaign.judge(mutant(campaign, "masked_mean", "drop_mask"), shortcut=False).verdict
+    assert (verdict.check, verdict.by_shortcut, verdict.upgrade) == ("caught", False, True)
+    assert "wrong openrlhf-utils-masked_mean-mean-" in verdict.detail
+
+
+@pytest.mark.live
+def test_a_mutant_that_raises_is_a_crash_and_not_a_catch(campaign):
+    outcome = campaign.judge(mutant(campaign, "masked_normalize", "TrueWithFalse"))
+    assert outcome.edit.endswith("mask_sum = mask.sum(dim=dim, keepdim=False).clamp(min=1)")
+    assert outcome.verdict.check == "crashed"
+
+
+@pytest.mark.live
+def test_code_that_is_not_changed_survives_and_no_file_of_the_pin_is(campaign):
+    some = mutant(campaign, "masked_mean", "drop_mask")
+    same = replace(some, source=lambda: campaign.sources[some.path])
+    verdict = campaign.judge(same).verdict
+    assert (verdict.check, verdict.upgrade, verdict.moved) == ("survived", False, [])
+    overlay = campaign.workers["openrlhf"].environment.paths[0]
+    assert Path(overlay, some.path).read_text("utf-8") == campaign.sources[some.path]
+
+
+@pytest.mark.power
+def test_the_published_sample():
+    run = measure(parse_arguments([]))
+    print(report(run))
+    counts = count(run["mutants"], equivalents())
+    assert not counts["caught though listed as equivalent"]
+    # Floors against a loss of power, a little under the figures in docs/reference/power.md.
+    assert counts["check"] >= 0.55 * counts["judged"]
+    assert counts["upgrade"] >= 0.65 * counts["judged"]
