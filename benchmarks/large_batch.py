@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 from safetensors.numpy import save_file
 
-ROWS, WIDTHS, SMALL_WIDTHS = 512, (4096, 16384), (256, 1024)
+ROWS, WIDTHS, SMALL_WIDTHS = 512, (4096, 8192, 16384), (256, 1024)
 LOSS = """
 import torch
 import rlparity
