@@ -82,6 +82,10 @@ class RankPenalised(Reference):
 
     paper = "arXiv 2506.02355"
     family = "groups"
+    in_words = {
+        ("penalty_reaches", "only_mean_and_std"): "Takes the mean and std of the penalised "
+        "rewards, but standardises the unpenalised ones"
+    }
 
     beta: float
     eps: float = 0.0

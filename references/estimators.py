@@ -62,6 +62,10 @@ class GPGAdvantage(Reference):
 
     paper = "arXiv 2504.02546"
     family = "groups"
+    in_words = {
+        ("counts", "rows_with_nonzero_reward"): "Rescales by the rows whose reward is not 0, "
+        "not by the rows whose group gives a gradient"
+    }
 
     counts: Literal["rows_of_unequal_groups", "rows_with_nonzero_reward"] = "rows_of_unequal_groups"
     singleton: Singleton = "zero"

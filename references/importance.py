@@ -75,6 +75,8 @@ class ImportanceWeight(Reference):
 class RatioRejection(Reference):
     """1 where low ≤ ρ ≤ high, and otherwise 0"""
 
+    in_words = {("bounds_on", "inverse_ratio"): "Applies the bounds to 1/ρ, not to ρ"}
+
     level: Level = "token"
     low: float | None = None
     """1 / high, unless given."""

@@ -51,6 +51,11 @@ class MaskedCISPO(CISPO):
 class SoftGate(SAPO):
     """SAPO: −f(r) · A, with f(r) = (4/τ) · sigmoid(τ(r − 1)) and τ chosen by the sign of A"""
 
+    in_words = {
+        ("gate", "detached_weight_on_logp"): "Multiplies A · logp by the detached gate f(r), "
+        "so the gradient has f(r) for r · f′(r) and does not fade as the ratio grows"
+    }
+
     gate: Literal["objective", "detached_weight_on_logp"] = "objective"
 
     def terms(self, tokens: Tokens) -> Tensor:
@@ -75,6 +80,7 @@ class TOPR(TokenLoss):
     paper = "arXiv 2503.14286"
     row_advantages = True
     signed = ("threshold",)
+    in_words = {("ratio_of", "token"): "Tapers each token by its own ratio, not by the sequence's"}
 
     threshold: float = 0.0
     ratio_of: Literal["sequence", "token"] = "sequence"
@@ -91,6 +97,12 @@ class SPPO(TokenLoss):
     """−A · log clip(r, 1/(1 + ε), 1 + ε)"""
 
     paper = "arXiv 2108.05828"
+    in_words = {
+        (
+            "outside_range",
+            "zero",
+        ): "Gives a clipped token the value 0, not the clip's; the gradient agrees"
+    }
 
     epsilon: float
     outside_range: Literal["clipped", "zero"] = "clipped"

@@ -52,10 +52,17 @@ class GivenOutputs(torch.nn.Module):
         return self.outputs[int(ids[0, 0])]
 
 
+def _first_device() -> int:
+    return 0
+
+
+def _no_wait() -> None: ...
+
+
 def without_cuda(module: Any, build: Callable[[], Any]) -> Any:
     with (
-        mock.patch("torch.cuda.current_device", return_value=0),
-        mock.patch.object(module, "torch_dist_barrier_and_cuda_sync", create=True),
+        mock.patch("torch.cuda.current_device", _first_device),
+        mock.patch.object(module, "torch_dist_barrier_and_cuda_sync", _no_wait, create=True),
     ):
         return build()
 

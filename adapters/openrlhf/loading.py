@@ -2,15 +2,15 @@
 
 import ast
 import contextlib
-import copy
 import importlib
 import inspect
 import io
 import sys
+from argparse import Namespace
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -120,4 +120,11 @@ def arguments(script: str, settings: Mapping[str, Any], flat: bool) -> Any:
     for name, value in settings.items():
         if value is not None and value is not False:
             argv += [f"--{flag(name, flat)}", *([] if value is True else str(value).split())]
-    return copy.deepcopy(run_command_line(script, tuple(argv))["args"])
+    return _with_own_sections(run_command_line(script, tuple(argv))["args"])
+
+
+def _with_own_sections(args: Any) -> Any:
+    """A copy, since trainers assign to their settings. `deepcopy` costs more than the loss."""
+    if not isinstance(args, Namespace | SimpleNamespace):
+        return args
+    return type(args)(**{name: _with_own_sections(value) for name, value in vars(args).items()})

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from rlparity.adapters.openrlhf import drivers
+from rlparity.adapters.openrlhf.fields import WITH_ROLLOUT
 from rlparity.adapters.openrlhf.flags import Flags
 from rlparity.adapters.openrlhf.loading import PLACEHOLDERS, load
 from rlparity.api import Claim, Domain, Option, Settings, Target, Twin
-from rlparity.families import ROLLOUT_LOGP, TOKENS
 from rlparity.references import GSPO, KL, PPO, Entropy, Reference, Scaled
 from rlparity.references.importance import ImportanceWeight, RatioRejection, Reweighted
 from rlparity.references.outcomes import Clipped
@@ -169,7 +169,7 @@ def _corrected(
         {CORRECTION + name: value for name, value in chosen.items()},
         ["old_logp", "advantages", "rollout_logp"],
         claims={"loss": claim},
-        family=TOKENS.having(ROLLOUT_LOGP),
+        family=WITH_ROLLOUT,
         description="PPO, corrected for the gap between the trainer's and vLLM's log-probs",
         **target,
     )

@@ -1,5 +1,7 @@
 """Inputs that only some of Trinity's functions take."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -15,7 +17,15 @@ def _runs(draw: Draw) -> Tensor:
     return _labels(100 if draw.recipe.rewards == "equal" else 3, draw)
 
 
-WITH_EXPERT = TOKENS.having(Field("expert", lambda draw: _labels(2, draw), axis="row"))
+def _experts(draw: Draw) -> Tensor:
+    return _labels(2, draw) if draw.recipe.rows > 1 else torch.tensor([draw.recipe.seed % 2])
+
+
+# Fixed recipes get consecutive seeds, so one of these holds no expert's row and one nothing else.
+_ONE_TOKEN = replace(TOKENS.recipes[0], rows=1, width=1, layout="full")
+WITH_EXPERT = replace(TOKENS, recipes=(*TOKENS.recipes, _ONE_TOKEN, _ONE_TOKEN)).having(
+    Field("expert", _experts, axis="row")
+)
 STEPS = GROUPS.having(
     Field("run", _runs, axis="row"),
     Field("turn", lambda draw: torch.argsort(draw.uniform(draw.recipe.rows)), axis="row"),

@@ -44,6 +44,12 @@ KL_CLAIMS = {
         name: Claim(aggregated(partial(kl_term, KL, fields)), "verl's estimator, which it cites")
         for name, fields in ESTIMATORS.items()
     },
+    "low_var_kl": Claim(
+        aggregated(partial(kl_term, KL, ESTIMATORS["low_var_kl"])),
+        "verl's estimator, which it cites",
+        paper=aggregated(partial(kl_term, KL, ESTIMATORS["k3"])),
+        convention="k3 is capped at 10, and a token beyond the cap has no gradient.",
+    ),
     "corrected_k3": Claim(
         aggregated(partial(kl_term, RatioWeightedK3, {"ratio_cap": 2.0})),
         "its docstring, and a comment for the cap",

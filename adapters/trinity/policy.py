@@ -1,5 +1,6 @@
 """Targets for the policy losses."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from rlparity.adapters.trinity import registries
@@ -45,10 +46,11 @@ TWINS = {
 }
 
 
-def aggregation_option(era: Era) -> Option:
+def aggregation_option(era: Era, left_out: Sequence[str] = ()) -> Option:
     """`algorithm.loss_agg_mode`, which Trinity's config check writes over a loss's own default."""
     default = era.default_algorithm().loss_agg_mode
-    return Option(default, [mode for mode in AGGREGATIONS if mode != default], ["mean"])
+    others = [mode for mode in AGGREGATIONS if mode not in (default, *left_out)]
+    return Option(default, others, ["mean"])
 
 
 def why_left_out(name: str) -> str | None:
@@ -66,7 +68,7 @@ def policy_target(era: Era, name: str) -> Target:
     function, loss = registries.entry("policy", name), LOSSES.get(name, Loss())
     options = registries.options(function, loss.values, loss.invalid)
     if "loss_agg_mode" in options:
-        options["loss_agg_mode"] = aggregation_option(era)
+        options["loss_agg_mode"] = aggregation_option(era, loss.modes_left_out)
     inputs = {"log_probs": "logp"} | dict(FIELDS[p] for p in function._select_keys if p in FIELDS)
     return Target(
         run_step=partial(era.step, under_test=["policy_loss_fn", name], policy=name, inputs=inputs),

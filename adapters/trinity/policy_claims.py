@@ -135,6 +135,7 @@ class Loss:
     family: Family | None = None
     domain: Domain | None = None
     stand_ins: Sequence[str] = ()
+    modes_left_out: Sequence[str] = ()
     topic: Literal["PPO", "GSPO", "CISPO"] | None = None
 
 
@@ -145,6 +146,8 @@ MIXED = {
     "sft_loss_agg_mode": ["seq-mean-token-mean"],
     "grpo_loss_agg_mode": [],
 }
+# A mix hands this mode to `ppo` and `sft`, whose own targets find that it follows the width.
+BY_WIDTH = ["seq-mean-token-sum-norm"]
 COUNTS = "the batch sizes in its arguments, counted from the step's rows"
 
 LOSSES = {
@@ -269,6 +272,7 @@ LOSSES = {
         MIXED | {"mu": [0.6]},
         {"mu": [-0.1]},
         stand_ins=[COUNTS],
+        modes_left_out=BY_WIDTH,
     ),
     "mix_chord": Loss(
         "CHORD: the mix, with a schedule for mu and weighted expert tokens.",
@@ -282,6 +286,7 @@ LOSSES = {
         },
         {"mu_valley": [-0.1]},
         stand_ins=[COUNTS, f"the training step, which is {TRAINING_STEP}"],
+        modes_left_out=BY_WIDTH,
     ),
     "dpo": Loss(
         "Direct preference optimisation.",

@@ -12,7 +12,14 @@ from rlparity.adapters.verl import shipped, trainer
 from rlparity.api import Claim, Domain, Outputs, Settings, Target, Twin
 from rlparity.families import GROUPS, TOKENS, Draw, Family, Field
 from rlparity.families.groups import draw_rewards
-from rlparity.references import GAE, DiscountedReturn, GRPOAdvantage, RLOOAdvantage, Whitened
+from rlparity.references import (
+    GAE,
+    DiscountedReturn,
+    GRPOAdvantage,
+    Reference,
+    RLOOAdvantage,
+    Whitened,
+)
 from rlparity.references.estimators import (
     DecoupledAdvantage,
     GPGAdvantage,
@@ -23,7 +30,7 @@ from rlparity.references.estimators import (
 )
 
 EPS = 1e-6
-KEEPS_REWARD = "A group of one keeps its reward, as if its mean were 0 and its std 1."
+Claims = dict[str, Claim]
 BY_STD: shipped.Varied = {"norm_adv_by_std_in_grpo": (True, False)}
 # These estimators loop over columns in Python.
 NARROW = Domain(max_width=200)
@@ -52,8 +59,18 @@ class Estimator:
     exempt: Mapping[str, str] = field(default_factory=dict)
 
 
-def _advantages(*reference: Any, **details: Any) -> dict[str, Claim]:
+def _advantages(*reference: Any, **details: Any) -> Claims:
     return {"advantages": Claim(*reference, **details)}
+
+
+def _keeping_lone_rewards(formula: Callable[[Any, Settings], Reference], basis: str) -> Claims:
+    """No paper defines a group of one; utils/groupwise.py states what verl gives it."""
+    return _advantages(
+        partial(formula, "reward"),
+        basis=basis,
+        paper=partial(formula, "zero"),
+        convention="A group of one keeps its reward, as if its mean were 0 and its std 1.",
+    )
 
 
 def _std(settings: Settings) -> dict[str, Any]:
@@ -64,19 +81,19 @@ def _gae(settings: Settings, **conventions: Any) -> GAE:
     return GAE(gamma=settings["gamma"], lam=settings["lam"], **conventions)
 
 
-def _gdpo(settings: Settings) -> Whitened:
+def _gdpo(singleton: Any, settings: Settings) -> Whitened:
     first, second = json.loads(settings["gdpo_reward_weights"] or "[1.0, 1.0]")
-    each = GRPOAdvantage(std="sample", eps=EPS, singleton="reward")
+    each = GRPOAdvantage(std="sample", eps=EPS, singleton=singleton)
     return Whitened(inner=DecoupledAdvantage(each=each, first_weight=first, second_weight=second))
 
 
-GRPO = _advantages(
-    lambda s: GRPOAdvantage(**_std(s), singleton="reward"),
-    basis="its docstring, on norm_adv_by_std_in_grpo; group_mean_std's, on groups of one",
-    paper=lambda s: GRPOAdvantage(**_std(s)),
-    convention=KEEPS_REWARD,
+GRPO = _keeping_lone_rewards(
+    lambda singleton, s: GRPOAdvantage(**_std(s), singleton=singleton),
+    "its docstring, on norm_adv_by_std_in_grpo; group_mean_std's, on groups of one",
 )
-RLOO = _advantages(RLOOAdvantage(singleton="reward"), basis="its docstring names arXiv 2402.14740")
+RLOO = _keeping_lone_rewards(
+    lambda singleton, _: RLOOAdvantage(singleton=singleton), "its docstring names arXiv 2402.14740"
+)
 TOKEN_BASELINE = _advantages(OptimalTokenBaseline(eps=1e-8), basis="docs/algo/otb.md")
 
 ESTIMATORS = {
@@ -110,7 +127,7 @@ ESTIMATORS = {
     ),
     "gdpo": Estimator(
         description="GDPO, on two kinds of reward",
-        claims=_advantages(_gdpo, basis="its docstring gives the three steps"),
+        claims=_keeping_lone_rewards(_gdpo, "its docstring gives the three steps"),
         driver=trainer.two_reward_advantage,
         varied={"gdpo_reward_weights": ("[2.0, 0.5]",)},
         family=GROUPS.having(Field("second_rewards", draw_rewards, axis="row")),
@@ -119,12 +136,15 @@ ESTIMATORS = {
     "rloo_vectorized": Estimator(description="RLOO without a loop", claims=RLOO, twin="rloo"),
     "opo": Estimator(
         description="OPO's length-weighted baseline",
-        claims=_advantages(OPOAdvantage(singleton="reward"), basis="docs/algo/opo.md"),
+        claims=_keeping_lone_rewards(
+            lambda singleton, _: OPOAdvantage(singleton=singleton), "docs/algo/opo.md"
+        ),
     ),
     "gpg": Estimator(
         description="GPG's centred reward, rescaled for the groups that give no gradient",
-        claims=_advantages(
-            GPGAdvantage(singleton="reward"), basis="docs/algo/gpg.md names arXiv 2504.02546"
+        claims=_keeping_lone_rewards(
+            lambda singleton, _: GPGAdvantage(singleton=singleton),
+            "docs/algo/gpg.md names arXiv 2504.02546",
         ),
     ),
     "remax": Estimator(
@@ -150,9 +170,9 @@ ESTIMATORS = {
     ),
     "reinforce_plus_plus_baseline": Estimator(
         description="REINFORCE++ with the group's mean as a baseline",
-        claims=_advantages(
-            Whitened(inner=GRPOAdvantage(std=None, singleton="reward")),
-            basis="its docstring names arXiv 2501.03262",
+        claims=_keeping_lone_rewards(
+            lambda singleton, _: Whitened(inner=GRPOAdvantage(std=None, singleton=singleton)),
+            "its docstring names arXiv 2501.03262",
         ),
     ),
     "optimal_token_baseline": Estimator(

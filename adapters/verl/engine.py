@@ -1,6 +1,7 @@
 """Drivers of the losses that verl's training engine calls for each micro-batch, from 0.7."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -27,21 +28,31 @@ def unpadded(output: Tensor, mask: Tensor) -> Tensor:
     return pad(output, (0, 1))[attention_mask(mask)]
 
 
-def micro_batch(step: Step, mask: Tensor, **fields: Tensor) -> Any:
+@lru_cache(maxsize=64)
+def _non_tensors(rows: int, **values: int) -> dict[str, Any]:
+    """Wrapping these costs as much as the loss, and a case's variants share them."""
     from tensordict import TensorDict
     from verl.utils.tensordict_utils import assign_non_tensor
 
+    data = TensorDict({}, rows)
+    assign_non_tensor(data, **values)
+    return {name: data.get(name) for name in values}
+
+
+def micro_batch(step: Step, mask: Tensor, **fields: Tensor) -> Any:
+    from tensordict import TensorDict
+
     ids = torch.ones_like(mask, dtype=torch.long)
     fields |= {"prompts": ids[:, :1], "responses": ids, "response_mask": mask.long()}
-    data = TensorDict(fields | {"attention_mask": attention_mask(mask).long()}, len(mask))
+    fields["attention_mask"] = attention_mask(mask).long()
     masks = [batch.mask for rank in step for batch in rank]
-    assign_non_tensor(
-        data,
+    counts = _non_tensors(
+        len(mask),
         dp_size=len(step),
         batch_num_tokens=sum(int(each.sum()) for each in masks),
         global_batch_size=sum(len(each) for each in masks),
     )
-    return data
+    return TensorDict(fields | counts, len(mask))
 
 
 def accumulate(step: Step, loss_of: Callable[[Batch], tuple[Tensor, Any]]) -> Outputs:

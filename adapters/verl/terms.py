@@ -1,6 +1,7 @@
 """Targets for the other terms of training: KL, entropy, value, supervised and distillation."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rlparity.adapters.verl import engine, functions, shipped, trainer
@@ -81,16 +82,21 @@ def kl_estimate_target(release: Release) -> Target:
     return _kl_target(release, {}, run=functions.kl_estimate, description=description)
 
 
+def _penalised(settings: Settings, **conventions: Any) -> Reference:
+    estimator = ESTIMATORS[settings["kl_penalty"].removesuffix("+")]
+    return KLPenalisedReward(beta=settings["kl_coef"], **estimator | conventions)
+
+
 def kl_reward_target(release: Release) -> Target:
     from verl.trainer.ppo.ray_trainer import apply_kl_penalty
 
     defaults = shipped.section("algorithm") | shipped.section("algorithm.kl_ctrl")
     varied = {"kl_penalty": ("abs", "mse", "low_var_kl"), "kl_coef": (0.5,)}
     claim = Claim(
-        lambda s: KLPenalisedReward(
-            beta=s["kl_coef"], **ESTIMATORS[s["kl_penalty"].removesuffix("+")]
-        ),
-        basis="docs/algo/ppo.md, on use_kl_in_reward",
+        _penalised,
+        basis="docs/algo/ppo.md, on use_kl_in_reward; the cap is in kl_penalty_forward",
+        paper=partial(_penalised, cap=None),
+        convention="k3 is capped at 10.",
     )
     return Target(
         run=trainer.penalised_rewards,
