@@ -30,7 +30,7 @@ def parse_arguments(words):
     add("--sample", type=int, default=400, metavar="N", help="how many mutants to run")
     add("--seed", type=int, default=0, help="of the sample and of the drawn cases")
     add("-k", dest="keyword", default="", help="only targets whose id contains this")
-    add("--most-targets", type=int, metavar="N", help="of those that execute a line, search only N")
+    add("--most-targets", type=int, default=2, metavar="N", help="searched in full; 0 for all")
     add("--audit", type=int, default=10, metavar="N", help="confirm every Nth early catch in full")
     add("--own-tests", type=checkout, action="append", default=[], metavar="NAME=CHECKOUT")
     add("--json", type=Path, metavar="FILE", help="every outcome, written as the run goes")

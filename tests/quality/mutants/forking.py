@@ -39,5 +39,5 @@ def in_a_fork(work):
     finally:
         os.waitpid(child, 0)
     if error:
-        raise RuntimeError(error)
+        raise Crashed(f"the check itself failed: {error}")
     return answer

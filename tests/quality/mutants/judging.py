@@ -32,16 +32,16 @@ class Screening:
 
 def judge(suite, request):
     baseline, patch = baseline_of(suite), request.patch
-    swaps = baseline.code.mutated(patch)
-    assert swaps, f"{patch.function} is not loaded"
     try:
+        swaps = baseline.code.mutated(patch)
+        assert swaps, f"{patch.function} is not loaded"
         screening = in_a_fork(partial(_screen_and_compare, baseline, request, swaps))
         verdict = screening.verdict
         undecided = list(screening.undecided) if verdict.check == "survived" else []
-        for target in undecided[: request.most_targets]:
+        for target in undecided[: request.most_targets or None]:
             if found := _new_objections(baseline.targets[target], swaps):
                 return replace(verdict, check="caught", detail=found)
-    except Crashed as crash:
+    except (Crashed, SyntaxError) as crash:
         return Verdict(check="crashed", detail=str(crash))
     return verdict
 
