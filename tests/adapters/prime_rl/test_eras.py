@@ -2,9 +2,11 @@ import json
 from math import log
 
 import pytest
-from live import run_check, run_in_overlay
+from live import run_in_overlay
 from reference_cases import value
+from searches import search
 
+from rlparity.host.config import DEFAULT_CASES
 from rlparity.references import DPPO
 from rlparity.references.gated import ProbabilityGated, RatioGated
 
@@ -56,15 +58,15 @@ def test_each_release_still_gives_the_recorded_loss(version):
 @pytest.mark.history
 @pytest.mark.parametrize("version", ["v0.4.0", "v0.5.0", "v0.6.0", "v0.7.0"])
 def test_every_target_of_a_past_release_runs_and_matches_its_claim(version):
-    run = run_check(f"prime-rl=={version}", "--cases", 10)
-    assert {result.outcome for result in run.results if result.check == "value"} == {"pass"}
-    assert [finding.summary for finding in run.findings if finding.severity == "wrong"] == []
-    assert all(entry.targets or entry.reason for entry in run.upstreams[0].coverage)
+    searched = search(f"prime-rl=={version}", cases=10)
+    assert {searched.outcomes(info.id)["value"] for info in searched.targets} == {"pass"}
+    assert [finding.summary for finding in searched.wrong()] == []
+    assert [e.name for e in searched.coverage if "no working target" in (e.reason or "")] == []
 
 
-@pytest.mark.history
-@pytest.mark.parametrize("seed", range(20))
-def test_the_default_loss_of_the_pin_is_sound_on_every_seed(seed):
-    run = run_check("prime-rl", "-k", "prime-rl/loss/default", "--seed", seed)
-    assert run.complete
-    assert [finding.summary for finding in run.findings if finding.severity == "wrong"] == []
+@pytest.mark.power
+def test_the_default_loss_of_the_pin_is_sound_on_each_of_20_seeds():
+    searched = search("prime-rl", ["prime-rl/loss/default"], seeds=range(20), cases=DEFAULT_CASES)
+    results = [result for each in searched.checked for result in each.results]
+    assert [result.outcome for result in results if result.check == "gradient"] == ["pass"] * 20
+    assert [finding.summary for finding in searched.wrong()] == []

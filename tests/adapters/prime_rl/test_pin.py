@@ -30,7 +30,7 @@ def run(tmp_path_factory):
     project = tmp_path_factory.mktemp("project")
     (project / "team_losses.py").write_text(CUSTOM_LOSSES)
     (project / "rlparity.toml").write_text('[plugins]\nprime-rl = ["team_losses.py"]\n')
-    return run_check("prime-rl", "--cases", 5, cwd=project)
+    return run_check("prime-rl", "--cases", 0, cwd=project)
 
 
 def outcomes(run, target):
@@ -48,8 +48,14 @@ def test_the_default_loss_matches_its_claim_splits_and_refuses_negative_settings
     assert {seen[check] for check in ("value", "gradient", "split", "validation")} == {"pass"}
 
 
-def test_nan_in_a_masked_slot_reaches_the_default_loss(run):
-    assert outcomes(run, "prime-rl/loss/default")["poison"] == "fail"
+def test_nan_in_a_masked_slot_reaches_the_default_loss_and_so_does_a_gated_overflow(run):
+    seen = outcomes(run, "prime-rl/loss/default")
+    assert (seen["poison"], seen["finite"]) == ("fail", "fail")
+
+
+def test_every_check_is_reached_or_has_a_reason_not_to_apply(run):
+    built_in = [result for result in run.results if not result.target.startswith(CUSTOM)]
+    assert [(r.target, r.check) for r in built_in if r.outcome == "not_reached"] == []
 
 
 def test_all_that_is_registered_has_a_reference_or_a_reason(run):

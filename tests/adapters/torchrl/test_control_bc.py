@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from live import run_check, run_in_overlay
+from live import run_in_overlay
 
 MEASURE = """
 import json
@@ -60,11 +60,3 @@ def test_the_mask_was_ignored_in_0_13_3():
     results = measured("torchrl==0.13.3")
     assert results["collector"]["partial"] == results["no mask"]
     assert results["collector"]["all false"] == results["no mask"]
-
-
-@pytest.mark.history
-@pytest.mark.parametrize(("version", "outcome"), [("0.13.3", "fail"), ("0.14.0", "pass")])
-def test_the_search_finds_the_ignored_mask_and_its_fix(version, outcome):
-    run = run_check(f"torchrl=={version}", "-k", "torchrl/bc")
-    padding = {r.target: r.outcome for r in run.results if r.check == "padding"}
-    assert padding == {"torchrl/bc": outcome, "torchrl/bc_deterministic": outcome}

@@ -2,7 +2,8 @@ import json
 from math import exp, log
 
 import pytest
-from live import run_check, run_in_overlay
+from live import run_in_overlay
+from searches import search
 
 from rlparity.adapters.trl import LEFT_OUT
 
@@ -51,8 +52,9 @@ def figures():
 
 
 @pytest.fixture(scope="module")
-def dapo():
-    return run_check("trl", "-k", "trl/grpo/dapo", "--cases", 1)
+def searched():
+    names = "grpo/dapo", "rloo", "advantage/grpo", "dpo/sigmoid", "dpo/discopop", "dpo/sft"
+    return search("trl", [f"trl/{name}" for name in names])
 
 
 @pytest.mark.parametrize(
@@ -79,19 +81,31 @@ def test_dpo_averages_its_micro_batches_even_after_a_refused_config(figures):
     assert figures["DPO"] == pytest.approx((log(1 + exp(-0.3)) + log(1 + exp(0.3))) / 2)
 
 
-def test_a_clipped_token_that_overflows_gives_a_nan_gradient(dapo):
-    (finding,) = [f for f in dapo.findings if f.checks == ["finite"] and not f.settings]
+@pytest.mark.parametrize("target", ["trl/grpo/dapo", "trl/rloo"])
+def test_a_clipped_ratio_that_overflows_gives_a_nan_gradient(searched, target):
+    (finding,) = [f for f in searched.findings if (f.target, f.checks) == (target, ["finite"])]
     assert (finding.severity, finding.witness.aspect) == ("fragile", "gradient")
+    assert not finding.settings
 
 
-def test_dapo_is_wrong_only_where_a_step_spans_generations(dapo):
-    wrong = [(f.checks, f.settings) for f in dapo.findings if f.severity == "wrong"]
-    assert dapo.complete
-    assert wrong == [(["split"], {"steps_per_generation": 1})]
+def test_exactly_the_known_faults_are_wrong_and_each_has_its_diagnosis(searched):
+    assert not searched.errors
+    wrong = {finding.target: finding for finding in searched.wrong()}
+    assert len(searched.wrong()) == 3
+    assert wrong["trl/grpo/dapo"].settings == {"steps_per_generation": 1}
+    for target in ("trl/grpo/dapo", "trl/dpo/sft"):
+        assert wrong[target].checks == ["split"]
+        assert "mean of means" in wrong[target].diagnosis
+    assert "alpha=0.75, where the claim has 0.25" in wrong["trl/dpo/sigmoid"].diagnosis
 
 
-def test_every_loss_type_has_a_reference_and_every_gap_a_reason(dapo):
-    coverage = dapo.upstreams[0].coverage
+@pytest.mark.parametrize("target", ["trl/grpo/dapo", "trl/rloo", "trl/dpo/sigmoid"])
+def test_the_trainers_keep_the_gradient_from_the_old_and_the_reference_policy(searched, target):
+    assert searched.outcomes(target)["detach"] == "pass"
+
+
+def test_every_loss_type_has_a_reference_and_every_gap_a_reason(searched):
+    coverage = searched.coverage
     for prefix, count in (("GRPO loss_type=", 8), ("DPO loss_type=", 16)):
         assert [e.level for e in coverage if e.name.startswith(prefix)] == ["reference"] * count
     gaps = {entry.name: entry.reason for entry in coverage if entry.level != "reference"}

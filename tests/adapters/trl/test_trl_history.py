@@ -1,14 +1,29 @@
+from functools import cache
+
 import pytest
-from live import run_check
+from searches import search
 
 pytestmark = pytest.mark.history
+
+# The trainer got DPO's log-probs from the logits until 1.15, and then from the model.
+TARGETS = {
+    "1.0.0": ["grpo/grpo", "grpo/kl", "grpo/vllm_importance_sampling", "rloo", "advantage/grpo"],
+    "1.9.0": ["grpo/dapo"],
+    "1.9.1": ["grpo/dapo", "grpo/cispo"],
+    "1.15.0": [],
+    "1.20.0": ["grpo/cispo"],
+}
+
+
+@cache
+def searched(version):
+    return search(f"trl=={version}", [f"trl/{name}" for name in (*TARGETS[version], "dpo/hinge")])
 
 
 def wrong_with(version, target, **settings):
     """The checks that fail with exactly these settings."""
-    run = run_check(f"trl=={version}", "-k", target, "--cases", 20)
-    assert run.complete
-    wrong = [f for f in run.findings if f.severity == "wrong" and f.target == target]
+    assert searched(version).outcomes(target)["runs"] == "pass"
+    wrong = searched(version).wrong(target)
     return {check for f in wrong if f.settings == settings for check in f.checks}
 
 
@@ -18,17 +33,13 @@ def test_dapo_was_scaled_down_when_a_generation_outlasted_a_step():
 
 
 def test_cispo_capped_its_weights_at_epsilon_by_default():
-    assert "value" in wrong_with("1.17.1", "trl/grpo/cispo")
+    assert "value" in wrong_with("1.9.1", "trl/grpo/cispo")
     assert not wrong_with("1.20.0", "trl/grpo/cispo")
 
 
-# The oldest release, then the other two ways in which DPOTrainer has got its log-probs.
-@pytest.mark.parametrize(
-    ("version", "selected"),
-    [("1.0.0", "trl/"), ("1.14.2", "trl/dpo/hinge"), ("1.15.0", "trl/dpo/hinge")],
-)
-def test_the_drivers_fit(version, selected):
-    run = run_check(f"trl=={version}", "-k", selected, "--cases", 1)
-    assert run.complete
-    assert not [finding.summary for finding in run.findings if "runs" in finding.checks]
-    assert "pass" in {result.outcome for result in run.results if result.check == "gradient"}
+@pytest.mark.parametrize("version", TARGETS)
+def test_the_drivers_fit(version):
+    found = searched(version)
+    assert [info.id for info in found.targets if info.broken] == []
+    assert {found.outcomes(each.info.id)["runs"] for each in found.checked} == {"pass"}
+    assert found.outcomes("trl/dpo/hinge")["gradient"] == "pass"

@@ -1,0 +1,194 @@
+"""What the search finds on the pin."""
+
+import json
+
+import pytest
+from live import environment_of
+from reference_cases import value
+from script_runs import run_scripts
+from searches import search
+
+from rlparity.host.config import DEFAULT_CASES
+from rlparity.references import KL
+
+pytestmark = pytest.mark.live
+
+PADDED, STATISTICS, MEAN = "padded size", "statistics taken before it", "Takes the mean"
+# Target, output and the settings that it needs: words of each diagnosis, or None for an exception.
+WRONG = {
+    ("cispo", "loss_objective", "reduction"): [MEAN],
+    ("clip_ppo", "loss_objective", "normalize_advantage"): [STATISTICS],
+    ("clip_ppo", "loss_objective", "mask_key", "normalize_advantage"): ["by n, not n − 1"],
+    ("cql_lagrange", "loss_alpha_prime", "reduction"): [MEAN],
+    ("dapo", "loss_objective", "reduction"): [MEAN],
+    ("discrete_cql", "loss_qvalue"): ["from the online network"],
+    ("discrete_sac", "loss_qvalue", "skip_done_states"): ["truncated episode no future"],
+    ("gail", "loss"): [None],
+    ("gail", "loss", "use_grad_penalty"): [STATISTICS],
+    ("grpo", "loss_entropy", "reduction"): [MEAN],
+    ("grpo", "loss_kl_to_inference"): [PADDED],
+    ("grpo", "loss_kl_to_ref"): [PADDED],
+    ("grpo", "loss_objective", "reduction"): [MEAN],
+    ("kl_penalty_ppo", "beta"): ["Ignores the mask"],
+    ("kl_penalty_ppo", "loss_objective"): ["before the backward pass", STATISTICS],
+    ("llm/token_advantages", "loss_objective"): ["Pads advantages on the right"],
+    ("sac", "loss_actor", "skip_done_states"): [None],
+    ("sft", "loss_kl_to_ref"): [PADDED],
+    ("td3_bc", "loss_actor"): [STATISTICS],
+    ("value/gae", "advantage", "gamma"): [None],
+    ("value/gae", "advantage", "lmbda"): [None],
+    ("value/td1", "advantage", "gamma"): [None],
+    ("value/td_lambda", "advantage", "gamma"): [None],
+    ("value/td_lambda", "advantage", "lmbda"): [None],
+    ("value/vtrace", "advantage"): ["likeliest action"],
+    ("value/vtrace", "value_target"): ["likeliest action"],
+}
+SLOW_AND_SOUND = [
+    f"torchrl/{name}"
+    for names in (
+        ("ppo", "a2c", "reinforce", "td3", "sac_value", "crossq", "iql", "cql", "discrete_iql"),
+        ("online_dt", "llm/kl_mask", "llm/unpadded", "distillation", "mc_advantage/steps"),
+    )
+    for name in names
+]
+PADDED_KL = """
+import json
+from types import SimpleNamespace
+import torch
+from rlparity.adapters.torchrl.llm_drivers import grpo_loss
+
+def kl(width):
+    def padded(rows):
+        return torch.nn.functional.pad(torch.tensor(rows), (0, width - 3))
+
+    logp = padded([[-1, -2, -0.5], [-0.2, -1.5, -3]])
+    batch = SimpleNamespace(
+        logp=logp,
+        old_logp=logp,
+        ref_logp=padded([[-1.5, -1, -0.5], [-0.4, -1, -2]]),
+        mask=padded([[False, True, True], [True, True, True]]),
+        advantages=torch.ones(2, width),
+        entropy=torch.ones(2, width),
+    )
+    return grpo_loss(batch, {"kl_to_ref_coeff": 1.0})["loss_kl_to_ref"].item()
+
+print(json.dumps([kl(3), kl(7)]))
+"""
+NEWER_LOSSES = """
+import json
+from torchrl import objectives
+from torchrl.objectives.llm import grpo
+from rlparity.model.requests import CheckTarget, Plan, Release, UpstreamSource
+from rlparity.worker.search import check_target
+from rlparity.worker.suite import load_suite
+
+class MasklessLoss(objectives.DTLoss):
+    def forward(self, data):
+        return super().forward(data.exclude("collector"))
+
+class OddLoss(objectives.DTLoss):
+    def __init__(self, actor):
+        super().__init__(actor)
+
+objectives.MasklessLoss, objectives.OddLoss = MasklessLoss, OddLoss
+grpo.NextLoss = type(grpo.GRPOLoss)("NextLoss", (grpo.GRPOLoss,), {"__module__": grpo.__name__})
+suite, plan, found = load_suite(SOURCE), Plan(seed=0, recipes=[], illustrate=False), {}
+for name in ("maskless", "odd", "next"):
+    results = check_target(suite, CheckTarget(target=f"torchrl/{name}", plan=plan)).results
+    found[name] = {result.check: [result.outcome, result.reason] for result in results}
+print(json.dumps(found))
+"""
+
+
+@pytest.fixture(scope="module")
+def searched():
+    return search("torchrl", without=SLOW_AND_SOUND, scripts_for=["torchrl/grpo", "torchrl/td3_bc"])
+
+
+@pytest.fixture(scope="module")
+def endings(searched):
+    environment = environment_of("torchrl")
+    scripts = {
+        "figures": PADDED_KL,
+        "newer": NEWER_LOSSES.replace("SOURCE", repr(environment.source)),
+        "padded KL": padded_kl(searched.findings).script,
+        "td3_bc": searched.wrong("torchrl/td3_bc")[0].script,
+    }
+    return dict(zip(scripts, run_scripts(list(scripts.values()), environment), strict=True))
+
+
+def printed(ending):
+    assert ending.error is None
+    return json.loads(ending.output.splitlines()[-1])
+
+
+def padded_kl(findings):
+    (finding,) = [f for f in findings if (f.target, f.output) == ("torchrl/grpo", "loss_kl_to_ref")]
+    assert (finding.severity, finding.settings) == ("wrong", {})
+    assert {"padding", "value"} <= set(finding.checks)
+    assert PADDED in finding.diagnosis
+    assert finding.witness.rows <= 2
+    assert finding.witness.width <= 4
+    return finding
+
+
+def test_exactly_the_known_faults_are_wrong_and_each_has_its_diagnosis(searched):
+    found = {}
+    for finding in searched.wrong():
+        key = finding.target.removeprefix("torchrl/"), finding.output, *sorted(finding.settings)
+        found.setdefault(key, []).append(finding)
+    assert not searched.errors
+    assert found.keys() == WRONG.keys()
+    for key, findings in found.items():
+        for words, finding in zip(WRONG[key], findings, strict=True):
+            assert words in finding.diagnosis if words else " raises " in finding.summary
+
+
+def test_the_real_kl_shrinks_with_the_width_and_the_reference_does_not(endings):
+    assert printed(endings["figures"]) == pytest.approx([0.267336, 0.114573], abs=1e-6)
+    valid = {"logp": [[-2, -0.5], [-0.2, -1.5, -3]], "ref_logp": [[-1, -0.5], [-0.4, -1, -2]]}
+    reference = KL(estimator="k3", aggregation="token_mean")
+    assert value(reference, valid) == pytest.approx(0.320803, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["padded KL", "td3_bc"])
+def test_a_script_shows_its_fault_on_its_own(endings, name):
+    assert endings[name].error.startswith("AssertionError")
+    assert "the reference" in endings[name].output
+    assert not endings[name].used_rlparity
+
+
+def test_padded_metrics_are_notes(searched):
+    padded = [f for f in searched.findings if f.target == "torchrl/grpo" and "padding" in f.checks]
+    notes = {finding.output for finding in padded if finding.severity == "note"}
+    assert {"kl_to_ref", "kl_approx", "clip_fraction", "entropy"} <= notes
+
+
+def test_every_class_has_a_reference_or_a_reason_of_its_own(searched):
+    gaps = [entry for entry in searched.coverage if entry.level != "reference"]
+    assert len(searched.coverage) - len(gaps) == 32
+    assert [entry.name for entry in gaps if "no working target" in entry.reason] == []
+    assert all(any(claim.reference for claim in info.claims) for info in searched.targets)
+
+
+def test_a_new_subclass_gets_the_laws_or_says_why_not(endings):
+    found = printed(endings["newer"])
+    assert found["maskless"]["padding"][0] == "fail"
+    assert found["next"]["padding"][0] == "pass"
+    assert found["next"]["value"][0] == "not_applicable"
+    assert found["odd"]["runs"][0] == "error"
+    assert "OddLoss takes no loss_function, reduction" in found["odd"]["runs"][1]
+
+
+@pytest.mark.power
+def test_the_slower_targets_are_sound():
+    searched = search("torchrl", SLOW_AND_SOUND)
+    assert {searched.outcomes(target)["value"] for target in SLOW_AND_SOUND} == {"pass"}
+    assert [finding.summary for finding in searched.wrong()] == []
+
+
+@pytest.mark.power
+def test_the_padded_kl_is_found_on_each_of_20_seeds():
+    checked = search("torchrl", ["torchrl/grpo"], seeds=range(20), cases=DEFAULT_CASES).checked
+    ids = [padded_kl(each.findings).id for each in checked]
+    assert ids == [ids[0]] * 20
