@@ -163,7 +163,7 @@ class MeanOfMeans(Cause):
 
 
 class MeansWeightedByRows(Cause):
-    needs_reference = False
+    """Right for a mean over rows, so only a reference can tell that it is the fault."""
 
     def parts(self, call: Call, reference: Reference | None) -> Parts | None:
         total = len(call.mask)

@@ -37,7 +37,8 @@ def make_finding(examiner: Examiner, fault: Fault, profile: Settings | None) -> 
         known = when_it_raises(examiner, fault.settings)
     elif diagnosis is None and is_numeric(fault.lead):
         known = what_is_known(fault)
-    others = [s.settings for s in fault.sightings if len(s.settings) <= len(fault.settings)]
+    as_grave = [s.settings for s in fault.sightings if s.severity == fault.lead.severity]
+    others = [settings for settings in as_grave if len(settings) <= len(fault.settings)]
     return Finding(
         id=fault.id,
         target=subject.id,

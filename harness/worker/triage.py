@@ -93,7 +93,7 @@ class Triage:
                 for fault in diagnosed
                 if fault.causes[-1].needs_reference
                 and lead.check in fault.checks
-                and lead.has_settings(fault.settings)
+                and fault.settings.keys() <= lead.settings.keys()
             ),
             None,
         )
