@@ -187,19 +187,24 @@ def declaration(
 
     def declare(function: Callable[..., Any]) -> Target:
         return Target(
-            run=None if micro_batches else lambda batch, _: function(batch),
-            run_step=(lambda step, _: function(list(step[0]))) if micro_batches else None,
+            **calling(function, micro_batches),
             claims=claims,
             family=family,
             domain=_narrowed(domain, inferred),
             exempt=exempt or {},
             description=(function.__doc__ or "").strip().partition("\n")[0],
             reach="caller" if micro_batches else "function",
-            location=function,
             equalities=equalities,
         )
 
     return declare
+
+
+def calling(function: Callable[..., Any], micro_batches: bool) -> dict[str, Any]:
+    """The fields of a Target that lead to a user's function."""
+    if micro_batches:
+        return {"run_step": lambda step, _: function(list(step[0])), "location": function}
+    return {"run": lambda batch, _: function(batch), "location": function}
 
 
 def _as_claim(claim: object) -> Claim:

@@ -46,7 +46,8 @@ def assert_parity(
     state = ACTIVE[-1] if ACTIVE else _without_plugin()
     if test := state.test:
         test.assertions += 1
-        path, name = test.path, test.name + f"-{test.assertions}" * (test.assertions > 1)
+        path = test.path
+        name = test.name.replace("::", ".") + f"-{test.assertions}" * (test.assertions > 1)
     else:
         caller = inspect.stack(0)[1]
         path, name = Path(caller.filename), getattr(function, "__name__", caller.function)
@@ -66,6 +67,6 @@ def assert_parity(
 
 @cache
 def _without_plugin() -> State:
-    state = State(root=Path.cwd())
+    state = State(root=Path.cwd(), start=Path.cwd())
     atexit.register(state.session.close)
     return state

@@ -12,6 +12,7 @@ from rlparity.host.errors import UsageError
 from rlparity.model.checks import CHECKS
 from rlparity.testing.judgement import judge, replay_lines
 from rlparity.testing.state import State
+from rlparity.worker.suite import marked_target
 
 
 def collect(
@@ -31,12 +32,11 @@ def collect(
 
 
 def _was_replaced(function: Callable[..., Any], name: str, held: dict[str, Any]) -> bool:
-    plain = inspect.unwrap(function)
-    return (
-        getattr(plain, "__globals__", None) is held
-        and plain.__qualname__ == name
-        and not any(function is value for value in held.values())
-    )
+    plain, declared = inspect.unwrap(function), getattr(function, TARGET_ATTRIBUTE)
+    if getattr(plain, "__globals__", None) is not held or plain.__qualname__ != name:
+        return False
+    others = (inspect.getattr_static(value, TARGET_ATTRIBUTE, None) for value in held.values())
+    return not any(declared is other for other in others)
 
 
 class TargetNode(pytest.Collector):
@@ -59,7 +59,7 @@ class CheckItem(pytest.Item):
 
     def runtest(self) -> None:
         node, state = self.target, self.target.state
-        declared = getattr(node.function, TARGET_ATTRIBUTE)
+        declared = marked_target(node.function)
         try:
             run = state.session.check_once(node.nodeid, self.path, node.name, declared)
         except UsageError as error:

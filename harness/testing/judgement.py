@@ -81,12 +81,13 @@ def replay_lines(state: State, run: Run, findings: list[Finding]) -> list[str]:
     if state.test is None:
         return ["", f"Replay: give assert_parity seed={run.seed}, cases={cases}"]
     sources = [f"--rlparity-source={each}" for each in state.sources]
-    command = ["pytest", state.test.address, f"--rlparity-seed={run.seed}"]
+    file = os.path.relpath(state.test.path, state.start)
+    command = ["pytest", f"{file}::{state.test.name}", f"--rlparity-seed={run.seed}"]
     command += [f"--rlparity-cases={cases}"] * (state.cases is not None)
     command += [f"--rlparity-fail-on={state.fail_on}"] * (state.fail_on is not None)
     commands = [[*command, *sources]]
     if state.out is not None:
-        file, result = (os.path.relpath(p) for p in (state.test.path, state.out / "result.json"))
+        result = os.path.relpath(state.out / "result.json", state.start)
         sources = [f"--source={each}" for each in state.sources]
         # A finding has a script if its function can be loaded from the file.
         commands += [

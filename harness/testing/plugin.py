@@ -1,6 +1,7 @@
 """The pytest plugin. Every project loads it, so it imports nothing until it meets a target."""
 
 import argparse
+import inspect
 import os
 import shutil
 import sys
@@ -51,6 +52,7 @@ def pytest_configure(config: pytest.Config) -> None:
     given, start = config.option, config.invocation_params.dir
     state = config.stash[STATE] = State(
         root=config.rootpath,
+        start=start,
         cases=given.rlparity_cases,
         fail_on=given.rlparity_fail_on,
         optional=given.rlparity_optional or [],
@@ -82,10 +84,11 @@ def pytest_configure_node(node: Any) -> None:
 def pytest_pycollect_makeitem(
     collector: pytest.Module | pytest.Class, name: str, obj: object
 ) -> pytest.Collector | list[pytest.Collector] | None:
-    # Only the decorator marks a function, so its list is enough, and no object is touched.
-    marked = getattr(sys.modules.get("rlparity.api"), "DECLARED", ())
+    # Whatever has a target has imported the decorator's module.
+    attribute = getattr(sys.modules.get("rlparity.api"), "TARGET_ATTRIBUTE", None)
     function: Any = obj.__func__ if type(obj) is staticmethod else obj
-    if not any(function is each for each in marked):
+    # Statically, since a mock or a lazy module answers to any name.
+    if attribute is None or inspect.getattr_static(function, attribute, None) is None:
         return None
     from rlparity.testing.items import collect
 
@@ -94,9 +97,7 @@ def pytest_pycollect_makeitem(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    name = item.nodeid.partition("::")[2].replace("::", ".") or item.name
-    address = item.config.cwd_relative_nodeid(item.nodeid)
-    item.config.stash[STATE].test = RunningTest(item.path, name, address)
+    item.config.stash[STATE].test = RunningTest(item.path, item.nodeid.partition("::")[2])
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

@@ -14,14 +14,15 @@ if TYPE_CHECKING:
 class RunningTest:
     path: Path
     name: str
-    address: str
-    """What pytest takes to run it again."""
+    """As pytest has it, with any class and parameters."""
     assertions: int = 0
 
 
 @dataclass(kw_only=True)
 class State:
     root: Path
+    start: Path
+    """The working directory before any test could change it."""
     seed: int = field(default_factory=lambda: random.SystemRandom().randrange(10**9))
     cases: int | None = None
     fail_on: Literal["wrong", "fragile"] | None = None

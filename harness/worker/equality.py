@@ -79,7 +79,7 @@ class _Remote:
 def _differentiable(seen: Measurement, inputs: dict[str, Tensor]) -> Tensor:
     """A tensor with that value, whose sum has those gradients."""
     mask = inputs["mask"]
-    value = seen.value.to(mask.device)
+    value: Tensor = seen.value.to(mask.device)
     carrier = mask.double() if value.dim() == 2 else torch.ones_like(value)
     for name, gradient in seen.gradients.items():
         x = inputs[name].double()

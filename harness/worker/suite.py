@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Formula, Target, target
+from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Formula, Target, calling, target
 from rlparity.families import Domain
 from rlparity.model.requests import AskUpstream, FileSource, Source, UpstreamReply, UpstreamSource
 from rlparity.model.witness import Settings
@@ -152,32 +153,47 @@ def _one_function(path: Path, name: str) -> Mapping[str, Callable[[], Target]]:
         raise SuiteError(f"{path.name} has no function {name}")
     if declared_target(function) is None:
         target()(function)
-    return {f"{path.stem}/{name}".lower(): partial(getattr, function, TARGET_ATTRIBUTE)}
+    return {f"{path.stem}/{name}".lower(): partial(marked_target, function)}
 
 
 def _user_targets(path: Path) -> Mapping[str, Callable[[], Target]]:
     first = len(DECLARED)
     module = import_file(path)
-    here = [f for f in DECLARED[first:] if getattr(f, "__module__", None) == module.__name__]
-    named = [(f.__name__, f) for f in here if f.__name__ in vars(module)]
-    # A target made by a call, or imported, goes by the name under which the file holds it.
-    seen = {id(function) for _, function in named}
-    for name, value in vars(module).items():
-        if callable(value) and id(value) not in seen and declared_target(value) is not None:
-            seen.add(id(value))
+    named: list[tuple[str, Any]] = []
+    held = {k: v for k, v in vars(module).items() if callable(v) and declared_target(v)}
+    # Of several names for one function, its own is preferred.
+    for name, value in held.items():
+        own_name = getattr(value, "__name__", name)
+        is_alias = own_name != name and held.get(own_name) is value
+        if not is_alias and all(value is not other for _, other in named):
             named.append((name, value))
-    named += [(f.__name__, f) for f in here if id(f) not in seen]
+    # One that no name holds, not even through a wrapper, goes by its own.
+    marks = [getattr(function, TARGET_ATTRIBUTE) for _, function in named]
+    named += [
+        (function.__name__, function)
+        for function in DECLARED[first:]
+        if getattr(function, "__module__", None) == module.__name__
+        and all(getattr(function, TARGET_ATTRIBUTE) is not mark for mark in marks)
+    ]
     targets: dict[str, Callable[[], Target]] = {}
     for name, function in named:
         target_id = f"{path.stem}/{name}".lower()
         if target_id in targets:
             raise SuiteError(f"{path.name} has two targets with the id {target_id}")
-        targets[target_id] = partial(getattr, function, TARGET_ATTRIBUTE)
+        targets[target_id] = partial(marked_target, function)
     if not targets:
         raise SuiteError(f"{path.name} has no target: mark a function with @rlparity.target(...)")
     return targets
 
 
-def declared_target(value: object) -> Target | None:
+def declared_target(value: Any) -> Target | None:
     declared = getattr(value, "__dict__", {}).get(TARGET_ATTRIBUTE)
-    return declared if isinstance(declared, Target) else None
+    return marked_target(value) if isinstance(declared, Target) else None
+
+
+def marked_target(function: Callable[..., Any]) -> Target:
+    """A decorator above the mark copies it to its wrapper, and the wrapper is what users call."""
+    declared: Target = getattr(function, TARGET_ATTRIBUTE)
+    if declared.location is function:
+        return declared
+    return replace(declared, **calling(function, declared.run is None))

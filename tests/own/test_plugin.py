@@ -20,7 +20,7 @@ from rlparity.report.json_file import load
 from rlparity.testing import plugin
 
 LOSSES = """
-import os, pytest, rlparity
+import os, pytest, rlparity, torch, unittest.mock
 from rlparity.references import Reinforce
 
 CLAIM = Reinforce(aggregation="token_mean")
@@ -34,11 +34,13 @@ def test_right(batch):
         print(os.getpid(), file=file)
     return total(batch) / batch.mask.sum()
 
+@torch.enable_grad()
 @rlparity.target(CLAIM)
 def padded(batch):
     return total(batch) / batch.mask.numel()
 
 alias = padded
+anything = unittest.mock.Mock()
 
 @pytest.mark.skip(reason="not today")
 @rlparity.target(CLAIM)
@@ -99,7 +101,7 @@ def first(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     (folder / "test_own.py").write_text(LOSSES)
     options = ["--rlparity-cases=0", "--rlparity-out=reports/latest", "--junitxml=junit.xml"]
-    return folder, run_here(folder, *options)
+    return folder, run_here(folder, *options, "-W", "error")
 
 
 def test_each_check_of_each_target_is_one_test(first):
