@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from rlparity.api import Claim, Equality, Outputs, Settings, Twin
-from rlparity.families import FAMILIES, Batch, Draw, Family, Field
+from rlparity.families import FAMILIES, Batch, Draw, Family, Field, Tensors
 from rlparity.model.findings import Finding
 from rlparity.model.requests import AskUpstream, Checked, Plan, UpstreamReply
 from rlparity.model.targets import Upstream
@@ -69,10 +69,10 @@ class _Remote:
         return {} if seen is None else {output: _differentiable(seen, inputs)}
 
     def draw(self, name: str, draw: Draw) -> Tensor:
-        drawn: Tensor
-        drawn, draw.shared = self.ask(
+        answer: tuple[Tensor, Tensors] = self.ask(
             "draw", name, draw.recipe, draw.domain, draw.tensors, draw.shared
         )
+        drawn, draw.shared = answer
         return drawn
 
 
