@@ -7,7 +7,7 @@ from rlparity.adapters.verl import engine, functions, shipped, trainer
 from rlparity.adapters.verl.aggregation import aggregated, modes
 from rlparity.adapters.verl.policy import function_of, reference_of, through_engine
 from rlparity.adapters.verl.policy_claims import DUAL_CLIPS, MEAN, POLICY_LOSSES, dual_clip_ppo
-from rlparity.api import Claim, Release, Settings, Target
+from rlparity.api import Claim, Option, Release, Settings, Target
 from rlparity.families import ROLLOUT_LOGP, TOKENS
 from rlparity.references import Reference, Reinforce
 from rlparity.references.importance import (
@@ -173,13 +173,14 @@ def corrected_policy_target(release: Release) -> Target:
             lambda loss: Reweighted(loss=loss, weight=_weights(settings)),
         )
 
-    by_token = ("vanilla", "gspo", "cispo", "sapo", "gpg", "dppo_tv", "dppo_kl")
+    by_token = ("vanilla", "gspo", "cispo", "sapo", "gpg", "dppo_tv", "dppo_kl", "dro", "kl_cov")
     names = [name for name in by_token if name in POLICY_LOSS_REGISTRY]
     varied = {"loss_mode": names, "rollout_is": ("token", "sequence"), "rollout_is_threshold": ()}
+    required = {key: Option(x) for name in names for key, x in POLICY_LOSSES[name].required.items()}
     return Target(
         run=trainer.corrected_policy_loss,
         claims={"loss": Claim(reweighted, basis=f"{BASIS}, on decoupled PPO")},
-        options=_options(varied, "rollout_is"),
+        options=_options(varied, "rollout_is") | required,
         family=WITH_ROLLOUT,
         description="Policy losses under the trainer's importance weights",
         reach="caller",

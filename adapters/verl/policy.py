@@ -8,9 +8,21 @@ from rlparity.adapters.verl import engine, functions, shipped
 from rlparity.adapters.verl.aggregation import aggregated, modes
 from rlparity.adapters.verl.policy_claims import POLICY_LOSSES, UNKNOWN, PolicyLoss
 from rlparity.api import Claim, Domain, Release, Settings, Target, Twin
-from rlparity.references import Reference, TokenLoss
+from rlparity.references import KL, Reference, Scaled, TokenLoss
 
 TOPICS: dict[str, Any] = {"vanilla": "PPO", "gspo": "GSPO", "cispo": "CISPO"}
+# kl_cov logs the absolute log-ratio under the same name.
+LOG_PPO_KL = (
+    "vanilla",
+    "gspo",
+    "cispo",
+    "sapo",
+    "geo_mean",
+    "dro",
+    "dppo_tv",
+    "dppo_kl",
+    "clip_cov",
+)
 RANDOM = {"clip_cov": {"order": "it drops tokens at random, so the order of rows decides which"}}
 
 
@@ -61,6 +73,15 @@ def _twins(release: Release, name: str) -> list[Twin]:
     return [Twin("vanilla, on policy", partial(era.vanilla_loss, fixed), on_policy=True)]
 
 
+def _metrics(release: Release, name: str) -> dict[str, Claim]:
+    if name not in LOG_PPO_KL or not release.at_least(0, 7):
+        return {}
+    drift = Scaled(
+        inner=KL(estimator="k1", against="old_logp", aggregation="token_mean"), factor=-1.0
+    )
+    return {"actor/ppo_kl": Claim(drift, basis="its name: k1 of KL(old ‖ new)", metric=True)}
+
+
 def policy_target(release: Release, name: str) -> Target:
     loss = POLICY_LOSSES.get(name, UNKNOWN)
     defaults = shipped.actor() | dict(loss.required)
@@ -72,7 +93,7 @@ def policy_target(release: Release, name: str) -> Target:
     )
     return Target(
         **_driver(release, name),
-        claims={"loss": claim},
+        claims={"loss": claim, **_metrics(release, name)},
         options=shipped.options(defaults, {**modes(release, defaults), **loss.varied}),
         domain=Domain(row_advantages=loss.row_advantages),
         twins=_twins(release, name),
