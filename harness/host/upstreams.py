@@ -87,6 +87,14 @@ def find_upstream(name: str) -> UpstreamSpec:
     for spec in map(find_upstream, filter(wanted.startswith, upstream_names())):
         if canonicalize_name(spec.distribution) == wanted:
             return spec
+    for entry in entry_points(group=GROUP):
+        if entry.name == wanted:
+            raise UsageError(
+                f"The adapter of {wanted}, {entry.module}, "
+                "is not an installed package with an upstream.toml."
+            )
+        if canonicalize_name(entry.name) == wanted:
+            raise UsageError(f"The entry point {entry.name!r} must be named {wanted!r}.")
     raise UsageError(f"Unknown upstream {name!r}. {suggestion(wanted, upstream_names())}")
 
 

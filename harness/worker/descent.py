@@ -1,8 +1,8 @@
 """A search over named values, some from a list and some numbers, for those that leave no residual.
 
 A loss is flat, kinked or discontinuous in its own settings, so no one method is enough: each
-value is tried from a list, then Gauss-Newton refines the numbers, then a pattern search moves
-those on which it finds no slope.
+value is tried from a list, then Gauss-Newton refines the numbers, then a pattern search or a
+scan moves those on which it finds no slope.
 """
 
 import math
@@ -19,6 +19,7 @@ EXACT = 2e-6
 """A mean residual that rounding in float32 can explain."""
 SLOPE_STEP = 1e-4
 PATTERN_STEPS = (1.5, 1.2, 1.08, 1.03, 1.01, 1.003)
+SCAN_STEPS = (1.1, 1.02)
 
 
 def relative(seen: Tensor, expected: Tensor) -> Tensor:
@@ -111,12 +112,30 @@ class Descent:
                 return
 
     def _pattern_search(self) -> None:
-        for name in self._movable():
+        for name, value in self._movable().items():
+            if self._score(self.point | {name: value * (1 + SLOPE_STEP)}) == self.score:
+                self._scan(name)
+                continue
             for step in PATTERN_STEPS:
                 for factor in (step, 1 / step):
                     for _ in range(4):
                         if not self._take({name: self._movable()[name] * factor}):
                             break
+
+    def _scan(self, name: str) -> None:
+        """A threshold is flat between two tokens, so no step that must improve gets across."""
+        for step in SCAN_STEPS:
+            value = self._movable()[name]
+            grid = [value * step**power for power in range(-8, 9)]
+            # Cases are aimed at the edges of a rounded fit, and then only that number may do.
+            grid = sorted({*grid, *filter(None, roundings(value))})
+            scores = [self._score(self.point | {name: x}) for x in grid]
+            best = [x for x, score in zip(grid, scores, strict=True) if score == min(scores)]
+            if len(best) == len(grid):
+                return
+            self.point = self.point | {name: best[len(best) // 2]}
+            if self.exact:
+                return
 
     def simplify(
         self, plain: Mapping[str, Sequence[Setting]], fits: Callable[[Settings], bool]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import combinations
 
 from torch import Tensor
 
@@ -137,12 +138,20 @@ class _Fit:
         whole = self.whole(self._at(point, factor))
         return not any(self.sampler.fails(whole, sample, slack) for sample, _ in self.pool)
 
+    def _times(self, factor: float, point: Settings) -> Iterator[Settings]:
+        """The point, and the same with any one or two of its numbers multiplied."""
+        numbers = {k: x * factor for k in self.numbers if isinstance(x := point[k], float) and x}
+        for count in range(3):
+            for changed in combinations(numbers.items(), count):
+                yield point | dict(changed)
+
     def simplest(self) -> Reference:
         """With no factor if a field can take it up, defaults where they fit, and short numbers."""
         point = self.descent.point
         factor = (self._measured(point, True) or (None, 1.0))[1]
         if self.numbers and self.descent.score < 1e-3 and abs(factor - 1) > 1e-3:
-            unscaled = self._descent(point, scaled=False)
+            absorbing = (self._descent(each, False) for each in self._times(factor, point))
+            unscaled = min(absorbing, key=lambda each: each.score)
             unscaled.descend()
             point, factor = (unscaled.point, 1.0) if unscaled.exact else (point, factor)
         slack = next((s for s in SLACKS if self._holds(s, factor, point)), None)

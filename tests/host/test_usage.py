@@ -89,3 +89,14 @@ def test_the_committed_sample_of_each_stored_format_opens(tmp_path):
     assert accepted.change[0].new == "0.9.1"
     write_accepted(tmp_path / "again.toml", accepted)
     assert read_accepted(tmp_path / "again.toml") == accepted
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [("Toy = toy_adapter", "must be named 'toy'"), ("toy = absent", "not an installed package")],
+)
+def test_a_badly_registered_adapter_is_told_why(cli, toy, entry, message):
+    entry_points = toy.parent / "site/toy_adapter-1.dist-info/entry_points.txt"
+    entry_points.write_text(f"[rlparity.adapters]\n{entry}\n")
+    done = cli("check", "toy")
+    assert (done.code, message in done.err) == (2, True)
