@@ -1,7 +1,10 @@
 """Whether a target can be run on the device and in the dtype that the user chose."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
 
@@ -22,18 +25,35 @@ def why_device_is_missing(device: str) -> str | None:
     return None
 
 
-def mixes_devices(error: BaseException) -> bool:
-    return isinstance(error, RuntimeError | TypeError) and bool(_MIXED_DEVICES.search(str(error)))
+class WrongDevice(Exception):
+    """Raised outside the upstream's code, so it is an error of the run and no finding."""
 
 
-def why_not_run_on(device: torch.device, subject: Subject, returned: object) -> str | None:
-    """A result that comes back from elsewhere was not computed on the device that was asked for."""
-    outputs = returned if isinstance(returned, Mapping) else {subject.main_output: returned}
-    for name, value in outputs.items() if device.type != "cpu" else ():
-        elsewhere = isinstance(value, torch.Tensor) and value.device.type != device.type
-        if elsewhere and not subject.is_metric(name):
-            return f"it was to run on {device}, but gives {name} on {value.device}"
-    return None
+def held_to(device: str, subject: Subject) -> Subject:
+    """The subject, except that a call which does not stay on the device fails."""
+    kind, target = torch.device(device).type, subject.target
+    if kind == "cpu":
+        return subject
+
+    def held(run: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            returned = run(*arguments)
+        except (RuntimeError, TypeError) as error:
+            # The tensor on the CPU may be an adapter's, and not the upstream's.
+            if _MIXED_DEVICES.search(str(error)):
+                raise WrongDevice(f"it does not run on {device}: {error}") from None
+            raise
+        outputs = returned if isinstance(returned, Mapping) else {subject.main_output: returned}
+        for name, value in outputs.items():
+            is_result = isinstance(value, torch.Tensor) and not subject.is_metric(name)
+            if is_result and value.device.type != kind:
+                raise WrongDevice(f"it was to run on {device}, but gives {name} on {value.device}")
+        return returned
+
+    run = None if target.run is None else partial(held, target.run)
+    run_step = None if target.run_step is None else partial(held, target.run_step)
+    twins = [replace(twin, run=partial(held, twin.run)) for twin in target.twins]
+    return replace(subject, target=replace(target, run=run, run_step=run_step, twins=twins))
 
 
 def results_in_another_dtype(subject: Subject, dtype: str | None) -> list[Result]:

@@ -14,7 +14,7 @@ from rlparity.model.findings import Finding
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Checked, CheckTarget, Plan, UpstreamSource
 from rlparity.worker import outcomes
-from rlparity.worker.devices import results_in_another_dtype, why_device_is_missing
+from rlparity.worker.devices import held_to, results_in_another_dtype, why_device_is_missing
 from rlparity.worker.diagnose import restore_causes
 from rlparity.worker.finding import make_finding
 from rlparity.worker.identify import computes
@@ -90,7 +90,7 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
 class Search:
     def __init__(self, subject: Subject, plan: Plan) -> None:
         self.subject, self.plan = subject, plan
-        self.examiner = Examiner(subject, plan.device, plan.dtype)
+        self.examiner = Examiner(held_to(plan.device, subject), plan.device, plan.dtype)
         self.joint: JointLaws | None = JointLaws()
         self.judged: Counter[str] = Counter()
         self.sightings: defaultdict[str, list[Sighting]] = defaultdict(list)

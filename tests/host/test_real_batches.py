@@ -8,11 +8,12 @@ import subprocess
 import pytest
 import torch
 from doc_examples import ROOT, blocks, write_files
-from live import environment_of, run_check, run_cli
+from live import environment_of, run_check, run_cli, run_in_overlay
 from pytest import approx  # noqa: PT013
 from safetensors.torch import load_file
 
 import rlparity
+from rlparity.host.batch_reading import BatchReader
 from rlparity.host.environments import OFFLINE
 from rlparity.model.batch_fields import FIELDS
 
@@ -114,3 +115,22 @@ def test_a_real_generation_shows_torchrls_padded_kl(tmp_path):
     assert impact.value_after == approx(share * impact.value_before, rel=1e-3)
     assert impact.gradient_norm_ratio == approx(share, rel=1e-3)
     assert run.batches[0].padding_share == approx(1 - share)
+
+
+@pytest.mark.live
+def test_a_tensordict_is_saved_with_its_nested_keys_and_string_groups(tmp_path):
+    run_in_overlay(
+        "torchrl",
+        f"""
+import rlparity, torch
+from tensordict import NonTensorStack, TensorDict
+logp = -torch.ones(3, 2)
+data = TensorDict({{"log_probs": {{"full": logp}}, "next": {{"reward": torch.ones(3, 1, 1)}}}}, 3)
+data["masks", "all_assistant_mask"] = logp < 0
+data["uid"], data["text"] = NonTensorStack("a", "b", "a"), NonTensorStack("x", "y", "z")
+rlparity.save_batch({str(tmp_path / "b.safetensors")!r}, data)
+""",
+    )
+    fields = BatchReader(tmp_path / "b.safetensors").fields()
+    assert list(fields) == ["mask", "old_logp", "rewards", "group"]
+    assert fields["group"].tolist() == [0, 1, 0]

@@ -1,14 +1,21 @@
 """Checking in bfloat16, and on a device that is not there."""
 
+from dataclasses import replace
+
 import pytest
 import torch
-from in_process import check, outcomes, wrong
+from in_process import check, outcomes, subject_of, wrong
 from quality.correct_losses import CORRECT
 from quality.faulty_losses import FAULTY
 from quality.loss_parts import GSPO_CLAIM, ppo_claim, ppo_terms, row_means, surrogate, token_mean
 
 import rlparity
+from rlparity.model.recipe import Recipe
+from rlparity.model.requests import Release, UpstreamSource
 from rlparity.model.witness import StoredCase
+from rlparity.worker.devices import held_to
+from rlparity.worker.observe import AdapterError
+from rlparity.worker.trial import Examiner
 
 
 @pytest.mark.parametrize(
@@ -84,3 +91,19 @@ def test_a_missing_device_is_an_error_and_the_target_is_never_called(device):
     checked = check(rlparity.target()(lambda b: calls.append(b)), cases=0, device=device)
     assert (set(outcomes(checked).values()), calls) == ({"error"}, [])
     assert f"the device {device} is not available" in checked.results[0].reason
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        (lambda b: torch.zeros(()), "gives loss on cpu"),
+        (lambda b: (b.logp * torch.ones(b.mask.shape)).sum(), "does not run on meta"),
+    ],
+)
+def test_an_upstream_that_leaves_the_device_is_an_error_and_no_finding(loss, words):
+    release = Release(name="some", version="1", number=(1,))
+    source = UpstreamSource(release=release, adapter="", packages=["torch", __name__.split(".")[0]])
+    subject = replace(subject_of(rlparity.target()(loss)), source=source)
+    trial = Examiner(held_to("meta", subject), "meta").trial(Recipe(), {})
+    with pytest.raises(AdapterError, match=words):
+        _ = trial.base

@@ -215,3 +215,17 @@ def test_the_dtype_in_which_a_batch_runs(run, saved, asked, seen):
 
     run(loss, batch=fields(logp=fields()["logp"].to(saved)), plan={"dtype": asked})
     assert dtypes == {seen}
+
+
+def test_nan_in_the_batchs_own_padding_is_wrong_and_no_crash(run):
+    batch = fields()
+    batch["advantages"] = batch["advantages"][:, None].where(batch["mask"], torch.nan)
+
+    def multiplied(b):
+        terms = surrogate(log_ratio(b).clamp(max=80).exp(), b.advantages)
+        return (terms * b.mask).sum() / b.mask.sum().clamp(min=1)
+
+    assert wrong(run(correct, batch=batch)) == []
+    (finding,) = wrong(run(multiplied, batch=batch))
+    assert finding.impacts[0].shows
+    assert finding.impacts[0].value_after is None
