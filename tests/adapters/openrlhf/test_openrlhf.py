@@ -1,12 +1,14 @@
-import json
+import re
+import shutil
 
 import pytest
-from live import run_check, run_in_overlay
+from live import environment_of, run_check
+from release_runs import failing, findings_of, run_release, unfit
 
 pytestmark = pytest.mark.live
 
 FIGURES = """
-import json, sys, torch
+import sys, torch
 from types import SimpleNamespace
 from rlparity.adapters.openrlhf.drivers import actor_step, advantages, sft_step
 from rlparity.adapters.openrlhf.loading import load
@@ -37,18 +39,20 @@ try:
 except RuntimeError as error:
     figures["placeholder"] = str(error)
 figures["left behind"] = [name for name in ("deepspeed", "ray") if name in sys.modules]
-print(json.dumps(figures))
+found["figures"] = figures
 """
 
-
-@pytest.fixture(scope="module")
-def figures():
-    return json.loads(run_in_overlay("openrlhf", FIGURES).splitlines()[-1])
+SEARCHED = ("policy/ppo", "policy/gspo", "advantage/gae", "correction/binary_kl", "correction/tv")
 
 
 @pytest.fixture(scope="module")
-def policy():
-    return run_check("openrlhf", "-k", "openrlhf/policy/", "--cases", 1)
+def pin():
+    return run_release("openrlhf", SEARCHED, after=FIGURES)
+
+
+@pytest.fixture(scope="module")
+def figures(pin):
+    return pin.figures
 
 
 def test_a_step_of_two_micro_batches_is_one_mean(figures):
@@ -66,22 +70,48 @@ def test_a_placeholder_raises_on_use_and_is_not_left_importable(figures):
     assert figures["left behind"] == []
 
 
-def test_the_policy_losses_are_right_and_only_gspo_overflows(policy):
-    assert policy.complete
-    assert not [finding.summary for finding in policy.findings if finding.severity == "wrong"]
-    assert [f.target for f in policy.findings if "finite" in f.checks] == ["openrlhf/policy/gspo"]
+@pytest.mark.parametrize("target", ["policy/ppo", "policy/gspo", "correction/tv"])
+def test_sound_targets_have_no_wrong_finding(pin, target):
+    assert findings_of(pin, target) == []
 
 
-def test_the_placeholders_are_listed_as_stand_ins(policy):
-    assert [any("DeepSpeed" in each for each in t.stand_ins) for t in policy.targets] == [True] * 2
+def test_of_the_policy_losses_only_gspo_overflows(pin):
+    assert failing(pin, "policy/gspo", "finite") == [{}]
+    assert failing(pin, "policy/ppo", "finite") == []
 
 
-def test_everything_registered_has_a_reference(policy):
-    assert [entry.level for entry in policy.upstreams[0].coverage] == ["reference"] * 22
+def test_the_placeholders_are_listed_as_stand_ins(pin):
+    assert all(any("DeepSpeed" in each for each in t["stand_ins"]) for t in pin.targets)
 
 
-def test_the_search_finds_gae_stepping_through_masked_tokens():
-    run = run_check("openrlhf", "-k", "advantage/gae", "--cases", 1)
-    needed = {name for f in run.findings if f.severity == "wrong" for name in f.settings}
-    assert needed == {"algo.advantage.gamma", "algo.advantage.lambd"}
-    assert all(finding.settings for finding in run.findings if finding.severity == "wrong")
+def test_everything_registered_has_a_reference(pin):
+    assert unfit(pin) == set()
+    assert [entry["level"] for entry in pin.coverage] == ["reference"] * 22
+
+
+def test_the_search_finds_gae_stepping_through_masked_tokens(pin):
+    findings = findings_of(pin, "advantage/gae")
+    needed = {name for finding in findings for name in finding["settings"]}
+    assert needed <= {"algo.advantage.gamma", "algo.advantage.lambd"}
+    assert findings
+    assert all(f["settings"] and "across a hole" in f["diagnosis"] for f in findings)
+
+
+def test_the_fixed_cases_find_the_kl_gate_dropping_rows_that_all_but_agree(pin):
+    (finding,) = findings_of(pin, "correction/binary_kl")
+    batch, (shown,) = finding["witness"]["case"]["batch"], finding["witness"]["exhibits"]
+    assert batch["rollout_logp"][0] == pytest.approx(batch["old_logp"][0], abs=1e-3)
+    assert shown["observed"]["value"] == 0
+
+
+def test_in_a_later_release_a_new_estimator_gets_the_laws_and_a_lost_class_is_one_error(tmp_path):
+    package = tmp_path / "openrlhf"
+    shutil.copytree(environment_of("openrlhf").paths[0] / "openrlhf", package)
+    for file in package.rglob("*.py"):
+        text = file.read_text(encoding="utf-8").replace("LogExpLoss", "SoftplusLoss")
+        text = re.sub(r'(?<!== )"dr_grpo"', '"dr_grpo", "logexp_baseline"', text)
+        file.write_text(text, encoding="utf-8")
+    run = run_check("openrlhf==0.99", f"--source=openrlhf={tmp_path}", "-k", "logexp", "--cases", 0)
+    outcomes = {(result.target, result.check): result.outcome for result in run.results}
+    assert outcomes["openrlhf/advantage/logexp_baseline", "order"] == "pass"
+    assert {r.target for r in run.results if r.outcome == "error"} == {"openrlhf/reward/logexp"}

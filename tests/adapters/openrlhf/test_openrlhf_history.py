@@ -1,34 +1,37 @@
+from functools import cache
+
 import pytest
-from live import run_check
+from release_runs import failing, run_release, unfit
 
 pytestmark = pytest.mark.history
 
+FIXED = [
+    ("policy/ppo", "finite", "0.10.2", "0.10.3"),
+    ("policy/ppo", "split", "0.10.3", "0.10.4"),
+    ("utils/masked_normalize", "value", "0.10.4", "0.11.0"),
+]
+STILL_IN_THE_PIN = {"advantage/gae": "reference", "advantage/reinforce": "reference"}
+BEFORE_0_11 = STILL_IN_THE_PIN | {"utils/masked_normalize": "runs"}
+# Flags without sections; with them; counts over the whole step; the last with named corrections.
+DEPARTING = dict.fromkeys(["0.10.0", "0.10.2", "0.10.4"], BEFORE_0_11)
+DEPARTING["0.11.1"] = STILL_IN_THE_PIN
 
-def outcome(version, target, check):
-    run = run_check(f"openrlhf=={version}", "-k", target, "--cases", 20)
-    assert run.complete
-    (result,) = [r for r in run.results if (r.target, r.check) == (target, check)]
-    return result.outcome
+
+@cache
+def release(version):
+    targets = sorted({target for target, _, *versions in FIXED if version in versions})
+    return run_release(f"openrlhf=={version}", targets, sweep=version in DEPARTING)
 
 
-@pytest.mark.parametrize(
-    ("target", "check", "faulty", "fixed"),
-    [
-        ("openrlhf/policy/ppo", "finite", "0.10.2", "0.10.3"),
-        ("openrlhf/policy/ppo", "split", "0.10.3", "0.10.4"),
-        ("openrlhf/utils/masked_normalize", "value", "0.10.4", "0.11.0"),
-    ],
-)
+@pytest.mark.parametrize(("target", "check", "faulty", "fixed"), FIXED)
 def test_a_fault_is_found_and_then_gone(target, check, faulty, fixed):
-    assert outcome(faulty, target, check) == "fail"
-    assert outcome(fixed, target, check) == "pass"
+    assert failing(release(faulty), target, check) != []
+    assert failing(release(fixed), target, check) == []
 
 
-# Flags without sections; with sections; with counts over the whole step.
-@pytest.mark.parametrize("version", ["0.10.0", "0.10.2", "0.11.1"])
-def test_the_drivers_fit(version):
-    run = run_check(f"openrlhf=={version}", "--cases", 1)
-    assert run.complete
-    raising = {finding.target for finding in run.findings if "runs" in finding.checks}
-    assert raising <= {"openrlhf/utils/masked_normalize"}
-    assert {entry.level for entry in run.upstreams[0].coverage} == {"reference"}
+@pytest.mark.parametrize("version", DEPARTING)
+def test_in_every_era_only_the_faulty_targets_depart_from_their_claims(version):
+    found = release(version)
+    assert unfit(found) == set()
+    assert {entry["level"] for entry in found.coverage} == {"reference"}
+    assert found.departing == DEPARTING[version]

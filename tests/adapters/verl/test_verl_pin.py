@@ -1,6 +1,5 @@
 import pytest
-
-from rlparity.host.upstreams import find_upstream
+from release_runs import findings_of, run_release, unfit
 
 pytestmark = pytest.mark.live
 
@@ -51,12 +50,24 @@ found["figures"] = {
 }
 """
 
+# A later release in which one function is gone and another takes other arguments.
+DRIFT = """
+from rlparity.worker.suite import Suite
+from verl.trainer.ppo import core_algos, ray_trainer
+
+del ray_trainer.apply_kl_penalty
+core_algos.compute_entropy_loss = lambda data: data
+drifted = search(Suite(suite.source, suite.catalogue), ["kl/reward", "entropy/logits", "sft"])
+found["errors"] = {c.info.id: sorted({r.outcome == "error" for r in c.results}) for c in drifted}
+"""
+
 SEARCHED = (
     "policy/vanilla",
     "policy/geo_mean",
     "policy/local_mean",
     "advantage/grpo",
     "advantage/grpo_vectorized",
+    "advantage/rloo",
     "advantage/rloo_vectorized",
     "advantage/per_slot",
     "value",
@@ -66,14 +77,10 @@ SEARCHED = (
 
 
 @pytest.fixture(scope="module")
-def pin(search_verl, tmp_path_factory):
+def pin(tmp_path_factory):
     plugin = tmp_path_factory.mktemp("plugin") / "own_losses.py"
     plugin.write_text(PLUGIN)
-    return search_verl(find_upstream("verl").pin, SEARCHED, plugins=[str(plugin)], after=FIGURES)
-
-
-def wrong(pin, target):
-    return [f for f in pin.findings if (f["target"], f["severity"]) == (f"verl/{target}", "wrong")]
+    return run_release("verl", SEARCHED, plugins=[plugin], after=FIGURES + DRIFT)
 
 
 def test_the_real_callers_give_the_figures_worked_out_for_batch_x(pin):
@@ -92,8 +99,7 @@ def test_the_real_callers_give_the_figures_worked_out_for_batch_x(pin):
 
 
 def test_everything_registered_has_a_reference_or_a_reason(pin):
-    assert [target["id"] for target in pin.targets if target["broken"]] == []
-    assert [result for result in pin.results if result["outcome"] == "error"] == []
+    assert unfit(pin) == set()
     referenced = [entry["name"] for entry in pin.coverage if entry["level"] == "reference"]
     assert sum(name.startswith("policy/") for name in referenced) == 12
     assert sum(name.startswith("advantage/") for name in referenced) == 14
@@ -103,17 +109,17 @@ def test_everything_registered_has_a_reference_or_a_reason(pin):
 
 @pytest.mark.parametrize("target", ["policy/vanilla", "value"])
 def test_only_the_mode_that_follows_the_width_is_wrong(pin, target):
-    settings = [finding["settings"] for finding in wrong(pin, target)]
+    settings = [finding["settings"] for finding in findings_of(pin, target)]
     assert settings == [{"loss_agg_mode": "seq-mean-token-sum-norm"}]
 
 
 @pytest.mark.parametrize("target", ["advantage/grpo", "sft"])
 def test_sound_targets_have_no_wrong_finding(pin, target):
-    assert wrong(pin, target) == []
+    assert findings_of(pin, target) == []
 
 
 def test_geo_mean_is_diagnosed_as_multiplied_by_the_number_of_micro_batches(pin):
-    (finding,) = wrong(pin, "policy/geo_mean")
+    (finding,) = findings_of(pin, "policy/geo_mean")
     assert finding["checks"] == ["split"]
     assert "number of micro-batches" in finding["diagnosis"]
 
@@ -127,7 +133,7 @@ def test_geo_mean_is_diagnosed_as_multiplied_by_the_number_of_micro_batches(pin)
     ],
 )
 def test_a_fault_is_found_with_the_settings_that_it_needs(pin, target, check, settings):
-    (finding,) = wrong(pin, target)
+    (finding,) = findings_of(pin, target)
     assert check in finding["checks"]
     assert finding["settings"] == settings
 
@@ -136,4 +142,18 @@ def test_a_fault_is_found_with_the_settings_that_it_needs(pin, target, check, se
     ("target", "check"), [("policy/local_mean", "split"), ("advantage/per_slot", "padding")]
 )
 def test_what_a_user_registers_gets_the_laws_through_the_caller(pin, target, check):
-    assert [finding["checks"] for finding in wrong(pin, target)] == [[check]]
+    assert [finding["checks"] for finding in findings_of(pin, target)] == [[check]]
+
+
+def test_a_driver_that_no_longer_fits_gives_error_for_its_own_target_alone(pin):
+    assert pin.errors == {
+        "verl/kl/reward": [True],
+        "verl/entropy/logits": [True],
+        "verl/sft": [False],
+    }
+
+
+@pytest.mark.parametrize("target", ["advantage/grpo", "advantage/rloo"])
+def test_the_reward_that_a_group_of_one_keeps_is_a_note(pin, target):
+    (note,) = findings_of(pin, target, severities=["note"])
+    assert "group of one" in note["diagnosis"]
