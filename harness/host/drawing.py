@@ -47,6 +47,8 @@ def _recipes(draw: st.DrawFn) -> Recipe:
         "tall": (_among(32, 104, 3), _among(1, 12)),
         "wide": (_among(1, 4), _among(130, 2000, 55)),
     }[shape]
+    ratios: regimes.Ratios
+    empties: dict[regimes.Empty, int] = {"none": 24, "rows": 7, "all": 1}
     if draw(_among(1, 8)) == 8:
         ratios = draw(st.sampled_from(["token", "row"]))
         size = draw(_log_uniform(ORDINARY_LOG_RATIO, LARGEST_MAGNITUDE))
@@ -58,7 +60,9 @@ def _recipes(draw: st.DrawFn) -> Recipe:
         rows=draw(rows),
         width=draw(width),
         layout=draw(_regime(regimes.Layout)),
-        empty=draw(st.sampled_from(["none"] * 24 + ["rows"] * 7 + ["all"])),
+        empty=draw(
+            st.sampled_from([each for each, weight in empties.items() for _ in range(weight)])
+        ),
         logp=draw(_regime(regimes.LogProbs)),
         ratios=ratios,
         magnitude=sign * size,

@@ -111,7 +111,7 @@ class Changes:
             lead.occasion, {lead.occasion}
         )
         probe = lead.view if lead.view != WHOLE and lead.occasion != "empty" else None
-        mended, broken = set(), set()
+        mended, broken = set[str](), set[str]()
         for case in (small.case, lead.case):
             before = self.pair.old.verdicts(case, lead.output, probe)
             now = self.pair.new.verdicts(case, lead.output, probe)

@@ -140,7 +140,7 @@ class Descent:
     def simplify(
         self, plain: Mapping[str, Sequence[Setting]], fits: Callable[[Settings], bool]
     ) -> None:
-        """Each value becomes the first of `plain`, or else the shortest decimal, that still fits."""
+        """Each value becomes the first of `plain`, or else the shortest decimal, that fits."""
         for name in self.tried:
             value = self.point[name]
             shorter = roundings(value) if isinstance(value, float) else []

@@ -47,10 +47,12 @@ class FormulaSearch:
             self.nearest = min(fits, key=lambda fit: fit.descent.score).simplest()
         return self._sum(matters)
 
-    def _reads(self, start: Reference, sample: Sample) -> set[str] | None:
+    def _reads(self, start: Reference, sample: Sample) -> frozenset[str] | None:
         predicted = self.sampler.predicted(start, sample)
         tensors = sample.case.tensors
-        return predicted and {k for k in predicted.read if tensors[k].is_floating_point()}
+        if predicted is None:
+            return None
+        return frozenset(name for name in predicted.read if tensors[name].is_floating_point())
 
     @staticmethod
     def _improving(fits: list["_Fit"]) -> Iterator["_Fit"]:

@@ -149,7 +149,8 @@ def _near_miss(
         value, gradient = (sum(k not in each for each in failed) for k in ("value", "gradient"))
         both = f" and its gradient on {gradient}" if fresh[0].seen.gradients else ""
         if max(value, gradient if both else 0) * 3 >= len(fresh):
-            yield f"The nearest, {reference!r}, gives its value on {value} of {len(fresh)} cases{both}."
+            share = f"{value} of {len(fresh)} cases"
+            yield f"The nearest, {reference!r}, gives its value on {share}{both}."
 
 
 def _known_faults(sampler: Sampler, reference: Reference, seed: int) -> list[str]:
@@ -168,6 +169,7 @@ def _known_faults(sampler: Sampler, reference: Reference, seed: int) -> list[str
 
     fresh = cache(lambda: evidence(seed + 2000))
     causes = diagnose(evidence(seed + 1000), fresh)
-    if causes is None or not fresh().is_complete(fresh().vote(causes)):
+    vote = None if causes is None else fresh().vote(causes)
+    if causes is None or vote is None or not fresh().is_complete(vote):
         return []
     return [cause.sentence(reference) for cause in causes]

@@ -57,7 +57,8 @@ def summed_up(on: str, measured: Sequence[tuple[Measurement, Measurement]]) -> I
     pairs = [pair for both in measured for pair in paired_gradients(*both)]
     ratio = cosine = math.nan
     if pairs:
-        old, new = (torch.cat([pair[side].flatten() for pair in pairs]) for side in (1, 2))
+        old = torch.cat([gradient.flatten() for _, gradient, _ in pairs])
+        new = torch.cat([gradient.flatten() for *_, gradient in pairs])
         ratio, cosine = float(new.norm() / old.norm()), float(old @ new / old.norm() / new.norm())
     return Impact(
         on=on if scalar else f"{on} (mean absolute value)",

@@ -60,7 +60,7 @@ class Matching:
             if search.score < CLOSE and (found := self._confirmed(search)):
                 return Matched(match=found, not_tried=self.not_tried)
         best = min(nearest, key=lambda each: round(each.score, 6), default=None)
-        return Matched(match=best and self._nearest(best), not_tried=self.not_tried)
+        return Matched(match=self._nearest(best) if best else None, not_tried=self.not_tried)
 
     def _searches(self, side: Side) -> Iterator[SettingsSearch]:
         """One for each output of the same kind as the wanted one."""
@@ -154,7 +154,7 @@ class Matching:
             confirmed_on=agreeing,
             compared="gradients" if compared_gradients else "values",
             differences=sentences,
-            impact=lead and impact(pair, lead),
+            impact=impact(pair, lead) if lead else None,
         )
 
     def _sentence(self, pair: CrossPair, lead: Difference) -> str:

@@ -14,7 +14,7 @@ from rlparity.worker.aim import aim_at_edges
 from rlparity.worker.case import Call, Case
 from rlparity.worker.compare import FULL_PRECISION, Ruler
 from rlparity.worker.descent import relative
-from rlparity.worker.evidence import UNDEFINED
+from rlparity.worker.fit import UNDEFINED
 from rlparity.worker.generate import build_case
 from rlparity.worker.observe import Measurement, Observer
 from rlparity.worker.predict import Prediction, predict
@@ -93,7 +93,7 @@ class Sampler:
 
     def rest(self, sample: Sample) -> Measurement:
         """What was seen, without the part that is already known."""
-        known = self.less and self.predicted(self.less, sample)
+        known = self.predicted(self.less, sample) if self.less else None
         if known is None:
             return sample.seen
         gradients = {k: g - known.gradients.get(k, 0) for k, g in sample.seen.gradients.items()}
@@ -172,6 +172,6 @@ def _factor(pairs: Sequence[tuple[Tensor, Tensor]]) -> float | None:
 def _moved(before: Measurement, after: Measurement, whole: Measurement) -> bool:
     pairs = [(before.value, after.value, whole.value)]
     pairs += [
-        (g, after.gradients.get(k, 0), whole.gradients[k]) for k, g in before.gradients.items()
+        (g, after.gradients.get(k, 0 * g), whole.gradients[k]) for k, g in before.gradients.items()
     ]
     return any(bool((a - b).abs().max() > 1e-5 * size.abs().max()) for a, b, size in pairs)

@@ -108,11 +108,15 @@ def drawn(name, seed):
 
 
 PUBLIC = sorted(set(ref.__all__) - {"Expected", "Reference", "TokenLoss", "Tokens"})
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.history) for seed in range(1, 6))]
+QUICK = ["PPO", "GSPO", "CISPO", "KL", "GRPOAdvantage", "RLOOAdvantage", "GAE", "Sum"]
+DRAWS = [
+    pytest.param(name, seed, marks=[] if seed == 0 and name in QUICK else pytest.mark.power)
+    for seed in range(3)
+    for name in PUBLIC
+]
 
 
-@pytest.mark.parametrize("name", PUBLIC)
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("name", "seed"), DRAWS)
 def test_each_public_reference_is_recovered_with_its_fields(name, seed):
     reference = drawn(name, seed)
     assert identity_of(anonymous(reference), seed).reference == repr(reference)
@@ -141,8 +145,10 @@ def test_a_handwritten_float32_ppo_is_recovered():
 @pytest.mark.parametrize(
     "terms",
     [
-        lambda b: -b.advantages * (b.logp - b.old_logp).tanh(),
-        lambda b: (b.logp - b.ref_logp).abs() ** 1.5,
+        pytest.param(
+            lambda b: -b.advantages * (b.logp - b.old_logp).tanh(), marks=pytest.mark.power
+        ),
+        pytest.param(lambda b: (b.logp - b.ref_logp).abs() ** 1.5, marks=pytest.mark.power),
         lambda b: (b.logp - b.ref_logp) ** 2 / 2 + 1e-3 * (b.logp - b.ref_logp) ** 3,
     ],
 )

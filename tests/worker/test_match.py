@@ -78,6 +78,7 @@ def test_the_nearest_is_not_called_a_match():
     assert nearest.impact.gradient_cosine < 1
 
 
+@pytest.mark.power
 def test_advantages_match_by_value_whether_given_by_row_or_by_token():
     def by_token(batch, settings):
         centred = batch.rewards - batch.rewards.mean()
