@@ -144,7 +144,11 @@ class REC(TokenLoss):
         }
         kept = self.kept(tokens, row_ratio if self.gate == "one_side_by_row" else ratio)
         weight = tokens.stop_gradient(torch.where(kept, weights[self.weight], 0.0))
-        penalties = {"none": 0.0, "squared_log_ratio": log_ratio**2, "likelihood": -tokens.logp}
+        penalties: dict[str, Tensor | float] = {
+            "none": 0.0,
+            "squared_log_ratio": log_ratio**2,
+            "likelihood": -tokens.logp,
+        }
         return -weight * advantage * tokens.logp + self.coefficient * penalties[self.regulariser]
 
     def kept(self, tokens: Tokens, ratio: Tensor) -> Tensor:

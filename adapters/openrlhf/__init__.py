@@ -42,7 +42,7 @@ REGISTRIES = {
 
 def catalogue(release: Release) -> Catalogue:
     flags, builders = Flags(release), dict(BUILDERS)
-    choices = {
+    choices: dict[str, list[str]] = {
         name: action.choices if (action := flags.action(flag)) else []
         for name, flag in REGISTRIES.items()
     }

@@ -116,7 +116,11 @@ def clip_v(singleton: Singleton, s: Settings) -> Reference:
 
 
 EPSILON, BAD_EPSILON = {"epsilon": [0.01]}, {"epsilon": [-0.01]}
-GRPO_VALUES = EPSILON | {"std_cal_level": ["batch"], "std_threshold": [0.0, 0.37]}
+GRPO_VALUES: dict[str, Sequence[Any]] = {
+    **EPSILON,
+    "std_cal_level": ["batch"],
+    "std_threshold": [0.0, 0.37],
+}
 OPMD = Estimator(
     "The reward less the group's mean or soft maximum.",
     grouped(opmd, "Trinity's paper"),

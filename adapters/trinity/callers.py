@@ -24,12 +24,17 @@ def algorithm_config(step: Step, settings: Settings, under_test: list[str], poli
     from trinity.common.config import AlgorithmConfig
 
     key, name = under_test
-    config = {"policy_loss_fn": policy, "kl_loss_fn": "none", "entropy_loss_fn": "none", key: name}
+    config: dict[str, Any] = {
+        "policy_loss_fn": policy,
+        "kl_loss_fn": "none",
+        "entropy_loss_fn": "none",
+        key: name,
+    }
     for each, registry in zip(list(config), (POLICY_LOSS_FN, KL_FN, ENTROPY_LOSS_FN), strict=True):
         config[f"{each}_args"] = registry.get(config[each]).default_args()
     arguments: dict[str, Any] = dict(settings)
     mode = arguments.pop("loss_agg_mode", "token-mean")
-    sections: dict[str, Any] = config | {f"{key}_args": config[f"{key}_args"] | arguments}
+    sections = config | {f"{key}_args": config[f"{key}_args"] | arguments}
     # As Trinity's config check does.
     if "loss_agg_mode" in sections["policy_loss_fn_args"]:
         sections["policy_loss_fn_args"]["loss_agg_mode"] = mode

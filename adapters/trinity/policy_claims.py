@@ -58,7 +58,11 @@ def clip_ranges(s: Settings) -> dict[str, Any]:
 def ppo(s: Settings, aggregation: Aggregation) -> Reference:
     if s["fallback_to_policy_gradient"]:
         return OnPolicySurrogate(aggregation=aggregation)
-    shared = clip_ranges(s) | {"dual_clip": s["clip_ratio_c"], "aggregation": aggregation}
+    shared: dict[str, Any] = {
+        **clip_ranges(s),
+        "dual_clip": s["clip_ratio_c"],
+        "aggregation": aggregation,
+    }
     if s["enable_sequence_masking"]:
         return SequenceMaskedPPO(**shared, delta=s["delta_sequence_masking"])
     return PPO(**shared)
@@ -140,7 +144,7 @@ class Loss:
 
 
 CLIPS = {"clip_range": [0.1], "clip_range_low": [0.3], "clip_range_high": [0.28]}
-MIXED = {
+MIXED: dict[str, Sequence[Any]] = {
     "clip_range_low": [],
     "clip_range_high": [0.28],
     "sft_loss_agg_mode": ["seq-mean-token-mean"],

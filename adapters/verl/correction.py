@@ -63,7 +63,7 @@ def _bounds(threshold: float | str) -> dict[str, Any]:
 
 
 def _weights(settings: Settings, **conventions: Any) -> ImportanceWeight:
-    normalised = {"normalised": True, "least_mean": 1e-8}
+    normalised: dict[str, Any] = {"normalised": True, "least_mean": 1e-8}
     return ImportanceWeight(
         level=LEVELS[settings["rollout_is"]],
         **_bounds(settings["rollout_is_threshold"]),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from rlparity.api import Option, Release
 
@@ -38,8 +38,7 @@ def _trainer_config() -> dict[str, Any]:
     from omegaconf import OmegaConf
 
     with (files("verl.trainer.config") / "_generated_ppo_trainer.yaml").open("rb") as file:
-        config: dict[str, Any] = OmegaConf.to_container(OmegaConf.load(file))
-    return config
+        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.load(file)))
 
 
 def section(path: str) -> dict[str, Any]:
