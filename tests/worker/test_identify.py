@@ -196,4 +196,5 @@ def test_computes_gives_the_claim_its_diagnosis_or_a_search():
     assert said(anonymous(k2), k2) == repr(k2)
     assert said(anonymous(k2), None) == repr(k2)
     faulty = said(lambda batch: padded_kl(batch), k2)
-    assert faulty.startswith(f"{k2!r}, except: ") and "padded size" in faulty
+    assert faulty.startswith(f"{k2!r}, except: ")
+    assert "padded size" in faulty
