@@ -47,5 +47,5 @@ class Discriminator(TokenLoss):
         if not self.penalty:
             return loss
         between = scalar(weight, expert.lerp(policy, tokens.mixture[:, None])).sigmoid()
-        slope = between * (1 - between) * weight.norm()
+        slope: Tensor = between * (1 - between) * weight.norm()
         return loss + self.penalty * (slope - 1).square().mean()
