@@ -13,22 +13,19 @@ from rlparity.worker.compare import paired_gradients
 from rlparity.worker.observe import Measurement
 from rlparity.worker.pair import Difference, Pair, Shot
 from rlparity.worker.saved_pair import saved_cases
-from rlparity.worker.side import WHOLE
 
 BATCHES = 3
 
 
 def impact(pair: Pair, lead: Difference, batches: Sequence[str] = ()) -> Impact | None:
     """On those of the user's batches that the target can take, or else on generated ones."""
-    if lead.view not in (WHOLE, "split") or lead.occasion == "validation":
-        return None
+    if lead.occasion not in ("ordinary", "split"):
+        return None  # it needs rare input, and any figure would be that of another change
     saved, _ = saved_cases(pair, batches, lead.case.settings)
     if saved:
         on, cases = f"your batch{'es' * (len(saved) > 1)} {', '.join(saved)}", list(saved.values())
-    elif lead.occasion in ("ordinary", "split"):
-        on, cases = _generated(pair, lead.case.settings)
     else:
-        return None  # it needs input that generated batches do not hold
+        on, cases = _generated(pair, lead.case.settings)
     measured = [
         (old.outputs[lead.output], new.outputs[lead.output])
         for case in cases

@@ -155,3 +155,12 @@ def test_a_change_that_only_the_users_batch_reaches_is_found(saved):
 def test_a_tensor_reaches_the_other_worker_unchanged(tensor):
     received = relay.decode(relay.encode(tensor))
     torch.testing.assert_close(received, tensor, rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_change_on_rare_input_is_not_given_the_impact_of_another(saved):
+    def unguarded(batch, settings):
+        return total(batch) / batch.mask.sum()
+
+    found = compared(Target(run=padded), Target(run=unguarded), batches=saved[:1])
+    measured = {each.witness.tokens: each.impact is not None for each in found.changes}
+    assert measured == {1: True, 0: False}
