@@ -58,7 +58,7 @@ def reference(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdic
 def paper(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
     """A documented convention that departs from the paper: shown only where the claim holds."""
     claim = trial.subject.target.claims.get(output)
-    formula = claim and trial.subject.resolve(claim.paper, trial.case.settings)
+    formula = trial.subject.resolve(claim.paper, trial.case.settings) if claim else None
     if formula is None or formula == trial.subject.reference(output, trial.case.settings):
         return
     if any(isinstance(verdict, Failure) for verdict in reference(trial, output, causes)):

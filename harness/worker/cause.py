@@ -57,9 +57,9 @@ class Cause:
     def result(self, expected: Expected) -> Expected:
         return expected
 
-    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
-        """Sets of rows that are computed alone, each with its weight in the sum."""
-        return None
+    def parts(self, call: Call, reference: Reference | None) -> Parts:
+        """Sets of rows that are computed alone, each with its weight in the sum. Or none."""
+        return []
 
     def factor(self, call: Call) -> float:
         """What the result is multiplied by."""

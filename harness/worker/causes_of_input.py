@@ -118,7 +118,8 @@ class PaddedOnTheOtherSide(Cause):
         slots = torch.arange(mask.shape[1])
         ends = (mask * (slots + 1)).amax(1, keepdim=True)
         source = slots + ends.max() - ends
-        return lookup(name).gather(1, source.clamp(max=mask.shape[1] - 1)) * (source < ends)
+        moved = lookup(name).gather(1, source.clamp(max=mask.shape[1] - 1))
+        return torch.where(source < ends, moved, 0.0)
 
     def sentence(self, claimed: Reference | None) -> str:
         return (
@@ -280,6 +281,6 @@ def caps(read: frozenset[str]) -> list[Callable[[float], Cause]]:
         partial(CappedLogRatio, anchor, side) for anchor in anchors(read) for side in sides
     ]
     fitted += [partial(CappedTerms, side) for side in sides]
-    names = [name for name in ("advantages", "rewards", "token_rewards", "logp") if name in read]
+    names = sorted(read & {"advantages", "rewards", "token_rewards", "logp"})
     names += [f"logp and {anchor}" for anchor in anchors(read)]
     return [*fitted, *(partial(CappedField, name) for name in names), CappedResult]

@@ -117,15 +117,15 @@ class ConstantFactor(Cause):
 
 
 class StatisticsByMicroBatch(Cause):
-    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
-        if reference is None:
-            return None
+    def parts(self, call: Call, reference: Reference | None) -> Parts:
+        if reference is None or call.split is None:
+            return []
         settled = {path.rpartition(".")[2]: v for path, v in conventions(reference).items()}
         aggregation, counts = settled.get("aggregation", ""), call.mask.sum(1)
         if aggregation.startswith("seq_mean"):
             counts = counts >= (settled.get("empty_rows") != "count")
         is_mean = aggregation.startswith(("seq_mean", "token_mean"))
-        return call.split and [
+        return [
             (rows, float(counts[rows].sum() / counts.sum()) if is_mean else 1.0)
             for rank in call.split
             for rows in rank
@@ -138,8 +138,9 @@ class StatisticsByMicroBatch(Cause):
 class SummedMicroBatches(Cause):
     needs_reference = False
 
-    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
-        return call.split and [(rows, 1 / len(call.split)) for rank in call.split for rows in rank]
+    def parts(self, call: Call, reference: Reference | None) -> Parts:
+        split = call.split or []
+        return [(rows, 1 / len(split)) for rank in split for rows in rank]
 
     def sentence(self, claimed: Reference | None) -> str:
         return (
@@ -151,9 +152,9 @@ class SummedMicroBatches(Cause):
 class MeanOfMeans(Cause):
     needs_reference = False
 
-    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
-        split = call.split
-        return split and [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
+    def parts(self, call: Call, reference: Reference | None) -> Parts:
+        split = call.split or []
+        return [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
 
     def sentence(self, claimed: Reference | None) -> str:
         return (
@@ -165,9 +166,9 @@ class MeanOfMeans(Cause):
 class MeansWeightedByRows(Cause):
     """Right for a mean over rows, so only a reference can tell that it is the fault."""
 
-    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
+    def parts(self, call: Call, reference: Reference | None) -> Parts:
         total = len(call.mask)
-        return call.split and [(rows, len(rows) / total) for rank in call.split for rows in rank]
+        return [(rows, len(rows) / total) for rank in call.split or [] for rows in rank]
 
     def sentence(self, claimed: Reference | None) -> str:
         return "Computes each micro-batch alone and weights it by its rows: a mean of means."
@@ -176,11 +177,9 @@ class MeansWeightedByRows(Cause):
 class MeanOfRanks(Cause):
     needs_reference = False
 
-    def parts(self, call: Call, reference: Reference | None) -> Parts | None:
-        split = call.split
-        return split and [
-            ([row for rows in rank for row in rows], 1 / len(split)) for rank in split
-        ]
+    def parts(self, call: Call, reference: Reference | None) -> Parts:
+        split = call.split or []
+        return [([row for rows in rank for row in rows], 1 / len(split)) for rank in split]
 
     def sentence(self, claimed: Reference | None) -> str:
         return "Normalises each rank by its own count and averages the ranks: a mean of means."

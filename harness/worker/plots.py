@@ -190,7 +190,7 @@ def _gradients(
     def of_row(label: str, row: int) -> list[Array]:
         return _series(measured[label], lambda m: scale(_row_gradient(m, row, case.mask)))
 
-    series = {}
+    series: dict[str, list[Array]] = {}
     signed = _uses_sign(of_row("reference", 0), of_row("reference", 1))
     for row, suffix in enumerate([", A = +1", ", A = −1"] if signed else [""]):
         if _apart(of_row("target", row), of_row("reference", row)):

@@ -107,7 +107,7 @@ def predict(
     lookup: Lookup = float64
     for cause in causes:
         reference, lookup = cause.reference(reference), partial(cause.field, lookup=lookup)
-    parts = next((found for cause in causes if (found := cause.parts(call, reference))), None)
+    parts = next(filter(None, (cause.parts(call, reference) for cause in causes)), None)
     factor = math.prod(cause.factor(call) for cause in causes)
     with torch.enable_grad():
         evaluate = partial(_evaluate, reference, family, causes)

@@ -30,7 +30,7 @@ def make_witness(
         width=width,
         tokens=trial.tokens,
         exhibits=[make_exhibit(label, seen, output, read) for label, seen in failure.exhibits],
-        expected=expected and numbers(expected),
+        expected=numbers(expected) if expected else None,
     )
 
 
@@ -43,7 +43,7 @@ def make_exhibit(label: str, observation: Observation, output: str, names: set[s
         omit_mask=call.omit_mask,
         twin=call.twin.name if call.twin else None,
         differentiated=list(observation.differentiated),
-        observed=seen and numbers(seen),
+        observed=numbers(seen) if seen else None,
         raised=observation.raised,
     )
 
