@@ -136,7 +136,8 @@ class ContiguousGroups(Cause):
         if name != "group":
             return group
         if self.how == "runs":
-            return group.unique_consecutive(return_inverse=True)[1]
+            runs: Tensor = group.unique_consecutive(return_inverse=True)[1]
+            return runs
         if self.how == "one":
             return torch.zeros_like(group)
         return torch.arange(len(group)) * len(group.unique()) // len(group)
