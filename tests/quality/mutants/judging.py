@@ -68,11 +68,21 @@ def _screen_and_compare(baseline, request, swaps):
         logged = [_is_logged(each, output) for each, output in moved]
         screening.verdict = replace(
             screening.verdict,
-            upgrade=any(_changes(baseline.targets[t], swaps) for t in reversed(screening.moved)),
+            upgrade=any(
+                _changes(each, swaps) for each in _to_compare(baseline, request, screening)
+            ),
             only_metrics=bool(moved) and all(logged),
             moved=sorted(f"{each.subject.id} {output}" for each, output in moved),
         )
     return screening
+
+
+def _to_compare(baseline, request, screening):
+    """What moved in one target's twin may be another target's own code."""
+    place = request.patch.path, request.patch.statement
+    executing = [name for name, each in baseline.targets.items() if each.cases_at.get(place)]
+    names = [*reversed(screening.moved), *executing] if screening.moved else []
+    return [baseline.targets[name] for name in dict.fromkeys(names)]
 
 
 def _schedule(baseline, request):
@@ -139,22 +149,25 @@ def _screen(screening, schedule, shortcut):
             return
 
 
-class _MutatedSide(Side):
+class _PinSide(Side):
+    """The old side, while the mutant's code is in place for everything else."""
+
     def __init__(self, subject, swaps):
         super().__init__(subject)
-        self.swaps = swaps
+        self.unmutated = {function: function.__code__ for function in swaps}
 
     def see(self, *arguments):
-        with running(self.swaps):
+        with running(self.unmutated):
             return super().see(*arguments)
 
 
 def _changes(unmutated, swaps):
     """`upgrade` from the pin to the mutant, as far as the first difference that it confirms."""
-    pair = Pair(Side(unmutated.subject), _MutatedSide(unmutated.subject, swaps))
+    pair = Pair(_PinSide(unmutated.subject, swaps), Side(unmutated.subject))
     changes = Changes(pair, unmutated.plan, None)
-    for shot in _shots(pair, unmutated.plan, None):
-        allow(SECONDS_A_CASE)
-        if any(changes._confirmed(each) for each in list(pair.differences([shot]))):
-            return True
+    with running(swaps):
+        for shot in _shots(pair, unmutated.plan, None):
+            allow(SECONDS_A_CASE)
+            if any(changes._confirmed(each) for each in list(pair.differences([shot]))):
+                return True
     return pair.outputs[0].keys() != pair.outputs[1].keys()

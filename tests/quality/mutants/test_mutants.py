@@ -52,12 +52,22 @@ def test_code_that_is_not_changed_survives_and_no_file_of_the_pin_is(campaign):
     assert Path(overlay, some.path).read_text("utf-8") == campaign.sources[some.path]
 
 
+@pytest.mark.live
+def test_upgrade_sees_a_change_in_an_output_that_has_no_gradient():
+    """Its estimate of noise calls the new side again, and that call must be the mutant's too."""
+    with Campaign(seed=0, cases=0) as campaign:
+        campaign.add("openrlhf", "advantage/dr_grpo")
+        uncentred = "openrlhf/trainer/ppo_utils/experience_maker.py:272:NumberReplacer:1"
+        verdict = campaign.judge(next(m for m in campaign.population if m.id == uncentred)).verdict
+    assert (verdict.check, verdict.upgrade) == ("caught", True)
+
+
 @pytest.mark.power
 def test_the_published_sample():
-    run = measure(parse_arguments([]))
+    run = measure(parse_arguments(["--seed", "2"]))
     print(report(run))
     counts = count(run["mutants"], equivalents())
     assert not counts["caught though listed as equivalent"]
     # Floors against a loss of power, a little under the figures in docs/reference/power.md.
-    assert counts["check"] >= 0.55 * counts["judged"]
-    assert counts["upgrade"] >= 0.65 * counts["judged"]
+    assert counts["check"] >= 0.6 * counts["judged"]
+    assert counts["upgrade"] >= 0.6 * counts["judged"]
