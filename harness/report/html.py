@@ -98,6 +98,7 @@ def _environment() -> Environment:
         number=wording.number,
         settings=wording.settings_text,
         some=wording.some,
+        printable=wording.printable,
         place_text=wording.place_text,
         owner=owner,
         cited=_cited,

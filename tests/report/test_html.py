@@ -170,7 +170,7 @@ def test_foreign_text_stays_text(open_report, monkeypatch, make, inline_bytes):
 
     def elements(page):
         open_everything(page)
-        expect(page.locator(".panel:empty")).to_have_count(0)
+        expect(page.locator("[data-packed]")).to_have_count(0)
         return page.evaluate("[...document.querySelectorAll('*')].map(each => each.tagName)")
 
     page = open_report(make())

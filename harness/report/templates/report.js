@@ -10,12 +10,14 @@ async function unpack() {
 }
 
 async function fillOpenPanels() {
-  for (const panel of all("[open] > [data-packed]")) {
-    if (panel.closest("details:not([open])")) continue;
-    const index = panel.dataset.packed;
+  const waiting = () =>
+    all("[open] > [data-packed]").filter((panel) => !panel.closest("details:not([open])"));
+  if (!waiting().length) return;
+  const contents = await (packed ??= unpack());
+  // Asked again, since another call may have filled some meanwhile.
+  for (const panel of waiting()) {
+    panel.innerHTML = contents[panel.dataset.packed];
     delete panel.dataset.packed;
-    panel.textContent = "";
-    panel.innerHTML = (await (packed ??= unpack()))[index];
   }
 }
 document.addEventListener("toggle", fillOpenPanels, true);
@@ -84,7 +86,6 @@ async function reveal(hash) {
     if (each.tagName === "DETAILS") each.open = true;
   }
   await fillOpenPanels();
-  await packed;
   target.scrollIntoView();
   if (target.tagName === "DETAILS") target.firstElementChild.focus({ preventScroll: true });
 }
