@@ -1,13 +1,12 @@
 """Reading the files that people write, and replacing files without ever leaving half of one."""
 
-import os
-import secrets
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from rlparity.atomic import replace_text
 from rlparity.host.errors import UsageError, suggestion
 
 MAX_BYTES = 64 * 2**20
@@ -73,17 +72,7 @@ def _keys_of(model: type[BaseModel]) -> set[str]:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    real = path.resolve()
-    draft = real.with_name(f".{real.name}.{secrets.token_hex(4)}")
     try:
-        real.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("x", encoding="utf-8", newline="\n") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(real)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_text(path, text)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

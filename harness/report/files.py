@@ -1,9 +1,9 @@
 """Writes every report of a run into one folder."""
 
-import os
 import re
 from pathlib import Path
 
+from rlparity.atomic import replace_text
 from rlparity.model.run import Run
 from rlparity.report import html, json_file, junit, markdown
 from rlparity.report.grouping import finding_names
@@ -16,29 +16,18 @@ def write_reports(run: Run, out_dir: Path) -> None:
     """Raises OSError if the folder cannot be written."""
     out_dir = Path(out_dir)
     # The JSON goes first: the other formats can be made again from it.
-    write_atomically(out_dir / "result.json", json_file.dumps(run))
+    replace_text(out_dir / "result.json", json_file.dumps(run))
     _write_scripts(run, out_dir / "repro")
-    write_atomically(out_dir / "junit.xml", junit.render(run))
-    write_atomically(out_dir / "summary.md", markdown.render(run))
-    write_atomically(out_dir / "report.html", html.render(run))
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """A reader, or a run that is interrupted, sees the old file or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    replace_text(out_dir / "junit.xml", junit.render(run))
+    replace_text(out_dir / "summary.md", markdown.render(run))
+    replace_text(out_dir / "report.html", html.render(run))
 
 
 def _write_scripts(run: Run, folder: Path) -> None:
     names = finding_names(run)
     scripts = {f"{names[f.id, f.version]}.py": f.script for f in run.findings if f.script}
     for name, script in scripts.items():
-        write_atomically(folder / name, script)
+        replace_text(folder / name, script)
     for path in folder.glob("*.py"):
         if path.name not in scripts and _is_ours(path):
             path.unlink(missing_ok=True)

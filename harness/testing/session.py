@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from rlparity.atomic import replace_text
 from rlparity.host.acceptance import judge_finding, stale_findings, with_stored
 from rlparity.host.config import find_config
 from rlparity.host.counterparts import Counterparts, excused
@@ -34,7 +35,7 @@ from rlparity.model.requests import (
 )
 from rlparity.model.run import Run
 from rlparity.report import json_file
-from rlparity.report.files import write_atomically, write_reports
+from rlparity.report.files import write_reports
 from rlparity.report.sentences import tally
 from rlparity.report.verdict import gaps, verdict
 from rlparity.report.wording import counted, one_line
@@ -73,7 +74,7 @@ class Session:
     def keep(self, key: str, run: Run) -> Run:
         self._runs[key] = run
         if file := self._shared_file(key):
-            write_atomically(file, json_file.dumps(run))
+            replace_text(file, json_file.dumps(run))
         return run
 
     def _shared_file(self, key: str) -> Path | None:

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 from sample_runs import finding, hostile_run, mixed_run, run_of
 
-from rlparity.report import files, html
+from rlparity.atomic import replace_text
+from rlparity.report import html
 from rlparity.report.files import write_reports
 from rlparity.report.json_file import load
 
@@ -48,5 +49,5 @@ def test_the_results_are_kept_if_a_later_format_fails(tmp_path, monkeypatch):
 def test_a_failed_write_leaves_nothing_behind(tmp_path):
     (tmp_path / "report.html").mkdir()
     with pytest.raises(IsADirectoryError):
-        files.write_atomically(tmp_path / "report.html", "text")
+        replace_text(tmp_path / "report.html", "text")
     assert names(tmp_path) == {"report.html"}
