@@ -1,10 +1,12 @@
 """Policy losses with one importance ratio a token: r = exp(logp − old_logp)."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from rlparity.references.base import TokenLoss
-from rlparity.references.tokens import Tokens
+from rlparity.references.tokens import Expected, Tokens
 
 
 def importance_ratio(tokens: Tokens) -> Tensor:
@@ -71,6 +73,12 @@ class SAPO(TokenLoss):
         advantage = tokens.advantages
         tau = torch.where(advantage > 0, advantage.new_tensor(self.tau_positive), self.tau_negative)
         return -4 / tau * torch.sigmoid(tau * (importance_ratio(tokens) - 1)) * advantage
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        # A sigmoid's slope is σ(1 − σ). Near σ = 1 its rounding stays, and grows with |A|.
+        expected = super().__call__(tokens)
+        assert expected.weights is not None
+        return replace(expected, weights=expected.weights * tokens.advantages.abs().clamp(min=1))
 
 
 class DPPO(TokenLoss):

@@ -16,7 +16,7 @@ from rlparity.worker.aim import aim_at_edges
 from rlparity.worker.case import Case, over_slots
 from rlparity.worker.suite import Subject
 
-SHARED_CASES = 256
+SHARED_CASES = 512
 """Kept for the other settings and targets of a worker. No tensor of a case is ever written to."""
 
 

@@ -17,6 +17,7 @@ from rlparity.worker.variants import Variant, jittered
 Difference = tuple[Literal["value", "gradient"], str]
 LAW_SLACK = 2.0
 """Both sides of a law are rounded."""
+JITTERS = 4
 
 
 def difference(
@@ -120,7 +121,9 @@ def _differs(
             return off and ("gradient", off[0])
     # The reference says nothing of the rounding in a target that is far from it.
     name = ruler.off_own_gradient(seen, expected)
-    return None if name is None else ("gradient", name)
+    if name is None or _is_rounding(trial, output, seen, expected, name):
+        return None
+    return "gradient", name
 
 
 def _value_differs(
@@ -138,17 +141,40 @@ def _value_differs(
             return True
     if not ruler.value_differs(seen.value, expected.value, ruler.own_scale(expected)):
         return False
-    # An ill-conditioned result (nearly equal rewards over their std) moves with any rounding.
-    shaken = trial.related("jittered", lambda: jittered(trial.case)).base.outputs.get(output)
-    if (
-        shaken is None
-        or not (seen.finite and shaken.finite)
-        or shaken.value.shape != base.value.shape
-    ):
-        return True
-    noise = (shaken.value - base.value).abs().max() / ruler.precision.relative
-    is_random = "purity" not in trial.subject.target.exempt and _unrepeatable(trial, output)
-    return is_random or ruler.value_differs(seen.value, expected.value, 4 * noise)
+    return not _is_rounding(trial, output, seen, expected)
+
+
+def _is_rounding(
+    trial: Trial, output: str, seen: Measurement, expected: Measurement, field: str | None = None
+) -> bool:
+    """Whether the value, or a field's gradient, moves about as far when inputs move by a few ulps.
+
+    An ill-conditioned result, such as nearly equal rewards over their std, does.
+    """
+    base = trial.base.outputs[output]
+
+    def gap(one: Measurement, other: Measurement) -> float:
+        if field is None:
+            first, second = trial.ruler.aligned(one.value, other.value)
+        else:
+            first, second = (each.gradients.get(field, torch.zeros(())) for each in (one, other))
+        return float((first - second).abs().max())
+
+    if not (seen.finite and expected.finite):
+        return False
+    moved = gap(seen, expected)
+    for draw in range(JITTERS):
+        shaken = trial.related(f"jittered {draw}", partial(jittered, trial.case, draw)).base
+        measured = shaken.outputs.get(output)
+        if measured is None or not measured.finite or measured.value.shape != base.value.shape:
+            return False
+        noise = gap(measured, base)
+        if moved <= 4 * noise:
+            return "purity" in trial.subject.target.exempt or not _unrepeatable(trial, output)
+        # One draw may move it little by chance, but not a thousand times too little.
+        if noise and moved > 1e3 * noise:
+            return False
+    return False
 
 
 def _unrepeatable(trial: Trial, output: str) -> bool:

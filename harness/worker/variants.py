@@ -131,9 +131,9 @@ def nudged(case: Case, family: Family) -> Case:
     return case.having(**{name: case.tensors[name] - step for name in names})
 
 
-def jittered(case: Case) -> Case:
+def jittered(case: Case, draw: int = 0) -> Case:
     """Every float moved by a few units in its last place, to show how much rounding matters."""
-    generator, eps = torch.Generator().manual_seed(case.seed), torch.finfo(case.dtype).eps
+    generator, eps = torch.Generator().manual_seed(case.seed + draw), torch.finfo(case.dtype).eps
     tensors = dict(case.tensors)
     for name, tensor in case.tensors.items():
         if tensor.is_floating_point():

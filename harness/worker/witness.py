@@ -17,6 +17,8 @@ def make_witness(
     trial: Trial, probe: str, output: str, failure: Failure, expected: Prediction | None
 ) -> Witness:
     read = {"mask"}.union(*(observation.read for _, observation in failure.exhibits))
+    if failure.aspect == "exception":
+        read |= trial.examiner.observe.read  # Once it is fixed, it goes on to read these.
     kept = read | (expected.read if expected else set())
     if trial.domain.groups != "any" or trial.domain.min_group > 1:
         kept.add("group")

@@ -1,10 +1,15 @@
 """No correct loss gets a `wrong` finding, in float32 or in float64."""
 
+from dataclasses import replace
 from itertools import count
 
 import pytest
-from in_process import check, outcomes, wrong
+from in_process import check, outcomes, subject_of, wrong
 from quality.correct_losses import CORRECT
+
+from rlparity.model.recipe import Recipe
+from rlparity.model.requests import Plan
+from rlparity.worker.search import check_subject
 
 NUMERIC = ("runs", "value", "gradient", "padding", "split", "order", "twin", "purity")
 VERDICTS = 1_000_000
@@ -17,6 +22,18 @@ def test_no_false_alarm(name):
     assert outcomes(checked)["padding"] == outcomes(checked)["order"] == "pass"
 
 
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [
+        ("sapo", Recipe(rows=8, width=8, ratios="spread", advantages="large")),
+        ("unclaimed_grpo_from_rewards", Recipe(rows=4, groups="single", rewards="nearly_equal")),
+    ],
+)
+def test_ill_conditioned_input_is_no_alarm(name, recipe):
+    plan = Plan(seed=0, recipes=[replace(recipe, seed=n) for n in range(150)], illustrate=False)
+    assert wrong(check_subject(subject_of(CORRECT[name]), plan)) == []
+
+
 @pytest.mark.power
 def test_no_false_alarm_in_a_million_verdicts(capsys):
     verdicts, alarms = 0, []
@@ -27,7 +44,7 @@ def test_no_false_alarm_in_a_million_verdicts(capsys):
             verdicts += sum(each.cases for each in checked.results if each.check in NUMERIC)
             alarms += [f"{name}, seed {seed}: {finding.summary}" for finding in wrong(checked)]
         with capsys.disabled():
-            print(f"\n{len(CORRECT)} losses, {verdicts:,} verdicts, false alarms: {alarms}")
+            print(f"\n{len(CORRECT)} losses, {verdicts:,} verdicts, alarms: {alarms}", flush=True)
         if verdicts >= VERDICTS:
             break
     assert alarms == []

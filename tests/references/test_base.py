@@ -31,8 +31,8 @@ def test_a_bad_field_is_refused_by_name(bad):
 
 
 def test_choices_come_from_the_annotations():
-    assert choices(GRPOAdvantage)["std"] == ("sample", "population", None)
-    assert choices(GRPOAdvantage)["eps"] == ()
+    allowed = choices(GRPOAdvantage(std=None))
+    assert (allowed["std"], allowed["eps"]) == (("sample", "population", None), ())
 
 
 def test_a_nested_convention_is_varied_by_its_dotted_path():

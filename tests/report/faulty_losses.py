@@ -27,7 +27,8 @@ def k3_sum(batch, detach=True):
 
 
 def ppo(batch, low=0.2, high=0.28):
-    ratio = (valid(batch, batch.logp) - valid(batch, batch.old_logp.detach())).exp()
+    log_ratio = valid(batch, batch.logp) - valid(batch, batch.old_logp.detach())
+    ratio = log_ratio.clamp(max=80).exp()
     advantages = valid(batch, batch.advantages.detach())
     terms = torch.minimum(ratio * advantages, ratio.clamp(1 - low, 1 + high) * advantages)
     return -terms.sum() / count(batch)

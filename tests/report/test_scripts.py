@@ -122,7 +122,7 @@ def test_a_driver_that_cannot_be_copied_is_reached_through_rlparity_and_says_so(
     _, subject, (found, *_) = tiny
     closure = replace(subject.target, run=lambda batch, settings: {"loss": torch.zeros(())})
     script = write_script(replace(subject, target=closure), found)
-    assert "and rlparity (" in script
+    assert "and rlparity (" in script.replace("\n#", "")
     assert '.targets["tiny/total"]()' in script
 
 
