@@ -62,6 +62,8 @@ class Twin:
     """The routes agree only where old_logp equals logp."""
     compares: Literal["both", "value", "gradient"] = "both"
     when: Callable[[Settings], bool] | None = None
+    own_code: bool = False
+    """It runs code that no target does, so `upgrade` compares it between versions too."""
 
 
 @dataclass(frozen=True)

@@ -161,4 +161,8 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
 
 def evaluate(loss: Any, data: Any) -> Outputs:
     outputs: Mapping[str, Tensor] = call(loss, data)
-    return {name: x for name, x in outputs.items() if name.startswith("loss") or name in LOGGED}
+    kept = {name: x for name, x in outputs.items() if name.startswith("loss") or name in LOGGED}
+    # The priority that a replay buffer reads is written into the input.
+    if (priority := data.get("td_error", None)) is not None:
+        kept["td_error"] = priority[..., 0] if priority.dim() > data.dim() else priority
+    return kept

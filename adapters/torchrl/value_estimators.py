@@ -132,7 +132,9 @@ def gae(release: Release) -> Target:
             **option(value.GAE, "vectorized"),
         },
         twin=Twin(
-            OTHER_FORM, run_masked_gae_twin if masked else partial(run_estimator_twin, "GAE")
+            OTHER_FORM,
+            run_masked_gae_twin if masked else partial(run_estimator_twin, "GAE"),
+            own_code=True,
         ),
         domain=RIGHT_PADDED if masked else UNMASKED,
     )
@@ -151,7 +153,7 @@ def td1(release: Release) -> Target:
         "The return to the end of the episode",
         partial(lambda_return, 1.0),
         discounts(ValueEstimators.TD1, "gamma"),
-        twin=Twin("td1_return_estimate", run_td1_looped),
+        twin=Twin("td1_return_estimate", run_td1_looped, own_code=True),
     )
 
 
@@ -165,7 +167,7 @@ def td_lambda(release: Release) -> Target:
             **discounts(ValueEstimators.TDLambda, "gamma", "lmbda"),
             **option(value.TDLambdaEstimator, "vectorized"),
         },
-        twin=Twin(OTHER_FORM, partial(run_estimator_twin, "TDLambdaEstimator")),
+        twin=Twin(OTHER_FORM, partial(run_estimator_twin, "TDLambdaEstimator"), own_code=True),
     )
 
 

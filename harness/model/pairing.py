@@ -13,7 +13,7 @@ from rlparity.model.witness import Settings, Witness
 class Question(Request[bytes]):
     """From one worker to the other. It holds tensors, so the host passes it on unread."""
 
-    handler = "rlparity.worker.side:answer"
+    handler = "rlparity.worker.pairs.side:answer"
 
     target: str
     payload: bytes
@@ -46,7 +46,7 @@ class Compared:
 class CompareTarget(Request[Compared]):
     """For the new version's worker, with the old version's as the other."""
 
-    handler = "rlparity.worker.upgrade:compare_target"
+    handler = "rlparity.worker.pairs.upgrade:compare_target"
 
     target: str
     plan: Plan
@@ -60,7 +60,7 @@ class ReplayedChange:
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayChange(Request[ReplayedChange]):
-    handler = "rlparity.worker.change_witness:replay_change"
+    handler = "rlparity.worker.pairs.change_witness:replay_change"
 
     target: str
     output: str
@@ -81,7 +81,7 @@ class Identity:
 
 @dataclass(frozen=True, kw_only=True)
 class IdentifyTarget(Request[list[Identity]]):
-    handler = "rlparity.worker.identify:identify_target"
+    handler = "rlparity.worker.formulas.identify:identify_target"
 
     target: str
     settings: Settings = field(default_factory=dict)
@@ -113,7 +113,7 @@ class Matched:
 class MatchTarget(Request[Matched]):
     """For the worker of the upstream that is searched, with that of `target` as the other."""
 
-    handler = "rlparity.worker.match:match_target"
+    handler = "rlparity.worker.formulas.match:match_target"
 
     target: str
     output: str

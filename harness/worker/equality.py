@@ -24,7 +24,7 @@ from rlparity.worker import outcomes, relay
 from rlparity.worker.counterpart import Description
 from rlparity.worker.listing import describe
 from rlparity.worker.observe import Measurement
-from rlparity.worker.pair import common_domain
+from rlparity.worker.pairs.pair import common_domain
 from rlparity.worker.probes import failure_of
 from rlparity.worker.search import check_subject
 from rlparity.worker.sentences import summarise

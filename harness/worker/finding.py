@@ -6,8 +6,8 @@ from rlparity.model.findings import Finding
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
 from rlparity.worker.cause import Explanation
-from rlparity.worker.clues import what_is_known, when_it_raises
-from rlparity.worker.fit import UNDEFINED
+from rlparity.worker.diagnosis.clues import what_is_known, when_it_raises
+from rlparity.worker.diagnosis.fit import UNDEFINED
 from rlparity.worker.listing import describe_claim, locate
 from rlparity.worker.predict import Prediction
 from rlparity.worker.probes import failure_of, judge

@@ -5,7 +5,7 @@ import torch
 from rlparity.model.requests import Replayed, ReplayWitness
 from rlparity.model.witness import Exhibit
 from rlparity.worker.compare import paired_gradients
-from rlparity.worker.diagnose import restore_causes
+from rlparity.worker.diagnosis.diagnose import restore_causes
 from rlparity.worker.finding import expected_for
 from rlparity.worker.observe import Observation
 from rlparity.worker.probes import judge

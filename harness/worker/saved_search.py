@@ -15,10 +15,10 @@ from rlparity.model.recipe import ORDINARY_LOG_RATIO
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
 from rlparity.worker.cause import Explanation
-from rlparity.worker.fit import UNDEFINED
-from rlparity.worker.impact import summed_up
+from rlparity.worker.diagnosis.fit import UNDEFINED
 from rlparity.worker.laws import can_split, in_parts
 from rlparity.worker.observe import Measurement
+from rlparity.worker.pairs.impact import summed_up
 from rlparity.worker.probes import examine, failure_of, judge
 from rlparity.worker.saved import SavedBatch, Unfit, batch_trial, fields_needed, shrunk
 from rlparity.worker.schedule import fixed_recipes

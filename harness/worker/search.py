@@ -15,18 +15,18 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Checked, CheckTarget, Plan, UpstreamSource
 from rlparity.worker import outcomes
 from rlparity.worker.devices import held_to, results_in_another_dtype, why_device_is_missing
-from rlparity.worker.diagnose import restore_causes
+from rlparity.worker.diagnosis.diagnose import restore_causes
 from rlparity.worker.finding import make_finding
-from rlparity.worker.identify import computes
+from rlparity.worker.formulas.identify import computes
+from rlparity.worker.illustration.plots import illustrate
 from rlparity.worker.joint import JointLaws
 from rlparity.worker.listing import brief, describe, describe_or_explain
 from rlparity.worker.observe import AdapterError, Observation
-from rlparity.worker.plots import illustrate
 from rlparity.worker.probes import examine
 from rlparity.worker.saved import SavedBatch, Unfit
 from rlparity.worker.saved_search import SavedSearch, TooLargeToShow
 from rlparity.worker.schedule import drawn_cases, fixed_cases
-from rlparity.worker.script import write_script
+from rlparity.worker.scripts.writer import write_script
 from rlparity.worker.sighting import Sighting
 from rlparity.worker.suite import Subject, Suite
 from rlparity.worker.triage import Fault, Triage

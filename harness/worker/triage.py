@@ -9,9 +9,9 @@ from rlparity.model.findings import stable_id
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.worker.cause import Explanation
-from rlparity.worker.diagnose import diagnose
-from rlparity.worker.evidence import Evidence
-from rlparity.worker.fit import UNDEFINED
+from rlparity.worker.diagnosis.diagnose import diagnose
+from rlparity.worker.diagnosis.evidence import Evidence
+from rlparity.worker.diagnosis.fit import UNDEFINED
 from rlparity.worker.probes import failure_of
 from rlparity.worker.schedule import RICH, fixed_recipes
 from rlparity.worker.sighting import Sighting

@@ -44,7 +44,8 @@ def test_a_requirements_file_as_people_write_it(write, text):
         ("pyproject.toml", f'[dependency-groups]\ntrain = ["verl @ git+{FORK}@{SHA}"]'),
         (
             "pyproject.toml",
-            f'project.dependencies = ["verl"]\ntool.uv.sources.verl = {{git = "{FORK}", rev = "{SHA}"}}',
+            'project.dependencies = ["verl"]\n'
+            f'tool.uv.sources.verl = {{git = "{FORK}", rev = "{SHA}"}}',
         ),
         ("uv.lock", f'[[package]]\nname = "verl"\nsource = {{ git = "{FORK}?tag=v1#{SHA}" }}'),
     ],

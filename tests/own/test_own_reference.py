@@ -10,7 +10,7 @@ import rlparity
 from rlparity.model.requests import CheckTarget, FileSource, Plan
 from rlparity.references import Expected, Reference, TokenLoss
 from rlparity.worker.claims import check_target
-from rlparity.worker.script import write_script
+from rlparity.worker.scripts.writer import write_script
 from rlparity.worker.suite import load_suite
 
 

@@ -7,8 +7,8 @@ from textwrap import dedent
 import pytest
 
 import rlparity.adapters
-from rlparity.worker.script_excerpt import read_module
-from rlparity.worker.script_source import NotCopyable, copy_source
+from rlparity.worker.scripts.excerpt import read_module
+from rlparity.worker.scripts.source import NotCopyable, copy_source
 
 
 @pytest.fixture

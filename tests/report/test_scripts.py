@@ -16,7 +16,7 @@ from rlparity.api import Option, Target, Twin
 from rlparity.host.upstreams import upstream_names
 from rlparity.model.checks import CHECKS
 from rlparity.model.requests import FileSource, Plan, Release, UpstreamSource
-from rlparity.worker.script import write_script
+from rlparity.worker.scripts.writer import write_script
 from rlparity.worker.search import check_subject
 from rlparity.worker.suite import load_suite
 

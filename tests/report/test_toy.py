@@ -12,11 +12,11 @@ from rlparity.host.workers import Worker
 from rlparity.model.requests import FileSource
 from rlparity.model.toy import Toy, TrainToy
 from rlparity.references import PPO, GRPOAdvantage
+from rlparity.worker.illustration.plots import illustrate
+from rlparity.worker.illustration.toy_policy import RESPONSES, Policy, train
+from rlparity.worker.illustration.toy_training import train_subject
 from rlparity.worker.observe import Observer
-from rlparity.worker.plots import illustrate
 from rlparity.worker.suite import load_suite
-from rlparity.worker.toy_policy import RESPONSES, Policy, train
-from rlparity.worker.toy_training import train_subject
 from rlparity.worker.trial import Examiner
 
 LOSSES = Path(__file__).with_name("faulty_losses.py")

@@ -7,14 +7,14 @@ import torch
 from in_process import subject_of
 
 import rlparity
-from rlparity.api import Claim, Option, Target
+from rlparity.api import Claim, Option, Target, Twin
 from rlparity.host.batches import staged
 from rlparity.model.requests import Plan
 from rlparity.references import BehaviourCloning
 from rlparity.worker import relay
-from rlparity.worker.pair import Pair
-from rlparity.worker.side import Side
-from rlparity.worker.upgrade import compare
+from rlparity.worker.pairs.pair import Pair
+from rlparity.worker.pairs.side import Side
+from rlparity.worker.pairs.upgrade import compare
 
 CLAIMED = {"loss": Claim(BehaviourCloning(aggregation="token_mean"))}
 
@@ -65,6 +65,15 @@ def test_a_change_is_judged_by_the_checks(old, new, claims, kind):
     (change,) = compared(Target(run=old, claims=claims), Target(run=new, claims=claims)).changes
     assert (change.kind, change.witness.tokens, change.witness.width) == (kind, 1, 2)
     assert "padding" in change.checks
+
+
+def test_a_change_in_code_that_only_a_twin_runs_is_seen():
+    def with_route(run):
+        return Target(run=mean, twins=[Twin("the loop", run, own_code=True)])
+
+    (change,) = compared(with_route(mean), with_route(padded)).changes
+    assert (change.kind, change.checks) == ("regressed", ["twin"])
+    assert "through the loop" in change.summary
 
 
 def test_a_change_of_the_gradient_alone_is_seen_with_no_reference():

@@ -8,8 +8,8 @@ from rlparity import references as ref
 from rlparity.api import TARGET_ATTRIBUTE
 from rlparity.model.requests import FileSource, Plan
 from rlparity.references import Tokens
-from rlparity.worker.identify import computes, identify_output
-from rlparity.worker.library import STARTS
+from rlparity.worker.formulas.identify import computes, identify_output
+from rlparity.worker.formulas.library import STARTS
 from rlparity.worker.search import check_subject
 from rlparity.worker.suite import Subject
 from rlparity.worker.trial import Examiner

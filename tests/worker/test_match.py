@@ -5,9 +5,9 @@ import torch
 from in_process import subject_of
 
 from rlparity.api import Claim, Option, Target
-from rlparity.worker.cross_pair import Wanted
-from rlparity.worker.match import Matching
-from rlparity.worker.side import Side
+from rlparity.worker.formulas.match import Matching
+from rlparity.worker.pairs.cross_pair import Wanted
+from rlparity.worker.pairs.side import Side
 
 
 def surrogate(batch, low, high):

@@ -10,11 +10,11 @@ from quality.mutants.messages import Verdict
 from quality.mutants.patching import running
 from quality.mutants.watching import WHOLE_CALL, WatchedSearch
 
-from rlparity.worker.changes import Changes
 from rlparity.worker.observe import AdapterError
-from rlparity.worker.pair import Pair
-from rlparity.worker.side import Side
-from rlparity.worker.upgrade import _shots
+from rlparity.worker.pairs.changes import Changes
+from rlparity.worker.pairs.pair import Pair
+from rlparity.worker.pairs.side import Side
+from rlparity.worker.pairs.upgrade import _shots
 
 FIRST_CASES = 3
 """Every target gets this many, before any gets the rest: most mutants show at once."""

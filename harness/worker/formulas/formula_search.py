@@ -10,10 +10,10 @@ from torch import Tensor
 from rlparity.model.witness import Settings
 from rlparity.references import Reference, Scaled, Sum
 from rlparity.references.conventions import conventions, with_convention
-from rlparity.worker.descent import Descent
-from rlparity.worker.fit import roundings
-from rlparity.worker.library import STARTS, free_fields
-from rlparity.worker.samples import CONFIRMING, FITTING, Sample, Sampler
+from rlparity.worker.diagnosis.fit import roundings
+from rlparity.worker.formulas.descent import Descent
+from rlparity.worker.formulas.library import STARTS, free_fields
+from rlparity.worker.formulas.samples import CONFIRMING, FITTING, Sample, Sampler
 
 REFITS = 6
 DEEPENED = 2

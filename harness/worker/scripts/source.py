@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rlparity.worker.script_excerpt import Excerpt, Import, Module, Span, is_ours, read_module
+from rlparity.worker.scripts.excerpt import Excerpt, Import, Module, Span, is_ours, read_module
 
 
 class NotCopyable(Exception):

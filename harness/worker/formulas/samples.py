@@ -13,8 +13,8 @@ from rlparity.references import Reference
 from rlparity.worker.aim import aim_at_edges
 from rlparity.worker.case import Call, Case
 from rlparity.worker.compare import FULL_PRECISION, Ruler
-from rlparity.worker.descent import relative
-from rlparity.worker.fit import UNDEFINED
+from rlparity.worker.diagnosis.fit import UNDEFINED
+from rlparity.worker.formulas.descent import relative
 from rlparity.worker.generate import build_case
 from rlparity.worker.observe import Measurement, Observer
 from rlparity.worker.predict import Prediction, predict

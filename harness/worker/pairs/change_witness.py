@@ -6,11 +6,11 @@ from rlparity.model.findings import ChangeKind
 from rlparity.model.pairing import ReplayChange, ReplayedChange
 from rlparity.model.witness import Exhibit, Witness
 from rlparity.worker.compare import paired_gradients
-from rlparity.worker.contrast import Mismatch, mismatches
 from rlparity.worker.observe import AdapterError, Observation
-from rlparity.worker.pair import Difference, Pair
+from rlparity.worker.pairs.contrast import Mismatch, mismatches
+from rlparity.worker.pairs.pair import Difference, Pair
+from rlparity.worker.pairs.side import Side, adapter_failed, viewed
 from rlparity.worker.sentences import format_numbers
-from rlparity.worker.side import Side, adapter_failed, viewed
 from rlparity.worker.suite import Suite
 from rlparity.worker.witness import make_exhibit, measurement, restore_case, store_case
 

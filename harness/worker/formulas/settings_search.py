@@ -10,10 +10,10 @@ from rlparity.api import Option
 from rlparity.model.witness import Setting, Settings
 from rlparity.worker.case import Case
 from rlparity.worker.compare import paired_gradients
-from rlparity.worker.cross_pair import CrossPair
-from rlparity.worker.descent import Descent, relative
+from rlparity.worker.formulas.descent import Descent, relative
 from rlparity.worker.observe import Measurement
-from rlparity.worker.side import WHOLE
+from rlparity.worker.pairs.cross_pair import CrossPair
+from rlparity.worker.pairs.side import WHOLE
 
 CLOSE = 1e-4
 """A fit with a score below this is worth confirming."""

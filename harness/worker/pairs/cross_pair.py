@@ -9,8 +9,8 @@ from torch import Tensor
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
 from rlparity.worker.observe import Measurement, Observation
-from rlparity.worker.pair import Pair, Shot
-from rlparity.worker.side import Outline, Side, View
+from rlparity.worker.pairs.pair import Pair, Shot
+from rlparity.worker.pairs.side import Outline, Side, View
 from rlparity.worker.trial import Trial
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from rlparity.model.findings import Finding
 from rlparity.model.requests import FileSource
-from rlparity.worker.script_calls import Calls
-from rlparity.worker.script_claims import demonstration
-from rlparity.worker.script_driver import driver_for, literal
+from rlparity.worker.scripts.calls import Calls
+from rlparity.worker.scripts.claims import demonstration
+from rlparity.worker.scripts.driver import driver_for, literal
 from rlparity.worker.suite import Subject
 
 # The report knows its scripts by these words. Python would read an encoding from either of the

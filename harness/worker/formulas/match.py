@@ -8,15 +8,15 @@ from rlparity.model.pairing import Match, Matched, MatchTarget
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
-from rlparity.worker.change_witness import contrasted
-from rlparity.worker.cross_pair import CrossPair, Wanted
-from rlparity.worker.impact import impact
+from rlparity.worker.formulas.samples import CONFIRMING, FITTING
+from rlparity.worker.formulas.settings_search import CLOSE, SettingsSearch
 from rlparity.worker.observe import Observation
-from rlparity.worker.pair import OCCASIONS, Difference, Shot
-from rlparity.worker.samples import CONFIRMING, FITTING
+from rlparity.worker.pairs.change_witness import contrasted
+from rlparity.worker.pairs.cross_pair import CrossPair, Wanted
+from rlparity.worker.pairs.impact import impact
+from rlparity.worker.pairs.pair import OCCASIONS, Difference, Shot
+from rlparity.worker.pairs.side import WHOLE, Side, adapter_failed, remote_side
 from rlparity.worker.schedule import fixed_recipes
-from rlparity.worker.settings_search import CLOSE, SettingsSearch
-from rlparity.worker.side import WHOLE, Side, adapter_failed, remote_side
 from rlparity.worker.suite import Suite, SuiteError
 from rlparity.worker.variants import nudged
 

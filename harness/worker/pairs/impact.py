@@ -11,8 +11,8 @@ from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
 from rlparity.worker.compare import paired_gradients
 from rlparity.worker.observe import Measurement
-from rlparity.worker.pair import Difference, Pair, Shot
-from rlparity.worker.saved_pair import saved_cases
+from rlparity.worker.pairs.pair import Difference, Pair, Shot
+from rlparity.worker.pairs.saved_pair import saved_cases
 
 BATCHES = 3
 

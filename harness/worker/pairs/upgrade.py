@@ -10,11 +10,11 @@ from rlparity.model.pairing import Compared, CompareTarget
 from rlparity.model.requests import Plan
 from rlparity.model.run import Comparison
 from rlparity.model.witness import Settings
-from rlparity.worker.changes import Changes
-from rlparity.worker.pair import Difference, Pair, Shot
-from rlparity.worker.saved_pair import saved_cases, saved_views
+from rlparity.worker.pairs.changes import Changes
+from rlparity.worker.pairs.pair import Difference, Pair, Shot
+from rlparity.worker.pairs.saved_pair import saved_cases, saved_views
+from rlparity.worker.pairs.side import Side, remote_side
 from rlparity.worker.schedule import drawn_cases, fixed_cases, fixed_recipes
-from rlparity.worker.side import Side, remote_side
 from rlparity.worker.suite import Suite
 from rlparity.worker.witness import restore_case
 

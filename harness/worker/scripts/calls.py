@@ -4,7 +4,7 @@ import torch
 
 from rlparity.model.findings import Finding
 from rlparity.model.witness import Array, Exhibit
-from rlparity.worker.script_driver import Driver, literal
+from rlparity.worker.scripts.driver import Driver, literal
 from rlparity.worker.suite import Subject
 
 _NON_FINITE = {"nan": "torch.nan", "inf": "torch.inf", "-inf": "-torch.inf"}

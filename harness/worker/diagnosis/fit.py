@@ -7,7 +7,7 @@ from itertools import pairwise
 from torch import Tensor
 
 from rlparity.worker.cause import Cause, Explanation
-from rlparity.worker.causes_of_scale import ConstantFactor
+from rlparity.worker.diagnosis.causes_of_scale import ConstantFactor
 from rlparity.worker.predict import predict
 from rlparity.worker.trial import Trial
 

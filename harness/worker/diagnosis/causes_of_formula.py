@@ -14,7 +14,7 @@ from rlparity.references.base import choices
 from rlparity.references.conventions import conventions, formula_part, parts, with_convention
 from rlparity.references.policy import importance_ratio
 from rlparity.worker.cause import Cause, Lookup
-from rlparity.worker.causes_of_scale import AGGREGATION_IN_WORDS
+from rlparity.worker.diagnosis.causes_of_scale import AGGREGATION_IN_WORDS
 
 _IN_WORDS: dict[tuple[str, object], str] = {
     ("std", "population"): "Divides the variance by n, not n − 1",

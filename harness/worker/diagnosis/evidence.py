@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlparity.worker.cause import Explanation
-from rlparity.worker.fit import UNDEFINED, value_fits
+from rlparity.worker.diagnosis.fit import UNDEFINED, value_fits
 from rlparity.worker.probes import PROBES, judge
 from rlparity.worker.trial import Trial
 

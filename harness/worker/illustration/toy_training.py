@@ -12,10 +12,10 @@ from rlparity.model.witness import Settings
 from rlparity.references import KL, PPO, Reference
 from rlparity.worker.case import Call
 from rlparity.worker.generate import draw_fields
+from rlparity.worker.illustration.toy_policy import Loss, LossFailed, Policy, Rollout, train
 from rlparity.worker.observe import Measurement, Observer
 from rlparity.worker.predict import predict
 from rlparity.worker.suite import Subject, Suite
-from rlparity.worker.toy_policy import Loss, LossFailed, Policy, Rollout, train
 
 Measure = Callable[[Tensors], Measurement]
 _POLICY_LOSS = PPO(clip_low=0.2, clip_high=0.2, aggregation="token_mean")

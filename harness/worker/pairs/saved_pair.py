@@ -8,9 +8,9 @@ from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
 from rlparity.worker.generate import draw_fields
 from rlparity.worker.laws import can_split
-from rlparity.worker.pair import Pair
+from rlparity.worker.pairs.pair import Pair
+from rlparity.worker.pairs.side import WHOLE, View
 from rlparity.worker.saved import SavedBatch, Unfit
-from rlparity.worker.side import WHOLE, View
 
 
 def saved_cases(

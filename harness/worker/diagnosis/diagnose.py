@@ -7,12 +7,12 @@ from itertools import combinations
 
 from rlparity.model.findings import StoredCause
 from rlparity.references import Reference
-from rlparity.worker import causes_of_formula as formula
-from rlparity.worker import causes_of_input as inputs
-from rlparity.worker import causes_of_scale as scale
 from rlparity.worker.cause import Cause, Explanation
-from rlparity.worker.evidence import Evidence, Vote
-from rlparity.worker.fit import fitted, fitted_factors, value_fits, values
+from rlparity.worker.diagnosis import causes_of_formula as formula
+from rlparity.worker.diagnosis import causes_of_input as inputs
+from rlparity.worker.diagnosis import causes_of_scale as scale
+from rlparity.worker.diagnosis.evidence import Evidence, Vote
+from rlparity.worker.diagnosis.fit import fitted, fitted_factors, value_fits, values
 from rlparity.worker.predict import Prediction
 from rlparity.worker.trial import Trial
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.model.requests import FileSource, UpstreamSource
-from rlparity.worker.script_excerpt import Import, is_ours
-from rlparity.worker.script_source import NotCopyable, copy_source
+from rlparity.worker.scripts.excerpt import Import, is_ours
+from rlparity.worker.scripts.source import NotCopyable, copy_source
 from rlparity.worker.suite import Subject
 
 _OWN_NAMES = (

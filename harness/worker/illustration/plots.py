@@ -13,9 +13,9 @@ from rlparity.model.toy import Toy, TrainToy, training_plots
 from rlparity.model.witness import Array
 from rlparity.worker.case import Call, Case
 from rlparity.worker.generate import build_case
+from rlparity.worker.illustration.toy_training import train_subject
 from rlparity.worker.observe import Measurement
 from rlparity.worker.predict import predict
-from rlparity.worker.toy_training import train_subject
 from rlparity.worker.trial import Examiner
 from rlparity.worker.witness import restore_case
 

@@ -14,12 +14,12 @@ from rlparity.model.witness import Settings
 from rlparity.references import GSPO, GSPOToken, Reference
 from rlparity.references.conventions import conventions, parts, with_convention
 from rlparity.worker.case import Call
-from rlparity.worker.diagnose import diagnose
-from rlparity.worker.evidence import Evidence
-from rlparity.worker.formula_search import FormulaSearch
-from rlparity.worker.library import STARTS
+from rlparity.worker.diagnosis.diagnose import diagnose
+from rlparity.worker.diagnosis.evidence import Evidence
+from rlparity.worker.formulas.formula_search import FormulaSearch
+from rlparity.worker.formulas.library import STARTS
+from rlparity.worker.formulas.samples import CONFIRMING, FITTING, Sample, Sampler
 from rlparity.worker.observe import Observer
-from rlparity.worker.samples import CONFIRMING, FITTING, Sample, Sampler
 from rlparity.worker.suite import Subject, Suite
 from rlparity.worker.trial import Examiner
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rlparity.worker.agreement import tied_rows
 from rlparity.worker.compare import paired_gradients
-from rlparity.worker.fit import UNDEFINED
+from rlparity.worker.diagnosis.fit import UNDEFINED
 from rlparity.worker.invariance import LAW_SLACK
 from rlparity.worker.observe import Measurement, Observation
 from rlparity.worker.predict import Prediction

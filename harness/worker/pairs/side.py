@@ -27,8 +27,8 @@ from rlparity.worker.variants import Variant
 
 WHOLE = "whole"
 View = str
-"""How a case is handed over: "whole", or as the probe "split", "unmasked", "detach" or
-"poison:FIELD:VALUE" does it."""
+"""How a case is handed over: "whole", or as the probe "split", "unmasked", "detach",
+"twin:NAME" or "poison:FIELD:VALUE" does it."""
 ADAPTER_FAILED = "the adapter failed"
 
 
@@ -43,6 +43,8 @@ class Outline:
     ranks: bool
     optional_mask: bool
     topic: str | None
+    routes: list[str]
+    """The views of those twins that run code of their own."""
 
     @property
     def defaults(self) -> Settings:
@@ -55,6 +57,8 @@ def viewed(case: Case, view: View) -> Variant:
     if view.startswith("poison"):
         _, name, value = view.split(":")
         return variants.poisoned(case, name, float(value))
+    if view.startswith("twin:"):
+        return Variant(f"through {view.removeprefix('twin:')}", Call(case.tensors, case.settings))
     label = {"unmasked": "with no mask", "detach": "with frozen inputs that require grad"}
     call = Call(
         case.tensors, case.settings, omit_mask=view == "unmasked", watch_frozen=view == "detach"
@@ -81,6 +85,7 @@ class Side:
             ranks=target.ranks,
             optional_mask=target.optional_mask,
             topic=target.topic,
+            routes=[f"twin:{twin.name}" for twin in target.twins if twin.own_code],
         )
 
     def trial(self, case: Case) -> Trial:
@@ -101,6 +106,9 @@ class Side:
         call = viewed(trial.case, view).call
         may_refuse = view == "detach" or trial.invalid_setting is not None
         try:
+            if view.startswith("twin:"):
+                twins = {f"twin:{twin.name}": twin for twin in self.subject.target.twins}
+                call = replace(call, twin=twins[view])
             return self.examiner.observe(call, may_refuse)
         except Exception as error:
             cause = error if isinstance(error, AdapterError) else brief(error)
@@ -133,7 +141,7 @@ class Side:
 
     def identify(self, output: str, settings: Settings, seed: int) -> tuple[Identity, Settings]:
         """What the output computes, and that reference's fields."""
-        from rlparity.worker.identify import identify_output
+        from rlparity.worker.formulas.identify import identify_output
 
         return identify_output(self.subject, output, settings, seed)
 

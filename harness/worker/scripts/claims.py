@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from rlparity.model.witness import Exhibit, Numbers
-from rlparity.worker.script_calls import Calls, depth, rounded_literal
-from rlparity.worker.script_driver import literal
+from rlparity.worker.scripts.calls import Calls, depth, rounded_literal
+from rlparity.worker.scripts.driver import literal
 from rlparity.worker.variants import reordered
 from rlparity.worker.witness import measurement, restore_case
 

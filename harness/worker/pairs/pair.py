@@ -8,13 +8,13 @@ from rlparity.families import Domain
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
-from rlparity.worker.contrast import Mismatch, mismatches
 from rlparity.worker.generate import build_case
 from rlparity.worker.laws import can_split
 from rlparity.worker.observe import Observation
+from rlparity.worker.pairs.contrast import Mismatch, mismatches
+from rlparity.worker.pairs.side import WHOLE, Outline, Side, View, adapter_failed
 from rlparity.worker.probes import POISONS
 from rlparity.worker.shrink import Shrinker
-from rlparity.worker.side import WHOLE, Outline, Side, View, adapter_failed
 from rlparity.worker.trial import Trial
 from rlparity.worker.variants import nudged, poisonable
 
@@ -22,6 +22,7 @@ OCCASIONS = (
     "ordinary",
     "split",
     "unmasked",
+    "twin",
     "ties",
     "empty",
     "finite",
@@ -158,6 +159,7 @@ class Pair:
             return views
         if self.before.stepwise and can_split(trial):
             views.append("split")
+        views += [route for route in self.now.routes if route in self.before.routes]
         if trial.tokens == case.mask.numel():
             both = self.before.optional_mask and self.now.optional_mask
             return views + ["unmasked"] * both
@@ -175,7 +177,7 @@ class Pair:
 def _occasion(trial: Trial, view: View, mismatch: Mismatch) -> str:
     if trial.invalid_setting is not None:
         return "validation"
-    if view.startswith(("poison", "detach")):
+    if view.startswith(("poison", "detach", "twin")):
         return view.partition(":")[0]
     if not trial.tokens or (trial.has_empty_row and (mismatch.breaks or mismatch.mends)):
         return "empty"

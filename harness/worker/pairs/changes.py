@@ -8,11 +8,11 @@ from rlparity.model.findings import Change, ChangeKind, stable_id
 from rlparity.model.pairing import default_change_id
 from rlparity.model.requests import Plan
 from rlparity.model.witness import Settings
-from rlparity.worker.change_witness import summarise, witness_of
-from rlparity.worker.impact import impact
-from rlparity.worker.pair import OCCASIONS, Difference, Pair, Shot
-from rlparity.worker.restore import restoring_settings
-from rlparity.worker.side import WHOLE
+from rlparity.worker.pairs.change_witness import summarise, witness_of
+from rlparity.worker.pairs.impact import impact
+from rlparity.worker.pairs.pair import OCCASIONS, Difference, Pair, Shot
+from rlparity.worker.pairs.restore import restoring_settings
+from rlparity.worker.pairs.side import WHOLE
 
 ON_ORDINARY_INPUT = {name for name, check in CHECKS.items() if check.severity == "wrong"}
 MOST_CHANGES = 40

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
-from rlparity.worker.contrast import mismatches
 from rlparity.worker.observe import Observation
-from rlparity.worker.pair import Difference, Pair
+from rlparity.worker.pairs.contrast import mismatches
+from rlparity.worker.pairs.pair import Difference, Pair
+from rlparity.worker.pairs.side import WHOLE
 from rlparity.worker.schedule import RICH, fixed_recipes
-from rlparity.worker.side import WHOLE
 from rlparity.worker.variants import nudged
 
 

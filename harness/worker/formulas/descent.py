@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from rlparity.model.witness import Setting, Settings
-from rlparity.worker.fit import roundings
+from rlparity.worker.diagnosis.fit import roundings
 
 EXACT = 2e-6
 """A mean residual that rounding in float32 can explain."""

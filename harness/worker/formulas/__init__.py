@@ -1,0 +1,1 @@
+"""Finding what a target computes, and the settings of another that match it."""

@@ -1,0 +1,1 @@
+"""Plots of a finding's cause, and the toy training run."""

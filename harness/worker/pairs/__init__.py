@@ -1,0 +1,1 @@
+"""Comparing two targets directly: two versions of one, or two frameworks."""

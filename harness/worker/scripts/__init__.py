@@ -1,0 +1,1 @@
+"""A script for each finding, which needs only torch and the upstream."""
