@@ -5,7 +5,8 @@ from dataclasses import fields
 
 import pytest
 import typer
-from doc_examples import ROOT, blocks
+from doc_examples import ROOT, blocks, write_files
+from live import run_cli
 
 import rlparity
 from rlparity import references
@@ -61,3 +62,13 @@ def test_the_combined_reference_can_be_claimed():
     names = {}
     exec(blocks("docs/reference/references.md", "python")[0], names)
     assert repr(names["grpo"]).startswith("Sum(first=PPO(")
+
+
+def test_the_readmes_loss_passes_and_fails_once_it_counts_padding(tmp_path):
+    write_files("README.md", tmp_path)
+    assert run_cli("check", "losses.py", cwd=tmp_path).returncode == 0
+    losses = tmp_path / "losses.py"
+    losses.write_text(losses.read_text().replace("terms[batch.mask]", "(terms * batch.mask)"))
+    done = run_cli("check", "losses.py", cwd=tmp_path)
+    assert done.returncode == 1
+    assert "Divides by the padded size" in done.stdout

@@ -64,6 +64,7 @@ def ranked_changes(run: Run) -> list[tuple[Standing, Change]]:
             STANDINGS.index(pair[0]),
             pair[1].metric,
             bool(pair[1].settings),
+            pair[1].impact is None,  # one that ordinary batches show comes first
             _KINDS.index(pair[1].kind),
             pair[1].target,
         ),
