@@ -100,4 +100,7 @@ class TokenLoss(Reference):
         raise NotImplementedError
 
     def __call__(self, tokens: Tokens) -> Expected:
-        return tokens.aggregate(self.terms(tokens), self.aggregation, self.empty_rows)
+        return self.aggregated(tokens, self.terms(tokens))
+
+    def aggregated(self, tokens: Tokens, terms: Tensor) -> Expected:
+        return tokens.aggregate(terms, self.aggregation, self.empty_rows)

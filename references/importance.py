@@ -119,4 +119,4 @@ class Reweighted(Reference):
 
     def __call__(self, tokens: Tokens) -> Expected:
         terms = self.loss.terms(tokens) * self.weight(tokens).value
-        return tokens.aggregate(terms, self.loss.aggregation, self.loss.empty_rows)
+        return self.loss.aggregated(tokens, terms)

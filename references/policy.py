@@ -74,9 +74,9 @@ class SAPO(TokenLoss):
         tau = torch.where(advantage > 0, advantage.new_tensor(self.tau_positive), self.tau_negative)
         return -4 / tau * torch.sigmoid(tau * (importance_ratio(tokens) - 1)) * advantage
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def aggregated(self, tokens: Tokens, terms: Tensor) -> Expected:
         # A sigmoid's slope is σ(1 − σ). Near σ = 1 its rounding stays, and grows with |A|.
-        expected = super().__call__(tokens)
+        expected = super().aggregated(tokens, terms)
         assert expected.weights is not None
         return replace(expected, weights=expected.weights * tokens.advantages.abs().clamp(min=1))
 

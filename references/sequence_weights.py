@@ -87,9 +87,12 @@ class VESPO(ProductRatioLoss):
     lambda_positive: float
     k_negative: float
     lambda_negative: float
+    least_ratio: float = 0.0
+    """A floor under w."""
 
     def weight(self, tokens: Tokens) -> Tensor:
         log_w = log_row_ratio(tokens).clamp(max=50)  # The weight is 0 long before.
+        log_w = log_w.clamp(min=log_w.new_tensor(self.least_ratio).log())
         positive = self.k_positive * log_w - self.lambda_positive * log_w.expm1()
         negative = self.k_negative * log_w - self.lambda_negative * log_w.expm1()
         return torch.where(tokens.advantages >= 0, positive, negative).exp()

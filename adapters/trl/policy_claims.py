@@ -54,6 +54,7 @@ def vespo(settings: Settings) -> TokenLoss:
         lambda_positive=settings["vespo_lambda_pos"],
         k_negative=settings["vespo_k_neg"],
         lambda_negative=settings["vespo_lambda_neg"],
+        least_ratio=1e-8,  # get_gamma_weights says that the original implementation has it
         **aggregated(settings),
     )
 

@@ -18,13 +18,15 @@ def aim_at_edges(
 ) -> Tensors:
     """Solves margin = offset by the secant method, so that any formula can be aimed at."""
     mask = tensors["mask"]
+    if not mask.any():
+        return tensors
     edges, read = _margins(references, family, tensors)
     movable = [
         spec
         for spec in family.fields
         if spec.role == "trained" and spec.name in read and tensors[spec.name].shape == mask.shape
     ]
-    if not len(edges) or not movable or not mask.any():
+    if not len(edges) or not movable:
         return tensors
     spec, row = movable[0], mask.nonzero()[:, 0]
     # One edge and offset a row, since a sequence-level edge moves with the whole row.

@@ -1,7 +1,7 @@
 """No correct loss gets a `wrong` finding, in float32 or in float64."""
 
 from dataclasses import replace
-from itertools import count
+from itertools import product
 
 import pytest
 from in_process import check, outcomes, subject_of, wrong
@@ -35,16 +35,15 @@ def test_ill_conditioned_input_is_no_alarm(name, recipe):
 
 
 @pytest.mark.power
-def test_no_false_alarm_in_a_million_verdicts(capsys):
+def test_no_false_alarm_in_a_million_verdicts():
     verdicts, alarms = 0, []
-    for seed in count(1):
-        for name, loss in CORRECT.items():
-            checked = check(loss, seed, cases=400, name=f"correct/{name}")
-            assert "error" not in outcomes(checked).values()
-            verdicts += sum(each.cases for each in checked.results if each.check in NUMERIC)
-            alarms += [f"{name}, seed {seed}: {finding.summary}" for finding in wrong(checked)]
-        with capsys.disabled():
-            print(f"\n{len(CORRECT)} losses, {verdicts:,} verdicts, alarms: {alarms}", flush=True)
+    for seed, (name, loss) in product(range(1, 10), CORRECT.items()):
+        checked = check(loss, seed, cases=400, name=f"correct/{name}")
+        assert "error" not in outcomes(checked).values()
+        verdicts += sum(each.cases for each in checked.results if each.check in NUMERIC)
+        alarms += [f"{name}, seed {seed}: {finding.summary}" for finding in wrong(checked)]
         if verdicts >= VERDICTS:
             break
+    print(f"{len(CORRECT)} losses, {verdicts:,} verdicts, {len(alarms)} false alarms")
+    assert verdicts >= VERDICTS
     assert alarms == []

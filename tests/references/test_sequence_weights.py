@@ -44,3 +44,9 @@ def test_vespo_weighs_reinforce_by_the_sign_of_the_advantage():
     )
     case = with_ratios([[4.0, 0.5], [2.0], [1.0]], [1.0, -1.0, 1.0])
     assert gradient(reference, case) == pytest.approx([-4 * exp(-3)] * 2 + [8 * exp(-2), -1])
+
+
+def test_vespos_floor_bounds_the_ratio_of_the_whole_row():
+    signs = {"k_positive": 1, "lambda_positive": 0, "k_negative": 1, "lambda_negative": 0}
+    reference = VESPO(**signs, least_ratio=0.1, aggregation="token_sum")
+    assert gradient(reference, with_ratios([[0.2, 0.2]], [1.0])) == pytest.approx([-0.1, -0.1])

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from in_process import check, outcomes, wrong
+from in_process import check, outcomes, subject_of, wrong
 from quality.loss_parts import (
     GAE_CLAIM,
     advantages,
@@ -19,7 +19,9 @@ from quality.loss_parts import (
 
 import rlparity
 from rlparity.api import Claim, Option, Target, Twin
+from rlparity.model.recipe import Recipe
 from rlparity.references import PPO, Reference, Whitened
+from rlparity.worker.generate import build_case
 
 
 def ppo(batch, settings=None):
@@ -164,3 +166,8 @@ def test_steps_through_holes_are_diagnosed_under_whitening():
     domain = rlparity.Domain(max_width=50)
     (finding,) = wrong(check(marked(Whitened(inner=GAE_CLAIM), whitened, domain=domain)))
     assert "across a hole" in finding.diagnosis
+
+
+def test_edges_are_not_sought_in_a_batch_with_no_token():
+    subject = subject_of(marked(Whitened(inner=GAE_CLAIM), ppo))
+    assert not build_case(subject, Recipe(ratios="edges", empty="all"), {}).mask.any()
