@@ -178,7 +178,11 @@ class RatioWeightedK3(TokenLoss):
 
     def __call__(self, tokens: Tokens) -> Expected:
         terms = self.terms(tokens)
-        result = tokens.aggregate(terms, self.aggregation, self.empty_rows)
-        # The gradient, r · d, is what remains when two parts of the term's own size cancel.
-        spread = 1 + TERM_FLOOR * terms.detach()
-        return replace(result, weights=tokens.weights(self.aggregation, self.empty_rows) * spread)
+        result = self.aggregated(tokens, terms)
+        # The gradient, r · d, is what remains when two parts of the term's own size cancel. And k3
+        # near 0 is a difference of numbers near 1, whose rounding r multiplies.
+        ratio = importance_ratio(tokens).detach().clamp(max=self.ratio_cap or math.inf)
+        weights = tokens.weights(self.aggregation, self.empty_rows)
+        rounding = self.aggregated(tokens, TERM_FLOOR**2 * ratio).value
+        spread = 1 + TERM_FLOOR * (terms.detach() + ratio)
+        return replace(result, scale=result.scale + rounding, weights=weights * spread)

@@ -90,8 +90,7 @@ def _from_parts_alone(trial: Trial, output: str, parts: Parts) -> Measurement | 
     value = torch.zeros(())
     gradients = {name: torch.zeros_like(gradient) for name, gradient in base.gradients.items()}
     for rows, weight in parts:
-        part = trial.related(f"rows {rows}", partial(trial.case.keeping_rows, trial.family, rows))
-        alone = part.base.outputs.get(output)
+        alone = trial.alone(rows).base.outputs.get(output)
         if alone is None or alone.value.dim():
             return None
         value = value + weight * alone.value

@@ -24,7 +24,9 @@ def law(
     exhibits = trial.exhibit, (variant.label, observation)
     if observation.raised is not None:
         if output == trial.subject.main_output:
-            needs_both = check in ("poison", "twin", "purity", "split")
+            needs_both = check in ("poison", "twin", "purity") or (
+                check == "split" and not _a_part_raises_alone(trial)
+            )
             failure = Failure(check, "exception", exhibits, variant=variant)
             yield failure if needs_both else raised(trial, *exhibits[1])
         return
@@ -46,6 +48,10 @@ def law(
         if leaking := ruler.leaking_gradient(seen, moved):
             found = "gradient", leaking
     yield check if found is None else Failure(check, found[0], exhibits, found[1], variant)
+
+
+def _a_part_raises_alone(trial: Trial) -> bool:
+    return any(trial.alone(rows).base.raised for rank in trial.case.split for rows in rank)
 
 
 def _recurs(vary: Vary, trial: Trial, output: str, causes: Explanation) -> bool:

@@ -78,7 +78,8 @@ class Triage:
             settled = self._explain(fault, pending)
             if settled is None:
                 settled = fault.sightings = self._alike(fault, pending)
-            self._record(fault)
+            if not self._refines_an_earlier(fault, diagnosed):
+                self._record(fault)
             done = set(settled)
             pending = [sighting for sighting in pending if sighting not in done]
         return list(self.faults.values())
@@ -184,6 +185,19 @@ class Triage:
         known = [k[len(allowed) :] for k in self.known if k[:-1] == allowed]
         evidence = Evidence(self.output, pool, probes, allowed)
         return diagnose(evidence, fresh, known, pairs=lead.severity == "wrong")
+
+    @staticmethod
+    def _refines_an_earlier(fault: Fault, diagnosed: list[Fault]) -> bool:
+        """Variants of a cause may agree under one setting and part under the next: one fault."""
+        if len(fault.causes) != 1 or fault.companion:
+            return False
+        for earlier in diagnosed:
+            is_variant = list(map(type, earlier.causes)) == [type(fault.causes[0])]
+            if is_variant and not any(_fails(each, fault.causes) for each in earlier.sightings):
+                earlier.causes = fault.causes
+                earlier.sightings += fault.sightings
+                return True
+        return False
 
     def _record(self, fault: Fault) -> None:
         # A departure from the paper is judged with the declared convention allowed for.

@@ -183,6 +183,9 @@ class Trial:
             self._related[key] = Trial(self.examiner, make())
         return self._related[key]
 
+    def alone(self, rows: list[int]) -> "Trial":
+        return self.related(f"rows {rows}", lambda: self.case.keeping_rows(self.family, rows))
+
     @property
     def filled(self) -> "Trial":
         return self.related("filled", lambda: without_empty_rows(self.case))

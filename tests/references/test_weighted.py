@@ -1,8 +1,10 @@
 import math
 
 import pytest
+import torch
 from reference_cases import finite_differences, gradient, random_case, value, with_ratios
 
+from rlparity.families import TOKENS
 from rlparity.references import PPO, SAPO
 from rlparity.references.weighted import (
     OPMD,
@@ -15,6 +17,10 @@ from rlparity.references.weighted import (
     SequenceMaskedPPO,
     SoftGate,
 )
+from rlparity.worker.case import Call
+from rlparity.worker.compare import FULL_PRECISION, Ruler
+from rlparity.worker.observe import Measurement
+from rlparity.worker.predict import predict
 
 SUM = {"aggregation": "token_sum"}
 CLIP = {"clip_low": 0.2, "clip_high": 0.2}
@@ -127,3 +133,14 @@ def test_ratio_weighted_k3_averages_to_the_kl_under_the_old_policy(cap, unbiased
 def test_gradients_match_finite_differences(reference):
     case = random_case()
     assert gradient(reference, case) == pytest.approx(finite_differences(reference, case), abs=1e-7)
+
+
+def test_the_rounding_of_k3_under_a_large_ratio_is_within_tolerance():
+    logp = torch.tensor([[-0.000647543173]], requires_grad=True)
+    fields = {"old_logp": torch.tensor([[-6.48]]), "ref_logp": torch.tensor([[-0.000647934736]])}
+    d = fields["ref_logp"] - logp
+    value = ((logp - fields["old_logp"]).exp() * (d.exp() - d - 1)).sum()
+    seen = Measurement(value.detach(), {"logp": torch.autograd.grad(value, logp)[0]})
+    call = Call({"mask": torch.tensor([[True]]), "logp": logp.detach(), **fields}, {})
+    predicted = predict(RatioWeightedK3(aggregation="token_mean"), TOKENS, call)
+    assert Ruler(TOKENS, call.mask, FULL_PRECISION).agrees(seen, predicted)

@@ -20,7 +20,7 @@ from quality.loss_parts import (
 import rlparity
 from rlparity.api import Claim, Option, Target, Twin
 from rlparity.model.recipe import Recipe
-from rlparity.references import PPO, Reference, Whitened
+from rlparity.references import GAE, PPO, Reference, Whitened
 from rlparity.worker.generate import build_case
 
 
@@ -171,3 +171,28 @@ def test_steps_through_holes_are_diagnosed_under_whitening():
 def test_edges_are_not_sought_in_a_batch_with_no_token():
     subject = subject_of(marked(Whitened(inner=GAE_CLAIM), ppo))
     assert not build_case(subject, Recipe(ratios="edges", empty="all"), {}).mask.any()
+
+
+def test_an_exception_is_one_finding_whether_or_not_the_batch_was_split():
+    def refuses_two_rows(parts):
+        if any(len(batch.mask) == 2 and batch.mask.all() for batch in parts):
+            raise IndexError("two rows")
+        return sum(ppo_terms(batch).sum() for batch in parts)
+
+    (finding,) = wrong(check(marked(None, refuses_two_rows, micro_batches=True)))
+    assert finding.checks == ["runs"]
+
+
+def test_variants_of_a_cause_that_one_setting_cannot_tell_apart_are_one_finding():
+    def run(batch, settings):
+        span = (batch.mask.flip(1).cumsum(1) > 0).flip(1)
+        return gae(batch.token_rewards * batch.mask, batch.values, span, **settings)
+
+    target = Target(
+        run=run,
+        claims={"advantages": Claim(lambda settings: GAE(**settings))},
+        options={"gamma": Option(1.0, [0.9]), "lam": Option(1.0, [0.5])},
+        domain=rlparity.Domain(max_width=12),
+    )
+    (finding,) = wrong(check(target))
+    assert finding.causes[0].parameters["zeroed"] == "token_rewards"

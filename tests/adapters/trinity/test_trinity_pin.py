@@ -1,7 +1,7 @@
 from collections import Counter
 
 import pytest
-from release_runs import failing, findings_of, run_release, unfit
+from release_runs import findings_of, run_release, unfit
 
 pytestmark = pytest.mark.live
 
@@ -144,6 +144,7 @@ def test_the_search_finds_and_names_a_fault(pin, target, words):
 
 
 def test_gae_is_right_with_the_default_gamma_and_lambda(pin):
-    needed = failing(pin, "advantage/ppo", "value")
+    found = findings_of(pin, "advantage/ppo")
+    needed = [settings for each in found for settings in (each["settings"], *each["also_with"])]
     assert {name for settings in needed for name in settings} == {"gamma", "lam"}
     assert {} not in needed
