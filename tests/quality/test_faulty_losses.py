@@ -43,4 +43,6 @@ def test_all_are_caught_on_ten_seeds_in_a_median_of_ten_cases(capsys):
             f"{sum(bool(found[0].diagnosis) for found in by_name.values())} diagnosed"
         )
     assert median(cases) <= 10
-    assert [name for name, found in by_name.items() if len({f.id for f in found}) > 1] == []
+    # A fault at the edge of the tolerance may fail `value` on some seeds only, which renames it.
+    for found in by_name.values():
+        assert len({each.id for each in found}) == len({each.checks[0] for each in found})
