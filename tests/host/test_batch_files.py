@@ -215,6 +215,10 @@ def test_a_batch_past_the_limit_is_refused_from_its_header_alone(tmp_path):
     assert "4,096 × 32,768 is past the limit of 67,108,864 slots" in refusal(tmp_path / "b.npz")
 
 
+def test_the_sample_of_format_1_opens_whole(written):
+    assert read(Path(__file__).parent / "samples" / "batch-1.safetensors") == read(written(PLAIN))
+
+
 def test_a_newer_format_is_refused(tmp_path):
     save_file(PLAIN, tmp_path / "b.safetensors", metadata={"rlparity_batch": "2"})
     assert "newer rlparity" in refusal(tmp_path / "b.safetensors")
