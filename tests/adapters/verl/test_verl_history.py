@@ -94,4 +94,4 @@ def test_gspo_follows_the_default_mode_from_0_9_1(version, token_mean):
 def test_the_default_policy_loss_is_sound_on_20_seeds():
     plans = [Plan(seed=n, recipes=draw_recipes(n, 40), illustrate=False) for n in range(20)]
     findings = run_release("verl==0.9.1", ["policy/vanilla"], plans=plans).findings
-    assert [f["settings"] for f in findings if f["severity"] == "wrong"] == [NORM] * 5
+    assert [f["settings"] for f in findings if f["severity"] == "wrong"] == [NORM] * 20
