@@ -8,11 +8,12 @@ from typing import Annotated, Literal
 from typer import Option
 
 from rlparity.host import options
+from rlparity.host.accepted_file import AcceptedFinding
 from rlparity.host.errors import UsageError, WorkerFailed, suggestion
 from rlparity.host.outputs import read_result
 from rlparity.host.project import Project
 from rlparity.host.workers import Worker
-from rlparity.model.findings import Change, StoredCause
+from rlparity.model.findings import Change, Finding, StoredCause
 from rlparity.model.pairing import ReplayChange, default_change_id
 from rlparity.model.requests import Listing, ReplayWitness
 from rlparity.model.run import Run
@@ -92,19 +93,22 @@ def stored_change(change: Change, run: Run) -> Stored:
     )
 
 
+def _stored_finding(finding: Finding | AcceptedFinding, allowed: list[StoredCause]) -> Stored:
+    return Stored(
+        id=finding.id,
+        kind="finding",
+        target=finding.target,
+        output=finding.output,
+        version=finding.version,
+        witness=finding.witness,
+        allowed=allowed,
+    )
+
+
 def find_stored(given: str, result: Path | None, project: Project) -> Stored:
     """In the result, or else among the project's acceptances."""
     stored = {
-        each.id: Stored(
-            id=each.id,
-            kind="finding",
-            target=each.target,
-            output=each.output,
-            version=each.version,
-            witness=each.witness,
-            allowed=each.pinned.allowed,
-        )
-        for each in project.accepted.finding
+        each.id: _stored_finding(each, each.pinned.allowed) for each in project.accepted.finding
     }
     path = result or LATEST_RESULT
     if result or path.exists():
@@ -114,16 +118,7 @@ def find_stored(given: str, result: Path | None, project: Project) -> Stored:
 
 def _in_run(run: Run) -> dict[str, Stored]:
     return {change.id: stored_change(change, run) for change in run.changes} | {
-        each.id: Stored(
-            id=each.id,
-            kind="finding",
-            target=each.target,
-            output=each.output,
-            version=each.version,
-            witness=each.witness,
-            allowed=each.allowed_causes,
-        )
-        for each in run.findings
+        each.id: _stored_finding(each, each.allowed_causes) for each in run.findings
     }
 
 

@@ -17,7 +17,6 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import AskUpstream
 from rlparity.worker import relay
 from rlparity.worker.case import Call
-from rlparity.worker.extremes import is_broken
 from rlparity.worker.listing import brief
 from rlparity.worker.observe import Measurement, Observer
 from rlparity.worker.probes import judge
@@ -76,7 +75,7 @@ class Counterpart:
         if any(isinstance(v, Failure) for t in trials for v in judge(t, "reference", output)):
             reference, why = None, "departs from its own reference"
         emptied = [t for t in trials if t.has_empty_row and t.tokens and not t.extreme]
-        if reference and emptied and not any(is_broken(trial, output) for trial in emptied):
+        if reference and emptied and not any(trial.base.is_broken(output) for trial in emptied):
             reference = examiner.settled(reference, output, first.case)
         return Description(
             version=subject.version,

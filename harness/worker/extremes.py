@@ -23,25 +23,22 @@ def _finite_result(check: str, trial: Trial, output: str) -> Iterator[Verdict]:
         yield Failure(check, "value", (trial.exhibit,))
 
 
-def is_broken(trial: Trial, output: str) -> bool:
-    seen = trial.base.outputs.get(output)
-    return trial.base.raised is not None or (seen is not None and not seen.finite)
-
-
 def empty(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
     if trial.base.refused:
         yield "empty"
-    elif not is_broken(trial, output) or not is_broken(trial.filled, output):
+    elif not trial.base.is_broken(output) or not trial.filled.base.is_broken(output):
         yield from _finite_result("empty", trial, output)
+
+
+def _tamed(trial: Trial) -> Trial:
+    return trial.related("tamed", lambda: tamed(trial.case, trial.family))
 
 
 def finite(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
     if not trial.representable(output):
         return
     # What fails on ordinary input too is another check's finding.
-    if not is_broken(trial, output) or not is_broken(
-        trial.related("tamed", lambda: tamed(trial.case, trial.family)), output
-    ):
+    if not trial.base.is_broken(output) or not _tamed(trial).base.is_broken(output):
         yield from _finite_result("finite", trial, output)
 
 

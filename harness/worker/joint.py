@@ -9,6 +9,7 @@ from dataclasses import replace
 from rlparity.model.witness import Settings
 from rlparity.worker import variants
 from rlparity.worker.invariance import difference
+from rlparity.worker.laws import APPLIES
 from rlparity.worker.trial import Trial
 from rlparity.worker.variants import Variant
 
@@ -43,14 +44,9 @@ class JointLaws:
         return []
 
     def _may_join(self, trial: Trial, law: str) -> bool:
-        mask, domain = trial.case.mask, trial.domain
-        applies = {
-            "order": len(mask) > (2 if domain.pairs else 1),
-            "padding": domain.padding != "none",
-            "poison": trial.tokens < mask.numel(),
-        }
+        applies = law in APPLIES and APPLIES[law](trial)
         exempt = law in trial.subject.target.exempt
-        return applies.get(law, False) and not exempt and not self._has_failed(trial, law)
+        return applies and not exempt and not self._has_failed(trial, law)
 
     def _has_failed(self, trial: Trial, law: str) -> bool:
         settings = trial.case.settings.items()

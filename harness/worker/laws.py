@@ -13,6 +13,12 @@ from rlparity.worker.trial import Failure, Trial, Verdict
 from rlparity.worker.variants import Variant
 
 Vary = Callable[[Trial], tuple[Variant, Observation]]
+APPLIES: dict[str, Callable[[Trial], bool]] = {
+    "order": lambda trial: len(trial.case.mask) > (2 if trial.domain.pairs else 1),
+    "padding": lambda trial: trial.domain.padding != "none",
+    "poison": lambda trial: trial.tokens < trial.case.mask.numel(),
+}
+"""When each of the laws that may share a call has something to judge."""
 
 
 def law(
@@ -71,7 +77,7 @@ def _repadded(trial: Trial) -> tuple[Variant, Observation]:
 
 
 def padding(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
-    if trial.domain.padding != "none":
+    if APPLIES["padding"](trial):
         yield from law("padding", _repadded, trial, output, causes)
 
 
@@ -120,14 +126,9 @@ def _broken_by_an_empty_row(trial: Trial, output: str) -> bool:
     return (
         trial.has_empty_row
         and trial.base.outputs[output].finite
-        and _broken(in_parts(trial)[1], output)
-        and not _broken(in_parts(trial.filled)[1], output)
+        and in_parts(trial)[1].is_broken(output)
+        and not in_parts(trial.filled)[1].is_broken(output)
     )
-
-
-def _broken(observation: Observation, output: str) -> bool:
-    seen = observation.outputs.get(output)
-    return observation.raised is not None or (seen is not None and not seen.finite)
 
 
 def _reordered(trial: Trial) -> tuple[Variant, Observation]:
@@ -135,7 +136,7 @@ def _reordered(trial: Trial) -> tuple[Variant, Observation]:
 
 
 def order(trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
-    if len(trial.case.mask) > (2 if trial.domain.pairs else 1):
+    if APPLIES["order"](trial):
         yield from law("order", _reordered, trial, output, causes)
 
 
@@ -155,7 +156,7 @@ def twin(trial: Trial, output: str, causes: Explanation, name: str) -> Iterator[
         return trial.varied(f"twin {name}", lambda: Variant(f"through {name}", call))
 
     observation = vary(trial)[1]
-    if trial.has_empty_row and _broken(observation, output):
+    if trial.has_empty_row and observation.is_broken(output):
         return  # the twin's own `empty` check speaks of this
     verdicts = list(law("twin", vary, trial, output, (), other.compares))
     if causes and any(isinstance(verdict, Failure) for verdict in verdicts):
@@ -201,5 +202,5 @@ def poison(
         key = f"poison {name} {value}"
         return trial.varied(key, lambda: variants.poisoned(trial.case, name, float(value)))
 
-    if trial.tokens < trial.case.mask.numel():
+    if APPLIES["poison"](trial):
         yield from law("poison", vary, trial, output, causes)

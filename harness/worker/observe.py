@@ -50,6 +50,11 @@ class Observation:
     """The exception was a ValueError."""
     unfit: bool = False
 
+    def is_broken(self, output: str) -> bool:
+        """Whether the call raised, or the output is not finite."""
+        seen = self.outputs.get(output)
+        return self.raised is not None or (seen is not None and not seen.finite)
+
 
 class Observer:
     def __init__(self, subject: Subject, device: str = "cpu") -> None:

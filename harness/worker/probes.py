@@ -46,7 +46,7 @@ def examine(
 ) -> Iterator[tuple[Trial, str, str, Verdict]]:
     """Every verdict on a case, each with the trial, the probe and the output that it is of."""
     partly_empty = trial.invalid_setting is None and trial.tokens and trial.has_empty_row
-    if partly_empty and any(extremes.is_broken(trial, output) for output in _claimed(trial)):
+    if partly_empty and any(trial.base.is_broken(output) for output in _claimed(trial)):
         if not trial.extreme:
             yield from _verdicts(trial, "empty")
         trial = trial.filled
@@ -71,7 +71,7 @@ def judge(trial: Trial, probe: str, output: str, causes: Explanation = ()) -> li
     else:
         qualifies = kind in gate if gate else kind not in ("finite", "validation")
         if qualifies and kind != "validation" and trial.has_empty_row:
-            qualifies = not extremes.is_broken(trial, output)
+            qualifies = not trial.base.is_broken(output)
     return _run(trial, probe, output, causes) if qualifies else []
 
 
