@@ -16,7 +16,7 @@ from polgrad.testing import assert_conforms
 from quality.correct_losses import CORRECT
 from quality.faulty_losses import FAULTY
 
-from rlparity.host.config import DEFAULT_CASES
+from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import CISPO, GSPO, KL, PPO, GSPOToken
 from rlparity.worker.suite import declared_target
 

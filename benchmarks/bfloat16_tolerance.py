@@ -131,9 +131,9 @@ def main() -> None:
     if arguments.beside_upstream:
         report_upstream(*pickle.load(sys.stdin.buffer))
         return
-    from rlparity.host.drawing import draw_recipes
-    from rlparity.host.environments import resolve
-    from rlparity.host.subjects import Wanted, parse_subject
+    from rlparity.host.runs.drawing import draw_recipes
+    from rlparity.host.upstreams.environments import resolve
+    from rlparity.host.upstreams.subjects import NamedUpstream, parse_subject
 
     recipes = draw_recipes(arguments.seed, arguments.cases)
     plan = Plan(seed=arguments.seed, recipes=recipes, illustrate=False)
@@ -142,7 +142,7 @@ def main() -> None:
         report_corpora(plan)
         return
     wanted = parse_subject(arguments.upstream)
-    assert isinstance(wanted, Wanted)
+    assert isinstance(wanted, NamedUpstream)
     environment = resolve(wanted.spec, wanted.version or wanted.spec.pin, arguments.source)
     subprocess.run(
         [environment.python, __file__, "--beside-upstream"],

@@ -5,8 +5,8 @@ from functools import cache
 from live import source_arguments, source_of
 from recorded_check import Recorded, record
 
-from rlparity.host.environments import resolve
-from rlparity.host.upstreams import find_upstream, upstream_names
+from rlparity.host.upstreams.environments import resolve
+from rlparity.host.upstreams.spec import find_upstream, upstream_names
 
 MAIN = ("torchrl", "verl", "prime-rl", "trinity")
 

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from in_process import subject_of
 from torch import Tensor
 
-from rlparity.host.config import DEFAULT_CASES
-from rlparity.host.drawing import draw_recipes
+from rlparity.host.limits import DEFAULT_CASES
+from rlparity.host.runs.drawing import draw_recipes
 from rlparity.model.requests import Plan
 from rlparity.references import Reference, Tokens
 from rlparity.worker import generate

@@ -77,8 +77,8 @@ def _largest_worker(host: psutil.Process) -> int:
 
 
 def _check_and_record() -> None:
-    from rlparity.host.cli import main
-    from rlparity.host.workers import Worker
+    from rlparity.host.cli.main import main
+    from rlparity.host.workers.process import Worker
     from rlparity.model.requests import Checked
 
     ask = Worker.ask

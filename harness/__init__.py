@@ -9,15 +9,15 @@ if TYPE_CHECKING:
     from rlparity.api import equal_to as equal_to
     from rlparity.api import target as target
     from rlparity.families import Batch as Batch
+    from rlparity.pytest_plugin.assertion import assert_parity as assert_parity
     from rlparity.saving import save_batch as save_batch
-    from rlparity.testing.assertion import assert_parity as assert_parity
 
 # Loaded on first use, so that the command line starts without torch.
 _HOMES = {
     "Batch": "rlparity.families",
     "Claim": "rlparity.api",
     "Domain": "rlparity.api",
-    "assert_parity": "rlparity.testing.assertion",
+    "assert_parity": "rlparity.pytest_plugin.assertion",
     "equal_to": "rlparity.api",
     "save_batch": "rlparity.saving",
     "target": "rlparity.api",

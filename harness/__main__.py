@@ -1,3 +1,3 @@
-from rlparity.host.cli import main
+from rlparity.host.cli.main import main
 
 main()

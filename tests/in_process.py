@@ -3,7 +3,7 @@
 from functools import cache
 
 from rlparity.api import Target
-from rlparity.host.drawing import draw_recipes
+from rlparity.host.runs.drawing import draw_recipes
 from rlparity.model.requests import FileSource, Plan
 from rlparity.worker.search import check_subject
 from rlparity.worker.suite import Subject, declared_target

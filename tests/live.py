@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from rlparity.host.environments import resolve
-from rlparity.host.subjects import parse_subject
-from rlparity.host.upstreams import upstream_names
+from rlparity.host.upstreams.environments import resolve
+from rlparity.host.upstreams.spec import upstream_names
+from rlparity.host.upstreams.subjects import parse_subject
 
 
 def source_of(name):

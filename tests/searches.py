@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from live import environment_of
 
-from rlparity.host.drawing import draw_recipes
-from rlparity.host.workers import Worker
+from rlparity.host.runs.drawing import draw_recipes
+from rlparity.host.workers.process import Worker
 from rlparity.model.requests import CheckTarget, ListTargets, Plan
 
 _recipes = cache(draw_recipes)

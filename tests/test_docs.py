@@ -10,7 +10,7 @@ from live import run_cli
 
 import rlparity
 from rlparity import references
-from rlparity.host.cli import app
+from rlparity.host.cli.main import app
 from rlparity.model.checks import CHECKS
 from rlparity.model.findings import Change, Finding
 from rlparity.model.run import Result, Run

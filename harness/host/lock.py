@@ -9,13 +9,13 @@ import typer
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from rlparity.host.cli import run_app
+from rlparity.host.cli.main import run_app
+from rlparity.host.cli.options import Sources, parse_sources
 from rlparity.host.documents import write_atomically
 from rlparity.host.errors import UsageError
-from rlparity.host.options import Sources, parse_sources
-from rlparity.host.overlays import LOCKED_PYTHON, install
-from rlparity.host.releases import release_date
-from rlparity.host.upstreams import find_upstream
+from rlparity.host.upstreams.overlays import LOCKED_PYTHON, install
+from rlparity.host.upstreams.releases import release_date
+from rlparity.host.upstreams.spec import find_upstream
 
 
 def lock(name: str, source: Sources = None) -> None:

@@ -11,7 +11,7 @@ _LARGEST = 1e300
 
 
 @dataclass(frozen=True)
-class Line:
+class Curve:
     label: str
     path: str
     ends: str
@@ -22,7 +22,7 @@ class Line:
 class Chart:
     x_ticks: list[tuple[int, str]]
     y_ticks: list[tuple[int, str]]
-    lines: list[Line]
+    lines: list[Curve]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def chart(plot: Plot) -> Chart:
     across = _Axis.over(xs, LEFT, RIGHT, 0.0)
     # Zero is always in view, so that a small gap looks small.
     up = _Axis.over([0.0, *(y for _, y in drawn)], BOTTOM, TOP, 0.05)
-    lines = [Line(label, _path(line, across, up), _ends(line)) for label, line in points.items()]
+    lines = [Curve(label, _path(line, across, up), _ends(line)) for label, line in points.items()]
     return Chart(across.ticks(all(x == round(x) for x in xs)), up.ticks(), lines)
 
 

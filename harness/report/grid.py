@@ -19,7 +19,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Line:
+class GridRow:
     label: str
     kind: Literal["input", "observed", "expected"]
     cells: list[Cell]
@@ -31,7 +31,7 @@ class Grid:
     rows: list[str]
     """A heading for each row that is shown."""
     slots: list[int]
-    lines: list[Line]
+    lines: list[GridRow]
     cut: str | None
     """What was left out of a large batch."""
 
@@ -50,7 +50,7 @@ class _Layout:
 
     def grid(self, output: str) -> Grid:
         inputs = [
-            Line(name, "input", self._cells(array, None))
+            GridRow(name, "input", self._cells(array, None))
             for name, array in self.exhibit.batch.items()
         ]
         shown = (len(self.rows), len(self.slots))
@@ -72,7 +72,7 @@ class _Layout:
                     return f"row {row}, micro-batch {number}{on_rank}"
         return f"row {row}"
 
-    def _results(self, output: str) -> Iterator[Line]:
+    def _results(self, output: str) -> Iterator[GridRow]:
         seen, is_first = self.exhibit.observed, self.exhibit is self.first
         expected = self.witness.expected if is_first else None
         other = expected if is_first else self.first.observed
@@ -82,9 +82,9 @@ class _Layout:
         for name in (None, *names):
             label = output if name is None else f"gradient on {name}"
             own, theirs = self._pick(seen, name), other and self._pick(other, name, is_first)
-            yield Line(label, "observed", self._cells(own, theirs))
+            yield GridRow(label, "observed", self._cells(own, theirs))
             if expected and theirs is not None:
-                yield Line("reference", "expected", self._cells(theirs, None))
+                yield GridRow("reference", "expected", self._cells(theirs, None))
 
     def _pick(self, numbers: Numbers, name: str | None, may_lack: bool = False) -> Array:
         """A gradient that is missing is zero, unless the reference has none to compare."""

@@ -18,7 +18,7 @@ _KINDS = ("regressed", "changed", "default", "removed", "fixed", "added")
 
 
 @dataclass(frozen=True)
-class Group:
+class FindingGroup:
     standing: Standing
     findings: list[Finding]
     """The one that needs the fewest settings comes first and speaks for the rest."""
@@ -42,14 +42,14 @@ def owner(target: str) -> str:
     return target.partition("/")[0]
 
 
-def group_findings(run: Run) -> list[Group]:
+def group_findings(run: Run) -> list[FindingGroup]:
     failing = {id(finding) for finding in run.failing_findings()}
     crowded = len(run.findings) > _FEW
     alike: dict[tuple[Standing, Hashable], list[Finding]] = defaultdict(list)
     for finding in run.findings:
         alike[_standing(finding, id(finding) in failing), _cause(finding, crowded)].append(finding)
     groups = [
-        Group(standing, sorted(findings, key=_simplicity))
+        FindingGroup(standing, sorted(findings, key=_simplicity))
         for (standing, _), findings in alike.items()
     ]
     return sorted(groups, key=_urgency)
@@ -108,7 +108,7 @@ def _simplicity(finding: Finding) -> tuple[int, int, str]:
     return len(finding.settings), len(finding.target), finding.target
 
 
-def _urgency(group: Group) -> tuple[int, int, str, bool, bool, int, str]:
+def _urgency(group: FindingGroup) -> tuple[int, int, str, bool, bool, int, str]:
     first = group.first
     return (
         STANDINGS.index(group.standing),

@@ -13,7 +13,7 @@ from rlparity.report.wording import one_line, printable
 
 
 @dataclass(frozen=True)
-class _Case:
+class _TestCase:
     suite: str
     classname: str
     name: str
@@ -38,10 +38,10 @@ def render(run: Run) -> str:
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
 
 
-def _unrun(run: Run) -> Iterator[_Case]:
+def _unrun(run: Run) -> Iterator[_TestCase]:
     for upstream in run.upstreams:
         if upstream.status == "unavailable":
-            yield _Case(
+            yield _TestCase(
                 f"{upstream.name} {upstream.version}",
                 upstream.name,
                 "available",
@@ -49,10 +49,10 @@ def _unrun(run: Run) -> Iterator[_Case]:
                 f"not checked: {upstream.reason}",
             )
     for index, problem in enumerate(run.problems, 1):
-        yield _Case("rlparity", "rlparity", f"problem {index}", "error", problem, problem)
+        yield _TestCase("rlparity", "rlparity", f"problem {index}", "error", problem, problem)
 
 
-def _checks(run: Run) -> Iterator[_Case]:
+def _checks(run: Run) -> Iterator[_TestCase]:
     failing = {id(finding) for finding in run.failing_findings()}
     behind = defaultdict(list)
     for finding in run.findings:
@@ -66,29 +66,31 @@ def _checks(run: Run) -> Iterator[_Case]:
         findings = sorted(behind.get(key, []), key=lambda each: id(each) not in failing)
         text = "\n\n".join("\n".join([f.id, *finding_lines(f)]) for f in findings)
         if result.outcome == "error":
-            yield _Case(*place, "error", result.reason or "could not be run", result.reason or "")
+            yield _TestCase(
+                *place, "error", result.reason or "could not be run", result.reason or ""
+            )
         elif findings and id(findings[0]) in failing:
-            yield _Case(*place, "failure", findings[0].diagnosis or findings[0].summary, text)
+            yield _TestCase(*place, "failure", findings[0].diagnosis or findings[0].summary, text)
         elif result.outcome == "fail":
-            yield _Case(*place, "skipped", "fails, but does not fail the run", text)
+            yield _TestCase(*place, "skipped", "fails, but does not fail the run", text)
         elif result.outcome == "pass":
-            yield _Case(*place, text=text)
+            yield _TestCase(*place, text=text)
         else:
             message = f"{result.outcome.replace('_', ' ')}: {result.reason or ''}"
-            yield _Case(*place, "skipped", message.removesuffix(": "))
+            yield _TestCase(*place, "skipped", message.removesuffix(": "))
     for finding in run.failing_findings():
         if listed.isdisjoint((finding.target, finding.version, c) for c in finding.checks):
             suite = f"{owner(finding.target)} {finding.version}".strip()
             text = "\n".join(finding_lines(finding))
-            yield _Case(suite, finding.target, finding.id, "failure", finding.summary, text)
+            yield _TestCase(suite, finding.target, finding.id, "failure", finding.summary, text)
 
 
-def _changes(run: Run) -> Iterator[_Case]:
+def _changes(run: Run) -> Iterator[_TestCase]:
     errors = {r.target: r.reason or "could not be run" for r in run.results if r.outcome == "error"}
     for target, reason in errors.items():
-        yield _Case(owner(target), target, "runs", "error", reason, reason)
+        yield _TestCase(owner(target), target, "runs", "error", reason, reason)
     for standing, change in ranked_changes(run):
-        yield _Case(
+        yield _TestCase(
             owner(change.target),
             change.target,
             change.id,
@@ -101,10 +103,10 @@ def _changes(run: Run) -> Iterator[_Case]:
         if each.target not in changed and each.target not in errors:
             place = (owner(each.target), each.target, "unchanged")
             text = "\n".join(f"not compared: {what}" for what in each.not_compared)
-            yield _Case(*place, None if each.cases else "skipped", "not compared", text)
+            yield _TestCase(*place, None if each.cases else "skipped", "not compared", text)
 
 
-def _element(case: _Case) -> ElementTree.Element:
+def _element(case: _TestCase) -> ElementTree.Element:
     element = ElementTree.Element(
         "testcase", classname=one_line(case.classname), name=one_line(case.name)
     )
@@ -116,7 +118,7 @@ def _element(case: _Case) -> ElementTree.Element:
     return element
 
 
-def _counts(cases: list[_Case]) -> dict[str, str]:
+def _counts(cases: list[_TestCase]) -> dict[str, str]:
     statuses = [case.status for case in cases]
     return {
         "tests": str(len(cases)),

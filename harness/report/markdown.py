@@ -4,7 +4,7 @@ import re
 
 from rlparity.model.findings import Change
 from rlparity.model.run import Run
-from rlparity.report.grouping import Group, Standing, group_findings, ranked_changes
+from rlparity.report.grouping import FindingGroup, Standing, group_findings, ranked_changes
 from rlparity.report.sentences import batch_text, change_lines, group_lines, group_place, tally
 from rlparity.report.verdict import extent, gaps, subject, verdict
 from rlparity.report.wording import one_line, some
@@ -44,7 +44,7 @@ def render(run: Run) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _group(group: Group) -> str:
+def _group(group: FindingGroup) -> str:
     first = group.first
     head = f"- **{first.severity}** {_code(first.target)} {_code(first.output)}"
     if group.standing == "failing":

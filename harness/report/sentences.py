@@ -5,11 +5,11 @@ from collections import Counter
 from rlparity.model.checks import SEVERITIES
 from rlparity.model.findings import Change, Finding
 from rlparity.model.run import PROFILE_CLIP, BatchProfile, Run
-from rlparity.report.grouping import Group, owner
+from rlparity.report.grouping import FindingGroup, owner
 from rlparity.report.wording import counted, impact_text, settings_text, some
 
 
-def group_place(group: Group) -> str:
+def group_place(group: FindingGroup) -> str:
     first = group.first
     if first.version == "local":
         return f"({first.location})" if first.location else ""
@@ -27,7 +27,7 @@ def finding_lines(finding: Finding) -> list[str]:
     return [line for line in lines + _standing_lines(finding) if line]
 
 
-def group_lines(group: Group) -> list[str]:
+def group_lines(group: FindingGroup) -> list[str]:
     first, *others = group.findings
     lines = finding_lines(first)
     if others:

@@ -11,7 +11,13 @@ from rich.text import Text
 
 from rlparity.model.findings import Change
 from rlparity.model.run import Run
-from rlparity.report.grouping import Group, finding_names, group_findings, owner, ranked_changes
+from rlparity.report.grouping import (
+    FindingGroup,
+    finding_names,
+    group_findings,
+    owner,
+    ranked_changes,
+)
 from rlparity.report.sentences import batch_text, change_lines, group_lines, group_place, tally
 from rlparity.report.verdict import extent, gaps, subject, verdict
 from rlparity.report.wording import counted, one_line, printable, some
@@ -82,7 +88,7 @@ def _print_findings(run: Run, console: Console, out_dir: Path | None) -> None:
         _heading(console, "note", "", f"{listed}; the report has each.")
 
 
-def _print_in_one_line(group: Group, console: Console) -> None:
+def _print_in_one_line(group: FindingGroup, console: Console) -> None:
     first = group.first
     targets = {finding.target for finding in group.findings}
     where = f"{first.target}  {some((each.output for each in group.findings), 2)}"

@@ -9,7 +9,7 @@ from rlparity.report.wording import counted, some
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Conclusion:
     state: Literal["incomplete", "failing", "passing"]
     sentence: str
 
@@ -27,7 +27,7 @@ class Gap:
         return self.kind in ("unavailable", "problem", "error")
 
 
-def verdict(run: Run) -> Verdict:
+def verdict(run: Run) -> Conclusion:
     if run.command == "upgrade":
         failing, noun, others = len(run.failing_changes()), "change", len(run.changes)
         quiet = "no change fails the run" if others else "nothing changed in what was compared"
@@ -38,11 +38,13 @@ def verdict(run: Run) -> Verdict:
         loud = counted(failing, "failing finding")
     if not run.complete:
         found = loud if failing else quiet
-        return Verdict(
+        return Conclusion(
             "incomplete", f"Incomplete: not everything could be run. Of the rest: {found}."
         )
     return (
-        Verdict("failing", f"{loud}.") if failing else Verdict("passing", f"{quiet.capitalize()}.")
+        Conclusion("failing", f"{loud}.")
+        if failing
+        else Conclusion("passing", f"{quiet.capitalize()}.")
     )
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from rlparity.host import upstreams
-from rlparity.host.cli import main
+from rlparity.host.cli.main import main
+from rlparity.host.upstreams import spec as upstreams
 
 
 @dataclass

@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 from live import environment_of
 
-from rlparity.host.acceptance import judge_finding, pin_finding, stale_findings
-from rlparity.host.accepted_file import Accepted, read_accepted
+from rlparity.host.acceptance.accepted_file import Accepted, read_accepted
+from rlparity.host.acceptance.rules import judge_finding, pin_finding, stale_findings
+from rlparity.host.cli.finish import exit_code
 from rlparity.host.errors import WorkerFailed
-from rlparity.host.outputs import exit_code, read_result
-from rlparity.host.project import load_project
+from rlparity.host.project.project import load_project
+from rlparity.host.runs.results import read_result
 from rlparity.model.findings import Change, StoredCause
 from rlparity.model.requests import Replayed
 from rlparity.model.run import Comparison, Run

@@ -16,8 +16,8 @@ from pytest import approx  # noqa: PT013
 from safetensors.torch import load_file, save_file
 
 import rlparity
-from rlparity.host.batch_reading import BatchReader
-from rlparity.host.batches import staged
+from rlparity.host.batches.reader import BatchReader
+from rlparity.host.batches.staging import staged
 from rlparity.host.errors import UsageError
 
 MASK = torch.tensor([[True, True, True], [True, False, False]])

@@ -4,7 +4,7 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from rlparity.host.drawing import draw_recipes
+from rlparity.host.runs.drawing import draw_recipes
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from rlparity.host import cache
-from rlparity.host.environments import resolve
 from rlparity.host.errors import Unavailable, UsageError
-from rlparity.host.outputs import read_result
-from rlparity.host.releases import releases
-from rlparity.host.upstreams import Dependencies, find_upstream
+from rlparity.host.runs.results import read_result
+from rlparity.host.upstreams import cache_folder
+from rlparity.host.upstreams.environments import resolve
+from rlparity.host.upstreams.releases import releases
+from rlparity.host.upstreams.spec import Dependencies, find_upstream
 
 
 def made_for(environment):
@@ -85,7 +85,7 @@ def test_installed_takes_the_upstream_of_this_environment(cli, toy, monkeypatch)
     assert done.code == 0
     assert "toy 1.0.5: 2 targets" in done.out
     assert "loss: BehaviourCloning(" in done.out
-    assert cache.entries() == []
+    assert cache_folder.entries() == []
 
 
 def test_an_overlay_holds_the_dependencies_but_never_torch(toy, tmp_path, monkeypatch):
@@ -122,13 +122,13 @@ def test_two_runs_build_an_entry_once_and_see_it_whole(empty_cache):
         (draft / "last").touch()
 
     def use():
-        seen.append((cache.cached("overlays", "x", build) / "last").exists())
+        seen.append((cache_folder.cached("overlays", "x", build) / "last").exists())
 
     threads = [threading.Thread(target=use) for _ in range(2)]
     threads[0].start()
     building.wait(30)
     threads[1].start()
-    assert cache.entries() == []
+    assert cache_folder.entries() == []
     go_on.set()
     for thread in threads:
         thread.join()
@@ -137,21 +137,21 @@ def test_two_runs_build_an_entry_once_and_see_it_whole(empty_cache):
 
 def test_what_a_killed_install_leaves_is_never_used(empty_cache):
     dying = (
-        "import os\nfrom rlparity.host.cache import cached\n"
+        "import os\nfrom rlparity.host.upstreams.cache_folder import cached\n"
         "cached('overlays', 'x', lambda draft: ((draft / 'half').touch(), os._exit(9)))"
     )
     assert subprocess.run([sys.executable, "-c", dying]).returncode == 9
-    entry = cache.cached("overlays", "x", lambda draft: (draft / "whole").touch())
+    entry = cache_folder.cached("overlays", "x", lambda draft: (draft / "whole").touch())
     assert list(entry.parent.rglob("*")) == [entry, entry / "whole"]
 
 
 def test_the_cache_is_shown_and_cleared_by_upstream(cli, toy, empty_cache):
     resolve(find_upstream("toy"))
-    other = cache.cached("overlays", "verl-1", lambda draft: None)
+    other = cache_folder.cached("overlays", "verl-1", lambda draft: None)
     (empty_cache / "mine.txt").write_text("not ours")
     assert "trees/toy-" in cli("cache").out
     cli("cache", "clear", "toy")
-    assert cache.entries() == [other]
+    assert cache_folder.entries() == [other]
     cli("cache", "clear")
     assert "empty" in cli("cache", "show").out
     assert (empty_cache / "mine.txt").exists()

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from doc_examples import blocks, write_files
 
-from rlparity.host.config import Config, ProfileTable
-from rlparity.host.project import load_project
+from rlparity.host.project.config import Config, ProfileTable
+from rlparity.host.project.project import load_project
 from rlparity.model.targets import TargetInfo
 
 UPGRADE, NIGHTLY = "docs/guides/upgrade.md", "docs/guides/nightly.md"

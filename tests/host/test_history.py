@@ -1,8 +1,8 @@
 import pytest
 
-from rlparity.host.bisecting import Bisection
-from rlparity.host.history import History, boundary, ref_of
-from rlparity.host.stored_items import Outcome, Stored
+from rlparity.host.runs.bisecting import Bisection
+from rlparity.host.runs.replaying import Outcome, Replayable
+from rlparity.host.upstreams.history import History, boundary, ref_of
 
 
 @pytest.mark.parametrize("first", [1, 2, 317, 999, 1000])
@@ -24,7 +24,7 @@ def test_a_results_version_is_named_again():
 
 
 def turn(kind, *states):
-    item = Stored(id="x", kind=kind, target="x/y", output="loss", version="0", witness=None)
+    item = Replayable(id="x", kind=kind, target="x/y", output="loss", version="0", witness=None)
     names = [f"v{at}" for at in range(len(states))]
     known = {at: {"x": Outcome(state, "So.")} for at, state in enumerate(states)}
     return Bisection(names[0], names[-1], History(names[1:-1]), None, [item], 1, known).turn(item)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rlparity.host.upstreams import all_upstreams
+from rlparity.host.upstreams.spec import all_upstreams
 
 ROOT = Path(__file__).parents[2]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())

@@ -15,10 +15,10 @@ from doc_examples import blocks, write_files
 from in_process import check, wrong
 from live import environment_of, run_check, run_cli
 
-from rlparity.host.environments import installed
 from rlparity.host.errors import Unavailable, UsageError
-from rlparity.host.interpreters import Interpreter, find_interpreter
-from rlparity.host.upstreams import find_upstream
+from rlparity.host.upstreams.environments import installed
+from rlparity.host.upstreams.interpreters import Interpreter, find_interpreter
+from rlparity.host.upstreams.spec import find_upstream
 
 GUIDE = "docs/guides/own-environment.md"
 OURS = ("rlparity", "__editable__", "hypothesis", "safetensors", "typer", "pydantic", "__pycache__")

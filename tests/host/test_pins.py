@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from rlparity.host.errors import UsageError
-from rlparity.host.project import load_project
-from rlparity.host.upstreams import find_upstream
+from rlparity.host.project.project import load_project
+from rlparity.host.upstreams.spec import find_upstream
 
 SHA = "60bc29547a8824ad1de7b9af8d265e2b27b2a72d"
 FORK = "https://example.invalid/team/verl.git"

@@ -2,7 +2,7 @@ import pytest
 from live import run_check
 
 from rlparity.host.errors import UsageError
-from rlparity.host.project import load_project
+from rlparity.host.project.project import load_project
 from rlparity.model.targets import TargetInfo
 
 

@@ -13,8 +13,8 @@ from pytest import approx  # noqa: PT013
 from safetensors.torch import load_file
 
 import rlparity
-from rlparity.host.batch_reading import BatchReader
-from rlparity.host.environments import OFFLINE
+from rlparity.host.batches.reader import BatchReader
+from rlparity.host.upstreams.environments import OFFLINE
 from rlparity.model.batch_fields import FIELDS
 
 GUIDE = "docs/guides/real-batches.md"

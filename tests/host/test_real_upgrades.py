@@ -3,7 +3,7 @@
 import pytest
 from live import run_cli, skip_without_source, source_arguments
 
-from rlparity.host.upstreams import find_upstream, upstream_names
+from rlparity.host.upstreams.spec import find_upstream, upstream_names
 from rlparity.report.json_file import load
 
 

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from rlparity.host.cli.finish import exit_code
 from rlparity.host.errors import UsageError
-from rlparity.host.merging import merge
-from rlparity.host.outputs import exit_code, read_result
+from rlparity.host.runs.merging import merge
+from rlparity.host.runs.results import read_result
 from rlparity.model.run import Result, Run
 from rlparity.model.targets import Upstream
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rlparity.host.outputs import read_result
+from rlparity.host.runs.results import read_result
 
 SAMPLE = Path(__file__).parent / "samples" / "result-1.json"
 OWN = """

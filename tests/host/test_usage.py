@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from rlparity.host.accepted_file import read_accepted, write_accepted
-from rlparity.host.config import read_config
-from rlparity.host.outputs import read_result
+from rlparity.host.acceptance.accepted_file import read_accepted, write_accepted
+from rlparity.host.project.config import read_config
+from rlparity.host.runs.results import read_result
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -73,7 +73,7 @@ def test_a_broken_file_is_named_with_the_place_and_left_alone(cli, write, name, 
 
 def test_a_crash_of_ours_is_exit_code_3_with_the_traceback_in_a_file(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr("rlparity.host.cache.entries", lambda: 1 / 0)
+    monkeypatch.setattr("rlparity.host.cli.commands.cache.entries", lambda: 1 / 0)
     done = cli("cache")
     assert done.code == 3
     assert "ZeroDivisionError" in Path(done.err.split()[-1]).read_text()

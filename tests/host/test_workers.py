@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rlparity.host.environments import file_environment
 from rlparity.host.errors import WorkerFailed
-from rlparity.host.outputs import read_result
-from rlparity.host.workers import Worker
+from rlparity.host.runs.results import read_result
+from rlparity.host.upstreams.environments import file_environment
+from rlparity.host.workers.process import Worker
 from rlparity.model.requests import CheckTarget, ListTargets, Plan
 
 HEADER = "import os, subprocess, sys, time\nimport rlparity\n"

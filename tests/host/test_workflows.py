@@ -9,10 +9,13 @@ import pytest
 import yaml
 from typer.main import get_command
 
-from rlparity.host.cli import app
+from rlparity.host.cli.main import app
 
 ROOT = Path(__file__).parents[2]
-WORKFLOWS = [*ROOT.glob(".github/workflows/*.yml"), ROOT / "harness/host/templates/workflow.yml"]
+WORKFLOWS = [
+    *ROOT.glob(".github/workflows/*.yml"),
+    ROOT / "harness/host/cli/templates/workflow.yml",
+]
 
 
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.name)

@@ -13,11 +13,10 @@ import torch
 from live import run_cli
 
 import rlparity
-from rlparity.host import config
+from rlparity.host.limits import MAX_CASES
 from rlparity.model.checks import CHECKS
 from rlparity.references import Reinforce
 from rlparity.report.json_file import load
-from rlparity.testing import plugin
 
 LOSSES = """
 import os, pytest, rlparity, torch, unittest.mock
@@ -173,7 +172,7 @@ def test_a_project_without_targets_is_left_alone(tmp_path):
     (tmp_path / "test_other.py").write_text(
         "import sys\n"
         "def test_imports():\n"
-        "    assert 'rlparity.testing.plugin' in sys.modules\n"
+        "    assert 'rlparity.pytest_plugin.plugin' in sys.modules\n"
         "    assert not {'torch', 'pydantic', 'typer', 'rich', 'rlparity.api'} & set(sys.modules)\n"
     )
     (tmp_path / "rlparity.toml").write_text("not toml")
@@ -220,8 +219,10 @@ def test_a_report_that_cannot_be_written_fails_the_run(project):
     assert (reports["test_right::runs"][0], reports.code) == ("passed", pytest.ExitCode.USAGE_ERROR)
 
 
-def test_the_plugin_takes_as_many_cases_as_the_command_line():
-    assert plugin.MAX_CASES == config.MAX_CASES
+def test_the_plugin_takes_as_many_cases_as_the_command_line(project):
+    assert run_here(project, "--collect-only", f"--rlparity-cases={MAX_CASES}").code == 0
+    too_many = run_here(project, "--collect-only", f"--rlparity-cases={MAX_CASES + 1}")
+    assert too_many.code == pytest.ExitCode.USAGE_ERROR
 
 
 def test_assert_parity_needs_no_plugin_and_keeps_the_random_state():

@@ -5,7 +5,7 @@ import torch
 from in_process import check, wrong
 
 import rlparity
-from rlparity.host.config import DEFAULT_CASES
+from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import CISPO, PPO
 
 CLAIM = PPO(clip_low=0.2, clip_high=0.28, aggregation="token_mean")

@@ -6,7 +6,7 @@ import pytest
 from in_process import check, wrong
 from quality.faulty_losses import FAULTY
 
-from rlparity.host.config import DEFAULT_CASES
+from rlparity.host.limits import DEFAULT_CASES
 
 
 def caught(name, seed, cases):

@@ -13,7 +13,7 @@ from sample_runs import HOSTILE
 from script_runs import run_scripts
 
 from rlparity.api import Option, Target, Twin
-from rlparity.host.upstreams import upstream_names
+from rlparity.host.upstreams.spec import upstream_names
 from rlparity.model.checks import CHECKS
 from rlparity.model.requests import FileSource, Plan, Release, UpstreamSource
 from rlparity.worker.scripts.writer import write_script

@@ -8,7 +8,7 @@ from in_process import check, subject_of
 from live import environment_of, run_cli
 
 import rlparity
-from rlparity.host.workers import Worker
+from rlparity.host.workers.process import Worker
 from rlparity.model.requests import FileSource
 from rlparity.model.toy import Toy, TrainToy
 from rlparity.references import PPO, GRPOAdvantage

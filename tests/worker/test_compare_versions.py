@@ -8,7 +8,7 @@ from in_process import subject_of
 
 import rlparity
 from rlparity.api import Claim, Option, Target, Twin
-from rlparity.host.batches import staged
+from rlparity.host.batches.staging import staged
 from rlparity.model.requests import Plan
 from rlparity.references import BehaviourCloning
 from rlparity.worker import relay

@@ -20,7 +20,7 @@ from quality.loss_parts import (
 )
 
 import rlparity
-from rlparity.host.batches import staged
+from rlparity.host.batches.staging import staged
 from rlparity.worker import saved_search
 
 ROWS, WIDTH = 12, 300

@@ -6,7 +6,7 @@ from live import run_in_overlay
 from reference_cases import value
 from searches import search
 
-from rlparity.host.config import DEFAULT_CASES
+from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import DPPO
 from rlparity.references.gated import ProbabilityGated, RatioGated
 

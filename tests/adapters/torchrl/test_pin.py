@@ -8,7 +8,7 @@ from reference_cases import value
 from script_runs import run_scripts
 from searches import search
 
-from rlparity.host.config import DEFAULT_CASES
+from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import KL
 
 pytestmark = pytest.mark.live

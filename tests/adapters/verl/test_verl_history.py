@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 from release_runs import failing, run_release, unfit
 
-from rlparity.host.drawing import draw_recipes
+from rlparity.host.runs.drawing import draw_recipes
 from rlparity.model.requests import Plan
 
 pytestmark = pytest.mark.history

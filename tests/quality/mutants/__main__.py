@@ -11,7 +11,7 @@ from quality.mutants.campaign import Campaign
 from quality.mutants.scope import LOSS_CODE, OWN_TESTS
 from quality.mutants.tally import report
 
-from rlparity.host.upstreams import find_upstream
+from rlparity.host.upstreams.spec import find_upstream
 
 
 def checkout(text):

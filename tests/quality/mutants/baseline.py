@@ -9,7 +9,7 @@ from quality.mutants.messages import Module
 from quality.mutants.patching import EXECUTED, LossCode, running
 from quality.mutants.watching import WatchedSearch
 
-from rlparity.host.acceptance import judge_finding, pin_finding, with_stored
+from rlparity.host.acceptance.rules import judge_finding, pin_finding, with_stored
 from rlparity.model.requests import Plan
 from rlparity.worker.replay import replay_witness
 from rlparity.worker.search import check_subject

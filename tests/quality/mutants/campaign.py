@@ -11,9 +11,9 @@ from live import environment_of
 from quality.mutants.messages import Judge, Patch, RunOwnTests, Survey, SurveyOwnTests, Verdict
 from quality.mutants.population import Mutant, mutants_of
 
-from rlparity.host.config import DEFAULT_CASES
-from rlparity.host.drawing import draw_recipes
-from rlparity.host.workers import Worker
+from rlparity.host.limits import DEFAULT_CASES
+from rlparity.host.runs.drawing import draw_recipes
+from rlparity.host.workers.process import Worker
 from rlparity.model.requests import Plan
 
 TESTS = Path(__file__).parents[2]

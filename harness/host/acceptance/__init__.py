@@ -1,0 +1,1 @@
+"""Findings and changes that a project has accepted."""

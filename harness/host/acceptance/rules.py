@@ -1,0 +1,147 @@
+"""What an acceptance pins, and when it holds, lapses or is stale."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from rlparity.host.acceptance.accepted_file import Accepted, AcceptedChange, AcceptedFinding, Pinned
+from rlparity.host.errors import WorkerFailed
+from rlparity.model.checks import CHECKS, SEVERITIES
+from rlparity.model.findings import Change, Finding, StoredCause
+from rlparity.model.requests import Plan, Replayed, ReplayWitness
+from rlparity.model.run import Run
+from rlparity.model.witness import Setting
+
+Replay = Callable[[ReplayWitness], Replayed]
+# A cause's parameters are fitted, so they vary a little with the cases.
+FITTED_TOLERANCE = 1e-3
+
+
+def pin_finding(finding: Finding, reason: str, earlier: AcceptedFinding | None) -> AcceptedFinding:
+    exhibits = [replace(exhibit, batch={}) for exhibit in finding.witness.exhibits]
+    # Which checks a fault breaks varies with the seed, so accepting it again adds to them.
+    checks = {
+        *finding.checks,
+        *(earlier.checks if earlier and earlier.version == finding.version else []),
+    }
+    return AcceptedFinding(
+        id=finding.id,
+        reason=reason,
+        target=finding.target,
+        output=finding.output,
+        version=finding.version,
+        severity=finding.severity,
+        checks=[check for check in CHECKS if check in checks],
+        diagnosis=finding.diagnosis,
+        pinned=Pinned(
+            witness=replace(finding.witness, exhibits=exhibits, expected=None),
+            causes=finding.causes,
+            allowed=finding.allowed_causes,
+        ),
+    )
+
+
+def pin_change(change: Change, reason: str, run: Run) -> AcceptedChange:
+    old, new = run.upstreams
+    return AcceptedChange(
+        id=change.id,
+        reason=reason,
+        target=change.target,
+        kind=change.kind,
+        old=old.version,
+        new=new.version,
+        summary=change.summary,
+    )
+
+
+def with_stored(plan: Plan, entries: Sequence[AcceptedFinding]) -> Plan:
+    """The plan for a target that has these acceptances."""
+    causes: dict[str, list[list[StoredCause]]] = {}
+    for entry in entries:
+        if entry.diagnosis and entry.pinned.causes:
+            causes.setdefault(entry.output, []).append(entry.pinned.causes)
+    stored = [*plan.stored, *(entry.witness.case for entry in entries)]
+    return replace(plan, stored=stored, known_causes=plan.known_causes | causes)
+
+
+def judge_finding(finding: Finding, entries: Sequence[AcceptedFinding], replay: Replay) -> Finding:
+    entry = next((each for each in entries if each.id == finding.id), None)
+    if entry is None:
+        return finding
+    if lapse := _described_lapse(finding, entry) or _replayed_lapse(entry, replay):
+        return replace(finding, acceptance=f"Its acceptance lapsed: {lapse}.")
+    return replace(finding, accepted=True, acceptance=entry.reason)
+
+
+def _described_lapse(finding: Finding, entry: AcceptedFinding) -> str | None:
+    if SEVERITIES.index(finding.severity) < SEVERITIES.index(entry.severity):
+        return f"it was {entry.severity} and is now {finding.severity}"
+    if entry.diagnosis:
+        fits = finding.diagnosis and _same_causes(entry.pinned.causes, finding.causes)
+        return None if fits else f"the diagnosis no longer fits ({entry.diagnosis.rstrip('.')})"
+    further = [check for check in finding.checks if check not in entry.checks]
+    return f"it now also fails {', '.join(further)}" if further else None
+
+
+def _replayed_lapse(entry: AcceptedFinding, replay: Replay) -> str | None:
+    request = ReplayWitness(
+        target=entry.target,
+        output=entry.output,
+        witness=entry.witness,
+        allowed=entry.pinned.allowed,
+    )
+    try:
+        same = replay(request).same_outputs
+    except WorkerFailed as error:
+        return f"its witness could not be run again ({error})"
+    return None if same else f"its witness no longer gives the outputs of version {entry.version}"
+
+
+def _same_causes(pinned: list[StoredCause], found: list[StoredCause]) -> bool:
+    return len(pinned) == len(found) and all(
+        any(_same_cause(one, other) for other in found) for one in pinned
+    )
+
+
+def _same_cause(one: StoredCause, other: StoredCause) -> bool:
+    return (
+        one.name == other.name
+        and one.parameters.keys() == other.parameters.keys()
+        and all(_close(value, other.parameters[name]) for name, value in one.parameters.items())
+    )
+
+
+def _close(one: Setting, other: Setting) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=FITTED_TOLERANCE)
+    return one == other
+
+
+def stale_findings(run: Run, accepted: Accepted) -> list[str]:
+    """Only a target that ran to its end can show that a finding is gone."""
+    unfinished = {result.target for result in run.results if result.outcome == "error"}
+    ran = {result.target for result in run.results} - unfinished
+    found = {finding.id for finding in run.findings}
+    return [each.id for each in accepted.finding if each.target in ran and each.id not in found]
+
+
+def judge_changes(run: Run, accepted: Accepted) -> Run:
+    """A change is accepted between two versions only, so a later one is looked at again."""
+    if len(run.upstreams) != 2:
+        return run
+    versions = tuple(upstream.version for upstream in run.upstreams)
+    here = {each.id: each for each in accepted.change if (each.old, each.new) == versions}
+    elsewhere = {each.id: each for each in accepted.change}
+
+    def judged(change: Change) -> Change:
+        if entry := here.get(change.id):
+            return replace(change, accepted=True, acceptance=entry.reason)
+        if entry := elsewhere.get(change.id):
+            lapse = f"Its acceptance lapsed: it is for {entry.old} to {entry.new}."
+            return replace(change, acceptance=lapse)
+        return change
+
+    compared = {comparison.target for comparison in run.comparisons if comparison.cases}
+    found = {change.id for change in run.changes}
+    stale = [id for id, entry in here.items() if entry.target in compared and id not in found]
+    return replace(run, changes=list(map(judged, run.changes)), stale=[*run.stale, *stale])

@@ -1,0 +1,1 @@
+"""The user's saved batches: read, validated and laid out for workers."""

@@ -1,0 +1,103 @@
+"""`rlparity bisect`."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from rlparity.host.cli import options
+from rlparity.host.cli.commands.upgrade import Name
+from rlparity.host.cli.one_target import FixedSeed
+from rlparity.host.errors import UsageError
+from rlparity.host.progress import say
+from rlparity.host.project.project import load_project
+from rlparity.host.runs.bisecting import Bisection
+from rlparity.host.runs.replaying import Replayable, find_stored, stored_change
+from rlparity.host.runs.upgrading import Upgrade, version_of
+from rlparity.host.upstreams.environments import Environment, resolve
+from rlparity.host.upstreams.history import history
+from rlparity.host.upstreams.spec import find_upstream
+from rlparity.host.workers.pool import default_jobs
+from rlparity.model.requests import Plan
+from rlparity.model.run import Run
+
+Version = Annotated[
+    str, Argument(help="A release, `latest`, a git ref or a checkout.", show_default=False)
+]
+Ids = Annotated[
+    list[str] | None,
+    Option("--id", metavar="ID", help="A stored finding or change. Default: every change."),
+]
+
+
+def bisect(
+    name: Name,
+    old: Version,
+    new: Version,
+    ids: Ids = None,
+    result: options.From = None,
+    keyword: options.Keyword = None,
+    seed: FixedSeed = 0,
+    cases: options.Cases = options.DEFAULT_CASES,
+    jobs: options.Jobs = None,
+    source: options.Sources = None,
+    config: options.Config = None,
+    timeout: options.Timeout = None,
+) -> None:
+    """Name the first release, or commit, at which a finding or a change appears."""
+    from rlparity.host.runs.drawing import draw_recipes
+
+    if ids and keyword is not None:
+        raise UsageError("Give either --id or -k.")
+    if result and not ids:
+        raise UsageError("--from needs --id.")
+    spec, project = find_upstream(name), load_project(config)
+    folder = (project.sources | options.parse_sources(source)).get(spec.name)
+    items = [find_stored(each, result, project) for each in ids or []]
+    if other := next((each for each in items if not each.target.startswith(f"{spec.name}/")), None):
+        raise UsageError(f"{other.id} is about {other.target}, which is no target of {spec.name}.")
+
+    def resolved(version: str) -> Environment:
+        return project.with_plugins(resolve(spec, version, folder))
+
+    before, after = resolved(old), resolved(new)
+    ends = {version_of(before): before, version_of(after): after}
+    span = history(spec, version_of(before), version_of(after), folder)
+    limit, complete = options.time_limit(timeout, cases), True
+    if not items:
+        plan = Plan(seed=seed, recipes=draw_recipes(seed, cases), illustrate=False)
+        upgrade = Upgrade(before, after, project, plan, keyword, jobs or default_jobs(), limit)
+        run = upgrade.run(Run(complete=False, command="upgrade", seed=seed))
+        items, complete = _changes(run), run.complete
+    bisection = Bisection(
+        version_of(before),
+        version_of(after),
+        span,
+        lambda version: ends.get(version) or resolved(version),
+        items,
+        limit,
+    )
+    turns = []
+    for item in items:
+        turns.append(bisection.turn(item))
+        say(f"{item.target}  {item.output or ''}".strip() + f"  ({item.id})", "bold")
+        for line in turns[-1].lines:
+            say(f"  {line}")
+    if not complete or not all(turn.exact for turn in turns):
+        raise Exit(3)
+    raise Exit(0 if any(turn.found for turn in turns) else 2)
+
+
+def _changes(run: Run) -> list[Replayable]:
+    """Those in targets and their losses. What could not be compared is said."""
+    failures = [
+        f"{each.name} {each.version}: {each.reason}" for each in run.upstreams if each.reason
+    ]
+    failures += [f"{each.target}: {each.reason}" for each in run.results]
+    for failure in (*failures, *run.problems):
+        say(f"not compared  {failure}", "bold yellow")
+    changes = [
+        each for each in run.changes if not each.metric and (each.witness or not each.output)
+    ]
+    if run.complete and not changes:
+        say("Nothing changes between these versions in the targets compared.")
+    return [stored_change(change, run) for change in changes]

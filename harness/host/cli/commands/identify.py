@@ -1,0 +1,48 @@
+"""`rlparity identify`."""
+
+from typer import Exit
+
+from rlparity.host.cli import options
+from rlparity.host.cli.one_target import (
+    Assignments,
+    FixedSeed,
+    TargetName,
+    TimeLimit,
+    open_target,
+    parse_settings,
+)
+from rlparity.host.progress import say
+from rlparity.host.project.project import load_project
+from rlparity.model.pairing import IdentifyTarget, Identity
+
+
+def identify(
+    target: TargetName,
+    assignments: Assignments = None,
+    seed: FixedSeed = 0,
+    source: options.Sources = None,
+    installed: options.Installed = False,
+    config: options.Config = None,
+    timeout: TimeLimit = 600.0,
+) -> None:
+    """Find the reference, and its fields, that a target or a function of a batch computes."""
+    project, sources = load_project(config), options.parse_sources(source)
+    project.sources.update(sources)
+    with open_target(target, project, sources, installed, timeout, unmarked=True) as (worker, info):
+        settings = parse_settings(assignments, info)
+        found = worker.ask(IdentifyTarget(target=info.id, settings=settings, seed=seed))
+    for identity in found:
+        say(f"{info.id}  {identity.output}  ({info.version})", "bold")
+        for line in _lines(identity):
+            say(f"  {line}")
+    # An output that these settings switch off is no failure while another can be searched.
+    searched = [identity for identity in found if identity.error is None]
+    raise Exit(3 if not searched else 0 if all(each.reference for each in searched) else 1)
+
+
+def _lines(identity: Identity) -> list[str]:
+    if identity.error is not None:
+        return [f"Not searched: {identity.error}."]
+    if identity.reference is None:
+        return ["None fits.", *identity.remarks]
+    return [identity.reference, f"Confirmed on {identity.cases} fresh cases.", *identity.remarks]

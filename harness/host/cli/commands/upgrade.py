@@ -1,0 +1,106 @@
+"""`rlparity upgrade`."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from rlparity.host.cli import options
+from rlparity.host.cli.finish import finish, prepare_outputs
+from rlparity.host.errors import Unavailable, UsageError
+from rlparity.host.progress import announce
+from rlparity.host.project.project import Project, load_project
+from rlparity.host.runs.results import now
+from rlparity.host.runs.upgrading import Upgrade, unavailable
+from rlparity.host.upstreams.environments import Environment, resolve
+from rlparity.host.upstreams.spec import UpstreamSpec, find_upstream
+from rlparity.host.upstreams.subjects import NamedUpstream
+from rlparity.host.workers.pool import default_jobs
+from rlparity.model.requests import Plan
+from rlparity.model.run import Run
+from rlparity.model.targets import Upstream
+
+Name = Annotated[str, Argument(metavar="NAME", help="The upstream.", show_default=False)]
+Versions = Annotated[
+    list[str],
+    Argument(
+        metavar="[OLD] NEW",
+        help="A release, `latest`, a git ref or a checkout. OLD defaults to the project's pin.",
+        show_default=False,
+    ),
+]
+
+
+def upgrade(
+    name: Name,
+    versions: Versions,
+    keyword: options.Keyword = None,
+    seed: options.Seed = None,
+    cases: options.Cases = options.DEFAULT_CASES,
+    jobs: options.Jobs = None,
+    out: options.Out = options.DEFAULT_OUT,
+    json: options.Json = None,
+    source: options.Sources = None,
+    plugin: options.Plugins = None,
+    batch: options.Batches = None,
+    config: options.Config = None,
+    timeout: options.Timeout = None,
+    fail_on: options.FailOn = options.Level.wrong,
+    exit_zero: options.ExitZero = False,
+) -> None:
+    """Show what another version of an upstream does to losses and gradients."""
+    from rlparity.host.batches.staging import staged
+    from rlparity.host.runs.drawing import draw_recipes, fresh_seed
+
+    if len(versions) > 2:
+        raise UsageError("upgrade takes NAME [OLD] NEW: at most two versions.")
+    began, spec, project = time.monotonic(), find_upstream(name), load_project(config)
+    folder = (project.sources | options.parse_sources(source)).get(spec.name)
+    old = NamedUpstream(spec, versions[0]) if len(versions) == 2 else _pinned(spec, project)
+    logs = prepare_outputs(out, json)
+    seed = fresh_seed() if seed is None else seed
+    run = Run(complete=False, command="upgrade", seed=seed, started=now(), fail_on=fail_on.literal)
+    project.add_plugins(options.parse_plugins(plugin))
+    with staged(batch or []) as saved:
+        sides = [old, NamedUpstream(spec, versions[-1], old.fork)]
+        environments, missing = _resolved(sides, folder, project)
+        if missing:
+            run = replace(run, upstreams=missing)
+        else:
+            announce(f"Seed {seed}")
+            run = Upgrade(
+                old=environments[0],
+                new=environments[1],
+                project=project,
+                plan=Plan(seed=seed, recipes=draw_recipes(seed, cases), batches=saved.folders),
+                keyword=keyword,
+                jobs=jobs or default_jobs(),
+                timeout=options.time_limit(timeout, cases, saved.slots),
+                logs=logs,
+            ).run(replace(run, batches=saved.profiles))
+    seconds = round(time.monotonic() - began, 1)
+    raise Exit(finish(replace(run, seconds=seconds), out, json, exit_zero))
+
+
+def _resolved(
+    sides: list[NamedUpstream], folder: Path | None, project: Project
+) -> tuple[list[Environment], list[Upstream]]:
+    environments, missing = [], []
+    for wanted in sides:
+        spec = wanted.spec
+        try:
+            found = resolve(spec, wanted.version, folder, wanted.fork)
+            environments.append(project.with_plugins(found))
+        except Unavailable as error:
+            missing.append(unavailable(spec.name, wanted.version or spec.pin, error))
+    return environments, missing
+
+
+def _pinned(spec: UpstreamSpec, project: Project) -> NamedUpstream:
+    if pin := project.pin(spec):
+        announce(f"From {spec.name} {pin.version}, as pinned in {pin.place}")
+        return NamedUpstream(spec, pin.version, pin.fork)
+    announce(f"From {spec.name} {spec.pin}, the built-in pin: this project pins none")
+    return NamedUpstream(spec, spec.pin)

@@ -1,0 +1,112 @@
+"""A single target, as named on the command line."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from rlparity.host.errors import Unavailable, UsageError, suggestion
+from rlparity.host.project.project import Project
+from rlparity.host.upstreams.environments import Environment
+from rlparity.host.upstreams.subjects import prepare
+from rlparity.host.workers.process import Worker
+from rlparity.model.requests import FileSource, ListTargets
+from rlparity.model.targets import TargetInfo
+from rlparity.model.witness import Setting, Settings
+
+TargetName = Annotated[
+    str,
+    Argument(
+        metavar="TARGET",
+        help="An id from `rlparity list`, with ==VERSION if wanted; or FILE.py[::FUNCTION].",
+    ),
+]
+Output = Annotated[
+    str | None, Option("--output", metavar="NAME", help="Default: the target's main output.")
+]
+TimeLimit = Annotated[float, Option("--timeout", metavar="SECONDS", min=0.1, help="Time limit.")]
+FixedSeed = Annotated[int, Option("--seed", metavar="N", help="Decides the cases.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="One of the target's settings."),
+]
+
+
+@contextmanager
+def open_target(
+    name: str,
+    project: Project,
+    sources: Mapping[str, Path],
+    installed: bool,
+    timeout: float,
+    *,
+    unmarked: bool = False,
+) -> Iterator[tuple[Worker, TargetInfo]]:
+    """With `unmarked`, FILE.py::FUNCTION may name a function that is not marked as a target."""
+    subject, wanted = _parse(name)
+    environment = environment_of(subject, project, sources, installed)
+    if unmarked and wanted and isinstance(environment.source, FileSource):
+        source = replace(environment.source, function=name.partition("::")[2])
+        environment = replace(environment, source=source)
+    with Worker(environment, timeout) as worker:
+        targets = {each.id: each for each in worker.ask(ListTargets()).targets}
+        if wanted is None and len(targets) > 1:
+            functions = ", ".join(each.partition("/")[2] for each in targets)
+            raise UsageError(f"{subject} has several targets; add ::FUNCTION, one of {functions}.")
+        info = targets.get(wanted or next(iter(targets)))
+        if info is None:
+            hint = suggestion(wanted or "", targets)
+            raise UsageError(f"{worker.environment.label} has no target {wanted}. {hint}".strip())
+        if info.broken:
+            raise Unavailable(f"{info.id}: {info.broken}")
+        yield worker, info
+
+
+def environment_of(
+    subject: str, project: Project, sources: Mapping[str, Path], installed: bool = False
+) -> Environment:
+    """For NAME[==VERSION] or FILE.py, as `check` would take it."""
+    sources = {**({} if installed else project.sources), **sources}
+    subjects = project.subjects([subject], sources, pinned=not installed)
+    environments, unavailable = prepare(subjects, sources, use_installed=installed)
+    if unavailable:
+        raise Unavailable(unavailable[0].reason)
+    return project.with_plugins(environments[0])
+
+
+def _parse(name: str) -> tuple[str, str | None]:
+    """The upstream or file, and the target's id."""
+    path, _, function = name.partition("::")
+    if path.endswith(".py"):
+        return path, f"{Path(path).stem}/{function}".lower() if function else None
+    target_id, separator, version = name.partition("==")
+    if "/" not in target_id:
+        raise UsageError(
+            f"{name!r} is not a target's id or a .py file; `rlparity list` has the ids."
+        )
+    return f"{target_id.partition('/')[0]}{separator}{version}", target_id.lower()
+
+
+def parse_settings(assignments: Sequence[str] | None, info: TargetInfo) -> Settings:
+    settings = {}
+    for each in assignments or []:
+        name, separator, text = each.partition("=")
+        if not separator:
+            raise UsageError(f"--set takes NAME=VALUE, not {each!r}.")
+        if name not in info.defaults:
+            hint = suggestion(name, info.defaults) if info.defaults else "It has none."
+            raise UsageError(f"{info.id} has no setting {name!r}. {hint}".strip())
+        settings[name] = _scalar(text)
+    return settings
+
+
+def _scalar(text: str) -> Setting:
+    try:
+        value = json.loads(text.lower())
+    except ValueError:
+        return text
+    return value if isinstance(value, bool | int | float | None) else text.strip('"')

@@ -1,0 +1,1 @@
+"""The user's project: its configuration, pinned versions and profiles."""

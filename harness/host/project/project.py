@@ -1,0 +1,156 @@
+"""The user's project: its configuration, pins, profiles and acceptances."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from rlparity.host.acceptance.accepted_file import Accepted, AcceptedFinding, read_accepted
+from rlparity.host.acceptance.rules import judge_changes
+from rlparity.host.errors import UsageError
+from rlparity.host.progress import announce
+from rlparity.host.project.config import Config, find_config, read_config
+from rlparity.host.project.pin_files import pin_files
+from rlparity.host.project.pinned_version import Pin, find_pin
+from rlparity.host.project.profiles import Profile, read_profile
+from rlparity.host.upstreams.environments import Environment, is_checkout
+from rlparity.host.upstreams.spec import UpstreamSpec, all_upstreams, find_upstream
+from rlparity.host.upstreams.subjects import NamedUpstream, UpstreamOrFile, parse_subject, prepare
+from rlparity.model.requests import UpstreamSource
+from rlparity.model.run import Run
+from rlparity.model.targets import TargetInfo, Upstream
+from rlparity.model.witness import Settings
+
+Value = TypeVar("Value")
+
+
+@dataclass
+class Project:
+    root: Path
+    config: Config
+    config_path: Path | None = None
+
+    @property
+    def accepted_path(self) -> Path:
+        return self.root / self.config.accepted
+
+    @cached_property
+    def accepted(self) -> Accepted:
+        return read_accepted(self.accepted_path)
+
+    @cached_property
+    def sources(self) -> dict[str, Path]:
+        folders = self._by_upstream("sources", self.config.sources)
+        return {name: self.root / Path(folder).expanduser() for name, folder in folders.items()}
+
+    @cached_property
+    def optional(self) -> set[str]:
+        return set(self._by_upstream("optional", dict.fromkeys(self.config.optional)))
+
+    @cached_property
+    def plugins(self) -> dict[str, list[str]]:
+        return {
+            name: [str(self.root / each) if each.endswith(".py") else each for each in listed]
+            for name, listed in self._by_upstream("plugins", self.config.plugins).items()
+        }
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        return {
+            name: read_profile(
+                find_upstream(name), table, self.root, f"{self.config_path}: profile.{name}"
+            )
+            for name, table in self._by_upstream("profile", self.config.profile).items()
+        }
+
+    def pin(self, spec: UpstreamSpec) -> Pin | None:
+        listed = self.config.pins
+        files = pin_files(self.root) if listed is None else [self.root / each for each in listed]
+        return find_pin(spec, files)
+
+    def named(self) -> list[UpstreamOrFile]:
+        """What `check` takes when it is given no argument."""
+        if self.config.check is None:
+            return [NamedUpstream(spec) for spec in all_upstreams()]
+        try:
+            found = [parse_subject(text) for text in self.config.check]
+        except UsageError as error:
+            raise UsageError(f"{self.config_path}: check: {error}") from None
+        return [self.root / each if isinstance(each, Path) else each for each in found]
+
+    def subjects(
+        self, given: Sequence[str] | None, sources: Mapping[str, Path], *, pinned: bool = True
+    ) -> list[UpstreamOrFile]:
+        """With `pinned`, an upstream that is named without a version gets the project's pin."""
+        found = [parse_subject(text) for text in given] if given else self.named()
+        if not pinned or not (given or self.config_path):
+            return found
+        return [
+            self._pinned(each, sources) if isinstance(each, NamedUpstream) else each
+            for each in found
+        ]
+
+    def _pinned(self, wanted: NamedUpstream, sources: Mapping[str, Path]) -> NamedUpstream:
+        spec, source = wanted.spec, sources.get(wanted.spec.name)
+        if wanted.version or (source and is_checkout(source)) or not (pin := self.pin(spec)):
+            return wanted
+        announce(f"{spec.name} {pin.version}, as pinned in {pin.place}")
+        return NamedUpstream(spec, pin.version, pin.fork)
+
+    def add_plugins(self, plugins: Mapping[str, list[str]]) -> None:
+        for name, modules in plugins.items():
+            self.plugins.setdefault(name, []).extend(modules)
+
+    def with_plugins(self, environment: Environment) -> Environment:
+        source = environment.source
+        if not isinstance(source, UpstreamSource):
+            return replace(environment, find_upstream=self.counterpart)
+        plugins = [*source.plugins, *self.plugins.get(source.release.name, [])]
+        return replace(environment, source=replace(source, plugins=plugins))
+
+    def counterpart(self, name: str) -> Environment | Upstream:
+        """Where an upstream that a user's target claims to equal runs, or why it cannot."""
+        environments, unavailable = prepare(self.subjects([name], self.sources), self.sources)
+        return unavailable[0] if unavailable else self.with_plugins(environments[0])
+
+    def profile_for(self, target: TargetInfo) -> Settings | None:
+        """None without a profile, and for a target that the profile does not reach."""
+        profile = self.profiles.get(target.upstream or "")
+        return profile.settings_for(target) if profile else None
+
+    def reaches(self, target: TargetInfo) -> bool | None:
+        return self.profile_for(target) is not None if target.upstream in self.profiles else None
+
+    def require_fit(self, targets: Sequence[TargetInfo]) -> None:
+        """Given all the targets of one upstream."""
+        if targets and (profile := self.profiles.get(targets[0].upstream or "")):
+            profile.require_fit(targets)
+
+    def stored_finding(self, finding_id: str) -> AcceptedFinding | None:
+        return next((each for each in self.accepted.finding if each.id == finding_id), None)
+
+    def accepted_for(self, target_id: str) -> list[AcceptedFinding]:
+        return [each for each in self.accepted.finding if each.target == target_id]
+
+    def accept_changes(self, run: Run) -> Run:
+        return judge_changes(run, self.accepted)
+
+    def _by_upstream(self, key: str, table: Mapping[str, Value]) -> dict[str, Value]:
+        try:
+            return {find_upstream(name).name: value for name, value in table.items()}
+        except UsageError as error:
+            raise UsageError(f"{self.config_path}: {key}: {error}") from None
+
+
+def load_project(config_path: Path | None = None, start: Path | None = None) -> Project:
+    """Every file is read now, so that a broken one is reported before any work is done."""
+    if config_path is None and (found := find_config((start or Path.cwd()).absolute())):
+        config_path = Path(os.path.relpath(found))
+    if config_path is None:
+        project = Project(start or Path(), Config())
+    else:
+        project = Project(config_path.parent, read_config(config_path), config_path)
+    _ = project.accepted, project.sources, project.optional, project.plugins, project.profiles
+    return project

@@ -1,0 +1,124 @@
+"""Findings and changes of earlier runs, by id, and what each of them gives on another version."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from rlparity.host.acceptance.accepted_file import AcceptedFinding
+from rlparity.host.errors import UsageError, WorkerFailed, suggestion
+from rlparity.host.project.project import Project
+from rlparity.host.runs.results import LATEST_RESULT, read_result
+from rlparity.host.workers.process import Worker
+from rlparity.model.findings import Change, Finding, StoredCause
+from rlparity.model.pairing import ReplayChange, default_change_id
+from rlparity.model.requests import Listing, ReplayWitness
+from rlparity.model.run import Run
+from rlparity.model.targets import TargetInfo
+from rlparity.model.witness import Witness
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: str | None
+    """Equal on two versions that behave alike. None if this one cannot be judged."""
+    summary: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replayable:
+    id: str
+    kind: Literal["finding", "change"]
+    target: str
+    output: str | None
+    version: str
+    """Where it was found; of a change, the new version."""
+    witness: Witness | None
+    allowed: list[StoredCause] = field(default_factory=list)
+
+    def outcome(self, worker: Worker, listing: Listing) -> Outcome:
+        info = next((each for each in listing.targets if each.id == self.target), None)
+        if info and info.broken:
+            return Outcome(None, info.broken)
+        if self.witness is None or self.output is None:
+            return self._listed(info)
+        if info is None:
+            return Outcome("absent" if self.kind == "finding" else None, "It has no such target.")
+        try:
+            return self._replayed(worker, self.output, self.witness)
+        except WorkerFailed as error:
+            return Outcome(None, str(error))
+
+    def _replayed(self, worker: Worker, output: str, witness: Witness) -> Outcome:
+        if self.kind == "change":
+            change = worker.ask(ReplayChange(target=self.target, output=output, witness=witness))
+            return Outcome(change.like, change.summary)
+        replayed = worker.ask(
+            ReplayWitness(target=self.target, output=output, witness=witness, allowed=self.allowed)
+        )
+        if not replayed.fails:
+            return Outcome("holds" if replayed.judged else None, replayed.summary)
+        other = "" if replayed.same_outputs else f" On {self.version} it gave other numbers."
+        return Outcome("fails", f"{witness.check} fails. {replayed.summary}{other}")
+
+    def _listed(self, info: TargetInfo | None) -> Outcome:
+        """A change with no witness: a default, or a target that came or went."""
+        if self.output is not None:
+            return Outcome(None, "An output that came or went has no witness.")
+        if info is None:
+            return Outcome("absent", "It has no such target.")
+        for name, value in info.defaults.items():
+            if default_change_id(self.target, name) == self.id:
+                return Outcome(repr(value), f"The default of {name} is {value!r}.")
+        return Outcome("present", "It has this target.")
+
+
+def stored_change(change: Change, run: Run) -> Replayable:
+    return Replayable(
+        id=change.id,
+        kind="change",
+        target=change.target,
+        output=change.output,
+        version=run.upstreams[-1].version if run.upstreams else "",
+        witness=change.witness,
+    )
+
+
+def _stored_finding(finding: Finding | AcceptedFinding, allowed: list[StoredCause]) -> Replayable:
+    return Replayable(
+        id=finding.id,
+        kind="finding",
+        target=finding.target,
+        output=finding.output,
+        version=finding.version,
+        witness=finding.witness,
+        allowed=allowed,
+    )
+
+
+def find_stored(given: str, result: Path | None, project: Project) -> Replayable:
+    """In the result, or else among the project's acceptances."""
+    stored = {
+        each.id: _stored_finding(each, each.pinned.allowed) for each in project.accepted.finding
+    }
+    path = result or LATEST_RESULT
+    if result or path.exists():
+        stored |= _in_run(read_result(path))
+    return stored[full_id(given, stored, f"{path}, with {project.accepted_path},")]
+
+
+def _in_run(run: Run) -> dict[str, Replayable]:
+    return {change.id: stored_change(change, run) for change in run.changes} | {
+        each.id: _stored_finding(each, each.allowed_causes) for each in run.findings
+    }
+
+
+def full_id(given: str, known: Collection[str], place: str) -> str:
+    if given in known:
+        return given
+    names = sorted({each for each in known if given and each.startswith(given)})
+    if not names:
+        raise UsageError(f"{place} has no finding or change {given!r}. {suggestion(given, known)}")
+    if len(names) > 1:
+        raise UsageError(f"{given!r} is the start of {len(names)} ids: {', '.join(names[:8])}.")
+    return names[0]

@@ -1,0 +1,33 @@
+"""What stamps a new result, and reading a stored one."""
+
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from rlparity.host.errors import UsageError
+from rlparity.model.run import Run
+
+DEFAULT_OUT = Path("reports/latest")
+LATEST_RESULT = DEFAULT_OUT / "result.json"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def tool_versions(torch_version: str | None = None) -> dict[str, str]:
+    return {
+        "rlparity": version("rlparity"),
+        "torch": torch_version or version("torch"),
+        "python": platform.python_version(),
+    }
+
+
+def read_result(path: Path) -> Run:
+    from rlparity.report.json_file import ResultFileError, load
+
+    try:
+        return load(path)
+    except ResultFileError as error:
+        raise UsageError(f"{error}.") from None

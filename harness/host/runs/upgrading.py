@@ -1,0 +1,216 @@
+"""One run of `upgrade`: every target through both versions, gathered into a Run."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
+from rlparity.host.project.project import Project
+from rlparity.host.runs.results import tool_versions
+from rlparity.host.runs.selection import Selection
+from rlparity.host.upstreams.environments import Environment
+from rlparity.host.workers.pairing import converse, log_of
+from rlparity.host.workers.pool import Pool
+from rlparity.host.workers.process import Worker
+from rlparity.model.findings import Change, ChangeKind, stable_id
+from rlparity.model.pairing import Compared, CompareTarget
+from rlparity.model.requests import Listing, ListTargets, Plan, UpstreamSource
+from rlparity.model.run import Comparison, Result, Run
+from rlparity.model.targets import TargetInfo, Upstream
+from rlparity.model.toy import Toy, TrainToy, training_plots
+
+
+@dataclass
+class Upgrade:
+    old: Environment
+    new: Environment
+    project: Project
+    plan: Plan
+    keyword: str | None
+    jobs: int
+    timeout: float
+    logs: Path | None = None
+    _before: dict[str, TargetInfo] = field(default_factory=dict)
+    _partners: dict[int, Worker] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self, blank: Run) -> Run:
+        self._selection = Selection(self.keyword)
+        self._spare: Worker | None = self._old_worker()
+        first = self._spare
+        pool = Pool[Compared](
+            select=self._select,
+            work=self._compare,
+            jobs=self.jobs,
+            timeout=self.timeout,
+            logs=self.logs,
+        )
+        # Both versions import at the same time.
+        with ThreadPoolExecutor(1) as background:
+            self._old_listing = background.submit(first.ask, ListTargets())
+            try:
+                (visit,) = pool.run([self.new])
+                failure = None if pool.interrupted else self._old_listing.exception()
+            finally:
+                for worker in {first, *self._partners.values()}:
+                    worker.cancel()
+        for worker in {first, *self._partners.values()}:
+            worker.close()
+        if refusal := next(
+            (e for e in (failure, visit.failure) if isinstance(e, UsageError)), None
+        ):
+            raise refusal
+        before = None if self._old_listing.exception() else self._old_listing.result()
+        upstreams = [
+            replace(_upstream(self.old, before, failure), coverage=[]),
+            _upstream(self.new, visit.listing, visit.failure),
+        ]
+        problems = ["The run was interrupted."] if pool.interrupted else []
+        run = replace(blank, upstreams=upstreams, problems=problems, tools=tool_versions())
+        if before is None or visit.listing is None:
+            return run
+        removed = self._removed(before, visit.listing)
+        if not self._selection.matched:
+            raise self._selection.nothing_selected()
+        return self._gathered(run, visit.selected, removed, visit.answers)
+
+    def _old_worker(self) -> Worker:
+        return Worker(self.old, self.timeout, self.logs and log_of(self.old, self.logs))
+
+    def _select(self, environment: Environment, listing: Listing) -> list[TargetInfo]:
+        if self._old_listing.exception():
+            return []
+        before = self._old_listing.result().targets
+        self._before = {target.id: target for target in before}
+        try:
+            self.project.require_fit(before)
+        except UsageError:
+            # The profile may already be written for the new version.
+            self.project.require_fit(listing.targets)
+        return self._selection(environment, listing)
+
+    def _removed(self, before: Listing, now: Listing) -> list[TargetInfo]:
+        still = {target.id for target in now.targets}
+        gone = [target for target in before.targets if target.id not in still]
+        return self._selection(self.old, replace(before, targets=gone))
+
+    def _compare(self, worker: Worker, target: TargetInfo) -> Compared:
+        before = self._before.get(target.id)
+        if before is None:
+            change = self._presence(target, "added", f"New in {target.version}.")
+            return Compared(comparison=Comparison(target=target.id, cases=0), changes=[change])
+        for side in (before, target):
+            if side.broken:
+                raise WorkerFailed(f"{side.version}: {side.broken}")
+        with self._lock:
+            if id(worker) not in self._partners:
+                self._partners[id(worker)], self._spare = self._spare or self._old_worker(), None
+        profiles = [self.project.profile_for(side) for side in (before, target)]
+        profile = None if profiles[1] is None else (profiles[0] or {}) | profiles[1]
+        stored = [entry.witness.case for entry in self.project.accepted_for(target.id)]
+        plan = replace(self.plan, profile=profile, stored=[*self.plan.stored, *stored])
+        request = CompareTarget(target=target.id, plan=plan)
+        compared = converse(worker, self._partners[id(worker)], request)
+        changes = [self._placed(change, target) for change in compared.changes]
+        if self.plan.illustrate:
+            changes = [_with_training(c, self._partners[id(worker)], worker) for c in changes]
+        return replace(compared, changes=changes)
+
+    def _placed(self, change: Change, target: TargetInfo) -> Change:
+        if change.in_profile is not None:
+            return change
+        return replace(change, in_profile=self.project.reaches(target))
+
+    def _presence(self, target: TargetInfo, kind: ChangeKind, summary: str) -> Change:
+        change = Change(
+            id=stable_id(target.id, "", kind, [], []), target=target.id, kind=kind, summary=summary
+        )
+        return self._placed(change, target)
+
+    def _gathered(
+        self,
+        run: Run,
+        targets: list[TargetInfo],
+        removed: list[TargetInfo],
+        answers: dict[str, Compared | WorkerFailed],
+    ) -> Run:
+        compared = [each for t in targets if isinstance(each := answers.get(t.id), Compared)]
+        changes = [change for each in compared for change in each.changes]
+        gone = f"No longer in {run.upstreams[1].version}."
+        changes += [self._presence(target, "removed", gone) for target in removed]
+        errors = list(_errors(targets, answers))
+        run = replace(
+            run,
+            complete=not errors and not run.problems,
+            targets=[*filter(None, (self._before.get(t.id) for t in targets)), *removed, *targets],
+            results=errors,
+            changes=changes,
+            comparisons=[each.comparison for each in compared],
+        )
+        return self.project.accept_changes(run)
+
+
+def _with_training(change: Change, old: Worker, new: Worker) -> Change:
+    """With the toy's curves under both versions, if the gradient moves on realistic batches."""
+    impact, witness = change.impact, change.witness
+    if impact is None or witness is None or change.in_profile is False:
+        return change
+    figures = impact.gradient_cosine, impact.gradient_norm_ratio
+    if all(figure is None or abs(figure - 1) < 1e-4 for figure in figures):
+        return change
+    toy = Toy(micro_batches=4 if witness.probe == "split" else 1)
+    request = TrainToy(
+        target=change.target,
+        output=change.output,
+        settings=change.settings,
+        toy=toy,
+        with_reference=False,
+    )
+    before = old.ask(request)
+    if before.calibration is None or before.target is None:
+        return change
+    now = new.ask(replace(request, calibration=before.calibration))
+    if now.target is None:
+        return change
+    curves = {witness.exhibits[1].label: now.target, witness.exhibits[0].label: before.target}
+    return replace(change, plots=training_plots(toy, before.calibration, curves))
+
+
+def _errors(
+    targets: list[TargetInfo], answers: dict[str, Compared | WorkerFailed]
+) -> Iterator[Result]:
+    for target in targets:
+        answer = answers.get(target.id, WorkerFailed("the run was interrupted"))
+        if reason := answer.error if isinstance(answer, Compared) else str(answer):
+            yield Result(
+                target=target.id,
+                version=target.version,
+                check="runs",
+                outcome="error",
+                reason=reason,
+            )
+
+
+def _upstream(
+    environment: Environment, listing: Listing | None, failure: BaseException | None
+) -> Upstream:
+    assert isinstance(environment.source, UpstreamSource)
+    release = environment.source.release
+    return Upstream(
+        name=release.name,
+        version=release.version,
+        status="live" if listing else "unavailable",
+        reason=None if listing else str(failure or "the run was interrupted"),
+        coverage=listing.coverage if listing else [],
+    )
+
+
+def version_of(environment: Environment) -> str:
+    assert isinstance(environment.source, UpstreamSource)
+    return environment.source.release.version
+
+
+def unavailable(name: str, version: str, error: Unavailable) -> Upstream:
+    return Upstream(name=name, version=version, status="unavailable", reason=str(error))

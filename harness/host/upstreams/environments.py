@@ -1,0 +1,254 @@
+"""From what the user names (a release, a ref, a checkout, a file) to what a worker runs in."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from importlib.metadata import distributions
+from pathlib import Path
+
+from packaging.version import Version
+
+from rlparity.host.documents import read_text, read_toml
+from rlparity.host.errors import Unavailable, UsageError
+from rlparity.host.upstreams.git import Repository, as_version, clone
+from rlparity.host.upstreams.interpreters import Interpreter
+from rlparity.host.upstreams.overlays import overlay
+from rlparity.host.upstreams.releases import (
+    latest,
+    no_such_version,
+    release_date,
+    releases,
+    require_supported,
+)
+from rlparity.host.upstreams.spec import UpstreamSpec
+from rlparity.model.requests import FileSource, Release, Source, UpstreamSource
+from rlparity.model.targets import Upstream
+
+THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "WANDB_MODE": "disabled",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    source: Source
+    spec: UpstreamSpec | None = None
+    paths: list[Path] = field(default_factory=list)
+    """They go first on sys.path."""
+    python: str = sys.executable
+    large_tensors: bool = False
+    find_upstream: "Callable[[str], Environment | Upstream] | None" = None
+    """Of a user's file: where the NAME[==VERSION] that a target claims to equal runs."""
+
+    @property
+    def label(self) -> str:
+        if isinstance(self.source, FileSource):
+            return self.source.path
+        return f"{self.source.release.name} {self.source.release.version}"
+
+    def variables(self) -> dict[str, str]:
+        """The whole process environment of a worker, or of a script run beside the upstream."""
+        variables = os.environ | dict.fromkeys(THREADS, "1") | OFFLINE
+        variables |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+        variables |= self.spec.environment if self.spec else {}
+        if self.large_tensors:
+            # Without huge pages, two thirds of the time on a large batch goes to page faults.
+            variables.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        if self.python != sys.executable:
+            variables["PYTHONDONTWRITEBYTECODE"] = "1"  # The user's environment stays as it is.
+        if self.paths:
+            inherited = filter(None, [variables.get("PYTHONPATH")])
+            variables["PYTHONPATH"] = os.pathsep.join([*map(str, self.paths), *inherited])
+            # An overlay is compiled as it is imported, which halves every later start.
+            variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        return variables
+
+
+def file_environment(path: Path, interpreter: Interpreter | None = None) -> Environment:
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file.")
+    python = interpreter.executable if interpreter else sys.executable
+    return Environment(source=FileSource(path=str(path)), python=python)
+
+
+def resolve(
+    spec: UpstreamSpec,
+    version: str | None = None,
+    source: Path | None = None,
+    fork: str | None = None,
+) -> Environment:
+    """Install what is missing. `version` is a release, `latest`, a git ref or a folder.
+
+    Without a version, a `source` that has a work tree is taken as it stands; otherwise the pin.
+    """
+    if version and _names_a_folder(version):
+        source, version = Path(version).expanduser(), None
+    if source is not None and not source.is_dir():
+        raise UsageError(f"{source}: no such folder.")
+    repository = Repository.at(source) if source else None
+    if source and (repository is None or (version is None and is_checkout(source))):
+        return _checkout(spec, source.absolute(), version)
+    version = latest(spec, source) if version == "latest" else version or spec.pin
+    number = as_version(version)
+    if number and not _may_be_commit(version):
+        require_supported(spec, number)
+        if not (spec.from_git or repository or fork):
+            return _release(spec, number)
+    return _ref(spec, repository or clone(spec, fork), version)
+
+
+def is_checkout(source: Path) -> bool:
+    """As opposed to a bare repository."""
+    return (source / ".git").exists() or Repository.at(source) is None
+
+
+def installed(spec: UpstreamSpec, interpreter: Interpreter | None = None) -> Environment:
+    python = interpreter.executable if interpreter else sys.executable
+    path = interpreter.path if interpreter else sys.path
+    number = _version_in(spec, path) or _version_of_tree_in(spec, path)
+    if number is None:
+        raise Unavailable(f"{spec.distribution} is not installed for {python}")
+    require_supported(spec, number)
+    return replace(upstream_environment(spec, str(number), number, []), python=python)
+
+
+def _version_of_tree_in(spec: UpstreamSpec, path: list[str]) -> Version | None:
+    """A checkout on PYTHONPATH has no metadata, but it may declare its version or have tags."""
+    holders = (Path(each) for each in path if Path(each, spec.packages[0]).is_dir())
+    if (holder := next(holders, None)) is None:
+        return None
+    tree = holder.parent if holder.name in spec.paths else holder
+    repository = Repository.at(tree)
+    head = repository.commit("HEAD") if repository else None
+    tagged = repository.nearest_version(head) if repository and head else None
+    return max(filter(None, [_declared_version(spec, tree), tagged]), default=None)
+
+
+def upstream_environment(
+    spec: UpstreamSpec, label: str, number: Version, paths: list[Path], *, past: bool = False
+) -> Environment:
+    """`past` is for code that may have moved on from the release `number`."""
+    pin = Version(spec.pin)
+    source = UpstreamSource(
+        release=Release(name=spec.name, version=label, number=number.release),
+        adapter=spec.adapter,
+        packages=spec.packages,
+        newer_than_known=Version(number.public) > pin or (past and number == pin),
+    )
+    return Environment(source=source, spec=spec, paths=paths)
+
+
+def _names_a_folder(version: str) -> bool:
+    is_word = version == "latest" or as_version(version) is not None
+    return version.startswith((".", "/", "~")) or (not is_word and Path(version).is_dir())
+
+
+def _may_be_commit(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{7,40}", text) is not None
+
+
+def _release(spec: UpstreamSpec, number: Version) -> Environment:
+    packages = overlay(spec, number, lambda: release_date(spec, number))
+    exact = _version_in(spec, [str(packages)]) or number
+    return upstream_environment(spec, str(exact), exact, [packages])
+
+
+def _ref(spec: UpstreamSpec, repository: Repository, ref: str) -> Environment:
+    number = None if _may_be_commit(ref) else as_version(ref)
+    fixed = number in repository.tags() or (_may_be_commit(ref) and repository.commit(ref))
+    if not fixed:
+        repository.fetch()
+    tags = repository.tags()
+    commit = repository.commit(tags.get(number, ref) if number else ref)
+    if commit is None:
+        source = None if repository.remote else repository.path
+        raise no_such_version(spec, ref, releases(spec, source))
+    tree = repository.export(spec, commit)
+    if number not in tags:
+        number = max(repository.tags("--points-at", commit), default=None)
+    if number:
+        return _tree(spec, tree, tags[number], number, repository, past=False)
+    number = _newest(spec, _declared_version(spec, tree), repository.nearest_version(commit))
+    return _tree(spec, tree, f"{number}+g{commit[:9]}", number, repository, past=True)
+
+
+def _checkout(spec: UpstreamSpec, folder: Path, stated: str | None) -> Environment:
+    if stated is not None and as_version(stated) is None:
+        raise UsageError(f"{folder} is not a git repository, so it has no {stated!r}.")
+    repository = Repository.at(folder)
+    head = repository.commit("HEAD") if repository else None
+    tagged = repository.nearest_version(head) if repository and head else None
+    number = as_version(stated or "") or _newest(spec, _declared_version(spec, folder), tagged)
+    label = f"{number.public}+local.{_fingerprint(spec, folder)}"
+    return _tree(spec, folder, label, number, repository, past=True)
+
+
+def _fingerprint(spec: UpstreamSpec, folder: Path) -> str:
+    """An edit gives a checkout another version, so that no acceptance of a change outlives it."""
+    digest = hashlib.sha256()
+    for package in (folder / path / name for path in spec.paths for name in spec.packages):
+        for file in sorted(package.rglob("*")):
+            if file.suffix in (".py", ".yaml", ".toml") and file.is_file():
+                digest.update(file.read_bytes())
+    return digest.hexdigest()[:7]
+
+
+def _newest(spec: UpstreamSpec, *candidates: Version | None) -> Version:
+    """A release is often tagged off the main branch, so either clue may lag."""
+    return Version(max(filter(None, candidates), default=Version(spec.pin)).public)
+
+
+def _tree(
+    spec: UpstreamSpec,
+    tree: Path,
+    label: str,
+    number: Version,
+    repository: Repository | None,
+    *,
+    past: bool,
+) -> Environment:
+    paths = [tree / path for path in spec.paths if (tree / path).is_dir()]
+    if not any((path / spec.packages[0]).is_dir() for path in paths):
+        expected = os.path.normpath(f"{spec.paths[0]}/{spec.packages[0]}")
+        raise UsageError(f"{tree} is not a checkout of {spec.name}: it has no folder {expected}.")
+    require_supported(spec, number)
+    packages = _dependencies(spec, number, repository)
+    return upstream_environment(spec, label, number, [*paths, packages], past=past)
+
+
+def _dependencies(spec: UpstreamSpec, number: Version, repository: Repository | None) -> Path:
+    """The overlay of the nearest release, which the tree then shadows."""
+    base = Version(number.base_version)
+    if spec.from_git:
+        tag = repository.tags().get(base) if repository else None
+        return overlay(spec, base, lambda: repository.date(tag) if repository and tag else None)
+    nearest = min(base, Version(spec.pin))
+    try:
+        return overlay(spec, nearest, lambda: release_date(spec, nearest))
+    except UsageError:
+        earlier = [each for each in map(Version, releases(spec)) if each <= nearest]
+        before = max(earlier, default=Version(spec.pin))
+        return overlay(spec, before, lambda: release_date(spec, before))
+
+
+def _version_in(spec: UpstreamSpec, path: list[str]) -> Version | None:
+    found = next(iter(distributions(name=spec.distribution, path=path)), None)
+    return as_version(found.version) if found else None
+
+
+def _declared_version(spec: UpstreamSpec, tree: Path) -> Version | None:
+    declared = None
+    if (tree / "pyproject.toml").is_file():
+        declared = read_toml(tree / "pyproject.toml").get("project", {}).get("version")
+    if declared is None and (tree / "version.txt").is_file():
+        declared = read_text(tree / "version.txt")
+    return as_version(str(declared)) or _version_in(spec, [str(tree)])

@@ -1,0 +1,62 @@
+"""The workers of the upstreams that a user's targets claim to equal."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
+from rlparity.host.upstreams.environments import Environment
+from rlparity.model.requests import AskUpstream, Checked, UpstreamReply, UpstreamSource
+from rlparity.model.targets import Upstream
+
+if TYPE_CHECKING:
+    from rlparity.host.workers.process import Worker
+
+Finder = Callable[[str], Environment | Upstream]
+
+
+class Counterparts:
+    """Each starts at its first question. One that is unavailable is not tried again."""
+
+    def __init__(self, find: Finder | None, start: Callable[[Environment], "Worker"]) -> None:
+        self._find, self._start = find, start
+        self._known: dict[str, Worker | Upstream] = {}
+
+    def answer(self, question: AskUpstream) -> UpstreamReply:
+        if self._find is None:
+            return "this command runs no upstream beside a file"
+        name = question.upstream
+        try:
+            if name not in self._known:
+                found = self._find(name)
+                self._known[name] = found if isinstance(found, Upstream) else self._start(found)
+            worker = self._known[name]
+            if isinstance(worker, Upstream):
+                return worker
+            try:
+                return worker.ask(question)
+            except Unavailable as error:
+                self._known[name] = unavailable = _unavailable(worker.environment, str(error))
+                return unavailable
+        except (UsageError, WorkerFailed) as error:
+            return str(error)
+
+    def close(self) -> None:
+        for worker in self._known.values():
+            if not isinstance(worker, Upstream):
+                worker.close()
+
+
+def _unavailable(environment: Environment, reason: str) -> Upstream:
+    assert isinstance(environment.source, UpstreamSource)
+    release = environment.source.release
+    return Upstream(name=release.name, version=release.version, status="unavailable", reason=reason)
+
+
+def excused(checked: Checked, optional: Collection[str]) -> Checked:
+    """A target is skipped, and no error, if the upstream that it lacks is optional."""
+    missing = [replace(each, optional=each.name in optional) for each in checked.unavailable]
+    if not missing or not all(each.optional for each in missing):
+        return checked
+    results = [replace(result, outcome="not_reached") for result in checked.results]
+    return replace(checked, results=results, unavailable=missing)

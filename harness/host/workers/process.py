@@ -1,0 +1,163 @@
+"""A worker process, seen from the host."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Self, cast
+
+import rlparity
+from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
+from rlparity.host.upstreams.environments import Environment
+from rlparity.host.upstreams.spec import package_folder
+from rlparity.host.workers.counterparts import Counterparts
+from rlparity.model.requests import Answer, AskUpstream, FileSource, Request
+
+DEFAULT_TIMEOUT = 180.0
+# Importing a framework from a cold disk can take far longer than any of its targets.
+UPSTREAM_LOAD_TIMEOUT = 600.0
+FILE_LOAD_TIMEOUT = 30.0
+OWN_PACKAGES = ("rlparity", "rlparity.references", "rlparity.adapters")
+
+
+class Worker:
+    """Starts at the first request, and again at the next one after a crash or a hang."""
+
+    def __init__(
+        self, environment: Environment, timeout: float = DEFAULT_TIMEOUT, log: Path | None = None
+    ) -> None:
+        self.environment = environment
+        self.timeout = timeout
+        self.log = log
+        self._process: subprocess.Popen[bytes] | None = None
+        self._cancelled = False
+        self._starting = threading.Lock()
+        self._counterparts = Counterparts(
+            environment.find_upstream, lambda other: Worker(other, timeout, log)
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def ask(self, request: Request[Answer]) -> Answer:
+        """Raises WorkerFailed; or, if the suite does not load, UsageError or Unavailable."""
+        if self._process is None:
+            self._load()
+        answer = self._exchange(request, self.timeout)
+        while isinstance(answer, AskUpstream):
+            answer = self._exchange(self._counterparts.answer(answer), self.timeout)
+        return cast(Answer, answer)
+
+    def cancel(self) -> None:
+        """Stop for good. Safe from another thread, whose `ask` then fails."""
+        with self._starting:
+            self._cancelled = True
+            self._kill()
+
+    def close(self) -> None:
+        self._counterparts.close()
+        if process := self._process:
+            self._kill()
+            self._process = None
+            process.wait()
+            self._requests.close()
+            self._answers.close()
+
+    def _kill(self) -> None:
+        if process := self._process:
+            # The whole group, for whatever a target may have started.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+    def _load(self) -> None:
+        source = self.environment.source
+        is_file = isinstance(source, FileSource)
+        try:
+            self._spawn()
+            limit = FILE_LOAD_TIMEOUT if is_file else UPSTREAM_LOAD_TIMEOUT
+            self._exchange(source, max(limit, self.timeout))
+        except WorkerFailed as error:
+            self.close()
+            if is_file and not self._cancelled:
+                raise UsageError(f"{self.environment.label} does not import: {error}") from None
+            raise Unavailable(f"it does not import: {error}") from None
+        except BaseException:
+            self.close()
+            raise
+
+    def _spawn(self) -> None:
+        script = Path(rlparity.__file__).parent / "worker" / "__main__.py"
+        their_requests, requests = os.pipe()
+        answers, their_answers = os.pipe()
+        self._requests = Connection(requests, readable=False)
+        self._answers = Connection(answers, writable=False)
+        arguments = [os.getpid(), their_requests, their_answers, json.dumps(self._folders())]
+        try:
+            with (
+                self._starting,
+                self.log.open("ab") if self.log else tempfile.TemporaryFile() as log,
+            ):
+                if self._cancelled:
+                    raise WorkerFailed("the run was stopped")
+                self._process = subprocess.Popen(
+                    [self.environment.python, str(script), *map(str, arguments)],
+                    env=self.environment.variables(),
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=(their_requests, their_answers),
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise WorkerFailed(f"the worker could not be started: {error}") from None
+        finally:
+            os.close(their_requests)
+            os.close(their_answers)
+
+    def _folders(self) -> dict[str, str]:
+        packages = list(OWN_PACKAGES)
+        if spec := self.environment.spec:
+            packages.append(spec.adapter.partition(".")[0])
+        return {package: str(package_folder(package)) for package in packages}
+
+    def _exchange(self, message: object, timeout: float) -> Any:
+        process = self._process
+        assert process is not None
+        with suppress(BrokenPipeError):  # A worker that has failed may have said why.
+            self._requests.send(message)
+        deadline = time.monotonic() + timeout
+        try:
+            while not self._answers.poll(0.5):
+                if process.poll() is not None and not self._answers.poll():
+                    raise EOFError  # A child that it forked holds the pipe open.
+                if time.monotonic() > deadline:
+                    self.close()
+                    raise WorkerFailed(
+                        f"no answer within the time limit of {timeout:g} s (--timeout changes it)"
+                    )
+            status, answer = self._answers.recv()
+        except (EOFError, OSError):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(2)
+            self.close()
+            raise WorkerFailed(_death(process.returncode)) from None
+        if status == "refused":
+            raise UsageError(answer)
+        if status == "failed":
+            raise WorkerFailed(answer)
+        return answer
+
+
+def _death(code: int) -> str:
+    if code < 0:
+        return f"the worker process was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"the worker process exited with code {code}"
