@@ -12,7 +12,7 @@ from rlparity.model.requests import Release as Release
 from rlparity.model.targets import Reach
 from rlparity.model.witness import Setting
 from rlparity.references import Reference
-from rlparity.references.conventions import parts
+from rlparity.references.core.conventions import parts
 
 Settings: TypeAlias = Mapping[str, Any]
 """Every option of the target: the upstream's defaults, overridden by the case."""

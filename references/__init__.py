@@ -3,16 +3,23 @@
 The names here are public. Other references in this package serve the built-in adapters.
 """
 
-from rlparity.references.base import Reference, TokenLoss
-from rlparity.references.combined import Scaled, Sum, Whitened
-from rlparity.references.divergence import KL, Entropy, ExactKL
-from rlparity.references.groups import GRPOAdvantage, RLOOAdvantage
-from rlparity.references.policy import CISPO, DPPO, PPO, SAPO, Reinforce
-from rlparity.references.preference import DPO, IPO
-from rlparity.references.returns import GAE, DiscountedReturn
-from rlparity.references.sequence import GMPO, GSPO, GSPOToken
-from rlparity.references.supervised import BehaviourCloning, ValueLoss
-from rlparity.references.tokens import Expected, Tokens
+from rlparity.references.advantages.group_relative import GRPOAdvantage, RLOOAdvantage
+from rlparity.references.advantages.normalisers import Whitened
+from rlparity.references.advantages.returns import GAE, DiscountedReturn
+from rlparity.references.core.combinators import Scaled, Sum
+from rlparity.references.core.reference import Reference, TokenLoss
+from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.policy.cispo import CISPO
+from rlparity.references.policy.dppo import DPPO
+from rlparity.references.policy.ppo import PPO
+from rlparity.references.policy.reinforce import Reinforce
+from rlparity.references.policy.sapo import SAPO
+from rlparity.references.policy.sequence import GMPO, GSPO, GSPOToken
+from rlparity.references.preference.dpo import DPO, IPO
+from rlparity.references.regularisers.entropy import Entropy
+from rlparity.references.regularisers.kl import KL, ExactKL
+from rlparity.references.supervised.cloning import BehaviourCloning
+from rlparity.references.supervised.value import ValueLoss
 
 __all__ = [
     "CISPO",

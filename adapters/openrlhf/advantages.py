@@ -17,7 +17,9 @@ from rlparity.references import (
     RLOOAdvantage,
     Whitened,
 )
-from rlparity.references.outcomes import BatchCentredReward, Clipped, RewardAtLastToken
+from rlparity.references.advantages.baselines import BatchCentredReward
+from rlparity.references.advantages.kl_in_reward import RewardAtLastToken
+from rlparity.references.core.combinators import Clipped
 
 GAMMA, LAMBDA = "algo.advantage.gamma", "algo.advantage.lambd"
 NO_STD, KL_COEF, CLIP = "algo.advantage.no_std_norm", "algo.kl.init_coef", "reward.clip_range"

@@ -9,7 +9,7 @@ from rlparity.adapters.openrlhf.policy import STEP, TRAINER_STAND_INS, windowed
 from rlparity.api import Claim, Domain, Settings, Target
 from rlparity.families import CRITIC, PAIRS
 from rlparity.references import DPO, IPO, BehaviourCloning, Reference, Scaled, Sum, ValueLoss
-from rlparity.references.pairwise import ChosenLikelihood
+from rlparity.references.supervised.cloning import ChosenLikelihood
 
 
 def value(flags: Flags) -> Target:

@@ -11,8 +11,10 @@ from rlparity.adapters.openrlhf.policy import KL_CAP
 from rlparity.api import Claim, Domain, Option, Outputs, Settings, Target
 from rlparity.families import CRITIC, LOGITS, PAIRS, Batch, Field
 from rlparity.references import KL, Reference, Scaled
-from rlparity.references.finetuning import BradleyTerry
-from rlparity.references.moments import LogProb, RowStandardised, SoftmaxEntropy, TokenLogSoftmax
+from rlparity.references.advantages.normalisers import RowStandardised
+from rlparity.references.preference.reward_model import BradleyTerry
+from rlparity.references.regularisers.entropy import SoftmaxEntropy
+from rlparity.references.supervised.log_probs import LogProb, TokenLogSoftmax
 
 UNMASKED = Domain(padding="none")
 SCORES = Field("scores", lambda draw: 3 * draw.normal(*draw.slots), role="trained")

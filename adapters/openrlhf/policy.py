@@ -10,11 +10,12 @@ from rlparity.adapters.openrlhf.flags import Flags
 from rlparity.adapters.openrlhf.loading import PLACEHOLDERS, load
 from rlparity.api import Claim, Domain, Option, Settings, Target, Twin
 from rlparity.references import GSPO, KL, PPO, Entropy, Reference, Scaled
-from rlparity.references.importance import ImportanceWeight, RatioRejection, Reweighted
-from rlparity.references.outcomes import Clipped
-from rlparity.references.sequence_weights import SequenceRatio
-from rlparity.references.token_weights import BinaryTrustRegion, GatedRatio
-from rlparity.references.weighted_divergence import ScoreFunctionKL
+from rlparity.references.core.combinators import Clipped, Reweighted
+from rlparity.references.corrections.importance import GatedRatio, ImportanceWeight
+from rlparity.references.corrections.rejection import RatioRejection
+from rlparity.references.policy.dppo import BinaryTrustRegion
+from rlparity.references.policy.sequence import SequenceRatio
+from rlparity.references.regularisers.kl import ScoreFunctionKL
 
 TRAINER_STAND_INS = (
     PLACEHOLDERS,

@@ -12,13 +12,12 @@ from rlparity.adapters.prime_rl.options import options_of
 from rlparity.api import Catalogue, Claim, Domain, Settings, Target
 from rlparity.families import GROUPS, Field
 from rlparity.references import GRPOAdvantage, Reference
-from rlparity.references.estimators import OPOAdvantage
-from rlparity.references.shaping import (
+from rlparity.references.advantages.baselines import OPOAdvantage, RunningBaselineAdvantage
+from rlparity.references.advantages.group_relative import MaxRLAdvantage
+from rlparity.references.advantages.shaping import (
     CostPenalisedAdvantage,
     LengthPenalisedAdvantage,
     LengthRescaledAdvantage,
-    MaxRLAdvantage,
-    RunningBaselineAdvantage,
 )
 
 PREFIX = "prime-rl/advantage"

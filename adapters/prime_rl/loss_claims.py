@@ -6,8 +6,10 @@ from typing import Any, TypeAlias
 
 from rlparity.api import Claim, Settings
 from rlparity.references import DPPO, BehaviourCloning, Reference, Sum, TokenLoss
-from rlparity.references.gated import ProbabilityGated, RatioGated, WeightedComponent
-from rlparity.references.tokens import Aggregation
+from rlparity.references.core.combinators import WeightedComponent
+from rlparity.references.core.tokens import Aggregation
+from rlparity.references.policy.dppo import ProbabilityGated
+from rlparity.references.policy.taught import RatioGated
 
 Formula: TypeAlias = Callable[[Aggregation, Settings], TokenLoss]
 

@@ -30,7 +30,7 @@ from rlparity.api import Claim, Outputs, Release, Settings, Target
 from rlparity.families import Batch
 from rlparity.families.transitions import CHOICES
 from rlparity.references import Scaled
-from rlparity.references.discrete import (
+from rlparity.references.control.discrete import (
     DQN,
     DiscreteAdvantageWeighted,
     DiscreteConservative,

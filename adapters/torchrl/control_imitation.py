@@ -22,8 +22,8 @@ from rlparity.api import Claim, Outputs, Release, Settings, Target
 from rlparity.families import Batch
 from rlparity.families.transitions import ACTION_SIZE
 from rlparity.references import Reference
-from rlparity.references.imitation import ActionLikelihood, ActionRegression, Discriminator
-from rlparity.references.off_policy import SoftEntropy, Temperature
+from rlparity.references.control.imitation import ActionLikelihood, ActionRegression, Discriminator
+from rlparity.references.control.off_policy import SoftEntropy, Temperature
 
 
 def run_bc(name: str, batch: Batch, settings: Settings) -> Outputs:

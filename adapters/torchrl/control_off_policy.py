@@ -32,7 +32,7 @@ from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Targ
 from rlparity.families import Batch
 from rlparity.families.transitions import ACTION_SIZE
 from rlparity.references import Reference
-from rlparity.references.off_policy import (
+from rlparity.references.control.off_policy import (
     DDPGCritic,
     DeterministicActor,
     SoftActor,
@@ -41,7 +41,7 @@ from rlparity.references.off_policy import (
     TD3Critic,
     Temperature,
 )
-from rlparity.references.offline import RegularisedActor
+from rlparity.references.control.offline import RegularisedActor
 
 SMOOTHING_NOISE = "the noise on the target policy's action, which is part of the batch"
 

@@ -31,9 +31,9 @@ from rlparity.api import Claim, Domain, Outputs, Release, Settings, Target
 from rlparity.families import Batch
 from rlparity.families.transitions import ACTION_SIZE
 from rlparity.references import Reference, Sum, TokenLoss
-from rlparity.references.imitation import ActionLikelihood
-from rlparity.references.off_policy import SoftActor, SoftCritic, SoftEntropy, Temperature
-from rlparity.references.offline import (
+from rlparity.references.control.imitation import ActionLikelihood
+from rlparity.references.control.off_policy import SoftActor, SoftCritic, SoftEntropy, Temperature
+from rlparity.references.control.offline import (
     AdvantageWeighted,
     Conservative,
     Expectile,

@@ -17,7 +17,7 @@ from rlparity.adapters.torchrl.control_networks import (
 from rlparity.api import Claim, Option, Outputs, Release, Settings, Target
 from rlparity.families import Batch
 from rlparity.references import Reference
-from rlparity.references.actor_critic import (
+from rlparity.references.control.on_policy import (
     AdaptedBeta,
     CriticLoss,
     EntropyBonus,

@@ -11,7 +11,7 @@ from rlparity.adapters.torchrl.llm_options import options_of, trying
 from rlparity.api import Claim, Domain, Outputs, Release, Settings, Target
 from rlparity.families import GROUPS, Batch
 from rlparity.references import GRPOAdvantage, Reference
-from rlparity.references.trajectories import TrajectoryAdvantage
+from rlparity.references.advantages.multi_turn import TrajectoryAdvantage
 
 
 def trajectory(prompt: int, rewards: torch.Tensor, slots: list[int]) -> Any:

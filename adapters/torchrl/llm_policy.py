@@ -12,8 +12,8 @@ from rlparity.adapters.torchrl.llm_options import options_of, trying
 from rlparity.api import Claim, Domain, Option, Release, Settings, Target
 from rlparity.families import LOGITS
 from rlparity.references import CISPO, KL, PPO, Entropy, Reference, Scaled
-from rlparity.references.surrogates import ClippedRatio, KLMaskedPPO, PPOOnLogits
-from rlparity.references.tokens import Aggregation
+from rlparity.references.core.tokens import Aggregation
+from rlparity.references.policy.ppo import ClippedRatio, KLMaskedPPO, PPOOnLogits
 
 GIVEN_POLICY = "the actor and its distribution return the given log-probs, entropies and mask"
 AGGREGATIONS: dict[tuple[str, str], Aggregation] = {

@@ -11,8 +11,10 @@ from rlparity.adapters.torchrl.llm_options import options_of, trying
 from rlparity.api import Claim, Domain, Outputs, Release, Settings, Target
 from rlparity.families import PAIRS, Batch, Field
 from rlparity.references import KL, BehaviourCloning, Reference, Scaled
-from rlparity.references.finetuning import BradleyTerry, ForwardKL, MinorSFT, SquaredScores
-from rlparity.references.tokens import Aggregation
+from rlparity.references.core.tokens import Aggregation
+from rlparity.references.preference.reward_model import BradleyTerry, SquaredScores
+from rlparity.references.regularisers.kl import ForwardKL
+from rlparity.references.supervised.cloning import MinorSFT
 
 
 class GivenLogProbs(torch.nn.Module):

@@ -14,7 +14,7 @@ from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Targ
 from rlparity.families import Batch
 from rlparity.families.transitions import EPISODES
 from rlparity.references import Reference, Whitened
-from rlparity.references.bootstrapping import EpisodicGAE, Gives, LambdaReturn, VTrace
+from rlparity.references.control.value_targets import EpisodicGAE, Gives, LambdaReturn, VTrace
 
 GIVEN_VALUES = "the critic: its values are part of the batch"
 OTHER_FORM = "the opposite setting of `vectorized`"

@@ -18,17 +18,17 @@ from rlparity.references import (
     Scaled,
     Whitened,
 )
-from rlparity.references.baselines import (
+from rlparity.references.advantages.baselines import (
     AsymREAdvantage,
+    ReMaxAdvantage,
     Reward,
-    SkippingFlatGroups,
     SoftBaselineAdvantage,
 )
-from rlparity.references.distillation import JSDAdvantage, ReverseKLAdvantage
-from rlparity.references.entropy_filters import ClipB, ClipV
-from rlparity.references.estimators import ReMaxAdvantage
-from rlparity.references.groups import Singleton
-from rlparity.references.steps import GiGPO, StepWiseAdvantage
+from rlparity.references.advantages.distillation import JSDAdvantage, ReverseKLAdvantage
+from rlparity.references.advantages.entropy_filters import ClipB, ClipV
+from rlparity.references.advantages.multi_turn import GiGPO, StepWiseAdvantage
+from rlparity.references.advantages.normalisers import SkippingFlatGroups
+from rlparity.references.core.groups import Singleton
 
 OUTCOMES = {"task": "group", "reward": "rewards"}
 MULTI_STEP = OUTCOMES | {"run": "run", "step": "turn"}

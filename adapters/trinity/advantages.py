@@ -9,7 +9,7 @@ from rlparity.adapters.trinity.experiences import in_pipeline, in_trainer
 from rlparity.adapters.trinity.fields import UNTIED
 from rlparity.api import Claim, Domain, Target
 from rlparity.families import GROUPS
-from rlparity.references.baselines import RankPenalised
+from rlparity.references.advantages.group_relative import RankPenalised
 
 RANK_PENALTY = 0.25
 

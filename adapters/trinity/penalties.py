@@ -11,10 +11,10 @@ from rlparity.adapters.trinity.policy import aggregation_option
 from rlparity.adapters.trinity.policy_claims import aggregated
 from rlparity.api import Claim, Option, Settings, Target
 from rlparity.references import KL, Entropy, Reference, Scaled
-from rlparity.references.estimators import KLPenalisedReward
-from rlparity.references.mixtures import OnOwnRows
-from rlparity.references.tokens import Aggregation
-from rlparity.references.weighted import RatioWeightedK3
+from rlparity.references.advantages.kl_in_reward import KLPenalisedReward
+from rlparity.references.core.tokens import Aggregation
+from rlparity.references.policy.expert_mix import OnOwnRows
+from rlparity.references.regularisers.kl import RatioWeightedK3
 
 NO_POLICY_LOSS = "the policy loss beside it is 0, since every advantage is"
 ESTIMATORS: dict[str, dict[str, Any]] = {

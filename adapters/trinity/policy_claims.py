@@ -9,20 +9,15 @@ from rlparity.adapters.trinity.callers import TRAINING_STEP
 from rlparity.api import Claim, Domain, Settings
 from rlparity.families import PAIRS, Family
 from rlparity.references import CISPO, PPO, BehaviourCloning, GSPOToken, Reference
-from rlparity.references.conventions import parts, with_convention
-from rlparity.references.mixtures import ExpertMix, WeightedCloning, warm_up_then_cosine
-from rlparity.references.pooled_pairs import PairwiseDPO
-from rlparity.references.tokens import Aggregation
-from rlparity.references.weighted import (
-    OPMD,
-    REC,
-    SPPO,
-    TOPR,
-    MaskedCISPO,
-    OnPolicySurrogate,
-    SequenceMaskedPPO,
-    SoftGate,
-)
+from rlparity.references.core.conventions import parts, with_convention
+from rlparity.references.core.tokens import Aggregation
+from rlparity.references.policy.cispo import REC, TOPR, MaskedCISPO
+from rlparity.references.policy.expert_mix import ExpertMix, warm_up_then_cosine
+from rlparity.references.policy.ppo import SPPO, SequenceMaskedPPO
+from rlparity.references.policy.reinforce import OPMD, OnPolicySurrogate
+from rlparity.references.policy.sapo import SoftGate
+from rlparity.references.preference.dpo import PairwiseDPO
+from rlparity.references.supervised.cloning import WeightedCloning
 
 AGGREGATIONS: dict[str, Aggregation | None] = {
     "token-mean": "token_mean",

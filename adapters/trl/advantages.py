@@ -12,8 +12,9 @@ from rlparity.api import Claim, Domain, Settings, Target
 from rlparity.families import GROUPS
 from rlparity.families.groups import REWARDS
 from rlparity.references import GRPOAdvantage, Reference, RLOOAdvantage
-from rlparity.references.estimators import DecoupledAdvantage
-from rlparity.references.outcomes import SequenceKLPenalty, StandardisedRows
+from rlparity.references.advantages.group_relative import DecoupledAdvantage
+from rlparity.references.advantages.kl_in_reward import SequenceKLPenalty
+from rlparity.references.advantages.normalisers import StandardisedRows
 
 EPS = 1e-4
 # TRL keeps rewards in float32, and samples each prompt the same number of times.

@@ -12,9 +12,9 @@ from rlparity.adapters.trl.trainers import fresh_trainer
 from rlparity.api import Claim, Domain, Option, Settings, Target, Twin
 from rlparity.families import ROLLOUT_LOGP, TOKENS
 from rlparity.references import Entropy, Reference, Scaled
-from rlparity.references.importance import Reweighted
-from rlparity.references.token_weights import HighEntropyTokens
-from rlparity.references.weighted import SequenceMaskedPPO
+from rlparity.references.core.combinators import Reweighted
+from rlparity.references.policy.ppo import SequenceMaskedPPO
+from rlparity.references.regularisers.entropy import HighEntropyTokens
 
 SCORING_STAND_INS = (
     "generation: completions are given, and masked tokens inside one are a tool's output",

@@ -5,10 +5,11 @@ from typing import Any
 
 from rlparity.api import Settings
 from rlparity.references import CISPO, GSPO, KL, PPO, SAPO, Reference, Scaled, Sum, TokenLoss
-from rlparity.references.importance import ImportanceWeight, Reweighted
-from rlparity.references.outcomes import Clipped
-from rlparity.references.sequence_weights import VESPO, SequencePPO, SequenceRatio
-from rlparity.references.weighted import RatioWeightedK3
+from rlparity.references.core.combinators import Clipped, Reweighted
+from rlparity.references.corrections.importance import ImportanceWeight
+from rlparity.references.policy.product_ratio import VESPO, SequencePPO
+from rlparity.references.policy.sequence import SequenceRatio
+from rlparity.references.regularisers.kl import RatioWeightedK3
 
 AGGREGATIONS = {
     "grpo": "seq_mean_token_mean",

@@ -7,7 +7,10 @@ from rlparity.adapters.trl.configs import Algorithm
 from rlparity.adapters.trl.offline import dpo_step
 from rlparity.api import Claim, Domain, Option, Settings, Target
 from rlparity.families import PAIRS
-from rlparity.references import DPO, IPO, Reference, pairwise
+from rlparity.references import DPO, IPO, Reference
+from rlparity.references.preference import variants
+from rlparity.references.preference.dpo import FDPO
+from rlparity.references.supervised.cloning import ChosenLikelihood
 
 DIVERGENCES = {
     "reverse_kl": "reverse_kl",
@@ -20,7 +23,7 @@ DIVERGENCES = {
 def _sigmoid(s: Settings) -> Reference:
     if s["f_divergence_type"] == "reverse_kl" and s["ld_alpha"] is None:
         return DPO(beta=s["beta"])
-    return pairwise.FDPO(
+    return FDPO(
         beta=s["beta"],
         divergence=DIVERGENCES[s["f_divergence_type"]],  # type: ignore[arg-type]
         alpha=s["f_alpha_divergence_coef"],
@@ -32,19 +35,19 @@ FORMULAS: dict[str, Callable[[Settings], Reference]] = {
     "sigmoid": _sigmoid,
     "sigmoid_norm": lambda s: DPO(beta=s["beta"], over_tokens="mean"),
     "ipo": lambda s: IPO(beta=s["beta"], over_tokens="mean"),
-    "hinge": lambda s: pairwise.HingeDPO(beta=s["beta"]),
-    "robust": lambda s: pairwise.RobustDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
-    "udpo": lambda s: pairwise.UDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
-    "exo_pair": lambda s: pairwise.EXO(beta=s["beta"], label_smoothing=s["label_smoothing"]),
-    "nca_pair": lambda s: pairwise.NCA(beta=s["beta"]),
-    "bco_pair": lambda s: pairwise.BinaryClassifier(beta=s["beta"]),
-    "sppo_hard": lambda s: pairwise.SelfPlayPO(beta=s["beta"]),
-    "aot": lambda s: pairwise.AOT(beta=s["beta"], paired=True),
-    "aot_unpaired": lambda s: pairwise.AOT(beta=s["beta"], paired=False),
-    "apo_zero": lambda s: pairwise.APO(beta=s["beta"], anchor="zero"),
-    "apo_down": lambda s: pairwise.APO(beta=s["beta"], anchor="down"),
-    "discopop": lambda s: pairwise.DiscoPOP(beta=s["beta"], tau=s["discopop_tau"]),
-    "sft": lambda s: pairwise.ChosenLikelihood(aggregation="token_mean"),
+    "hinge": lambda s: variants.HingeDPO(beta=s["beta"]),
+    "robust": lambda s: variants.RobustDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
+    "udpo": lambda s: variants.UDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
+    "exo_pair": lambda s: variants.EXO(beta=s["beta"], label_smoothing=s["label_smoothing"]),
+    "nca_pair": lambda s: variants.NCA(beta=s["beta"]),
+    "bco_pair": lambda s: variants.BinaryClassifier(beta=s["beta"]),
+    "sppo_hard": lambda s: variants.SelfPlayPO(beta=s["beta"]),
+    "aot": lambda s: variants.AOT(beta=s["beta"], paired=True),
+    "aot_unpaired": lambda s: variants.AOT(beta=s["beta"], paired=False),
+    "apo_zero": lambda s: variants.APO(beta=s["beta"], anchor="zero"),
+    "apo_down": lambda s: variants.APO(beta=s["beta"], anchor="down"),
+    "discopop": lambda s: variants.DiscoPOP(beta=s["beta"], tau=s["discopop_tau"]),
+    "sft": lambda s: ChosenLikelihood(aggregation="token_mean"),
 }
 IPO_CONVENTION = "Log-ratios are averaged over each completion's tokens, not summed."
 SORTS = "it compares the sorted rewards of each micro-batch, by design"

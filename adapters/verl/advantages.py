@@ -20,13 +20,15 @@ from rlparity.references import (
     RLOOAdvantage,
     Whitened,
 )
-from rlparity.references.estimators import (
-    DecoupledAdvantage,
-    GPGAdvantage,
+from rlparity.references.advantages.baselines import (
     OPOAdvantage,
     OptimalTokenBaseline,
-    PassAtKAdvantage,
     ReMaxAdvantage,
+)
+from rlparity.references.advantages.group_relative import (
+    DecoupledAdvantage,
+    GPGAdvantage,
+    PassAtKAdvantage,
 )
 
 EPS = 1e-6

@@ -7,7 +7,7 @@ from typing import Any
 from rlparity.adapters.verl.shipped import for_release
 from rlparity.api import Release, Settings
 from rlparity.references import Reference, Scaled, TokenLoss
-from rlparity.references.tokens import Aggregation
+from rlparity.references.core.tokens import Aggregation
 
 NORM = "seq-mean-token-sum-norm"
 _FIRST: dict[str, Aggregation] = {

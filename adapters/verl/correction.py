@@ -10,12 +10,9 @@ from rlparity.adapters.verl.policy_claims import DUAL_CLIPS, MEAN, POLICY_LOSSES
 from rlparity.api import Claim, Option, Release, Settings, Target
 from rlparity.families import ROLLOUT_LOGP, TOKENS
 from rlparity.references import Reference, Reinforce
-from rlparity.references.importance import (
-    DivergenceRejection,
-    ImportanceWeight,
-    RatioRejection,
-    Reweighted,
-)
+from rlparity.references.core.combinators import Reweighted
+from rlparity.references.corrections.importance import ImportanceWeight
+from rlparity.references.corrections.rejection import DivergenceRejection, RatioRejection
 
 WITH_ROLLOUT = TOKENS.having(ROLLOUT_LOGP)
 BASIS = "docs/algo/rollout_corr_math.md"

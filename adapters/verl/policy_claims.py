@@ -7,8 +7,10 @@ from typing import Any
 from rlparity.adapters.verl.shipped import Varied
 from rlparity.api import Settings
 from rlparity.references import CISPO, GMPO, PPO, SAPO, GSPOToken, Reinforce, TokenLoss
-from rlparity.references.covariance import ClipCov, KLCov
-from rlparity.references.trust_regions import DRO, BinaryDPPO, CappedGSPOToken
+from rlparity.references.policy.covariance import ClipCov, KLCov
+from rlparity.references.policy.dppo import BinaryDPPO
+from rlparity.references.policy.reinforce import DRO
+from rlparity.references.policy.sequence import CappedGSPOToken
 
 Formula = Callable[[Settings], TokenLoss]
 MEAN: dict[str, Any] = {"aggregation": "token_mean"}

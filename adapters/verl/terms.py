@@ -11,8 +11,8 @@ from rlparity.adapters.verl.policy_claims import MEAN
 from rlparity.api import Claim, Release, Settings, Target
 from rlparity.families import CRITIC, LOGITS
 from rlparity.references import KL, BehaviourCloning, Entropy, Reference, Scaled, ValueLoss
-from rlparity.references.estimators import KLPenalisedReward
-from rlparity.references.moments import SoftmaxEntropy
+from rlparity.references.advantages.kl_in_reward import KLPenalisedReward
+from rlparity.references.regularisers.entropy import SoftmaxEntropy
 
 K3: dict[str, Any] = {"estimator": "k3", "cap": 10.0}
 ESTIMATORS: dict[str, dict[str, Any]] = {

@@ -1,6 +1,6 @@
 """Padded trajectories of a control task, and the weights of the tiny networks that read them.
 
-A row may hold several episodes. The networks are those of `rlparity.references.networks`.
+A row may hold several episodes. The networks are those of `rlparity.references.control.networks`.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from torch import Tensor
 from rlparity.families.family import Draw, Family, Field
 from rlparity.families.tokens import draw_log_ratio, draw_slot_rewards
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
-from rlparity.references.networks import gaussian, scalar
+from rlparity.references.control.networks import gaussian, scalar
 
 OBSERVATION_SIZE = 3
 ACTION_SIZE = 2

@@ -6,7 +6,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from rlparity.model.checks import Severity
-from rlparity.references.groups import Groups
+from rlparity.references.core.groups import Groups
 from rlparity.worker.cause import Explanation
 from rlparity.worker.observe import Observation
 from rlparity.worker.predict import Prediction

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlparity.families import Family
-from rlparity.references.tokens import TERM_FLOOR
+from rlparity.references.core.tokens import TERM_FLOOR
 from rlparity.worker.case import over_slots
 from rlparity.worker.observe import Measurement
 from rlparity.worker.predict import Prediction

@@ -10,7 +10,7 @@ from rlparity.model.requests import Listing, ListTargets, UpstreamSource
 from rlparity.model.targets import ClaimInfo, Coverage, TargetInfo
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
-from rlparity.references.conventions import formula_part, parts
+from rlparity.references.core.conventions import formula_part, parts
 from rlparity.worker.suite import Subject, Suite, version_of
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from rlparity.model.checks import CHECKS
 from rlparity.model.run import Outcome, Result
-from rlparity.references.conventions import parts
+from rlparity.references.core.conventions import parts
 from rlparity.worker.listing import first_reference
 from rlparity.worker.observe import Observer
 

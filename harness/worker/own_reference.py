@@ -9,7 +9,7 @@ from torch import Tensor
 from rlparity.families import Family, Tensors
 from rlparity.model.recipe import Recipe
 from rlparity.references import Expected, Reference, TokenLoss
-from rlparity.references.conventions import parts
+from rlparity.references.core.conventions import parts
 from rlparity.worker.generate import build_case
 from rlparity.worker.predict import FlatFields, valid_tokens
 from rlparity.worker.suite import Subject

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rlparity.families import Family, Tensors
 from rlparity.references import Expected, Reference, Tokens
-from rlparity.references.tokens import Aggregation, EmptyRows
+from rlparity.references.core.tokens import Aggregation, EmptyRows
 from rlparity.worker.case import Call
 from rlparity.worker.cause import Explanation, Lookup
 from rlparity.worker.observe import Measurement

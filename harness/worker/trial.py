@@ -11,7 +11,7 @@ from rlparity.model.checks import CHECKS, Severity
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
-from rlparity.references.conventions import conventions, with_convention
+from rlparity.references.core.conventions import conventions, with_convention
 from rlparity.worker.case import Call, Case
 from rlparity.worker.cause import Explanation
 from rlparity.worker.compare import PRECISIONS, Ruler

@@ -7,7 +7,7 @@ from rlparity.families import Domain, Draw
 from rlparity.families.masks import draw_mask
 from rlparity.families.transitions import EPISODES, TRANSITIONS
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
-from rlparity.references.networks import gaussian
+from rlparity.references.control.networks import gaussian
 from rlparity.worker.generate import draw_fields
 
 

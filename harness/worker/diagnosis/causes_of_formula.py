@@ -10,9 +10,9 @@ from torch import Tensor
 from rlparity import references
 from rlparity.model.witness import Setting
 from rlparity.references import Expected, Reference, Tokens
-from rlparity.references.base import choices
-from rlparity.references.conventions import conventions, formula_part, parts, with_convention
-from rlparity.references.policy import importance_ratio
+from rlparity.references.core.conventions import conventions, formula_part, parts, with_convention
+from rlparity.references.core.reference import choices
+from rlparity.references.policy.ppo import importance_ratio
 from rlparity.worker.cause import Cause, Lookup
 from rlparity.worker.diagnosis.causes_of_scale import AGGREGATION_IN_WORDS
 

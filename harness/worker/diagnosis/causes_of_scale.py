@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rlparity.references import Reference
-from rlparity.references.conventions import conventions, formula_part
+from rlparity.references.core.conventions import conventions, formula_part
 from rlparity.worker.case import Call
 from rlparity.worker.cause import Cause, Parts
 

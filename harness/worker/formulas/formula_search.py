@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rlparity.model.witness import Settings
 from rlparity.references import Reference, Scaled, Sum
-from rlparity.references.conventions import conventions, with_convention
+from rlparity.references.core.conventions import conventions, with_convention
 from rlparity.worker.diagnosis.fit import roundings
 from rlparity.worker.formulas.descent import Descent
 from rlparity.worker.formulas.library import STARTS, free_fields

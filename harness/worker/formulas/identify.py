@@ -12,7 +12,7 @@ from rlparity.model.pairing import IdentifyTarget, Identity
 from rlparity.model.requests import FileSource
 from rlparity.model.witness import Settings
 from rlparity.references import GSPO, GSPOToken, Reference
-from rlparity.references.conventions import conventions, parts, with_convention
+from rlparity.references.core.conventions import conventions, parts, with_convention
 from rlparity.worker.case import Call
 from rlparity.worker.diagnosis.diagnose import diagnose
 from rlparity.worker.diagnosis.evidence import Evidence

@@ -7,8 +7,8 @@ from typing import Any, get_args, get_type_hints
 from rlparity import references as ref
 from rlparity.model.witness import Setting
 from rlparity.references import Reference
-from rlparity.references.base import choices
-from rlparity.references.conventions import parts
+from rlparity.references.core.conventions import parts
+from rlparity.references.core.reference import choices
 
 NUMBERS = (0.0, 1e-8, 1e-6, 1e-4, 3e-3, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 2.0, 4.0, 10.0, 100.0)
 _MEAN: Any = {"aggregation": "token_mean"}

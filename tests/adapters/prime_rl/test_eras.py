@@ -8,7 +8,8 @@ from searches import search
 
 from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import DPPO
-from rlparity.references.gated import ProbabilityGated, RatioGated
+from rlparity.references.policy.dppo import ProbabilityGated
+from rlparity.references.policy.taught import RatioGated
 
 # Recorded from the real code: one token, of probability 0.6 at inference and 0.3 now, with A = 1.
 RECORDED = {"v0.4.0": 0.601986, "v0.5.0": 0.000480, "v0.6.0": -0.499520, "v0.8.0": -0.499520}

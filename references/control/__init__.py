@@ -1,0 +1,1 @@
+"""Losses of classic control, on tiny networks."""

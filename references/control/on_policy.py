@@ -1,0 +1,128 @@
+"""On-policy losses of a Gaussian policy and its critic."""
+
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from rlparity.references.control.networks import Distance, Gaussian, distance, gaussian, scalar
+from rlparity.references.core.reference import Reference, TokenLoss
+from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.policy.ppo import clipped_surrogate
+
+Scored = Literal["recorded", "mode"]
+
+
+def log_prob(tokens: Tokens, action: Scored = "recorded") -> Tensor:
+    policy = gaussian(tokens.actor, tokens.observation)
+    return policy.log_prob(tokens.action if action == "recorded" else policy.loc)
+
+
+def kl_from_old_policy(tokens: Tokens) -> Tensor:
+    old = Gaussian(tokens.old_loc, tokens.old_scale)
+    return old.kl_to(gaussian(tokens.actor, tokens.observation))
+
+
+class PolicyGradient(TokenLoss):
+    """−A · log π(a | s)"""
+
+    paper = "Williams 1992; A3C, arXiv 1602.01783"
+
+    action: Scored = "recorded"
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        return -tokens.advantages * log_prob(tokens, self.action)
+
+
+class Surrogate(TokenLoss):
+    """−min(r·A, clip(r, 1 ± clip)·A), with A standardised over the batch if `std` is given"""
+
+    paper = "arXiv 1707.06347"
+
+    clip: float | None
+    std: Literal["sample", "population"] | None = None
+    std_floor: float = 1e-6
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        ratio = (log_prob(tokens) - tokens.old_logp).exp()
+        advantages = self._standardised(tokens.advantages)[0]
+        return -clipped_surrogate(tokens, ratio, advantages, self.clip, self.clip)
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        expected = super().__call__(tokens)
+        return replace(expected, scale=expected.scale * self._standardised(tokens.advantages)[1])
+
+    def _standardised(self, advantages: Tensor) -> tuple[Tensor, float]:
+        """The advantages, and the factor by which standardising them magnifies rounding error."""
+        if self.std is None or len(advantages) < 2:
+            return advantages, 1.0
+        std = advantages.std(correction=int(self.std == "sample")).clamp(min=self.std_floor)
+        return (advantages - advantages.mean()) / std, 1 + (advantages.abs().max() / std).item()
+
+
+class AdaptedBeta(Reference):
+    """β·increment if the mean KL exceeds 1.5·target, β·decrement if it is below target / 1.5"""
+
+    paper = "arXiv 1707.06347, section 4"
+
+    beta: float
+    target: float
+    increment: float = 2.0
+    decrement: float = 0.5
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        kl = kl_from_old_policy(tokens).mean().expand(len(tokens.row))
+        high, low = tokens.exceeds(kl, self.target * 1.5), ~tokens.exceeds(kl, self.target / 1.5)
+        factor = self.increment if high.any() else self.decrement if low.any() else 1.0
+        beta = kl.new_tensor(self.beta * factor)
+        return Expected(beta, beta, "batch")
+
+
+class KLPenalty(TokenLoss):
+    """−r·A + β · KL(old policy ‖ policy)"""
+
+    paper = "arXiv 1707.06347, section 4"
+
+    in_words = {
+        ("gradient_uses", "adapted_beta"): "Changes β before the backward pass, "
+        "so the gradient has the next step's β and the value has this one's"
+    }
+
+    schedule: AdaptedBeta
+    gradient_uses: Literal["beta", "adapted_beta"] = "beta"
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        ratio, kl = (log_prob(tokens) - tokens.old_logp).exp(), kl_from_old_policy(tokens)
+        loss = -ratio * tokens.advantages + self.schedule.beta * kl
+        if self.gradient_uses == "beta":
+            return loss
+        return loss + (self.schedule(tokens).value - self.schedule.beta) * (kl - kl.detach())
+
+
+class EntropyBonus(TokenLoss):
+    """−coefficient · H(π(· | s))"""
+
+    coefficient: float
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        return -self.coefficient * gaussian(tokens.actor, tokens.observation).entropy()
+
+
+class CriticLoss(TokenLoss):
+    """coefficient · max(distance(V − R), distance(V_old + clip(V − V_old, ±clip) − R))"""
+
+    distance: Distance
+    coefficient: float = 1.0
+    clip: float | None = None
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        value = scalar(tokens.critic, tokens.observation)
+        error = value - tokens.returns
+        if self.clip is not None:
+            step = value - tokens.values
+            clipped = tokens.values + tokens.clip(step, -self.clip, self.clip) - tokens.returns
+            tokens.kink(error + clipped, 0.0)
+            clipped_wins = (step.abs() > self.clip) & (clipped.abs() > error.abs())
+            error = torch.where(clipped_wins, clipped, error)
+        return self.coefficient * distance(tokens, error, self.distance)

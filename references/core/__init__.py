@@ -1,0 +1,1 @@
+"""What every formula is made from."""

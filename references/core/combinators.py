@@ -1,0 +1,68 @@
+"""References made of other references."""
+
+from dataclasses import replace
+
+from rlparity.references.core.reference import Reference, TokenLoss
+from rlparity.references.core.tokens import Expected, Tokens
+
+
+class Scaled(Reference):
+    """factor · inner"""
+
+    signed = ("factor",)
+
+    inner: Reference
+    factor: float
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.inner(tokens) * self.factor
+
+
+class Sum(Reference):
+    """first + second"""
+
+    first: Reference
+    second: Reference
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.first(tokens) + self.second(tokens)
+
+
+class Clipped(Reference):
+    """clip(inner, low, high)"""
+
+    signed = ("low", "high")
+
+    inner: Reference
+    low: float | None = None
+    high: float | None = None
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        inner = self.inner(tokens)
+        if self.low is None and self.high is None:
+            return inner
+        return replace(inner, value=inner.value.clamp(self.low, self.high))
+
+
+class Reweighted(Reference):
+    """A token loss with each term multiplied by a weight that carries no gradient"""
+
+    loss: TokenLoss
+    weight: Reference
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        terms = self.loss.terms(tokens) * self.weight(tokens).value
+        return self.loss.aggregated(tokens, terms)
+
+
+class WeightedComponent(Reference):
+    """Σ wₜ · termₜ / the number of tokens with wₜ ≠ 0, with w the batch's field `weights`"""
+
+    inner: TokenLoss
+    weights: str
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        weights = getattr(tokens, self.weights)
+        members = max(int(weights.count_nonzero()), 1)
+        terms = (weights * self.inner.terms(tokens)).masked_fill(weights == 0, 0.0)
+        return tokens.aggregate(terms, "token_sum") * (1 / members)

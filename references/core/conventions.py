@@ -1,0 +1,37 @@
+"""Reading and varying the fields of a reference, and of the references inside it."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from typing import Any
+
+from rlparity.references.core.reference import Reference
+
+
+def parts(reference: Reference, prefix: str = "") -> Iterator[tuple[str, Reference]]:
+    """The reference and those nested in it, each with its dotted prefix."""
+    yield prefix, reference
+    for field in fields(reference):
+        if isinstance(inner := getattr(reference, field.name), Reference):
+            yield from parts(inner, f"{prefix}{field.name}.")
+
+
+def formula_part(reference: Reference) -> Reference:
+    """The first part that wraps no other: the formula that the rest scales or adds to."""
+    return next(part for _, part in parts(reference) if len(list(parts(part))) == 1)
+
+
+def conventions(reference: Reference) -> dict[str, Any]:
+    """Every plain field, by dotted path."""
+    return {
+        prefix + field.name: value
+        for prefix, part in parts(reference)
+        for field in fields(part)
+        if not isinstance(value := getattr(part, field.name), Reference)
+    }
+
+
+def with_convention(reference: Reference, path: str, value: Any) -> Reference:
+    name, _, rest = path.partition(".")
+    if rest:
+        value = with_convention(getattr(reference, name), rest, value)
+    return replace(reference, **{name: value})

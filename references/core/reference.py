@@ -1,0 +1,106 @@
+"""The shape of a reference: frozen keyword fields, which are its conventions, and a formula."""
+
+import json
+import math
+import types
+from dataclasses import Field, dataclass, fields
+from functools import cache
+from typing import (
+    Any,
+    ClassVar,
+    Literal,
+    Union,
+    cast,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+from torch import Tensor
+
+from rlparity.references.core.tokens import Aggregation, EmptyRows, Expected, Tokens
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Reference:
+    """Subclasses become frozen dataclasses. The first line of the docstring is the formula."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    paper: ClassVar[str | None] = None
+    independent: ClassVar[bool] = True
+    """False if the formula could only be taken from the upstream that it checks."""
+    family: ClassVar[str] = "tokens"
+    """The kind of input that a user's target gets when it claims this reference."""
+    row_advantages: ClassVar[bool] = False
+    """Whether the formula is defined only for advantages that are constant along a row."""
+    signed: ClassVar[tuple[str, ...]] = ()
+    """Numeric fields that may be negative."""
+    in_words: ClassVar[dict[tuple[str, object], str]] = {}
+    """By field and value: what a diagnosis says of a target that computes with it."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True, repr=False)(cls)
+
+    def __post_init__(self) -> None:
+        for name, allowed in choices(self).items():
+            value = getattr(self, name)
+            if allowed and value not in allowed:
+                raise ValueError(f"{type(self).__name__}: {name}={value!r} is not in {allowed}")
+            if isinstance(value, int | float) and (
+                math.isnan(value) or (value < 0 and name not in self.signed)
+            ):
+                raise ValueError(f"{type(self).__name__}: {name}={value!r} must be at least 0")
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        shared_last = sorted(fields(self), key=lambda f: f.name in ("aggregation", "empty_rows"))
+        shown = [
+            f"{f.name}={json.dumps(value) if isinstance(value, str) else repr(value)}"
+            for f in shared_last
+            if (value := getattr(self, f.name)) != f.default
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def choices(reference: Reference) -> dict[str, tuple[Any, ...]]:
+    """For each field, the values that its `Literal` or `bool` annotation allows, if any."""
+    return _choices(cast(type, type(reference)))
+
+
+@cache
+def _choices(kind: type) -> dict[str, tuple[Any, ...]]:
+    hints = get_type_hints(kind)
+    return {f.name: _literals(hints[f.name]) for f in fields(kind)}
+
+
+def _literals(hint: Any) -> tuple[Any, ...]:
+    if hint is bool:
+        return (False, True)
+    if hint is types.NoneType:
+        return (None,)
+    if get_origin(hint) is Literal:
+        return get_args(hint)
+    if get_origin(hint) in (Union, types.UnionType):
+        parts = [_literals(part) for part in get_args(hint)]
+        return sum(parts, ()) if all(parts) else ()
+    return ()
+
+
+class TokenLoss(Reference):
+    """A loss that aggregates one term a token. Subclasses give `terms`."""
+
+    aggregation: Aggregation
+    empty_rows: EmptyRows | None = None
+    """Whether an empty row counts in a mean over rows. None allows either, consistently."""
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        raise NotImplementedError
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.aggregated(tokens, self.terms(tokens))
+
+    def aggregated(self, tokens: Tokens, terms: Tensor) -> Expected:
+        return tokens.aggregate(terms, self.aggregation, self.empty_rows)

@@ -1,0 +1,1 @@
+"""Corrections for samples of another policy."""

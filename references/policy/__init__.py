@@ -1,0 +1,1 @@
+"""Policy losses of language models."""

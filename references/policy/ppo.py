@@ -1,0 +1,116 @@
+"""PPO and its variants, with one importance ratio a token: r = exp(logp − old_logp)."""
+
+import math
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from rlparity.references.core.reference import TokenLoss
+from rlparity.references.core.tokens import Expected, Tokens
+
+
+def importance_ratio(tokens: Tokens) -> Tensor:
+    return (tokens.logp - tokens.old_logp).exp()
+
+
+def clipped_surrogate(
+    tokens: Tokens, ratio: Tensor, advantage: Tensor, low: float | None, high: float | None
+) -> Tensor:
+    """min(r·A, clip(r, 1 − low, 1 + high)·A), by cases so that no tie splits the gradient."""
+    capped = tokens.clip(ratio, None, None if high is None else 1 + high)
+    floored = tokens.clip(ratio, None if low is None else 1 - low, None)
+    return advantage * torch.where(advantage > 0, capped, floored)
+
+
+class PPO(TokenLoss):
+    """−min(r·A, clip(r, 1 − low, 1 + high)·A), and where A < 0 at most −dual_clip·A"""
+
+    paper = "arXiv 1707.06347; dual clip, arXiv 1912.09729"
+
+    clip_low: float | None
+    clip_high: float | None
+    dual_clip: float | None = None
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        ratio, advantage = importance_ratio(tokens), tokens.advantages
+        ratio = torch.where(advantage < 0, tokens.clip(ratio, None, self.dual_clip), ratio)
+        return -clipped_surrogate(tokens, ratio, advantage, self.clip_low, self.clip_high)
+
+
+class PPOOnLogits(PPO):
+    """PPO, with logp the log-softmax of the logits at the sampled token"""
+
+    family = "logits"
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        logp = tokens.logits.log_softmax(-1).gather(-1, tokens.token_ids[:, None].long())[:, 0]
+        fields = {"logp": logp, "old_logp": tokens.old_logp, "advantages": tokens.advantages}
+        sampled = Tokens(fields, tokens.row, tokens.rows)
+        sampled.edges = tokens.edges
+        return super().terms(sampled)
+
+
+class SequenceMaskedPPO(PPO):
+    """PPO, without the tokens with A < 0 in rows whose mean of old_logp − logp exceeds δ"""
+
+    paper = "arXiv 2512.02556"
+
+    delta: float
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        diverged = tokens.exceeds(tokens.row_mean(tokens.old_logp - tokens.logp), self.delta)
+        return torch.where(diverged & (tokens.advantages < 0), 0.0, super().terms(tokens))
+
+
+class KLMaskedPPO(PPO):
+    """PPO over the tokens with (log r)²/2 ≤ threshold; the others count as padding"""
+
+    threshold: float
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        kept = ~tokens.exceeds((tokens.logp - tokens.old_logp) ** 2 / 2, self.threshold)
+        among_kept = Tokens({}, tokens.row[kept], tokens.rows)
+        weights = tokens.weights(self.aggregation, self.empty_rows)
+        share = among_kept.weights(self.aggregation, self.empty_rows) / weights[kept]
+        share = weights.new_zeros(len(kept)).masked_scatter(kept, share)
+        terms = self.terms(tokens).masked_fill(~kept, 0.0) * share
+        total = tokens.aggregate(terms, self.aggregation, self.empty_rows)
+        return replace(total, weights=weights * share.clamp(min=1))
+
+
+class ClippedRatio(TokenLoss):
+    """−clip(r, 1 − low, 1 + high) · A"""
+
+    independent = False
+
+    clip_low: float
+    clip_high: float
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        ratio = tokens.clip(importance_ratio(tokens), 1 - self.clip_low, 1 + self.clip_high)
+        return -ratio * tokens.advantages
+
+
+class SPPO(TokenLoss):
+    """−A · log clip(r, 1/(1 + ε), 1 + ε)"""
+
+    paper = "arXiv 2108.05828"
+    in_words = {
+        (
+            "outside_range",
+            "zero",
+        ): "Gives a clipped token the value 0, not the clip's; the gradient agrees"
+    }
+
+    epsilon: float
+    outside_range: Literal["clipped", "zero"] = "clipped"
+    """What a token beyond the range adds to the value. It has no gradient either way."""
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        log_ratio, bound = tokens.logp - tokens.old_logp, math.log1p(self.epsilon)
+        if self.outside_range == "clipped":
+            return -tokens.advantages * tokens.clip(log_ratio, -bound, bound)
+        outside = tokens.exceeds(log_ratio, bound) | tokens.exceeds(-log_ratio, bound)
+        return -tokens.advantages * log_ratio * ~outside

@@ -1,0 +1,48 @@
+"""A soft gate on the ratio r = exp(logp − old_logp), in place of a clip."""
+
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from rlparity.references.core.reference import TokenLoss
+from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.policy.ppo import (
+    importance_ratio,
+)
+
+
+class SAPO(TokenLoss):
+    """−(4/τ) · sigmoid(τ(r − 1)) · A, with τ chosen by the sign of A"""
+
+    paper = "arXiv 2511.20347"
+
+    tau_positive: float
+    tau_negative: float
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        advantage = tokens.advantages
+        tau = torch.where(advantage > 0, advantage.new_tensor(self.tau_positive), self.tau_negative)
+        return -4 / tau * torch.sigmoid(tau * (importance_ratio(tokens) - 1)) * advantage
+
+    def aggregated(self, tokens: Tokens, terms: Tensor) -> Expected:
+        # A sigmoid's slope is σ(1 − σ). Near σ = 1 its rounding stays, and grows with |A|.
+        expected = super().aggregated(tokens, terms)
+        assert expected.weights is not None
+        return replace(expected, weights=expected.weights * tokens.advantages.abs().clamp(min=1))
+
+
+class SoftGate(SAPO):
+    """SAPO: −f(r) · A, with f(r) = (4/τ) · sigmoid(τ(r − 1)) and τ chosen by the sign of A"""
+
+    in_words = {
+        ("gate", "detached_weight_on_logp"): "Multiplies A · logp by the detached gate f(r), "
+        "so the gradient has f(r) for r · f′(r) and does not fade as the ratio grows"
+    }
+
+    gate: Literal["objective", "detached_weight_on_logp"] = "objective"
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        objective = super().terms(tokens)
+        return objective if self.gate == "objective" else objective.detach() * tokens.logp

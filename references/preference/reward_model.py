@@ -1,0 +1,47 @@
+"""Losses that fit a reward model to ranked pairs."""
+
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from rlparity.references.core.reference import Reference
+from rlparity.references.core.tokens import Expected, Reduction, Tokens, over_rows
+
+
+class ScorePairs(Reference):
+    """A loss for each pair of scores: row 2k is chosen, and a row's score is its slots' sum.
+
+    Unreduced, both rows of a pair carry the pair's loss.
+    """
+
+    family = "pairs"
+
+    reduction: Reduction = "mean"
+
+    def pair_loss(self, chosen: Tensor, rejected: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        scores = tokens.sum_by_row(tokens.scores)
+        losses = self.pair_loss(scores[0::2], scores[1::2])
+        if self.reduction == "none":
+            losses = losses.repeat_interleave(2)
+        weights = tokens.weights("token_sum")
+        return over_rows(losses, losses.new_zeros(()), weights, self.reduction)
+
+
+class BradleyTerry(ScorePairs):
+    """−log σ(chosen score − rejected score)"""
+
+    paper = "Bradley and Terry 1952; arXiv 2009.01325"
+
+    def pair_loss(self, chosen: Tensor, rejected: Tensor) -> Tensor:
+        return -logsigmoid(chosen - rejected)
+
+
+class SquaredScores(ScorePairs):
+    """chosen score² + rejected score²"""
+
+    independent = False
+
+    def pair_loss(self, chosen: Tensor, rejected: Tensor) -> Tensor:
+        return chosen**2 + rejected**2

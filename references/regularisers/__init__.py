@@ -1,0 +1,1 @@
+"""KL penalties and entropy."""

@@ -1,0 +1,87 @@
+import math
+
+import pytest
+from control_steps import LOG_DENSITY_AT_MEAN, MEAN, assert_trains_only, gradient, value
+
+from rlparity.references.control.on_policy import (
+    AdaptedBeta,
+    CriticLoss,
+    EntropyBonus,
+    KLPenalty,
+    PolicyGradient,
+    Surrogate,
+)
+
+LOGP = LOG_DENSITY_AT_MEAN - 0.5
+
+
+def with_ratios(ratios, advantages):
+    return {
+        "observation": [[1.0]] * len(ratios),
+        "action": [[0.5]] * len(ratios),
+        "old_logp": [LOGP - math.log(ratio) for ratio in ratios],
+        "advantages": advantages,
+    }
+
+
+OLD_POLICY = {"old_loc": [[0.5]], "old_scale": [[1.0]]}  # a KL of 1/2
+SCHEDULE = AdaptedBeta(beta=3.0, target=0.01)
+
+
+def test_the_policy_gradient_moves_the_mean_towards_a_good_action():
+    assert value(PolicyGradient(**MEAN), advantages=[2.0]) == pytest.approx(-2 * LOGP)
+    assert gradient(PolicyGradient(**MEAN), "actor", advantages=[2.0])[0] == pytest.approx(2.0)
+
+
+def test_scoring_the_mode_teaches_the_mean_nothing():
+    assert gradient(PolicyGradient(action="mode", **MEAN), "actor", advantages=[2.0])[0] == 0
+
+
+def test_the_surrogate_clips_only_in_the_direction_of_the_advantage():
+    steps = with_ratios([2.0, 2.0, 0.5, 0.5], [1.0, -1.0, 1.0, -1.0])
+    terms = value(Surrogate(clip=0.2, aggregation="per_token"), **steps)
+    assert terms == pytest.approx([-1.2, 2.0, -0.5, 0.8])
+
+
+@pytest.mark.parametrize(("std", "size"), [("sample", 0.5**0.5), ("population", 1.0)])
+def test_the_surrogate_standardises_advantages(std, size):
+    surrogate = Surrogate(clip=None, std=std, aggregation="per_token")
+    assert value(surrogate, **with_ratios([1.0, 1.0], [3.0, 7.0])) == pytest.approx([size, -size])
+
+
+@pytest.mark.parametrize(("target", "beta"), [(0.33, 6.0), (0.34, 3.0), (0.74, 3.0), (0.76, 1.5)])
+def test_beta_adapts_outside_a_factor_of_one_and_a_half(target, beta):
+    assert value(AdaptedBeta(beta=3.0, target=target), **OLD_POLICY) == beta
+
+
+def test_the_kl_penalty_uses_beta_as_it_was_before_adapting():
+    step = with_ratios([2.0], [0.0]) | OLD_POLICY
+    right = KLPenalty(schedule=SCHEDULE, **MEAN)
+    early = KLPenalty(schedule=SCHEDULE, gradient_uses="adapted_beta", **MEAN)
+    assert value(right, **step) == value(early, **step) == pytest.approx(1.5)
+    assert gradient(right, "actor", **step)[0] == pytest.approx(3.0)
+    assert gradient(early, "actor", **step)[0] == pytest.approx(6.0)
+
+
+def test_entropy_of_a_unit_normal():
+    assert value(EntropyBonus(coefficient=0.1, **MEAN)) == pytest.approx(-0.14189385)
+
+
+@pytest.mark.parametrize(("returns", "loss"), [(3.0, 0.5 * 1.5**2), (0.0, 0.5 * 2.0**2)])
+def test_the_clipped_critic_takes_the_worse_of_two_errors(returns, loss):
+    critic = CriticLoss(distance="l2", coefficient=0.5, clip=0.5, **MEAN)
+    assert value(critic, values=[1.0], returns=[returns]) == pytest.approx(loss)
+
+
+@pytest.mark.parametrize(
+    ("reference", "weights"),
+    [
+        (PolicyGradient(**MEAN), "actor"),
+        (Surrogate(clip=0.2, std="sample", **MEAN), "actor"),
+        (KLPenalty(schedule=SCHEDULE, **MEAN), "actor"),
+        (EntropyBonus(coefficient=0.1, **MEAN), "actor"),
+        (CriticLoss(distance="smooth_l1", clip=0.3, **MEAN), "critic"),
+    ],
+)
+def test_gradients(reference, weights):
+    assert_trains_only(reference, weights)

@@ -1,0 +1,23 @@
+import math
+
+import pytest
+from reference_cases import gradient, value
+
+from rlparity.references.preference.reward_model import BradleyTerry, SquaredScores
+
+PAIRS = {"scores": [[math.log(3)], [0.0], [1.0], [1.0]]}
+
+
+def test_bradley_terry_is_the_log_loss_of_the_preference():
+    first, second = -math.log(3 / 4), math.log(2)
+    assert value(BradleyTerry(), PAIRS) == pytest.approx((first + second) / 2)
+    assert value(BradleyTerry(reduction="none"), PAIRS) == pytest.approx(
+        [first, first, second, second]
+    )
+    assert gradient(BradleyTerry(reduction="sum"), PAIRS, "scores") == pytest.approx(
+        [-0.25, 0.25, -0.5, 0.5]
+    )
+
+
+def test_squared_scores_are_averaged_over_pairs():
+    assert value(SquaredScores(), PAIRS) == pytest.approx((math.log(3) ** 2 + 2) / 2)

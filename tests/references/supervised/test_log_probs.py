@@ -1,0 +1,31 @@
+from math import log
+
+import pytest
+from reference_cases import finite_differences, gradient, value
+
+from rlparity.references.regularisers.entropy import SoftmaxEntropy
+from rlparity.references.supervised.log_probs import LogProb, TokenLogSoftmax
+
+# Probabilities ¼ and ¾, and at temperature ½ one and nine tenths.
+LOGITS = {"logits": [[[5.0, 5.0 + log(3)]]], "token_ids": [1]}
+
+
+def test_log_prob_by_token_and_by_row():
+    case = {"logp": [[-1.0, -2.0], [-6.0]]}
+    assert value(LogProb(aggregation="token_mean"), case) == pytest.approx(-3.0)
+    assert value(LogProb(aggregation="per_row_mean"), case) == pytest.approx([-1.5, -6.0])
+
+
+@pytest.mark.parametrize(
+    ("reference", "expected"),
+    [
+        (TokenLogSoftmax(aggregation="token_mean"), log(0.75)),
+        (TokenLogSoftmax(temperature=0.5, aggregation="token_mean"), log(0.9)),
+        (SoftmaxEntropy(aggregation="token_mean"), log(4) - 0.75 * log(3)),
+    ],
+    ids=repr,
+)
+def test_functions_of_logits(reference, expected):
+    assert value(reference, LOGITS) == pytest.approx(expected)
+    differences = finite_differences(reference, LOGITS, of="logits")
+    assert gradient(reference, LOGITS, of="logits") == pytest.approx(differences)
