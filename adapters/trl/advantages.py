@@ -10,7 +10,7 @@ from rlparity.adapters.trl.online import scored_advantages
 from rlparity.adapters.trl.policy import SCORING_STAND_INS
 from rlparity.api import Claim, Domain, Settings, Target
 from rlparity.families import GROUPS
-from rlparity.families.groups import REWARDS
+from rlparity.families.group_fields import REWARDS
 from rlparity.references import GRPOAdvantage, Reference, RLOOAdvantage
 from rlparity.references.advantages.group_relative import DecoupledAdvantage
 from rlparity.references.advantages.kl_in_reward import SequenceKLPenalty

@@ -11,7 +11,7 @@ from torch import Tensor
 from rlparity.adapters.verl import shipped, trainer
 from rlparity.api import Claim, Domain, Outputs, Settings, Target, Twin
 from rlparity.families import GROUPS, TOKENS, Draw, Family, Field
-from rlparity.families.groups import draw_rewards
+from rlparity.families.group_fields import draw_rewards
 from rlparity.references import (
     GAE,
     DiscountedReturn,

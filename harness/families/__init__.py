@@ -3,7 +3,7 @@
 from rlparity.families.batch import Batch
 from rlparity.families.domain import Domain
 from rlparity.families.family import Draw, Family, Field, Tensors
-from rlparity.families.tokens import CRITIC, GROUPS, LOGITS, PAIRS, ROLLOUT_LOGP, TOKENS
+from rlparity.families.token_fields import CRITIC, GROUPS, LOGITS, PAIRS, ROLLOUT_LOGP, TOKENS
 
 FAMILIES = {family.name: family for family in (TOKENS, GROUPS, PAIRS, CRITIC, LOGITS)}
 

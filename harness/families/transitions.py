@@ -11,7 +11,7 @@ from typing import Literal
 from torch import Tensor
 
 from rlparity.families.family import Draw, Family, Field
-from rlparity.families.tokens import draw_log_ratio, draw_slot_rewards
+from rlparity.families.token_fields import draw_log_ratio, draw_slot_rewards
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.references.control.networks import gaussian, scalar
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from torch import Tensor
 
+from rlparity.causes.cause import Explanation
 from rlparity.model.checks import Severity
 from rlparity.references.core.groups import Groups
-from rlparity.worker.cause import Explanation
 from rlparity.worker.observe import Observation
 from rlparity.worker.predict import Prediction
 from rlparity.worker.trial import Aspect, Failure, Trial, Verdict

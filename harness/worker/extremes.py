@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from rlparity.causes.cause import Explanation
 from rlparity.worker.agreement import tied_rows
-from rlparity.worker.cause import Explanation
 from rlparity.worker.trial import Failure, Trial, Verdict
 from rlparity.worker.variants import Variant, tamed
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from rlparity.causes.cause import Explanation
 from rlparity.model.findings import Finding
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
-from rlparity.worker.cause import Explanation
 from rlparity.worker.diagnosis.clues import what_is_known, when_it_raises
 from rlparity.worker.diagnosis.fit import UNDEFINED
 from rlparity.worker.listing import describe_claim, locate

@@ -7,7 +7,7 @@ from typing import Literal
 
 import torch
 
-from rlparity.worker.cause import Explanation, Parts
+from rlparity.causes.cause import Explanation, Parts
 from rlparity.worker.compare import paired_gradients
 from rlparity.worker.observe import Measurement
 from rlparity.worker.predict import Prediction

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from rlparity.causes.cause import Explanation
 from rlparity.worker import variants
 from rlparity.worker.agreement import raised
 from rlparity.worker.case import Call
-from rlparity.worker.cause import Explanation
 from rlparity.worker.invariance import difference
 from rlparity.worker.observe import Observation
 from rlparity.worker.trial import Failure, Trial, Verdict

@@ -7,11 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from rlparity.causes.cause import Explanation, Lookup
 from rlparity.families import Family, Tensors
 from rlparity.references import Expected, Reference, Tokens
 from rlparity.references.core.tokens import Aggregation, EmptyRows
 from rlparity.worker.case import Call
-from rlparity.worker.cause import Explanation, Lookup
 from rlparity.worker.observe import Measurement
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from rlparity.causes.cause import Explanation
 from rlparity.worker import agreement, extremes, laws
-from rlparity.worker.cause import Explanation
 from rlparity.worker.joint import JointLaws
 from rlparity.worker.trial import Failure, Trial, Verdict
 from rlparity.worker.variants import poisonable

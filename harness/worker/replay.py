@@ -2,10 +2,10 @@
 
 import torch
 
+from rlparity.causes import restore_causes
 from rlparity.model.requests import Replayed, ReplayWitness
 from rlparity.model.witness import Exhibit
 from rlparity.worker.compare import paired_gradients
-from rlparity.worker.diagnosis.diagnose import restore_causes
 from rlparity.worker.finding import expected_for
 from rlparity.worker.observe import Observation
 from rlparity.worker.probes import judge

@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from rlparity.causes.cause import Explanation
 from rlparity.families import Domain, Field, Tensors
 from rlparity.model.witness import Settings, Split
 from rlparity.references import Reference
 from rlparity.worker.case import Case
-from rlparity.worker.cause import Explanation
 from rlparity.worker.observe import Observation
 from rlparity.worker.predict import Prediction
 from rlparity.worker.probes import examine

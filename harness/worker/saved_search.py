@@ -10,11 +10,11 @@ from functools import partial
 
 import torch
 
+from rlparity.causes.cause import Explanation
 from rlparity.model.findings import Impact
 from rlparity.model.recipe import ORDINARY_LOG_RATIO
 from rlparity.model.witness import Settings
 from rlparity.worker.case import Case
-from rlparity.worker.cause import Explanation
 from rlparity.worker.diagnosis.fit import UNDEFINED
 from rlparity.worker.laws import can_split, in_parts
 from rlparity.worker.observe import Measurement

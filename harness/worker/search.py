@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from rlparity.causes import restore_causes
 from rlparity.model.checks import SEVERITIES
 from rlparity.model.findings import Finding
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Checked, CheckTarget, Plan, UpstreamSource
 from rlparity.worker import outcomes
 from rlparity.worker.devices import held_to, results_in_another_dtype, why_device_is_missing
-from rlparity.worker.diagnosis.diagnose import restore_causes
 from rlparity.worker.finding import make_finding
 from rlparity.worker.formulas.identify import computes
 from rlparity.worker.illustration.plots import illustrate

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from rlparity.causes.cause import Explanation
 from rlparity.model.checks import SEVERITIES, Severity, table_order
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
-from rlparity.worker.cause import Explanation
 from rlparity.worker.probes import failure_of, judge
 from rlparity.worker.trial import Failure, Trial
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from rlparity.causes.cause import Explanation
 from rlparity.model.checks import table_order
 from rlparity.model.findings import stable_id
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
-from rlparity.worker.cause import Explanation
 from rlparity.worker.diagnosis.diagnose import diagnose
 from rlparity.worker.diagnosis.evidence import Evidence
 from rlparity.worker.diagnosis.fit import UNDEFINED

@@ -7,13 +7,13 @@ from typing import Literal
 
 import torch
 
+from rlparity.causes.cause import Explanation
 from rlparity.model.checks import CHECKS, Severity
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
 from rlparity.references.core.conventions import conventions, with_convention
 from rlparity.worker.case import Call, Case
-from rlparity.worker.cause import Explanation
 from rlparity.worker.compare import PRECISIONS, Ruler
 from rlparity.worker.generate import build_case
 from rlparity.worker.observe import Observation, Observer

@@ -18,7 +18,7 @@ MAY_IMPORT = {
     "references": ["torch", "rlparity.references"],
     "harness/model": ["rlparity.model"],
     "harness/families": BESIDE_UPSTREAM,
-    "harness/worker": [*BESIDE_UPSTREAM, "rlparity.api", "rlparity.worker"],
+    "harness/worker": [*BESIDE_UPSTREAM, "rlparity.api", "rlparity.causes", "rlparity.worker"],
 }
 
 

@@ -5,23 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from rlparity.model.findings import StoredCause
-from rlparity.references import Reference
-from rlparity.worker.cause import Cause, Explanation
-from rlparity.worker.diagnosis import causes_of_formula as formula
-from rlparity.worker.diagnosis import causes_of_input as inputs
-from rlparity.worker.diagnosis import causes_of_scale as scale
+from rlparity.causes import formula, inputs, plain_causes, scale
+from rlparity.causes.cause import Cause, Explanation
 from rlparity.worker.diagnosis.evidence import Evidence, Vote
 from rlparity.worker.diagnosis.fit import fitted, fitted_factors, value_fits, values
-from rlparity.worker.predict import Prediction
 from rlparity.worker.trial import Trial
 
 LEAST_VOTES = 3
 MOST_PAIRS = 250
-
-
-def restore_causes(stored: Sequence[StoredCause]) -> Explanation:
-    return tuple(Cause.registry[cause.name](**cause.parameters) for cause in stored)
 
 
 def diagnose(
@@ -76,7 +67,13 @@ def _candidates(
         causes = (*scale.MICRO_BATCHES, *scale.EXTRA_FACTORS)
         yield from ((cause,) for cause in causes if not cause.needs_reference)
         return
-    singles = plain_causes(reference, trial, predicted)
+    singles = plain_causes(
+        reference,
+        predicted.read,
+        frozenset(trial.case.tensors),
+        in_micro_batches=trial.subject.target.run_step is not None,
+        along_rows=predicted.weights is None and predicted.value.dim() == 2,
+    )
     yield from ((cause,) for cause in singles if cause not in allowed)
     off = [s.trial for s in evidence.samples if "value" in s.failed]
     numbers = formula.numeric_conventions(reference)
@@ -86,24 +83,6 @@ def _candidates(
             yield from ((cause,) for cause in fitted(make, trial, output, allowed))
     if pairs and off:
         yield from _pairs(singles, off, output, allowed, have_partial())
-
-
-def plain_causes(reference: Reference, trial: Trial, predicted: Prediction) -> list[Cause]:
-    """Every cause without a fitted number that could apply."""
-    stepwise, read = trial.subject.target.run_step is not None, predicted.read
-    along_rows = predicted.weights is None and predicted.value.dim() == 2
-    return [
-        *(scale.MICRO_BATCHES if stepwise else ()),
-        *formula.formula_causes(reference),
-        *scale.DENOMINATORS,
-        *inputs.MASKS,
-        *(inputs.HOLES if along_rows else ()),
-        *inputs.input_causes(read, frozenset(trial.case.tensors)),
-        *formula.GRADIENTS,
-        formula.ClipWithoutMin(),
-        *(formula.DetachedRatio(anchor) for anchor in inputs.anchors(read)),
-        *scale.EXTRA_FACTORS,
-    ]
 
 
 def _pairs(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlparity.worker.cause import Explanation
+from rlparity.causes.cause import Explanation
 from rlparity.worker.diagnosis.fit import UNDEFINED, value_fits
 from rlparity.worker.probes import PROBES, judge
 from rlparity.worker.trial import Trial

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from torch import Tensor
 
-from rlparity.worker.cause import Cause, Explanation
-from rlparity.worker.diagnosis.causes_of_scale import ConstantFactor
+from rlparity.causes.cause import Cause, Explanation
+from rlparity.causes.scale import ConstantFactor
 from rlparity.worker.predict import predict
 from rlparity.worker.trial import Trial
 

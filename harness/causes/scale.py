@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from rlparity.causes.cause import Cause, Parts
 from rlparity.references import Reference
 from rlparity.references.core.conventions import conventions, formula_part
 from rlparity.worker.case import Call
-from rlparity.worker.cause import Cause, Parts
 
 AGGREGATION_IN_WORDS = {
     "token_mean": "the mean over valid tokens",

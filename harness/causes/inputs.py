@@ -7,9 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from rlparity.causes.cause import Cause, Lookup
 from rlparity.references import Expected, Reference
 from rlparity.worker.case import Call
-from rlparity.worker.cause import Cause, Lookup
 
 
 class IgnoredMask(Cause):

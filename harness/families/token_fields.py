@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlparity.families.domain import Domain
 from rlparity.families.family import Draw, Family, Field
-from rlparity.families.groups import GROUP, GROUP_RECIPES, REWARDS
+from rlparity.families.group_fields import GROUP, GROUP_RECIPES, REWARDS
 from rlparity.families.regimes import EXTREME_RECIPES, RATIO_RECIPES, RICH_RECIPES, SHAPE_RECIPES
 from rlparity.model.recipe import ORDINARY_LOG_RATIO
 

@@ -8,13 +8,13 @@ from functools import partial
 from torch import Tensor
 
 from rlparity import references
+from rlparity.causes.cause import Cause, Lookup
+from rlparity.causes.scale import AGGREGATION_IN_WORDS
 from rlparity.model.witness import Setting
 from rlparity.references import Expected, Reference, Tokens
 from rlparity.references.core.conventions import conventions, formula_part, parts, with_convention
 from rlparity.references.core.reference import choices
 from rlparity.references.policy.ppo import importance_ratio
-from rlparity.worker.cause import Cause, Lookup
-from rlparity.worker.diagnosis.causes_of_scale import AGGREGATION_IN_WORDS
 
 _IN_WORDS: dict[tuple[str, object], str] = {
     ("std", "population"): "Divides the variance by n, not n − 1",
