@@ -122,9 +122,9 @@ class _Layout:
 
     def _source_row(self, row: int) -> int:
         """The row of the first call that holds the same tokens."""
-        if self.exhibit is self.first or self.witness.probe != "order":
-            return row
         own, first = self.exhibit.batch, self.first.batch
+        if self.witness.check != "order" or own == first:
+            return row
         names = [k for k in own if k != "group" and _shape(own[k])[:1] == self.size[:1]]
         # A field of parameters may happen to have one entry a row, so the best match is taken.
         return max(

@@ -160,7 +160,7 @@ def _with_training(change: Change, old: Worker, new: Worker) -> Change:
     figures = impact.gradient_cosine, impact.gradient_norm_ratio
     if all(figure is None or abs(figure - 1) < 1e-4 for figure in figures):
         return change
-    toy = Toy(micro_batches=4 if witness.probe == "split" else 1)
+    toy = Toy(micro_batches=4 if any(each.split for each in witness.exhibits) else 1)
     request = TrainToy(
         target=change.target,
         output=change.output,
