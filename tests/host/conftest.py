@@ -1,12 +1,15 @@
 import signal
-import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+from fake_upstreams import FakeUpstream
 
 from rlparity.host.cli.main import main
-from rlparity.host.upstreams import spec as upstreams
+from rlparity.host.upstreams import spec
+
+TOY = Path(__file__).with_name("toy_upstream")
 
 
 @dataclass
@@ -54,68 +57,45 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-TOY_ADAPTER = """
-from rlparity.api import Catalogue, Claim, Option, Target
-from rlparity.references import BehaviourCloning
+@pytest.fixture
+def install_upstream(tmp_path, monkeypatch, empty_cache):
+    """Installs an adapter, and gives its upstream with no commit yet."""
 
-def loss(batch, settings):
-    import toyrl
-    return {"loss": toyrl.loss(batch.logp, batch.mask, settings["mode"])}
+    def install(name, adapter):
+        upstream = FakeUpstream(name, tmp_path)
+        upstream.create(adapter)
+        monkeypatch.syspath_prepend(upstream.site)
+        _forget_adapters()
+        return upstream
 
-def target():
-    claim = Claim(BehaviourCloning(aggregation="token_mean"))
-    return Target(run=loss, claims={"loss": claim}, options={"mode": Option("tokens", ["slots"])})
-
-def catalogue(release):
-    import toyrl
-    return Catalogue(targets={"toy/first": target, "toy/second": target})
-"""
-TOY_LOSS = """
-def loss(logp, mask, mode):
-    count = mask.numel() if mode == "slots" else mask.sum().clamp(min=1)
-    return -logp.where(mask, 0).sum() / count
-"""
+    yield install
+    _forget_adapters()
 
 
 @pytest.fixture
-def toy(tmp_path, monkeypatch, empty_cache):
-    """An upstream in a git repository, with its adapter in another installed package.
-
-    Its tags are v0.9, v1.0 (the pin), v1.1 and v1.2.dev1, and one commit follows them.
-    """
-    repository, site = tmp_path / "toy-repository", tmp_path / "site"
-    files = {
-        repository / "src/toyrl/__init__.py": TOY_LOSS,
-        site / "toy_adapter/__init__.py": TOY_ADAPTER,
-        site / "toy_adapter/upstream.toml": (
-            'name = "toy"\ndistribution = "toy-rl"\npin = "v1.0"\noldest = "1.0"\nfrom_git = true\n'
-            f'packages = ["toyrl"]\npaths = ["src"]\nrepository = "{repository}"\n'
-        ),
-        site / "toy_adapter-1.dist-info/METADATA": "Name: toy-adapter\nVersion: 1\n",
-        site
-        / "toy_adapter-1.dist-info/entry_points.txt": "[rlparity.adapters]\ntoy = toy_adapter\n",
-    }
-    for path, text in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-
-    def git(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        subprocess.run(["git", "-C", repository, *identity, *arguments], check=True)
-
-    git("init", "--quiet", "--initial-branch=main")
+def toy_upstream(install_upstream):
+    """Its tags are v0.9, v1.0 (the pin), v1.1 and v1.2.dev1, and one commit follows them."""
+    upstream = install_upstream("toy", TOY / "adapter.py")
     for tag in ("v0.9", "v1.0", "v1.1", "v1.2.dev1", None):
-        (repository / "src/toyrl/made_for.txt").write_text(tag or "main")
-        git("add", ".")
-        git("commit", "--quiet", "--no-gpg-sign", "-m", tag or "main")
-        if tag:
-            git("tag", "--no-sign", tag)
-    monkeypatch.syspath_prepend(site)
-    _forget_adapters()
-    yield repository
-    _forget_adapters()
+        (upstream.package / "made_for.txt").write_text(tag or "main")
+        upstream.commit(tag or "main", TOY / "sound.py", tag)
+    return upstream
+
+
+@pytest.fixture
+def toy(toy_upstream):
+    return toy_upstream.repository
+
+
+@pytest.fixture
+def faulty_commit(toy_upstream):
+    """The second of three further commits divides by the padded size. The third is v1.3."""
+    toy_upstream.commit("Before")
+    toy_upstream.commit("Count every slot", TOY / "regressed.py")
+    toy_upstream.commit("After", tag="v1.3")
+    return toy_upstream.git("rev-parse", "HEAD^")[:9]
 
 
 def _forget_adapters():
-    upstreams._adapters.cache_clear()
-    upstreams.find_upstream.cache_clear()
+    spec._adapters.cache_clear()
+    spec.find_upstream.cache_clear()

@@ -11,7 +11,7 @@ from typer.main import get_command
 
 from rlparity.host.cli.main import app
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 WORKFLOWS = [
     *ROOT.glob(".github/workflows/*.yml"),
     ROOT / "harness/host/cli/templates/workflow.yml",

@@ -8,7 +8,7 @@ from rlparity.host.acceptance.accepted_file import read_accepted, write_accepted
 from rlparity.host.project.config import read_config
 from rlparity.host.runs.results import read_result
 
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @pytest.mark.parametrize(

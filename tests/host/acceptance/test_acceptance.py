@@ -17,7 +17,7 @@ from rlparity.model.run import Comparison, Run
 from rlparity.model.targets import Upstream
 from rlparity.report.json_file import dumps
 
-SAMPLE = Path(__file__).parent / "samples" / "result-1.json"
+SAMPLE = Path(__file__).parents[1] / "samples" / "result-1.json"
 RUN = read_result(SAMPLE)
 DIAGNOSED = RUN.failing_findings()[0]
 UNDIAGNOSED = replace(DIAGNOSED, diagnosis=None, causes=[])

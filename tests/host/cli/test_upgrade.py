@@ -1,13 +1,12 @@
 """`upgrade`, `replay`, `bisect`, `identify` and `match` on the command line."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from rlparity.host.runs.results import read_result
 
-SAMPLE = Path(__file__).parent / "samples" / "result-1.json"
+SAMPLE = Path(__file__).parents[1] / "samples" / "result-1.json"
 OWN = """
 def cloning(batch):
     return -batch.logp.where(batch.mask, 0).sum() / batch.mask.numel()
@@ -15,24 +14,6 @@ def cloning(batch):
 def penalty(batch):
     return 0.04 * ((batch.logp - batch.ref_logp)[batch.mask] ** 2 / 2).mean()
 """
-
-
-@pytest.fixture
-def faulty_commit(toy):
-    """The second of three further commits divides by the padded size. The third is v1.3."""
-
-    def git(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        command = ["git", "-C", toy, *identity, *arguments]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-    source = toy / "src/toyrl/__init__.py"
-    for subject in ("Before", "Count every slot", "After"):
-        if subject == "Count every slot":
-            source.write_text(source.read_text().replace('mode == "slots"', "mode"))
-        git("commit", "--quiet", "--no-gpg-sign", "--allow-empty", "--all", "-m", subject)
-    git("tag", "--no-sign", "v1.3")
-    return git("rev-parse", "HEAD^")[:9]
 
 
 def test_a_regression_is_shown_replayed_and_bisected(cli, faulty_commit):

@@ -36,7 +36,7 @@ def test_the_config_pages_project(cli):
 
 
 def test_the_config_page_has_every_key():
-    page = (Path(__file__).parents[2] / CONFIG).read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / CONFIG).read_text(encoding="utf-8")
     for key in [*Config.model_fields, *ProfileTable.model_fields]:
         assert f"| `{key}" in page
 

@@ -216,7 +216,9 @@ def test_a_batch_past_the_limit_is_refused_from_its_header_alone(tmp_path):
 
 
 def test_the_sample_of_format_1_opens_whole(written):
-    assert read(Path(__file__).parent / "samples" / "batch-1.safetensors") == read(written(PLAIN))
+    assert read(Path(__file__).parents[1] / "samples" / "batch-1.safetensors") == read(
+        written(PLAIN)
+    )
 
 
 def test_a_newer_format_is_refused(tmp_path):
