@@ -69,14 +69,12 @@ def run_check(*arguments, cwd=None):
         return load(result)
 
 
-def run_in_overlay(subject, code):
-    """The standard output of Python code run beside that upstream."""
+def run_in_overlay(subject, script, *arguments):
+    """The standard output of a Python file run beside that upstream."""
     environment = environment_of(subject)
     with tempfile.TemporaryDirectory() as scratch:
-        script = Path(scratch, "script.py")
-        script.write_text(code, encoding="utf-8")
         done = subprocess.run(
-            [environment.python, script],
+            [environment.python, script, *arguments],
             cwd=scratch,
             env=environment.variables(),
             capture_output=True,

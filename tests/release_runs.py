@@ -1,107 +1,120 @@
-"""Everything that tests ask of one release, in one process: importing it takes seconds."""
+"""Everything that tests ask of one release, in one worker: importing it takes seconds.
 
-import json
-import tempfile
-from dataclasses import replace
+A target may be named with or without its upstream.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
-from live import environment_of, run_in_overlay
+import pytest
+from live import environment_of
 
-from rlparity.model.requests import Plan
+from rlparity.host.runs.drawing import draw_recipes
+from rlparity.host.workers.process import Worker
+from rlparity.model.requests import CheckTarget, ListTargets, Plan
 
-SCRIPT = """
-import json, os, pathlib
-from rlparity.model.recipe import Recipe
-from rlparity.model.requests import CheckTarget, ListTargets, Plan, Release, UpstreamSource
-from rlparity.worker.listing import list_targets
-from rlparity.worker.probes import failure_of
-from rlparity.worker.search import check_target
-from rlparity.worker.suite import load_suite
-from rlparity.worker.trial import Examiner
-
-# verl chooses another device when it sees that it runs under pytest.
-os.environ.pop("PYTEST_CURRENT_TEST", None)
-
-def search(suite, targets):
-    upstream = suite.source.release.name
-    return [
-        check_target(suite, CheckTarget(target=f"{{upstream}}/{{name}}", plan=plan))
-        for name in targets
-        for plan in {plans!r}
-    ]
-
-def departs(subject):
-    examiner, options = Examiner(subject), subject.target.options
-    recipe = subject.target.family.recipes[0]
-    for settings in [{{}}, *({{key: x}} for key in options for x in options[key].values)]:
-        trial = examiner.trial(recipe, settings)
-        if trial.misfit is not None:
-            yield "runs"
-        for output in subject.target.claims:
-            if any(failure_of(c, trial, "reference", output) for c in ("value", "gradient")):
-                yield "reference"
-
-suite = load_suite({source!r})
-listing, checked = list_targets(suite, ListTargets()), search(suite, {targets!r})
-found = {{
-    "targets": listing.targets,
-    "coverage": listing.coverage,
-    "results": [result for each in checked for result in each.results],
-    "findings": [finding for each in checked for finding in each.findings],
-    "departing": {{
-        target.partition("/")[2]: " ".join(sorted(failed))
-        for target in (suite.catalogue.targets if {sweep!r} else ())
-        if (failed := set(departs(suite.subject(target))))
-    }},
-}}
-{after}
-pathlib.Path({path!r}).write_text(json.dumps(found, default=vars))
-"""
+IN_WORKER = Path(__file__).with_name("in_worker")
+_recipes = cache(draw_recipes)
 
 
-def run_release(subject, targets=(), *, plans=None, plugins=(), sweep=False, after=""):
-    """Lists a release and searches some targets, named without the upstream.
+@dataclass(frozen=True)
+class Searched:
+    targets: list
+    coverage: list
+    checked: list
+    """One for each target and seed."""
+    departing: dict | None
+    figures: dict | None
+
+    @property
+    def findings(self):
+        return [finding for each in self.checked for finding in each.findings]
+
+    @property
+    def errors(self):
+        results = (result for each in self.checked for result in each.results)
+        return {(result.target, result.reason) for result in results if result.outcome == "error"}
+
+    @property
+    def unfit(self):
+        """Targets that could not be built, or that gave `error`."""
+        broken = {info.id for info in self.targets if info.broken}
+        return broken | {target for target, _ in self.errors}
+
+    def outcomes(self, target):
+        (checked,) = self._of(target)
+        return {result.check: result.outcome for result in checked.results}
+
+    def findings_of(self, target, *severities):
+        return [f for each in self._of(target) for f in each.findings if f.severity in severities]
+
+    def wrong(self, target=None):
+        return self.findings_of(target, "wrong")
+
+    def failing(self, target, check):
+        """The settings of each finding, notes apart, in which the target fails that check."""
+        outcome = self.outcomes(target)[check]
+        assert outcome in ("pass", "fail"), f"{target} was not judged on {check}: {outcome}"
+        findings = self.findings_of(target, "wrong", "fragile")
+        return [finding.settings for finding in findings if check in finding.checks]
+
+    def _of(self, target):
+        found = [each for each in self.checked if not target or _among(each.info.id, [target])]
+        assert found, f"{target} was not searched"
+        return found
+
+
+def search(
+    subject,
+    targets=None,
+    *,
+    seeds=(0,),
+    cases=0,
+    without=(),
+    scripts_for=(),
+    plugins=(),
+    sweep=False,
+    figures=None,
+):
+    """The fixed cases and `cases` drawn ones, on those of the targets that the release has.
 
     `sweep` calls every target on one batch, with each value of each option, and gives as
-    `departing` those that raise or differ from their reference. `after` is code that adds to
-    `found`.
+    `departing` those that raise or differ from their reference. `figures` is a file whose
+    `figures(catalogue)` runs in the worker.
     """
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "found.json")
-        code = SCRIPT.format(
-            source=replace(environment_of(subject).source, plugins=[str(p) for p in plugins]),
-            targets=list(targets),
-            plans=plans or [Plan(seed=0, recipes=[], illustrate=False)],
-            sweep=sweep,
-            after=after,
-            path=str(path),
+    environment = environment_of(subject)
+    source = replace(environment.source, plugins=[str(each) for each in plugins])
+    environment = replace(environment, source=source, paths=[*environment.paths, IN_WORKER])
+    with pytest.MonkeyPatch.context() as patch, Worker(environment, timeout=900) as worker:
+        # verl chooses another device when it sees that it runs under pytest.
+        patch.delenv("PYTEST_CURRENT_TEST", raising=False)
+        listing = worker.ask(ListTargets())
+        chosen = [info.id for info in listing.targets if not _among(info.id, without)]
+        checked = [
+            worker.ask(CheckTarget(target=id, plan=_plan(seed, cases, _among(id, scripts_for))))
+            for id in chosen
+            if targets is None or _among(id, targets)
+            for seed in seeds
+        ]
+        assert checked or (sweep and not targets), f"{subject} has none of {targets}"
+        return Searched(
+            listing.targets,
+            listing.coverage,
+            checked,
+            departing=worker.ask(_request("departing")) if sweep else None,
+            figures=worker.ask(_request("figures", path=str(figures))) if figures else None,
         )
-        run_in_overlay(subject, code)
-        return SimpleNamespace(**json.loads(path.read_text()))
 
 
-def findings_of(found, target, severities=("wrong",)):
-    return [
-        finding
-        for finding in found.findings
-        if finding["target"].partition("/")[2] == target and finding["severity"] in severities
-    ]
+def _among(target_id, names):
+    return target_id in names or target_id.partition("/")[2] in names
 
 
-def failing(found, target, check):
-    """The settings of each finding, notes apart, in which the target fails that check."""
-    outcomes = [
-        result["outcome"]
-        for result in found.results
-        if (result["target"].partition("/")[2], result["check"]) == (target, check)
-    ]
-    assert outcomes in (["pass"], ["fail"]), f"{target} was not judged on {check}: {outcomes}"
-    findings = findings_of(found, target, ("wrong", "fragile"))
-    return [finding["settings"] for finding in findings if check in finding["checks"]]
+def _plan(seed, cases, illustrate):
+    return Plan(seed=seed, recipes=_recipes(seed, cases) if cases else [], illustrate=illustrate)
 
 
-def unfit(found):
-    """Targets that could not be built, or that gave `error`."""
-    broken = {target["id"] for target in found.targets if target["broken"]}
-    return broken | {result["target"] for result in found.results if result["outcome"] == "error"}
+def _request(name, **fields):
+    return SimpleNamespace(handler=f"requests_of_tests:{name}", **fields)

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 from doc_examples import blocks, write_files
-from live import run_check, run_cli, run_in_overlay, source_arguments, source_of
+from live import environment_of, run_check, run_cli, source_arguments, source_of
+from script_runs import run_scripts
 from uv import find_uv_bin
 
 from rlparity.report.json_file import load
@@ -144,7 +145,5 @@ def test_a_registered_loss_is_caught_through_its_caller_and_its_script_imports_i
     (finding,) = run.failing_findings()
     assert (finding.target, finding.checks) == ("verl/policy/team_pg", ["split"])
     assert "ppo_loss" in finding.script
-    caught = (
-        f"try:\n    exec({finding.script!r})\nexcept AssertionError as error:\n    print(error)"
-    )
-    assert run_in_overlay("verl", caught).endswith("the two calls differ\n")
+    (ending,) = run_scripts([finding.script], environment_of("verl"))
+    assert ending.error == "AssertionError: the two calls differ"

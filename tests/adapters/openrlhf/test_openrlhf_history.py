@@ -1,7 +1,7 @@
 from functools import cache
 
 import pytest
-from release_runs import failing, run_release, unfit
+from release_runs import search
 
 pytestmark = pytest.mark.history
 
@@ -20,18 +20,18 @@ DEPARTING["0.11.1"] = STILL_IN_THE_PIN
 @cache
 def release(version):
     targets = sorted({target for target, _, *versions in FIXED if version in versions})
-    return run_release(f"openrlhf=={version}", targets, sweep=version in DEPARTING)
+    return search(f"openrlhf=={version}", targets, sweep=version in DEPARTING)
 
 
 @pytest.mark.parametrize(("target", "check", "faulty", "fixed"), FIXED)
 def test_a_fault_is_found_and_then_gone(target, check, faulty, fixed):
-    assert failing(release(faulty), target, check) != []
-    assert failing(release(fixed), target, check) == []
+    assert release(faulty).failing(target, check) != []
+    assert release(fixed).failing(target, check) == []
 
 
 @pytest.mark.parametrize("version", DEPARTING)
 def test_in_every_era_only_the_faulty_targets_depart_from_their_claims(version):
     found = release(version)
-    assert unfit(found) == set()
-    assert {entry["level"] for entry in found.coverage} == {"reference"}
+    assert found.unfit == set()
+    assert {entry.level for entry in found.coverage} == {"reference"}
     assert found.departing == DEPARTING[version]

@@ -1,10 +1,11 @@
 import json
 from math import log
+from pathlib import Path
 
 import pytest
 from live import run_in_overlay
 from reference_cases import value
-from searches import search
+from release_runs import search
 
 from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import DPPO
@@ -27,20 +28,7 @@ REFERENCES = {
     "v0.5.0": ProbabilityGated(**GATE),
     "v0.6.0": DPPO(**GATE),
 }
-ONE_TOKEN = """
-from types import SimpleNamespace
-import torch
-from rlparity.adapters.prime_rl.losses import built_in_target, config_for
-
-target = built_in_target("default", config_for("default"))
-batch = SimpleNamespace(
-    logp=torch.tensor([[0.3]]).log(),
-    old_logp=torch.tensor([[0.6]]).log(),
-    advantages=torch.ones(1, 1),
-    mask=torch.tensor([[True]]),
-)
-print(target.run_step([[batch]], {})["loss"].item())
-"""
+ONE_TOKEN = Path(__file__).parent / "beside" / "one_token.py"
 
 
 @pytest.mark.parametrize("version", REFERENCES)

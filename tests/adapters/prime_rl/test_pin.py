@@ -1,34 +1,20 @@
+import shutil
+from pathlib import Path
+
 import pytest
 from live import run_check
 
 pytestmark = pytest.mark.live
 
-CUSTOM_LOSSES = """
-from prime_rl.trainer.rl.loss import LossInputs, LossOutputs
+BESIDE = Path(__file__).with_name("beside")
 
-def masked(inputs: LossInputs, weight=2.0):
-    terms = -weight * inputs.advantages * inputs.trainer_logprobs
-    return LossOutputs(loss=terms[inputs.loss_mask].sum(), metrics={})
-
-def unmasked(inputs: LossInputs):
-    return LossOutputs(loss=-(inputs.advantages * inputs.trainer_logprobs).sum(), metrics={})
-
-def needs_a_setting(inputs: LossInputs, weight):
-    return masked(inputs, weight)
-
-def _private(inputs: LossInputs):
-    return masked(inputs)
-
-def not_a_loss(text: str):
-    return text
-"""
 CUSTOM = "prime-rl/loss/custom/"
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     project = tmp_path_factory.mktemp("project")
-    (project / "team_losses.py").write_text(CUSTOM_LOSSES)
+    shutil.copy(BESIDE / "team_losses.py", project)
     (project / "rlparity.toml").write_text('[plugins]\nprime-rl = ["team_losses.py"]\n')
     return run_check("prime-rl", "--cases", 0, cwd=project)
 

@@ -3,7 +3,7 @@
 from functools import cache
 
 import pytest
-from searches import search
+from release_runs import search
 
 pytestmark = pytest.mark.history
 

@@ -1,17 +1,20 @@
 """What the search finds on the pin."""
 
 import json
+from pathlib import Path
 
 import pytest
 from live import environment_of
 from reference_cases import value
+from release_runs import search
 from script_runs import run_scripts
-from searches import search
 
 from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import KL
 
 pytestmark = pytest.mark.live
+
+BESIDE = Path(__file__).with_name("beside")
 
 PADDED, STATISTICS, MEAN = "padded size", "statistics taken before it", "Takes the mean"
 # Target, output and the settings that it needs: words of each diagnosis, or None for an exception.
@@ -51,53 +54,6 @@ SLOW_AND_SOUND = [
     )
     for name in names
 ]
-PADDED_KL = """
-import json
-from types import SimpleNamespace
-import torch
-from rlparity.adapters.torchrl.llm_drivers import grpo_loss
-
-def kl(width):
-    def padded(rows):
-        return torch.nn.functional.pad(torch.tensor(rows), (0, width - 3))
-
-    logp = padded([[-1, -2, -0.5], [-0.2, -1.5, -3]])
-    batch = SimpleNamespace(
-        logp=logp,
-        old_logp=logp,
-        ref_logp=padded([[-1.5, -1, -0.5], [-0.4, -1, -2]]),
-        mask=padded([[False, True, True], [True, True, True]]),
-        advantages=torch.ones(2, width),
-        entropy=torch.ones(2, width),
-    )
-    return grpo_loss(batch, {"kl_to_ref_coeff": 1.0})["loss_kl_to_ref"].item()
-
-print(json.dumps([kl(3), kl(7)]))
-"""
-NEWER_LOSSES = """
-import json
-from torchrl import objectives
-from torchrl.objectives.llm import grpo
-from rlparity.model.requests import CheckTarget, Plan, Release, UpstreamSource
-from rlparity.worker.search import check_target
-from rlparity.worker.suite import load_suite
-
-class MasklessLoss(objectives.DTLoss):
-    def forward(self, data):
-        return super().forward(data.exclude("collector"))
-
-class OddLoss(objectives.DTLoss):
-    def __init__(self, actor):
-        super().__init__(actor)
-
-objectives.MasklessLoss, objectives.OddLoss = MasklessLoss, OddLoss
-grpo.NextLoss = type(grpo.GRPOLoss)("NextLoss", (grpo.GRPOLoss,), {"__module__": grpo.__name__})
-suite, plan, found = load_suite(SOURCE), Plan(seed=0, recipes=[], illustrate=False), {}
-for name in ("maskless", "odd", "next"):
-    results = check_target(suite, CheckTarget(target=f"torchrl/{name}", plan=plan)).results
-    found[name] = {result.check: [result.outcome, result.reason] for result in results}
-print(json.dumps(found))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -109,8 +65,7 @@ def searched():
 def endings(searched):
     environment = environment_of("torchrl")
     scripts = {
-        "figures": PADDED_KL,
-        "newer": NEWER_LOSSES.replace("SOURCE", repr(environment.source)),
+        "figures": (BESIDE / "padded_kl.py").read_text(),
         "padded KL": padded_kl(searched.findings).script,
         "td3_bc": searched.wrong("torchrl/td3_bc")[0].script,
     }
@@ -171,13 +126,13 @@ def test_every_class_has_a_reference_or_a_reason_of_its_own(searched):
     assert all(any(claim.reference for claim in info.claims) for info in searched.targets)
 
 
-def test_a_new_subclass_gets_the_laws_or_says_why_not(endings):
-    found = printed(endings["newer"])
-    assert found["maskless"]["padding"][0] == "fail"
-    assert found["next"]["padding"][0] == "pass"
-    assert found["next"]["value"][0] == "not_applicable"
-    assert found["odd"]["runs"][0] == "error"
-    assert "OddLoss takes no loss_function, reduction" in found["odd"]["runs"][1]
+def test_a_new_subclass_gets_the_laws_or_says_why_not():
+    found = search("torchrl", ["maskless", "odd", "next"], plugins=[BESIDE / "later_release.py"])
+    assert found.outcomes("maskless")["padding"] == "fail"
+    assert found.outcomes("next")["padding"] == "pass"
+    assert found.outcomes("next")["value"] == "not_applicable"
+    assert found.outcomes("odd")["runs"] == "error"
+    assert "OddLoss takes no loss_function, reduction" in dict(found.errors)["torchrl/odd"]
 
 
 @pytest.mark.power

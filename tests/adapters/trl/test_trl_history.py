@@ -1,7 +1,7 @@
 from functools import cache
 
 import pytest
-from searches import search
+from release_runs import search
 
 pytestmark = pytest.mark.history
 

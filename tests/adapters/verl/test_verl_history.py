@@ -1,10 +1,7 @@
 from functools import cache
 
 import pytest
-from release_runs import failing, run_release, unfit
-
-from rlparity.host.runs.drawing import draw_recipes
-from rlparity.model.requests import Plan
+from release_runs import search
 
 pytestmark = pytest.mark.history
 
@@ -51,47 +48,44 @@ def release(version):
         targets |= {target for target, *_ in STANDING}
     if version in ("0.9.0", "0.9.1"):
         targets.add("policy/gspo")
-    return run_release(f"verl=={version}", sorted(targets), sweep=version in DEPARTING)
+    return search(f"verl=={version}", sorted(targets), sweep=version in DEPARTING)
 
 
 @pytest.mark.parametrize("version", DEPARTING)
 def test_in_every_era_only_the_faulty_targets_depart_from_their_claims(version):
     found = release(version)
-    assert unfit(found) == set()
-    assert [entry["name"] for entry in found.coverage if entry["level"] == "laws"] == []
+    assert found.unfit == set()
+    assert [entry.name for entry in found.coverage if entry.level == "laws"] == []
     assert found.departing == DEPARTING[version]
 
 
 @pytest.mark.parametrize("version", ["0.8.0", "0.9.1"])
 @pytest.mark.parametrize(("target", "check", "settings"), STANDING)
 def test_a_standing_fault_is_found(version, target, check, settings):
-    assert settings in failing(release(version), target, check)
+    assert settings in release(version).failing(target, check)
 
 
 @pytest.mark.parametrize(("target", "check", "faulty", "fixed"), FIXED)
 def test_a_fault_is_gone_in_the_release_that_fixed_it(target, check, faulty, fixed):
-    assert failing(release(faulty), target, check) != []
-    assert failing(release(fixed), target, check) == []
+    assert release(faulty).failing(target, check) != []
+    assert release(fixed).failing(target, check) == []
 
 
 def test_k3_with_k2s_gradient_is_what_raises_in_0_7_1():
     (finding,) = (
-        f
-        for f in release("0.7.1").findings
-        if f["target"] == "verl/kl/loss" and f["checks"] == ["runs"]
+        f for f in release("0.7.1").findings if f.target == "verl/kl/loss" and f.checks == ["runs"]
     )
-    assert {"kl_loss_type": "k3+"} in [finding["settings"], *finding["also_with"]]
+    assert {"kl_loss_type": "k3+"} in [finding.settings, *finding.also_with]
 
 
 @pytest.mark.parametrize(("version", "token_mean"), [("0.9.0", False), ("0.9.1", True)])
 def test_gspo_follows_the_default_mode_from_0_9_1(version, token_mean):
     found = release(version)
-    (gspo,) = (target for target in found.targets if target["id"] == "verl/policy/gspo")
-    assert ('"token_mean"' in gspo["claims"][0]["reference"]) == token_mean
-    assert failing(found, "policy/gspo", "gradient") == []
+    (gspo,) = (target for target in found.targets if target.id == "verl/policy/gspo")
+    assert ('"token_mean"' in gspo.claims[0].reference) == token_mean
+    assert found.failing("policy/gspo", "gradient") == []
 
 
 def test_the_default_policy_loss_is_sound_on_20_seeds():
-    plans = [Plan(seed=n, recipes=draw_recipes(n, 40), illustrate=False) for n in range(20)]
-    findings = run_release("verl==0.9.1", ["policy/vanilla"], plans=plans).findings
-    assert [f["settings"] for f in findings if f["severity"] == "wrong"] == [NORM] * 20
+    findings = search("verl==0.9.1", ["policy/vanilla"], seeds=range(20), cases=40).findings
+    assert [f.settings for f in findings if f.severity == "wrong"] == [NORM] * 20

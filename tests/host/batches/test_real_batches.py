@@ -11,6 +11,7 @@ from doc_examples import ROOT, blocks, write_files
 from live import environment_of, run_check, run_cli, run_in_overlay
 from pytest import approx  # noqa: PT013
 from safetensors.torch import load_file
+from user_files import USER_FILES, user_file
 
 import rlparity
 from rlparity.host.batches.reader import BatchReader
@@ -18,24 +19,12 @@ from rlparity.host.upstreams.environments import OFFLINE
 from rlparity.model.batch_fields import FIELDS
 
 GUIDE = "docs/guides/real-batches.md"
-LOSSES = """
-import rlparity
-from rlparity.references import KL
-
-@rlparity.target(KL(estimator="k1", against="old_logp", aggregation="token_mean"))
-def padded(batch):
-    return (batch.logp - batch.old_logp).where(batch.mask, 0).mean()
-
-@rlparity.target()
-def critic(batch):
-    return batch.values[batch.mask].sum()
-"""
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
-    (folder / "losses.py").write_text(LOSSES)
+    (folder / "losses.py").write_text(user_file("padded_kl_and_critic.py"))
     logp = -torch.ones(2, 4)
     mask = torch.tensor([[1, 1, 1, 0], [1, 0, 0, 0]])
     fields = {"logp": logp, "old_log_probs": logp - 0.5, "advantages": torch.ones(2)}
@@ -119,18 +108,7 @@ def test_a_real_generation_shows_torchrls_padded_kl(tmp_path):
 
 @pytest.mark.live
 def test_a_tensordict_is_saved_with_its_nested_keys_and_string_groups(tmp_path):
-    run_in_overlay(
-        "torchrl",
-        f"""
-import rlparity, torch
-from tensordict import NonTensorStack, TensorDict
-logp = -torch.ones(3, 2)
-data = TensorDict({{"log_probs": {{"full": logp}}, "next": {{"reward": torch.ones(3, 1, 1)}}}}, 3)
-data["masks", "all_assistant_mask"] = logp < 0
-data["uid"], data["text"] = NonTensorStack("a", "b", "a"), NonTensorStack("x", "y", "z")
-rlparity.save_batch({str(tmp_path / "b.safetensors")!r}, data)
-""",
-    )
+    run_in_overlay("torchrl", USER_FILES / "saves_a_tensordict.py", tmp_path / "b.safetensors")
     fields = BatchReader(tmp_path / "b.safetensors").fields()
     assert list(fields) == ["mask", "old_logp", "rewards", "group"]
     assert fields["group"].tolist() == [0, 1, 0]
