@@ -1,16 +1,19 @@
-"""Running the command line, and code beside a real upstream, from tests."""
+"""Running the command line, a worker, and code beside a real upstream, from tests."""
 
 import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from rlparity.host.upstreams.environments import resolve
+from rlparity.host.upstreams.environments import file_environment, resolve
 from rlparity.host.upstreams.spec import upstream_names
 from rlparity.host.upstreams.subjects import parse_subject
+from rlparity.host.workers.process import Worker
+from rlparity.model.requests import CheckTarget, Plan
 
 
 def source_of(name):
@@ -35,6 +38,16 @@ def environment_of(subject):
     wanted = parse_subject(subject)
     skip_without_source(wanted.spec)
     return resolve(wanted.spec, wanted.version or wanted.spec.pin, source_of(wanted.spec.name))
+
+
+def worker_for(file, find_upstream=None):
+    return Worker(replace(file_environment(file), find_upstream=find_upstream))
+
+
+def check_in(worker, target, recipes=(), illustrate=False):
+    """On the fixed cases, and then on `recipes`."""
+    plan = Plan(seed=0, recipes=list(recipes), illustrate=illustrate)
+    return worker.ask(CheckTarget(target=target, plan=plan))
 
 
 def run_cli(*arguments, cwd=None, env=None):

@@ -10,26 +10,12 @@ import pytest
 from doc_examples import blocks, write_files
 from live import environment_of, run_check, run_cli, source_arguments, source_of
 from script_runs import run_scripts
+from user_files import user_file
 from uv import find_uv_bin
 
 from rlparity.report.json_file import load
 
 OWN_LOSS, ADAPTER = "docs/guides/own-loss.md", "docs/guides/new-adapter.md"
-EQUAL = """
-import rlparity, torch
-
-def ppo(batch, clip):
-    ratio, gain = (batch.logp - batch.old_logp)[batch.mask].exp(), batch.advantages[batch.mask]
-    return -torch.min(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain).mean()
-
-@rlparity.target(rlparity.equal_to("tinyrl/ppo", clip=0.1))
-def same(batch):
-    return ppo(batch, 0.1)
-
-@rlparity.target(rlparity.equal_to("tinyrl/ppo"))
-def other(batch):
-    return ppo(batch, 0.1)
-"""
 
 
 def run_pytest(folder, *arguments):
@@ -55,7 +41,7 @@ def tinyrl(tmp_path_factory):
     """A folder with the example's files, and the variables under which its adapter is installed."""
     folder = tmp_path_factory.mktemp("adapter")
     write_files(ADAPTER, folder)
-    (folder / "test_equal.py").write_text(EQUAL)
+    (folder / "test_equal.py").write_text(user_file("equal_to_tinyrl.py"))
     install = [find_uv_bin(), "pip", "install", "--offline", "--no-cache", "--no-deps"]
     install += ["--no-build-isolation", "--python", sys.executable, "--target", "site"]
     subprocess.run([*install, "./rlparity-tinyrl"], cwd=folder, check=True)

@@ -5,13 +5,10 @@ import runpy
 import pytest
 from doc_examples import write_files
 from in_process import outcomes, wrong
+from live import check_in, worker_for
 
 import rlparity
-from rlparity.model.requests import CheckTarget, FileSource, Plan
 from rlparity.references import Expected, Reference, TokenLoss
-from rlparity.worker.claims import check_target
-from rlparity.worker.scripts.writer import write_script
-from rlparity.worker.suite import load_suite
 
 
 def check_guides_file(folder, old="", new=""):
@@ -19,13 +16,12 @@ def check_guides_file(folder, old="", new=""):
     file = folder / "test_truncated.py"
     assert old in file.read_text()
     file.write_text(file.read_text().replace(old, new))
-    suite, name = load_suite(FileSource(path=str(file))), "test_truncated/truncated"
-    plan = Plan(seed=0, recipes=[], illustrate=False)
-    return suite.subject(name), check_target(suite, CheckTarget(target=name, plan=plan))
+    with worker_for(file) as worker:
+        return check_in(worker, "test_truncated/truncated", illustrate=True)
 
 
 def test_the_guides_reference_holds(tmp_path):
-    _, checked = check_guides_file(tmp_path)
+    checked = check_guides_file(tmp_path)
     assert outcomes(checked)["value"] == outcomes(checked)["gradient"] == "pass"
 
 
@@ -37,10 +33,10 @@ def test_the_guides_reference_holds(tmp_path):
     ],
 )
 def test_it_gets_a_diagnosis_and_a_script(tmp_path, old, new, diagnosis):
-    subject, checked = check_guides_file(tmp_path, old, new)
+    checked = check_guides_file(tmp_path, old, new)
     (finding,) = wrong(checked)
     assert finding.diagnosis.startswith(diagnosis)
-    (tmp_path / "script.py").write_text(write_script(subject, finding))
+    (tmp_path / "script.py").write_text(finding.script)
     with pytest.raises(AssertionError, match="differs from the reference"):
         runpy.run_path(str(tmp_path / "script.py"))
     write_files("docs/guides/own-loss.md", tmp_path)

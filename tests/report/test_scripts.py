@@ -15,57 +15,19 @@ from script_runs import run_scripts
 from rlparity.api import Option, Target, Twin
 from rlparity.host.upstreams.spec import upstream_names
 from rlparity.model.checks import CHECKS
-from rlparity.model.requests import FileSource, Plan, Release, UpstreamSource
+from rlparity.model.requests import Release, UpstreamSource
 from rlparity.worker.scripts.writer import write_script
-from rlparity.worker.search import check_subject
-from rlparity.worker.suite import load_suite
-
-TINY_UPSTREAM = """
-import os
-import torch
-
-FIXED = os.environ.get("FIXED") == "1"
-
-def total(logp, mask, scale):
-    if FIXED and scale < 0:
-        raise ValueError("scale is negative")
-    if mask is None:
-        return scale * (logp.sum() if FIXED else logp.mean())
-    return scale * torch.where(mask, logp, 0).sum()
-
-def looped(logp, mask, scale):
-    rows = [row[valid].sum() for row, valid in zip(logp, mask)]
-    return scale * sum(rows if FIXED else rows[:1])
-"""
-TINY_DRIVERS = """
-import tiny
-
-def run(batch, settings):
-    return {"loss": tiny.total(batch.logp, None if batch.omit_mask else batch.mask, **settings)}
-
-def other(name, batch, settings):
-    return {"loss": getattr(tiny, name)(batch.logp, batch.mask, **settings)}
-"""
 
 
 @pytest.fixture(scope="module")
 def users_findings():
-    suite = load_suite(FileSource(path=str(Path(__file__).with_name("faulty_losses.py"))))
-    subjects = [suite.subject(name) for name in suite.catalogue.targets]
-    plan = Plan(seed=0, recipes=[], illustrate=False)
-    return [
-        replace(finding, script=write_script(subject, finding))
-        for subject in subjects
-        for finding in check_subject(subject, plan).findings
-    ]
+    return run_check(Path(__file__).with_name("faulty_losses.py"), "--cases", 0).findings
 
 
 @pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
+def tiny():
     """An upstream with what a user's target cannot have: settings, a twin and an optional mask."""
-    folder = tmp_path_factory.mktemp("upstream")
-    (folder / "tiny.py").write_text(TINY_UPSTREAM)
-    (folder / "tiny_drivers.py").write_text(TINY_DRIVERS)
+    folder = Path(__file__).with_name("tiny_upstream")
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
         import tiny_drivers

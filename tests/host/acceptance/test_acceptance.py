@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from live import environment_of
+from user_files import user_file
 
 from rlparity.host.acceptance.accepted_file import Accepted, read_accepted
 from rlparity.host.acceptance.rules import judge_finding, pin_finding, stale_findings
@@ -21,32 +22,26 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "result-1.json"
 RUN = read_result(SAMPLE)
 DIAGNOSED = RUN.failing_findings()[0]
 UNDIAGNOSED = replace(DIAGNOSED, diagnosis=None, causes=[])
-LOSS = """
-import rlparity
-from rlparity.references import BehaviourCloning
-
-@rlparity.target(BehaviourCloning(aggregation="token_mean"))
-def loss(batch):
-    return -batch.logp.where(batch.mask, 0).sum() / {}
-"""
 
 
 def latest():
     return read_result(Path("reports/latest/result.json"))
 
 
-def test_an_acceptance_holds_then_lapses_then_goes_stale(cli, write):
+def test_an_acceptance_holds_then_lapses_then_goes_stale(cli, write, monkeypatch):
+    write("own.py", user_file("chosen_denominator.py"))
+
     def check(denominator, seed):
-        write("own.py", LOSS.format(denominator))
+        monkeypatch.setenv("DENOMINATOR", denominator)
         return cli("check", "own.py", "--cases", 2, "--seed", seed).code
 
-    assert check("batch.mask.numel()", 1) == 1
-    assert cli("accept", "own-loss-loss-value", "--reason", "We pad little.").code == 0
-    assert check("batch.mask.numel()", 2) == 0
+    assert check("slots", 1) == 1
+    assert cli("accept", "own-padded-loss-value", "--reason", "We pad little.").code == 0
+    assert check("slots", 2) == 0
     (finding,) = [each for each in latest().findings if each.accepted]
     assert finding.acceptance == "We pad little."
-    assert check("(2 * batch.mask.numel())", 3) == 1
-    assert check("batch.mask.sum().clamp(min=1)", 4) == 0
+    assert check("twice the slots", 3) == 1
+    assert check("tokens", 4) == 0
     assert latest().stale == [finding.id]
     assert cli("accept", "--prune").code == 0
     assert load_project().accepted.finding == []

@@ -3,17 +3,11 @@
 from pathlib import Path
 
 import pytest
+from user_files import user_file
 
 from rlparity.host.runs.results import read_result
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "result-1.json"
-OWN = """
-def cloning(batch):
-    return -batch.logp.where(batch.mask, 0).sum() / batch.mask.numel()
-
-def penalty(batch):
-    return 0.04 * ((batch.logp - batch.ref_logp)[batch.mask] ** 2 / 2).mean()
-"""
 
 
 def test_a_regression_is_shown_replayed_and_bisected(cli, faulty_commit):
@@ -31,24 +25,20 @@ def test_a_regression_is_shown_replayed_and_bisected(cli, faulty_commit):
     assert f'commit {faulty_commit} ("Count every slot", first released in v1.3)' in done.out
 
 
-def test_a_finding_in_the_users_file_is_replayed_from_its_acceptance(cli, write):
+def test_a_finding_in_the_users_file_is_replayed_from_its_acceptance(cli, write, monkeypatch):
     assert cli("accept", "losses-padded", "--reason", "Known.", "--from", SAMPLE).code == 0
     lost = cli("replay", "losses-padded")
     assert (lost.code, "losses.py" in lost.err) == (2, True)
-    decorated = (
-        "import rlparity\n"
-        "@rlparity.target(rlparity.references.BehaviourCloning(aggregation='token_mean'))\n"
-        "def padded(batch): return -batch.logp.where(batch.mask, 0).sum() / batch.mask.{}()"
-    ).replace("import rlparity", "import rlparity.references")
-    write("losses.py", decorated.format("numel"))
+    write("losses.py", user_file("chosen_denominator.py"))
+    monkeypatch.setenv("DENOMINATOR", "slots")
     done = cli("replay", "losses-padded")
     assert (done.code, "padded to 1x2 it gives 0.4" in done.out) == (1, True)
-    write("fixed/losses.py", decorated.format("sum"))
+    write("fixed/losses.py", user_file("sound_mean.py"))
     assert cli("replay", "losses-padded", "fixed/losses.py").code == 0
 
 
 def test_identify_takes_a_function_that_is_not_marked(cli, write):
-    write("own.py", OWN)
+    write("own.py", user_file("unmarked.py"))
     done = cli("identify", "own.py::penalty")
     assert done.code == 0
     assert 'KL(estimator="k2", aggregation="token_mean")' in done.out
@@ -56,7 +46,7 @@ def test_identify_takes_a_function_that_is_not_marked(cli, write):
 
 
 def test_match_finds_an_upstreams_setting_for_the_users_function(cli, write, toy):
-    write("own.py", OWN)
+    write("own.py", user_file("unmarked.py"))
     done = cli("match", "own.py::cloning", "toy")
     assert done.code == 0
     assert 'toy/first  loss  (v1.0)  mode="slots"\nThe same gradients' in done.out

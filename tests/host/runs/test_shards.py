@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from user_files import user_file
 
 from rlparity.host.cli.finish import exit_code
 from rlparity.host.errors import UsageError
@@ -10,16 +11,9 @@ from rlparity.host.runs.results import read_result
 from rlparity.model.run import Result, Run
 from rlparity.model.targets import Upstream
 
-LOSSES = """
-import rlparity
-first = rlparity.target()(lambda batch: (batch.logp * batch.mask).mean())
-second = rlparity.target()(lambda batch: batch.logp.sum())
-third = rlparity.target()(lambda batch: batch.logp[batch.mask].sum())
-"""
-
 
 def test_jobs_and_merged_shards_give_the_findings_of_one_whole_run(cli, write):
-    write("own.py", LOSSES)
+    write("own.py", user_file("three_targets.py"))
     common = ["check", "own.py", "--seed", 5, "--cases", 3]
     assert cli(*common, "--jobs", 2, "--json", "whole.json").code == 1
     for index in (1, 2):
@@ -36,7 +30,7 @@ def test_jobs_and_merged_shards_give_the_findings_of_one_whole_run(cli, write):
 
 
 def test_a_spent_budget_leaves_the_fixed_cases(cli, write):
-    write("own.py", LOSSES)
+    write("own.py", user_file("three_targets.py"))
     common = ["check", "own.py", "-k", "third", "--seed", 5]
     cli(*common, "--cases", 0, "--json", "fixed.json")
     cli(*common, "--cases", 40, "--budget", 0, "--json", "cut.json")

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from user_files import user_file
 
 from rlparity.host.errors import Unavailable, UsageError
 from rlparity.host.runs.results import read_result
@@ -70,7 +71,7 @@ def test_an_unreachable_upstream_is_not_checked_and_never_green_alone(cli, write
     assert (done.code, run.complete, run.upstreams[0].status) == (3, False, "unavailable")
     assert "--source toy=DIR" in " ".join(done.out.split())
     assert cli("check", "toy", "--optional", "toy").code == 3
-    write("own.py", "import rlparity\nf = rlparity.target()(lambda b: b.logp[b.mask].sum())")
+    write("own.py", user_file("sound.py"))
     assert cli("check", "toy", "own.py", "--optional", "toy", "--cases", 0, "--jobs", 1).code == 0
     assert not read_result(Path("reports/latest/result.json")).complete
 
@@ -136,11 +137,8 @@ def test_two_runs_build_an_entry_once_and_see_it_whole(empty_cache):
 
 
 def test_what_a_killed_install_leaves_is_never_used(empty_cache):
-    dying = (
-        "import os\nfrom rlparity.host.upstreams.cache_folder import cached\n"
-        "cached('overlays', 'x', lambda draft: ((draft / 'half').touch(), os._exit(9)))"
-    )
-    assert subprocess.run([sys.executable, "-c", dying]).returncode == 9
+    dying = Path(__file__).with_name("dying_install.py")
+    assert subprocess.run([sys.executable, dying]).returncode == 9
     entry = cache_folder.cached("overlays", "x", lambda draft: (draft / "whole").touch())
     assert list(entry.parent.rglob("*")) == [entry, entry / "whole"]
 

@@ -14,6 +14,7 @@ import pytest
 from doc_examples import blocks, write_files
 from in_process import check, wrong
 from live import environment_of, run_check, run_cli
+from user_files import user_file
 
 from rlparity.host.errors import Unavailable, UsageError
 from rlparity.host.upstreams.environments import installed
@@ -40,13 +41,8 @@ def files_in(folder):
 
 def test_a_file_is_checked_in_an_environment_that_lacks_rlparity(tmp_path):
     packages = make_environment(tmp_path / "env")
-    (packages / "team_code.py").write_text("def total(x, mask):\n    return x[mask].sum()\n")
-    (tmp_path / "losses.py").write_text(
-        "import rlparity, team_code\n"
-        "@rlparity.target()\n"
-        "def loss(batch):\n"
-        "    return team_code.total(batch.logp, batch.mask)\n"
-    )
+    (packages / "team_code.py").write_text(user_file("team_code.py"))
+    (tmp_path / "losses.py").write_text(user_file("calls_team_code.py"))
     python, before = tmp_path / "env/bin/python", files_in(tmp_path / "env")
     assert subprocess.run([python, "-I", "-c", "import rlparity"], capture_output=True).returncode
     run = run_check("losses.py", "--python", "env/bin/python", "--cases", 0, cwd=tmp_path)

@@ -8,27 +8,13 @@ from pathlib import Path
 
 import psutil
 import pytest
+from user_files import user_file
 
 from rlparity.host.errors import WorkerFailed
 from rlparity.host.runs.results import read_result
 from rlparity.host.upstreams.environments import file_environment
 from rlparity.host.workers.process import Worker
 from rlparity.model.requests import CheckTarget, ListTargets, Plan
-
-HEADER = "import os, subprocess, sys, time\nimport rlparity\n"
-SOUND = "return batch.logp[batch.mask].sum()"
-HANGS = (
-    "child = subprocess.Popen(['sleep', '600']); "
-    "open('pids.part', 'w').write(f'{os.getpid()} {child.pid}'); "
-    "os.rename('pids.part', 'pids'); time.sleep(600)"
-)
-
-
-def targets(**bodies):
-    parts = (
-        f"@rlparity.target()\ndef {name}(batch):\n    {body}\n" for name, body in bodies.items()
-    )
-    return HEADER + "".join(parts)
 
 
 def errors_by_target():
@@ -52,16 +38,8 @@ def has_ended(pid):
 
 
 def test_targets_that_misbehave_are_errors_and_the_others_still_run(cli, write):
-    write("neighbour.py", "")
-    bodies = {
-        "raises": "raise KeyError('absent')",
-        "exits": "sys.exit(0)",
-        "killed": "os.kill(os.getpid(), 9)",
-        "text": "return 'a loss'",
-        "shape": "return batch.logp.new_zeros(97, 3, 2)",
-        "prints": f"import neighbour; print('noise'); os.write(1, b'noise'); {SOUND}",
-    }
-    write("own.py", targets(**bodies))
+    write("neighbour.py", "NOISE = 'noise'")
+    write("own.py", user_file("misbehaving.py"))
     done = cli("check", "own.py", "--cases", 0, "--jobs", 1, "--exit-zero")
     run, errors = errors_by_target()
     assert (done.code, run.complete) == (3, False)
@@ -73,19 +51,19 @@ def test_targets_that_misbehave_are_errors_and_the_others_still_run(cli, write):
 
 
 def test_a_hang_ends_at_the_time_limit_and_the_worker_starts_again(write):
-    with Worker(file_environment(write("own.py", targets(hangs=HANGS)))) as worker:
+    with Worker(file_environment(write("own.py", user_file("hanging.py")))) as worker:
         worker.ask(ListTargets())
         worker.timeout = 2
         with pytest.raises(WorkerFailed, match="time limit of 2 s"):
             worker.ask(CheckTarget(target="own/hangs", plan=Plan(seed=0, recipes=[])))
         worker.timeout = 120
-        assert worker.ask(ListTargets()).targets[0].id == "own/hangs"
+        assert worker.ask(ListTargets()).targets[-1].id == "own/hangs"
 
 
 def test_a_bad_file_is_a_usage_error_and_the_results_of_the_others_are_kept(cli, write):
     write("broken.py", "import absent_module")
-    write("a/own.py", targets(sound=SOUND))
-    write("b/own.py", targets(sound=SOUND))
+    write("a/own.py", user_file("sound.py"))
+    write("b/own.py", user_file("sound.py"))
     done = cli("check", "broken.py", "a/own.py", "b/own.py", "--cases", 0, "--jobs", 1)
     run, errors = errors_by_target()
     assert (done.code, run.complete, errors) == (2, False, {"sound": None})
@@ -94,14 +72,14 @@ def test_a_bad_file_is_a_usage_error_and_the_results_of_the_others_are_kept(cli,
 
 
 def test_a_keyword_that_selects_nothing_is_a_usage_error(cli, write):
-    write("own.py", targets(sound=SOUND))
+    write("own.py", user_file("sound.py"))
     done = cli("check", "own.py", "-k", "absent", "--cases", 0)
     assert (done.code, "selects none" in done.err) == (2, True)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_a_stopped_run_leaves_no_process(write, stop):
-    write("own.py", targets(sound=SOUND, hangs=HANGS))
+    write("own.py", user_file("hanging.py"))
     command = [sys.executable, "-m", "rlparity", "check", "own.py", "--cases", "0", "--jobs", "1"]
     # A shell starts background jobs with SIGINT ignored, and children inherit that.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)

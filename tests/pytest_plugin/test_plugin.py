@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 import torch
 from live import run_cli
+from user_files import user_file
 
 import rlparity
 from rlparity.host.limits import MAX_CASES
@@ -18,41 +19,7 @@ from rlparity.model.checks import CHECKS
 from rlparity.references import Reinforce
 from rlparity.report.json_file import load
 
-LOSSES = """
-import os, pytest, rlparity, torch, unittest.mock
-from rlparity.references import Reinforce
-
-CLAIM = Reinforce(aggregation="token_mean")
-
-def total(batch):
-    return -(batch.advantages * batch.logp)[batch.mask].sum()
-
-@rlparity.target(CLAIM)
-def test_right(batch):
-    with open("callers.txt", "a") as file:
-        print(os.getpid(), file=file)
-    return total(batch) / batch.mask.sum()
-
-@torch.enable_grad()
-@rlparity.target(CLAIM)
-def padded(batch):
-    return total(batch) / batch.mask.numel()
-
-alias = padded
-anything = unittest.mock.Mock()
-
-@pytest.mark.skip(reason="not today")
-@rlparity.target(CLAIM)
-def marked(batch):
-    raise NotImplementedError
-
-@pytest.fixture
-def factor():
-    return 2
-
-def test_closure(factor):
-    rlparity.assert_parity(lambda batch: factor * test_right(batch), CLAIM)
-"""
+LOSSES = user_file("project_tests.py")
 
 
 class Reports(dict):
@@ -141,7 +108,7 @@ def test_the_report_holds_marked_functions_and_assertions(first):
     assert "Divides by the padded size" in (first[0] / "reports/latest/report.html").read_text()
 
 
-def test_an_acceptance_holds_until_the_numbers_change(first, project):
+def test_an_acceptance_holds_until_the_numbers_change(first, project, monkeypatch):
     result = first[0] / "reports/latest/result.json"
     accepted = run_cli("accept", "--all", "--reason", "as trained", "--from", result, cwd=project)
     assert accepted.returncode == 0, accepted.stderr
@@ -150,7 +117,7 @@ def test_an_acceptance_holds_until_the_numbers_change(first, project):
     assert reports["test_closure"][0] == "passed"
     assert reports["padded::value"][0] == "xfailed"
     assert "accepted: as trained" in reports["padded::value"][1]
-    (project / "test_own.py").write_text(LOSSES.replace("return 2", "return 2.5"))
+    monkeypatch.setenv("FACTOR", "2.5")
     assert "Its acceptance lapsed" in run_here(project, "-k", "closure")["test_closure"][1]
 
 
@@ -169,12 +136,7 @@ def test_workers_share_one_seed_one_search_and_one_report(project):
 
 
 def test_a_project_without_targets_is_left_alone(tmp_path):
-    (tmp_path / "test_other.py").write_text(
-        "import sys\n"
-        "def test_imports():\n"
-        "    assert 'rlparity.pytest_plugin.plugin' in sys.modules\n"
-        "    assert not {'torch', 'pydantic', 'typer', 'rich', 'rlparity.api'} & set(sys.modules)\n"
-    )
+    (tmp_path / "test_other.py").write_text(user_file("tests_without_targets.py"))
     (tmp_path / "rlparity.toml").write_text("not toml")
     done = run_apart(tmp_path, "-q")
     assert done.returncode == 0, done.stdout
@@ -182,22 +144,21 @@ def test_a_project_without_targets_is_left_alone(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("added", "message"),
+    ("name", "message"),
     [
-        ("@rlparity.target()\ndef padded(batch): ...", "two targets with the name padded"),
-        ("class TestIn:\n  @rlparity.target()\n  def loss(self, batch): ...", "outside any class"),
+        ("reused_name.py", "two targets with the name loss"),
+        ("target_in_a_class.py", "outside any class"),
     ],
 )
-def test_a_target_that_would_be_lost_stops_the_collection(project, added, message):
-    (project / "test_own.py").write_text(LOSSES.replace("alias = padded", added))
+def test_a_target_that_would_be_lost_stops_the_collection(project, name, message):
+    (project / "test_own.py").write_text(user_file(name))
     assert message in run_here(project)["collection"][1]
 
 
 def test_a_missing_upstream_fails_unless_a_skip_is_asked_for(project, monkeypatch, capsys):
     # With an empty cache, and a git that takes only local repositories, it cannot be had.
     monkeypatch.setenv("RLPARITY_CACHE", str(project / "cache"))
-    claim = 'rlparity.equal_to("prime-rl/loss/default==v0.7.0")'
-    (project / "test_own.py").write_text(LOSSES.replace("CLAIM = ", f"CLAIM = {claim} # "))
+    monkeypatch.setenv("EQUAL_TO", "prime-rl/loss/default==v0.7.0")
     reports = run_here(project, "-k", "padded or closure")
     assert {outcome for outcome, _ in reports.values()} == {"failed"}
     assert "prime-rl v0.7.0 is unavailable: " in reports["padded::twin"][1]

@@ -1,0 +1,4 @@
+def run():
+    from rlparity.adapters.registering.base import KINDS
+
+    return vars(KINDS["base"]({}, 2).child())

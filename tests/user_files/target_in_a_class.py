@@ -1,0 +1,6 @@
+import rlparity
+
+
+class TestIn:
+    @rlparity.target()
+    def loss(self, batch): ...

@@ -1,0 +1,2 @@
+def total(x, mask):
+    return x[mask].sum()
