@@ -1,6 +1,7 @@
 """The file of accepted findings and changes."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -20,6 +21,8 @@ from rlparity.model.findings import ChangeKind, StoredCause
 from rlparity.model.witness import Witness
 
 FORMAT = 1
+NOT_UNICODE = re.compile(r"[\ud800-\udfff]")
+"""What Python makes of bytes that are not UTF-8, in a path or an argument."""
 HEADER = """\
 # Written by `rlparity accept`. Edit a reason or delete an entry freely; comments are not kept.
 # `pinned` is the witness with its outputs: the acceptance lapses when they change.
@@ -104,7 +107,9 @@ def write_accepted(path: Path, accepted: Accepted) -> None:
         )
     for change in sorted(accepted.change, key=lambda each: (each.id, each.old, each.new)):
         blocks.append(f"[[change]]\n{tomli_w.dumps(change.model_dump())}")
-    write_atomically(path, "\n".join(blocks))
+    # TOML has no escape for these, so they are spelt out: the file must stay readable.
+    text = NOT_UNICODE.sub(lambda found: rf"\\u{ord(found[0]):x}", "\n".join(blocks))
+    write_atomically(path, text)
 
 
 def _one_line(pinned: Pinned) -> str:

@@ -29,6 +29,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
         ("check torchrl==0.14.0 --installed", "give no version"),
         ("check torchrl --config absent.toml", "absent.toml: No such file"),
         ("accept --all", "--reason"),
+        ("accept --all --reason caf\udce9", "--reason is not UTF-8"),
         ("accept --all --reason x", "result.json: cannot be read"),
         ("report a-file", "a-file:1:1: not valid JSON"),
     ],

@@ -6,14 +6,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from rlparity.host.acceptance.accepted_file import FORMAT, Accepted, read_accepted, write_accepted
+from rlparity.host.acceptance.accepted_file import (
+    FORMAT,
+    NOT_UNICODE,
+    Accepted,
+    read_accepted,
+    write_accepted,
+)
 from rlparity.host.acceptance.rules import pin_change, pin_finding
 from rlparity.host.cli import options
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import announce
 from rlparity.host.project.project import load_project
 from rlparity.host.runs.replaying import full_id
-from rlparity.host.runs.results import read_result
+from rlparity.host.runs.results import LATEST_RESULT, read_result
 from rlparity.host.upstreams.cache_folder import lock_of
 from rlparity.model.findings import Change, Finding
 from rlparity.model.run import Run
@@ -34,7 +40,7 @@ def accept(
     prune: Annotated[bool, Option("--prune", help="Remove the stale acceptances.")] = False,
     result: Annotated[
         Path, Option("--from", metavar="FILE", help="The result of `check` or `upgrade`.")
-    ] = options.DEFAULT_OUT / "result.json",
+    ] = LATEST_RESULT,
     config: options.Config = None,
 ) -> None:
     """Record findings or changes with a reason. They stay in the report and no longer fail it."""
@@ -43,6 +49,8 @@ def accept(
         raise UsageError("Name what to accept: ids, -k TEXT or --all.")
     if accepting and not reason.strip():
         raise UsageError("Say why, with --reason TEXT.")
+    if NOT_UNICODE.search(reason):
+        raise UsageError("--reason is not UTF-8 text.")
     path = load_project(config).accepted_path
     run = read_result(result)
     chosen = [_named(given, run, result) for given in ids or []]
