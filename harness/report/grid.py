@@ -37,10 +37,10 @@ class Grid:
 
 
 def grids(witness: Witness, output: str) -> list[Grid]:
-    return [_Layout(witness, exhibit).grid(output) for exhibit in witness.exhibits]
+    return [_GridBuilder(witness, exhibit).grid(output) for exhibit in witness.exhibits]
 
 
-class _Layout:
+class _GridBuilder:
     def __init__(self, witness: Witness, exhibit: Exhibit) -> None:
         self.witness, self.exhibit, self.first = witness, exhibit, witness.exhibits[0]
         self.mask: list[list[bool]] = exhibit.batch.get("mask") or [[True]]

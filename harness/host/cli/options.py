@@ -77,7 +77,7 @@ Timeout = Annotated[
         help="Time limit for one target. Default: 180, and more for more cases or a batch.",
     ),
 ]
-Config = Annotated[
+ConfigFile = Annotated[
     Path | None,
     Option("--config", metavar="FILE", help="Default: the nearest rlparity.toml."),
 ]

@@ -43,7 +43,7 @@ class ProfileMap(Strict):
 
 
 @dataclass(frozen=True)
-class Reach:
+class TargetPattern:
     pattern: str
     required: bool
     """The user chose it, so it is a mistake if no target matches."""
@@ -53,7 +53,7 @@ class Reach:
 @dataclass(frozen=True)
 class Profile:
     place: str
-    reaches: list[Reach]
+    reaches: list[TargetPattern]
     settings: Settings = field(default_factory=dict)
     training: "TrainingConfig | None" = None
 
@@ -93,9 +93,9 @@ class Profile:
 
 
 def read_profile(spec: UpstreamSpec, table: ProfileTable, root: Path, place: str) -> Profile:
-    named = [Reach(pattern.lower(), required=True) for pattern in table.targets]
+    named = [TargetPattern(pattern.lower(), required=True) for pattern in table.targets]
     if table.config is None and not table.overrides:
-        return Profile(place, named or [Reach("*", required=True)], table.settings)
+        return Profile(place, named or [TargetPattern("*", required=True)], table.settings)
 
     from rlparity.host.project.training_config import TrainingConfig
 
@@ -115,13 +115,13 @@ def read_profile(spec: UpstreamSpec, table: ProfileTable, root: Path, place: str
     return Profile(place, [*named, *_reaches(mapping, training)], table.settings, training)
 
 
-def _reaches(mapping: ProfileMap, training: "TrainingConfig") -> list[Reach]:
+def _reaches(mapping: ProfileMap, training: "TrainingConfig") -> list[TargetPattern]:
     switches: dict[str, Setting] = {
         name: (*training.first(switch.keys), switch.default)[0]
         for name, switch in mapping.switches.items()
     }
     return [
-        Reach(
+        TargetPattern(
             PLACEHOLDER.sub(lambda name: str(switches[name[1]]).lower(), pattern),
             required=PLACEHOLDER.search(pattern) is not None,
             sections=rule.sections,

@@ -19,7 +19,7 @@ from rlparity.model.witness import Witness
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Behaviour:
     state: str | None
     """Equal on two versions that behave alike. None if this one cannot be judged."""
     summary: str
@@ -36,41 +36,41 @@ class Replayable:
     witness: Witness | None
     allowed: list[StoredCause] = field(default_factory=list)
 
-    def outcome(self, worker: Worker, listing: Listing) -> Outcome:
+    def outcome(self, worker: Worker, listing: Listing) -> Behaviour:
         info = next((each for each in listing.targets if each.id == self.target), None)
         if info and info.broken:
-            return Outcome(None, info.broken)
+            return Behaviour(None, info.broken)
         if self.witness is None or self.output is None:
             return self._listed(info)
         if info is None:
-            return Outcome("absent" if self.kind == "finding" else None, "It has no such target.")
+            return Behaviour("absent" if self.kind == "finding" else None, "It has no such target.")
         try:
             return self._replayed(worker, self.output, self.witness)
         except WorkerFailed as error:
-            return Outcome(None, str(error))
+            return Behaviour(None, str(error))
 
-    def _replayed(self, worker: Worker, output: str, witness: Witness) -> Outcome:
+    def _replayed(self, worker: Worker, output: str, witness: Witness) -> Behaviour:
         if self.kind == "change":
             change = worker.ask(ReplayChange(target=self.target, output=output, witness=witness))
-            return Outcome(change.like, change.summary)
+            return Behaviour(change.like, change.summary)
         replayed = worker.ask(
             ReplayWitness(target=self.target, output=output, witness=witness, allowed=self.allowed)
         )
         if not replayed.fails:
-            return Outcome("holds" if replayed.judged else None, replayed.summary)
+            return Behaviour("holds" if replayed.judged else None, replayed.summary)
         other = "" if replayed.same_outputs else f" On {self.version} it gave other numbers."
-        return Outcome("fails", f"{witness.check} fails. {replayed.summary}{other}")
+        return Behaviour("fails", f"{witness.check} fails. {replayed.summary}{other}")
 
-    def _listed(self, info: TargetInfo | None) -> Outcome:
+    def _listed(self, info: TargetInfo | None) -> Behaviour:
         """A change with no witness: a default, or a target that came or went."""
         if self.output is not None:
-            return Outcome(None, "An output that came or went has no witness.")
+            return Behaviour(None, "An output that came or went has no witness.")
         if info is None:
-            return Outcome("absent", "It has no such target.")
+            return Behaviour("absent", "It has no such target.")
         for name, value in info.defaults.items():
             if default_change_id(self.target, name) == self.id:
-                return Outcome(repr(value), f"The default of {name} is {value!r}.")
-        return Outcome("present", "It has this target.")
+                return Behaviour(repr(value), f"The default of {name} is {value!r}.")
+        return Behaviour("present", "It has this target.")
 
 
 def stored_change(change: Change, run: Run) -> Replayable:

@@ -41,7 +41,7 @@ def accept(
     result: Annotated[
         Path, Option("--from", metavar="FILE", help="The result of `check` or `upgrade`.")
     ] = LATEST_RESULT,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
 ) -> None:
     """Record findings or changes with a reason. They stay in the report and no longer fail it."""
     accepting = bool(ids) or everything or keyword is not None

@@ -40,7 +40,7 @@ def bisect(
     cases: options.Cases = options.DEFAULT_CASES,
     jobs: options.Jobs = None,
     source: options.Sources = None,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
     timeout: options.Timeout = None,
 ) -> None:
     """Name the first release, or commit, at which a finding or a change appears."""

@@ -72,7 +72,7 @@ def check(
     timeout: options.Timeout = None,
     fail_on: FailOn = None,
     exit_zero: options.ExitZero = False,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
 ) -> None:
     """Check the losses of upstreams, or your own, against references and laws."""
     from rlparity.host.batches.staging import staged

@@ -22,7 +22,7 @@ def identify(
     seed: FixedSeed = 0,
     source: options.Sources = None,
     installed: options.Installed = False,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
     timeout: TimeLimit = 600.0,
 ) -> None:
     """Find the reference, and its fields, that a target or a function of a batch computes."""

@@ -21,7 +21,7 @@ def list_targets(
     keyword: options.Keyword = None,
     source: options.Sources = None,
     installed: options.Installed = False,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
 ) -> None:
     """List targets with their claims and reach, and what an upstream has that no target runs."""
     project = load_project(config)

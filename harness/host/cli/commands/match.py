@@ -39,7 +39,7 @@ def match(
     keyword: options.Keyword = None,
     seed: FixedSeed = 0,
     source: options.Sources = None,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
     timeout: TimeLimit = 600.0,
 ) -> None:
     """Find the settings of another framework that give a target's gradients."""

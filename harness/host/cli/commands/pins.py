@@ -24,7 +24,7 @@ def pins(
             help="Another copy of the project: print NAME OLD NEW for each pin that moved since.",
         ),
     ] = None,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
 ) -> None:
     """Print the versions that this project pins."""
     project = load_project(config)

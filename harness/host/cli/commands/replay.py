@@ -33,7 +33,7 @@ def replay(
     source: options.Sources = None,
     plugin: options.Plugins = None,
     installed: options.Installed = False,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
     timeout: TimeLimit = DEFAULT_TIMEOUT,
 ) -> None:
     """Run the stored witness of a finding or a change again, on any version."""

@@ -40,7 +40,7 @@ def train(
     html: Annotated[Path | None, Option(metavar="FILE", help="Also plot the curves.")] = None,
     source: options.Sources = None,
     installed: options.Installed = False,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
     timeout: Annotated[float, Option(metavar="SECONDS", min=0.1, help="Time limit.")] = 600.0,
 ) -> None:
     """Train a toy policy with a target and with its reference, and compare reward and KL."""

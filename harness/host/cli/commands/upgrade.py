@@ -45,7 +45,7 @@ def upgrade(
     source: options.Sources = None,
     plugin: options.Plugins = None,
     batch: options.Batches = None,
-    config: options.Config = None,
+    config: options.ConfigFile = None,
     timeout: options.Timeout = None,
     fail_on: options.FailOn = options.Level.wrong,
     exit_zero: options.ExitZero = False,
