@@ -8,15 +8,13 @@ from rlparity.adapters.trinity import registries
 from rlparity.adapters.trinity.callers import TRAINING_STEP
 from rlparity.api import Claim, Domain, Settings
 from rlparity.families import PAIRS, Family
-from rlparity.references import CISPO, PPO, BehaviourCloning, GSPOToken, Reference
+from rlparity.references import CISPO, DPO, PPO, SAPO, BehaviourCloning, GSPOToken, Reference
 from rlparity.references.core.conventions import parts, with_convention
 from rlparity.references.core.tokens import Aggregation
 from rlparity.references.policy.cispo import REC, TOPR, MaskedCISPO
 from rlparity.references.policy.expert_mix import ExpertMix, warm_up_then_cosine
 from rlparity.references.policy.ppo import SPPO, SequenceMaskedPPO
 from rlparity.references.policy.reinforce import OPMD, OnPolicySurrogate
-from rlparity.references.policy.sapo import SoftGate
-from rlparity.references.preference.dpo import PairwiseDPO
 from rlparity.references.supervised.cloning import WeightedCloning
 
 AGGREGATIONS: dict[str, Aggregation | None] = {
@@ -193,7 +191,7 @@ LOSSES = {
         "SAPO: a soft gate in place of the clip.",
         Claim(
             aggregated(
-                lambda s, mode: SoftGate(
+                lambda s, mode: SAPO(
                     tau_positive=s["tau_pos"], tau_negative=s["tau_neg"], aggregation=mode
                 )
             ),
@@ -289,9 +287,7 @@ LOSSES = {
     ),
     "dpo": Loss(
         "Direct preference optimisation.",
-        Claim(
-            lambda s: PairwiseDPO(beta=s["beta"], label_smoothing=s["label_smoothing"]), "its name"
-        ),
+        Claim(lambda s: DPO(beta=s["beta"], label_smoothing=s["label_smoothing"]), "its name"),
         {"beta": [1.0], "label_smoothing": [0.1]},
         {"beta": [-0.1]},
         family=PAIRS,

@@ -2,14 +2,21 @@
 
 from collections.abc import Sequence
 
-from rlparity.causes import formula, inputs, scale
+from rlparity.causes import formula, inputs, particular, scale
 from rlparity.causes.cause import Cause, Explanation
 from rlparity.model.findings import StoredCause
 from rlparity.references import Reference
 
 
 def restore_causes(stored: Sequence[StoredCause]) -> Explanation:
-    return tuple(Cause.registry[cause.name](**cause.parameters) for cause in stored)
+    return tuple(_restored(Cause.registry[cause.name](**cause.parameters)) for cause in stored)
+
+
+def _restored(cause: Cause) -> Cause:
+    if not isinstance(cause, formula.Convention):
+        return cause
+    is_variant = (cause.path.rpartition(".")[2], cause.value) in particular.STORED_AS.values()
+    return particular.Particular(cause.path, cause.value) if is_variant else cause
 
 
 def plain_causes(
@@ -23,6 +30,7 @@ def plain_causes(
     return [
         *(scale.MICRO_BATCHES if in_micro_batches else ()),
         *formula.formula_causes(reference),
+        *particular.particular_causes(reference),
         *scale.DENOMINATORS,
         *inputs.MASKS,
         *(inputs.HOLES if along_rows else ()),

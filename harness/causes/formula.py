@@ -12,7 +12,13 @@ from rlparity.causes.cause import Cause, Lookup
 from rlparity.causes.scale import AGGREGATION_IN_WORDS
 from rlparity.model.witness import Setting
 from rlparity.references import Expected, Reference, Tokens
-from rlparity.references.core.conventions import conventions, formula_part, parts, with_convention
+from rlparity.references.core.conventions import (
+    conventions,
+    formula_part,
+    parts,
+    with_convention,
+    with_part,
+)
 from rlparity.references.core.reference import choices
 from rlparity.references.policy.ppo import importance_ratio
 
@@ -123,8 +129,7 @@ class _ClippedBothWays(references.PPO):
 
 def _with_formula(reference: Reference, formula: Reference) -> Reference:
     old = formula_part(reference)
-    prefix = next(prefix for prefix, part in parts(reference) if part is old)
-    return with_convention(reference, prefix[:-1], formula) if prefix else formula
+    return with_part(reference, next(p for p, part in parts(reference) if part is old), formula)
 
 
 class MissingStopGradient(Cause):

@@ -78,20 +78,16 @@ class GPGAdvantage(Reference):
 
     paper = "arXiv 2504.02546"
     family = "groups"
-    in_words = {
-        ("counts", "rows_with_nonzero_reward"): "Rescales by the rows whose reward is not 0, "
-        "not by the rows whose group gives a gradient"
-    }
 
-    counts: Literal["rows_of_unequal_groups", "rows_with_nonzero_reward"] = "rows_of_unequal_groups"
     singleton: Singleton = "zero"
+
+    def gives_gradient(self, tokens: Tokens, centred: Tensor) -> Tensor:
+        return Groups(tokens.group).max(centred.abs()) != 0
 
     def __call__(self, tokens: Tokens) -> Expected:
         centred = GRPOAdvantage(std=None, singleton=self.singleton)(tokens)
-        counted = Groups(tokens.group).max(centred.value.abs())
-        if self.counts == "rows_with_nonzero_reward":
-            counted = tokens.rewards
-        return centred * (tokens.rows / max(int(counted.count_nonzero()), 1))
+        counted = int(self.gives_gradient(tokens, centred.value).sum())
+        return centred * (tokens.rows / max(counted, 1))
 
 
 class PassAtKAdvantage(Reference):
@@ -118,25 +114,20 @@ class RankPenalised(Reference):
 
     paper = "arXiv 2506.02355"
     family = "groups"
-    in_words = {
-        ("penalty_reaches", "only_mean_and_std"): "Takes the mean and std of the penalised "
-        "rewards, but standardises the unpenalised ones"
-    }
 
     beta: float
     eps: float = 0.0
-    penalty_reaches: Literal["rewards", "only_mean_and_std"] = "rewards"
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        groups, rewards = Groups(tokens.group), tokens.rewards
+    def penalised(self, tokens: Tokens) -> Tensor:
+        groups = Groups(tokens.group)
         likelihood = tokens.sum_by_row(tokens.old_logp.detach()) / tokens.lengths
         less_likely = (likelihood < likelihood[:, None]) & (groups.index == groups.index[:, None])
-        adjusted = rewards * (1 - self.beta * less_likely.sum(1) / groups.size)
-        result = GRPOAdvantage(std="sample", eps=self.eps)(outcomes(adjusted, tokens.group))
-        if self.penalty_reaches == "rewards":
-            return result
-        restored = (rewards - adjusted) / (groups.std(adjusted, "sample") + self.eps)
-        return Expected(result.value + restored, result.scale * (1 + restored.abs()), "row")
+        rank: Tensor = less_likely.sum(1)
+        return tokens.rewards * (1 - self.beta * rank / groups.size)
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        grpo = GRPOAdvantage(std="sample", eps=self.eps)
+        return grpo(outcomes(self.penalised(tokens), tokens.group))
 
 
 class DecoupledAdvantage(Reference):

@@ -23,7 +23,6 @@ class DQN(BellmanError):
     paper = "Mnih et al. 2015; double DQN, arXiv 1509.06461"
 
     double: bool = False
-    target_network: bool = True
 
     def values(self, tokens: Tokens) -> Tensor:
         return at(linear(tokens.action_q[:1], tokens.observation), tokens.choice)
@@ -31,12 +30,11 @@ class DQN(BellmanError):
     def next_value(self, tokens: Tokens) -> Tensor:
         online = linear(tokens.action_q[0], tokens.next_observation)
         delayed = linear(tokens.target_action_q[0], tokens.next_observation)
-        values = delayed if self.target_network else online
         if not self.double:
-            return values.amax(-1)
+            return delayed.amax(-1)
         best, second = online.topk(2).values.T
         tokens.kink(best - second, 0.0, jumps=True)
-        return at(values, online.argmax(-1))
+        return at(delayed, online.argmax(-1))
 
 
 class DiscreteConservative(TokenLoss):

@@ -19,14 +19,8 @@ from rlparity.references.core.tokens import Tokens
 class BellmanError(TokenLoss):
     """Σᵢ distance(Qᵢ(s, a) − r − γV′), where subclasses give V′"""
 
-    in_words = {
-        ("no_future_after", "done"): "Gives a truncated episode no future, as if it had terminated",
-        ("target_network", False): "Bootstraps from the online network, not from the target one",
-    }
-
     gamma: float
     distance: Distance
-    no_future_after: Literal["terminated", "done"] = "terminated"
 
     def values(self, tokens: Tokens) -> Tensor:
         """One row a critic."""
@@ -36,8 +30,8 @@ class BellmanError(TokenLoss):
         raise NotImplementedError
 
     def terms(self, tokens: Tokens) -> Tensor:
-        ends = tokens.terminated | (tokens.truncated & (self.no_future_after == "done"))
-        target = tokens.reward + self.gamma * ~ends * tokens.stop_gradient(self.next_value(tokens))
+        future = tokens.stop_gradient(self.next_value(tokens))
+        target = tokens.reward + self.gamma * ~tokens.terminated * future
         return distance(tokens, self.values(tokens) - target, self.distance).sum(0)
 
 
@@ -94,6 +88,9 @@ class SoftCritic(BellmanError):
     """Σᵢ distance(Qᵢ(s, a) − r − γ·(minⱼ Q̄ⱼ(s′, a′) − α·log π(a′ | s′))), with a′ ~ π"""
 
     paper = "SAC, arXiv 1812.05905"
+    in_words = {
+        ("target_network", False): "Bootstraps from the online network, not from the target one"
+    }
 
     entropy: bool = True
     """Whether the backup holds the entropy term."""

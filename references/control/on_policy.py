@@ -11,12 +11,9 @@ from rlparity.references.core.reference import Reference, TokenLoss
 from rlparity.references.core.tokens import Expected, Tokens
 from rlparity.references.policy.ppo import clipped_surrogate
 
-Scored = Literal["recorded", "mode"]
 
-
-def log_prob(tokens: Tokens, action: Scored = "recorded") -> Tensor:
-    policy = gaussian(tokens.actor, tokens.observation)
-    return policy.log_prob(tokens.action if action == "recorded" else policy.loc)
+def log_prob(tokens: Tokens) -> Tensor:
+    return gaussian(tokens.actor, tokens.observation).log_prob(tokens.action)
 
 
 def kl_from_old_policy(tokens: Tokens) -> Tensor:
@@ -29,10 +26,8 @@ class PolicyGradient(TokenLoss):
 
     paper = "Williams 1992; A3C, arXiv 1602.01783"
 
-    action: Scored = "recorded"
-
     def terms(self, tokens: Tokens) -> Tensor:
-        return -tokens.advantages * log_prob(tokens, self.action)
+        return -tokens.advantages * log_prob(tokens)
 
 
 class Surrogate(TokenLoss):
@@ -84,20 +79,11 @@ class KLPenalty(TokenLoss):
 
     paper = "arXiv 1707.06347, section 4"
 
-    in_words = {
-        ("gradient_uses", "adapted_beta"): "Changes β before the backward pass, "
-        "so the gradient has the next step's β and the value has this one's"
-    }
-
     schedule: AdaptedBeta
-    gradient_uses: Literal["beta", "adapted_beta"] = "beta"
 
     def terms(self, tokens: Tokens) -> Tensor:
-        ratio, kl = (log_prob(tokens) - tokens.old_logp).exp(), kl_from_old_policy(tokens)
-        loss = -ratio * tokens.advantages + self.schedule.beta * kl
-        if self.gradient_uses == "beta":
-            return loss
-        return loss + (self.schedule(tokens).value - self.schedule.beta) * (kl - kl.detach())
+        ratio = (log_prob(tokens) - tokens.old_logp).exp()
+        return -ratio * tokens.advantages + self.schedule.beta * kl_from_old_policy(tokens)
 
 
 class EntropyBonus(TokenLoss):

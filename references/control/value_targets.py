@@ -9,7 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from rlparity.references.control.on_policy import Scored, log_prob
+from rlparity.references.control.on_policy import log_prob
 from rlparity.references.core.reference import Reference
 from rlparity.references.core.tokens import Expected, Tokens
 
@@ -69,16 +69,14 @@ class VTrace(Reference):
     """vₜ − Vₜ = ρₜδₜ + γcₜ·(vₜ₊₁ − Vₜ₊₁) and Aₜ = ρₜ·(rₜ + γvₜ₊₁ − Vₜ), ρ and c capped"""
 
     paper = "arXiv 1802.01561"
-    in_words = {("action", "mode"): "Scores the policy's likeliest action, not the recorded one"}
 
     gamma: float
     rho_cap: float
     c_cap: float
     gives: Gives = "advantages"
-    action: Scored = "recorded"
 
     def __call__(self, tokens: Tokens) -> Expected:
-        ratio = (log_prob(tokens, self.action) - tokens.old_logp).exp()
+        ratio = (log_prob(tokens) - tokens.old_logp).exp()
         rho, within = ratio.clamp(max=self.rho_cap), continues(tokens)
         decay = self.gamma * ratio.clamp(max=self.c_cap) * within
         delta, size = td_error(tokens, self.gamma)

@@ -35,3 +35,8 @@ def with_convention(reference: Reference, path: str, value: Any) -> Reference:
     if rest:
         value = with_convention(getattr(reference, name), rest, value)
     return replace(reference, **{name: value})
+
+
+def with_part(reference: Reference, prefix: str, part: Reference) -> Reference:
+    """The reference with another part at one of the prefixes that `parts` gives."""
+    return with_convention(reference, prefix[:-1], part) if prefix else part

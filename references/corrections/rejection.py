@@ -3,6 +3,7 @@
 from typing import Literal
 
 import torch
+from torch import Tensor
 
 from rlparity.references.core.reference import Reference
 from rlparity.references.core.tokens import TERM_FLOOR, Expected, Level, Tokens, pooled
@@ -17,17 +18,17 @@ from rlparity.references.regularisers.kl import kl_estimate
 class RatioRejection(Reference):
     """1 where low ≤ ρ ≤ high, and otherwise 0"""
 
-    in_words = {("bounds_on", "inverse_ratio"): "Applies the bounds to 1/ρ, not to ρ"}
-
     level: Level = "token"
     low: float | None = None
     """1 / high, unless given."""
     high: float
-    bounds_on: Literal["ratio", "inverse_ratio"] = "ratio"
     between: Between = "old_and_rollout"
 
+    def log_ratio(self, tokens: Tokens) -> Tensor:
+        return log_mismatch(tokens, self.between)
+
     def __call__(self, tokens: Tokens) -> Expected:
-        mismatch = log_mismatch(tokens, self.between) * (1 if self.bounds_on == "ratio" else -1)
+        mismatch = self.log_ratio(tokens)
         size = 1 + 0.1 * pooled(tokens, mismatch.abs(), self.level)
         low = 1 / self.high if self.low is None else self.low
         kept = within_bounds(

@@ -48,16 +48,15 @@ class TOPR(TokenLoss):
     paper = "arXiv 2503.14286"
     row_advantages = True
     signed = ("threshold",)
-    in_words = {("ratio_of", "token"): "Tapers each token by its own ratio, not by the sequence's"}
 
     threshold: float = 0.0
-    ratio_of: Literal["sequence", "token"] = "sequence"
+
+    def log_ratio(self, tokens: Tokens) -> Tensor:
+        return tokens.row_sum(tokens.logp - tokens.old_logp)
 
     def terms(self, tokens: Tokens) -> Tensor:
-        log_ratio = tokens.logp - tokens.old_logp
-        if self.ratio_of == "sequence":
-            log_ratio = tokens.row_sum(log_ratio)
-        taper = torch.where(tokens.advantages > self.threshold, 1.0, log_ratio.clamp(max=0).exp())
+        capped = self.log_ratio(tokens).clamp(max=0).exp()
+        taper = torch.where(tokens.advantages > self.threshold, 1.0, capped)
         return -tokens.stop_gradient(taper) * tokens.advantages * tokens.logp
 
 

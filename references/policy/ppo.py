@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -97,20 +96,9 @@ class SPPO(TokenLoss):
     """−A · log clip(r, 1/(1 + ε), 1 + ε)"""
 
     paper = "arXiv 2108.05828"
-    in_words = {
-        (
-            "outside_range",
-            "zero",
-        ): "Gives a clipped token the value 0, not the clip's; the gradient agrees"
-    }
 
     epsilon: float
-    outside_range: Literal["clipped", "zero"] = "clipped"
-    """What a token beyond the range adds to the value. It has no gradient either way."""
 
     def terms(self, tokens: Tokens) -> Tensor:
-        log_ratio, bound = tokens.logp - tokens.old_logp, math.log1p(self.epsilon)
-        if self.outside_range == "clipped":
-            return -tokens.advantages * tokens.clip(log_ratio, -bound, bound)
-        outside = tokens.exceeds(log_ratio, bound) | tokens.exceeds(-log_ratio, bound)
-        return -tokens.advantages * log_ratio * ~outside
+        bound = math.log1p(self.epsilon)
+        return -tokens.advantages * tokens.clip(tokens.logp - tokens.old_logp, -bound, bound)

@@ -1,7 +1,6 @@
 """A soft gate on the ratio r = exp(logp − old_logp), in place of a clip."""
 
 from dataclasses import replace
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -31,18 +30,3 @@ class SAPO(TokenLoss):
         expected = super().aggregated(tokens, terms)
         assert expected.weights is not None
         return replace(expected, weights=expected.weights * tokens.advantages.abs().clamp(min=1))
-
-
-class SoftGate(SAPO):
-    """SAPO: −f(r) · A, with f(r) = (4/τ) · sigmoid(τ(r − 1)) and τ chosen by the sign of A"""
-
-    in_words = {
-        ("gate", "detached_weight_on_logp"): "Multiplies A · logp by the detached gate f(r), "
-        "so the gradient has f(r) for r · f′(r) and does not fade as the ratio grows"
-    }
-
-    gate: Literal["objective", "detached_weight_on_logp"] = "objective"
-
-    def terms(self, tokens: Tokens) -> Tensor:
-        objective = super().terms(tokens)
-        return objective if self.gate == "objective" else objective.detach() * tokens.logp

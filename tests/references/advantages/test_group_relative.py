@@ -17,13 +17,9 @@ INTERLEAVED = {"rewards": [1.0, 10.0, 2.0, 14.0, 3.0], "group": [7, -2, 7, -2, 7
 WITH_SINGLETON = {"rewards": [5.0, 0.0, 2.0], "group": [1, 0, 0]}
 
 
-@pytest.mark.parametrize(
-    ("reaches", "advantages"), [("rewards", [-1, 1, 0]), ("only_mean_and_std", [1, 1, 1])]
-)
-def test_the_rank_penalty_favours_the_less_likely_of_equal_rewards(reaches, advantages):
+def test_the_rank_penalty_favours_the_less_likely_of_equal_rewards():
     case = {"old_logp": [[-1.0] * 4, [-3.0], [-2.0]], "rewards": [1.0] * 3, "group": [0] * 3}
-    penalised = RankPenalised(beta=0.3, penalty_reaches=reaches)
-    assert value(penalised, case) == pytest.approx(advantages, abs=1e-9)
+    assert value(RankPenalised(beta=0.3), case) == pytest.approx([-1, 1, 0], abs=1e-9)
 
 
 @pytest.mark.parametrize(("conventions", "lead"), [({}, 2), ({"std": "sample", "eps": 2.0}, 0.5)])
@@ -32,12 +28,9 @@ def test_pass_at_k_credits_only_a_sole_best(conventions, lead):
     assert value(PassAtKAdvantage(**conventions), case) == pytest.approx([0, lead, 0, 0, 0, 0])
 
 
-@pytest.mark.parametrize(
-    ("counts", "alpha"), [("rows_of_unequal_groups", 2), ("rows_with_nonzero_reward", 4 / 3)]
-)
-def test_gpg_makes_up_for_groups_of_equal_rewards(counts, alpha):
+def test_gpg_makes_up_for_groups_of_equal_rewards():
     case = {"rewards": [1.0, 0.0, 1.0, 1.0], "group": [0, 0, 1, 1]}
-    assert value(GPGAdvantage(counts=counts), case) == pytest.approx([alpha / 2, -alpha / 2, 0, 0])
+    assert value(GPGAdvantage(), case) == pytest.approx([1, -1, 0, 0])
 
 
 def test_decoupled_rewards_count_by_weight_and_not_by_size():

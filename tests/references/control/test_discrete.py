@@ -37,10 +37,6 @@ def test_values_and_gradients(reference, loss, weights):
     assert_trains_only(reference, weights)
 
 
-def test_without_a_target_network_dqn_bootstraps_from_itself():
-    assert value(DQN(target_network=False, **BELLMAN)) == pytest.approx((1 - (1 + 0.5 * 4)) ** 2)
-
-
 def test_discrete_iql_takes_the_lesser_delayed_critic_at_the_chosen_action():
     expectile = DiscreteExpectile(expectile=0.8, **MEAN)
     actor = DiscreteAdvantageWeighted(beta=2.0, **MEAN)

@@ -26,9 +26,6 @@ def test_ddpg_bootstraps_after_truncation_but_not_after_termination():
     critic, bootstrapped = DDPGCritic(**BELLMAN), (2 - (1 + 0.5 * 2.6)) ** 2
     assert value(critic) == value(critic, truncated=[True]) == pytest.approx(bootstrapped)
     assert value(critic, terminated=[True]) == pytest.approx(1.0)
-    assert value(DDPGCritic(no_future_after="done", **BELLMAN), truncated=[True]) == pytest.approx(
-        1.0
-    )
 
 
 def test_ddpg_without_a_target_actor_acts_with_the_actor():

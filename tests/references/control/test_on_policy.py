@@ -33,10 +33,6 @@ def test_the_policy_gradient_moves_the_mean_towards_a_good_action():
     assert gradient(PolicyGradient(**MEAN), "actor", advantages=[2.0])[0] == pytest.approx(2.0)
 
 
-def test_scoring_the_mode_teaches_the_mean_nothing():
-    assert gradient(PolicyGradient(action="mode", **MEAN), "actor", advantages=[2.0])[0] == 0
-
-
 def test_the_surrogate_clips_only_in_the_direction_of_the_advantage():
     steps = with_ratios([2.0, 2.0, 0.5, 0.5], [1.0, -1.0, 1.0, -1.0])
     terms = value(Surrogate(clip=0.2, aggregation="per_token"), **steps)
@@ -57,10 +53,8 @@ def test_beta_adapts_outside_a_factor_of_one_and_a_half(target, beta):
 def test_the_kl_penalty_uses_beta_as_it_was_before_adapting():
     step = with_ratios([2.0], [0.0]) | OLD_POLICY
     right = KLPenalty(schedule=SCHEDULE, **MEAN)
-    early = KLPenalty(schedule=SCHEDULE, gradient_uses="adapted_beta", **MEAN)
-    assert value(right, **step) == value(early, **step) == pytest.approx(1.5)
+    assert value(right, **step) == pytest.approx(1.5)
     assert gradient(right, "actor", **step)[0] == pytest.approx(3.0)
-    assert gradient(early, "actor", **step)[0] == pytest.approx(6.0)
 
 
 def test_entropy_of_a_unit_normal():

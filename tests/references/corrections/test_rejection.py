@@ -18,7 +18,6 @@ MISMATCHED = {
         ({"high": 1.6}, [0, 0, 1]),
         ({"high": 2.1}, [1, 0, 1]),
         ({"low": 0.4, "high": 1.4}, [1, 0, 0]),
-        ({"low": 0.4, "high": 1.4, "bounds_on": "inverse_ratio"}, [0, 0, 1]),
         ({"high": 3.0, "level": "row_sum"}, [0, 0, 1]),
         ({"high": 3.0, "level": "row_mean"}, [1, 1, 1]),
     ],

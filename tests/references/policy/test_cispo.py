@@ -29,12 +29,9 @@ def test_masked_cispo_drops_the_tokens_that_ppo_would_clip():
     assert gradient(masked, case) == pytest.approx([-0.5, 0, 0, 1.5])
 
 
-@pytest.mark.parametrize(
-    ("ratio_of", "tapers"), [("sequence", [0.5, 0.5, 1]), ("token", [0.25, 1, 1])]
-)
-def test_topr_tapers_only_negative_rows(ratio_of, tapers):
+def test_topr_tapers_only_negative_rows():
     case = with_ratios([[0.25, 2.0], [3.0], [0.25]], [-1.0, -1.0, 1.0])
-    assert gradient(TOPR(ratio_of=ratio_of, **SUM), case) == pytest.approx([*tapers, -1])
+    assert gradient(TOPR(**SUM), case) == pytest.approx([0.5, 0.5, 1, -1])
 
 
 @pytest.mark.parametrize(

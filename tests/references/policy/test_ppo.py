@@ -91,9 +91,8 @@ def test_sequence_masking_drops_only_negative_tokens_of_rows_that_became_less_li
     assert value(masked, case) == pytest.approx([0, -0.9, 0.85, 1, 2])
 
 
-@pytest.mark.parametrize(("outside", "edge"), [("clipped", math.log(1.25)), ("zero", 0)])
-def test_sppo_clips_both_sides_and_its_conventions_share_a_gradient(outside, edge):
-    sppo = SPPO(epsilon=0.25, outside_range=outside, aggregation="per_token")
+def test_sppo_clips_both_sides():
+    sppo, edge = SPPO(epsilon=0.25, aggregation="per_token"), math.log(1.25)
     case = with_ratios([[0.79, 0.81, 1.26]], [1.0])
     assert value(sppo, case) == pytest.approx([edge, -math.log(0.81), -edge])
     assert gradient(sppo, case) == pytest.approx([0, -1, 0])

@@ -4,7 +4,6 @@ import pytest
 from reference_cases import finite_differences, gradient, random_case, value
 
 from rlparity.references import DPO, IPO
-from rlparity.references.preference.dpo import PairwiseDPO
 
 
 def with_margins(*margins):
@@ -14,14 +13,6 @@ def with_margins(*margins):
 
 def test_dpo_is_a_mean_over_pairs_so_opposite_margins_do_not_cancel():
     assert value(DPO(beta=1.0), with_margins(2.0, -2.0)) == pytest.approx(1.1269, abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("margin", "loss"), [("one_a_pair", 1.1269), ("summed_over_all_pairs", math.log(2))]
-)
-def test_margins_summed_over_all_pairs_do_cancel(margin, loss):
-    dpo = PairwiseDPO(beta=1.0, margin=margin)
-    assert value(dpo, with_margins(2.0, -2.0)) == pytest.approx(loss, abs=1e-4)
 
 
 def test_dpo_raises_the_chosen_response_and_lowers_the_rejected_one():
