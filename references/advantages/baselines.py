@@ -1,13 +1,14 @@
 """A reward minus a baseline other than its group's plain mean."""
 
+from dataclasses import replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from rlparity.references.core.groups import Groups, Singleton
-from rlparity.references.core.reference import Reference
-from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.core.groups import GroupAdvantage, Groups, Singleton
+from rlparity.references.core.reference import Expression, Reference
+from rlparity.references.core.tokens import Expected, Tokens, by_row, by_token
 
 
 class Reward(Reference):
@@ -17,100 +18,95 @@ class Reward(Reference):
     family = "groups"
 
     def __call__(self, tokens: Tokens) -> Expected:
-        return Expected(tokens.rewards, tokens.rewards.abs(), "row")
+        return by_row(tokens.rewards)
 
 
-class BatchCentredReward(Reference):
+class BatchCentredReward(GroupAdvantage):
     """r − the mean reward of the whole batch"""
 
-    family = "groups"
+    def formula(self, tokens: Tokens) -> Expected:
+        return by_row(Groups(torch.zeros_like(tokens.group)).centred(tokens.rewards))
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        batch, rewards = Groups(torch.zeros_like(tokens.group)), tokens.rewards
-        return Expected(batch.centred(rewards), 2 * batch.max(rewards.abs()), "row")
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        return replace(result, scale=2 * tokens.rewards.abs().max().expand(tokens.rows))
 
 
-class ReMaxAdvantage(Reference):
+class ReMaxAdvantage(GroupAdvantage):
     """r − the reward of the greedy response to the same prompt"""
 
     paper = "arXiv 2310.10505"
-    family = "groups"
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        rewards, greedy = tokens.rewards, tokens.greedy_rewards
-        return Expected(rewards - greedy, rewards.abs() + greedy.abs(), "row")
+    def formula(self, tokens: Tokens) -> Expected:
+        return by_row(tokens.rewards - tokens.greedy_rewards)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        return replace(result, scale=tokens.rewards.abs() + tokens.greedy_rewards.abs())
 
 
-class AsymREAdvantage(Reference):
+class AsymREAdvantage(GroupAdvantage):
     """r − (the group's mean + shift)"""
 
     paper = "arXiv 2506.20520"
-    family = "groups"
     signed = ("shift",)
 
     shift: float
     singleton: Literal["shifted", "reward"] = "shifted"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         groups, rewards = Groups(tokens.group), tokens.rewards
         value = groups.centred(rewards) - self.shift
-        if self.singleton == "reward":
-            value = torch.where(groups.size == 1, rewards, value)
-        return Expected(value, 2 * groups.max(rewards.abs()) + abs(self.shift), "row")
+        return by_row(groups.unless_alone(value, rewards, self.singleton))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        return super().allow_for_rounding(tokens, result).widened(abs(self.shift))
 
 
-class SoftBaselineAdvantage(Reference):
+class SoftBaselineAdvantage(GroupAdvantage):
     """r − τ · log mean exp(r / τ), within each group"""
 
     paper = "arXiv 2505.17826"
-    family = "groups"
 
     tau: float
     singleton: Singleton = "zero"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         groups, rewards = Groups(tokens.group), tokens.rewards
         below_best = rewards - groups.max(rewards)
-        mean_exp = groups.sum((below_best / self.tau).exp()) / groups.size
-        value = below_best - self.tau * mean_exp.log()
-        if self.singleton == "reward":
-            value = torch.where(groups.size == 1, rewards, value)
-        return Expected(value, 2 * groups.max(rewards.abs()) + self.tau, "row")
+        value = below_best - self.tau * groups.mean((below_best / self.tau).exp()).log()
+        return by_row(groups.unless_alone(value, rewards, self.singleton))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        return super().allow_for_rounding(tokens, result).widened(self.tau)
 
 
-class OPOAdvantage(Reference):
+class OPOAdvantage(GroupAdvantage):
     """r − Σ length · r / Σ length, within each group"""
 
     paper = "arXiv 2505.23585"
-    family = "groups"
 
     singleton: Singleton = "zero"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         groups, rewards, lengths = Groups(tokens.group), tokens.rewards, tokens.lengths
         value = rewards - groups.sum(lengths * rewards) / groups.sum(lengths).clamp(min=1)
-        if self.singleton == "reward":
-            value = torch.where(groups.size == 1, rewards, value)
-        return Expected(value, 2 * groups.max(rewards.abs()), "row")
+        return by_row(groups.unless_alone(value, rewards, self.singleton))
 
 
-class RunningBaselineAdvantage(Reference):
+class RunningBaselineAdvantage(GroupAdvantage):
     """r − b, then b ← decay · b + (1 − decay) · r: in row order, with one b a group from 0"""
 
     paper = "arXiv 2506.24119"
-    family = "groups"
 
     decay: float
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        rewards = tokens.rewards
+    def formula(self, tokens: Tokens) -> Expected:
         earlier = (tokens.group[:, None] == tokens.group).tril(-1).double()
         between = earlier.sum(1, keepdim=True) - earlier.cumsum(1)
-        baseline = (earlier * (1 - self.decay) * self.decay**between) @ rewards
-        return Expected(rewards - baseline, 2 * Groups(tokens.group).max(rewards.abs()), "row")
+        baseline = (earlier * (1 - self.decay) * self.decay**between) @ tokens.rewards
+        return by_row(tokens.rewards - baseline)
 
 
-class OptimalTokenBaseline(Reference):
+class OptimalTokenBaseline(Expression):
     """Gₜ − Σ Gₜ·Wₜ / (Σ Wₜ + eps) over the group's t-th tokens, Wₜ = Σ_{j≤t} (1 − 2pⱼ + Σπⱼ²)"""
 
     independent = False
@@ -120,20 +116,35 @@ class OptimalTokenBaseline(Reference):
     alone: Singleton = "reward"
     """What a token gets where no other row of its group is as long; "reward" is its return."""
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        returns = tokens.discounted_sum(tokens.token_rewards, 1.0)
-        energy = _running_sum(tokens, 1 - 2 * tokens.old_logp.exp() + tokens.sum_pi_squared)
-        position = _running_sum(tokens, torch.ones_like(returns))
-        peers = Groups(Groups(tokens.group).index[tokens.row] * len(returns) + position.long())
-        total = peers.sum(energy) + self.eps
-        baseline = peers.sum(returns * energy) / total
-        if self.alone == "reward":
-            baseline = torch.where(peers.size == 1, 0.0, baseline)
+    def formula(self, tokens: Tokens) -> Expected:
+        returns, peers = tokens.discounted_sum(tokens.token_rewards, 1.0), _peers(tokens)
+        energy = _energy(tokens)
+        baseline = peers.sum(returns * energy) / (peers.sum(energy) + self.eps)
+        return by_token(peers.unless_alone(returns - baseline, returns, self.alone))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
         # Near p = 1 the energy is a difference of numbers near 1, and mostly rounding error.
-        spread = 2 + 0.02 * peers.sum(position) / total.abs()
-        size = peers.max(tokens.discounted_sum(tokens.token_rewards.abs(), 1.0)) + baseline.abs()
-        return Expected(returns - baseline, size * spread, "token")
+        peers, rewards = _peers(tokens), tokens.token_rewards
+        total = peers.sum(_energy(tokens)) + self.eps
+        spread = 2 + 0.02 * peers.sum(_position(tokens)) / total.abs()
+        baseline = tokens.discounted_sum(rewards, 1.0) - result.value
+        size = peers.max(tokens.discounted_sum(rewards.abs(), 1.0)) + baseline.abs()
+        return replace(result, scale=size * spread)
 
 
 def _running_sum(tokens: Tokens, x: Tensor) -> Tensor:
     return tokens.row_sum(x) - tokens.discounted_sum(x, 1.0) + x
+
+
+def _energy(tokens: Tokens) -> Tensor:
+    return _running_sum(tokens, 1 - 2 * tokens.old_logp.exp() + tokens.sum_pi_squared)
+
+
+def _position(tokens: Tokens) -> Tensor:
+    return _running_sum(tokens, torch.ones_like(tokens.token_rewards))
+
+
+def _peers(tokens: Tokens) -> Groups:
+    """The tokens at one position in the rows of one group."""
+    group = Groups(tokens.group).index[tokens.row]
+    return Groups(group * len(group) + _position(tokens).long())

@@ -6,12 +6,16 @@ The signal is S = p · (H + log p), with p = exp(old_logp) and H the entropy at 
 import torch
 from torch import Tensor
 
-from rlparity.references.core.reference import Reference
+from rlparity.references.core.reference import Expression, Reference
 from rlparity.references.core.tokens import TERM_FLOOR, Expected, Tokens
 
 
-class EntropyFilter(Reference):
-    """The inner advantage at each token, and 0 at those that `dropped` names"""
+def signal(tokens: Tokens) -> Tensor:
+    return (tokens.old_logp.exp() * (tokens.entropy + tokens.old_logp)).detach()
+
+
+class EntropyFilter(Expression):
+    """The inner advantage at each token, and 0 where A < 0 and S falls short by over μ stds"""
 
     paper = "arXiv 2602.03392"
     independent = False
@@ -20,28 +24,30 @@ class EntropyFilter(Reference):
     inner: Reference
     mu: float
 
-    def dropped(self, tokens: Tokens, signal: Tensor, negative: Tensor) -> Tensor:
+    def shortfall(self, tokens: Tokens) -> Tensor:
         raise NotImplementedError
 
-    def beyond(self, tokens: Tokens, x: Tensor) -> Tensor:
-        """x > μ · std(x)"""
+    def dropped(self, tokens: Tokens, negative: Tensor) -> Tensor:
+        x = self.shortfall(tokens)
         std = (x - x.mean()).square().mean().sqrt()
-        excess = (x - self.mu * std) / (TERM_FLOOR + x.abs())
-        return tokens.exceeds(excess, 0.0) & (std > 0)
+        return negative & tokens.exceeds(x - self.mu * std, 0.0, edge="shortfall") & (std > 0)
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         inner = self.inner(tokens)
         advantage = inner.value[tokens.row]
-        signal = (tokens.old_logp.exp() * (tokens.entropy + tokens.old_logp)).detach()
-        dropped = self.dropped(tokens, signal, advantage < 0)
+        dropped = self.dropped(tokens, advantage < 0)
         return Expected(advantage * ~dropped, inner.scale[tokens.row], "token")
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        tokens.widen_edges("shortfall", TERM_FLOOR + self.shortfall(tokens).abs())
+        return result
 
 
 class ClipB(EntropyFilter):
     """A, and 0 where A < 0 and S lies more than μ stds below the batch's mean"""
 
-    def dropped(self, tokens: Tokens, signal: Tensor, negative: Tensor) -> Tensor:
-        return negative & self.beyond(tokens, signal.mean() - signal)
+    def shortfall(self, tokens: Tokens) -> Tensor:
+        return signal(tokens).mean() - signal(tokens)
 
 
 class ClipV(EntropyFilter):
@@ -50,8 +56,10 @@ class ClipV(EntropyFilter):
     most: float = 1.0
     """The largest fraction of tokens to drop, the worst first; one may always be."""
 
-    def dropped(self, tokens: Tokens, signal: Tensor, negative: Tensor) -> Tensor:
-        shortfall = tokens.expected_signal - signal
-        candidates = negative & self.beyond(tokens, shortfall)
-        order = torch.where(candidates, shortfall, -torch.inf).argsort(descending=True)
-        return candidates & (order.argsort() < max(int(self.most * len(signal)), 1))
+    def shortfall(self, tokens: Tokens) -> Tensor:
+        return tokens.expected_signal - signal(tokens)
+
+    def dropped(self, tokens: Tokens, negative: Tensor) -> Tensor:
+        candidates = super().dropped(tokens, negative)
+        order = torch.where(candidates, self.shortfall(tokens), -torch.inf).argsort(descending=True)
+        return candidates & (order.argsort() < max(int(self.most * len(order)), 1))

@@ -1,20 +1,20 @@
 """Advantages from the rewards of a group of responses to one prompt: one a row."""
 
+from dataclasses import replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from rlparity.references.core.groups import Groups, Singleton, outcomes
+from rlparity.references.core.groups import GroupAdvantage, Groups, Singleton, outcomes
 from rlparity.references.core.reference import Reference
-from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.core.tokens import Expected, Tokens, by_row
 
 
-class GRPOAdvantage(Reference):
+class GRPOAdvantage(GroupAdvantage):
     """(r − mean) / (std + eps), within each group"""
 
     paper = "arXiv 2402.03300; without the std, arXiv 2503.20783"
-    family = "groups"
 
     std: Literal["sample", "population"] | None
     eps: float = 0.0
@@ -23,54 +23,63 @@ class GRPOAdvantage(Reference):
     singleton: Singleton = "zero"
     """What a group of one gets; "reward" takes its mean as 0 and its std as 1."""
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        groups, rewards = Groups(tokens.group), tokens.rewards
-        pool = groups if self.std_over == "group" else Groups(torch.zeros_like(tokens.group))
-        keeps_reward = self.singleton == "reward"
-        centred = torch.where((groups.size == 1) & keeps_reward, rewards, groups.centred(rewards))
+    def pool(self, tokens: Tokens) -> Groups:
+        return Groups(tokens.group if self.std_over == "group" else torch.zeros_like(tokens.group))
+
+    def divisor(self, tokens: Tokens) -> Tensor | float:
         if self.std is None:
-            return Expected(centred, 2 * groups.max(rewards.abs()), "row")
-        std = torch.where((pool.size == 1) & keeps_reward, 1.0, pool.std(rewards, self.std))
-        divisor = self.with_eps(std)
-        value = torch.where(centred == 0, 0.0, centred / divisor)
-        scale = pool.max(rewards.abs()) / divisor * (1 + value.abs())
-        # Alone in its group a reward cancels exactly, however small the divisor.
-        return Expected(value, torch.where(groups.size == 1, 1 + value.abs(), scale), "row")
+            return 1.0
+        pool = self.pool(tokens)
+        keeps_reward = (pool.size == 1) & (self.singleton == "reward")
+        return self.with_eps(torch.where(keeps_reward, 1.0, pool.std(tokens.rewards, self.std)))
 
     def with_eps(self, std: Tensor) -> Tensor:
         if self.eps_on == "variance":
             return (std**2 + self.eps).sqrt()
         return std + self.eps if self.eps_on == "std" else std.clamp(min=self.eps)
 
+    def formula(self, tokens: Tokens) -> Expected:
+        groups, rewards = Groups(tokens.group), tokens.rewards
+        centred = groups.unless_alone(groups.centred(rewards), rewards, self.singleton)
+        return by_row(torch.where(centred == 0, 0.0, centred / self.divisor(tokens)))
 
-class RLOOAdvantage(Reference):
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        if self.std is None:
+            return super().allow_for_rounding(tokens, result)
+        magnified = self.pool(tokens).max(tokens.rewards.abs()) / self.divisor(tokens)
+        # Alone in its group a reward cancels exactly, however small the divisor.
+        magnified = torch.where(Groups(tokens.group).size == 1, 1.0, magnified)
+        return replace(result, scale=magnified * (1 + result.value.abs()))
+
+
+class RLOOAdvantage(GroupAdvantage):
     """r − the mean of the group's other rewards"""
 
     paper = "arXiv 2402.14740"
-    family = "groups"
 
     singleton: Singleton = "zero"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         groups, rewards = Groups(tokens.group), tokens.rewards
         value = groups.centred(rewards) * groups.size / (groups.size - 1).clamp(min=1)
-        if self.singleton == "reward":
-            value = torch.where(groups.size == 1, rewards, value)
-        return Expected(value, 2 * groups.max(rewards.abs()), "row")
+        return by_row(groups.unless_alone(value, rewards, self.singleton))
 
 
-class MaxRLAdvantage(Reference):
+class MaxRLAdvantage(GroupAdvantage):
     """(r − mean) / mean within each group, and 0 where the mean is not positive"""
 
     paper = "arXiv 2602.02710"
-    family = "groups"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         groups, rewards = Groups(tokens.group), tokens.rewards
-        mean = groups.sum(rewards) / groups.size
-        value = torch.where(mean > 0, groups.centred(rewards) / mean, 0.0)
-        size = torch.where(mean > 0, groups.max(rewards.abs()) / mean, 1.0)
-        return Expected(value, size * (1 + value.abs()), "row")
+        mean = groups.mean(rewards)
+        return by_row(torch.where(mean > 0, groups.centred(rewards) / mean, 0.0))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        groups, rewards = Groups(tokens.group), tokens.rewards
+        mean = groups.mean(rewards)
+        magnified = torch.where(mean > 0, groups.max(rewards.abs()) / mean, 1.0)
+        return replace(result, scale=magnified * (1 + result.value.abs()))
 
 
 class GPGAdvantage(Reference):
@@ -90,23 +99,27 @@ class GPGAdvantage(Reference):
         return centred * (tokens.rows / max(counted, 1))
 
 
-class PassAtKAdvantage(Reference):
+class PassAtKAdvantage(GroupAdvantage):
     """The group's best reward − its best without this row, over (std + eps)"""
 
     paper = "arXiv 2503.19595"
-    family = "groups"
 
     std: Literal["sample", "population"] | None = None
     eps: float = 0.0
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def divisor(self, tokens: Tokens) -> Tensor | float:
+        return Groups(tokens.group).std(tokens.rewards, self.std) + self.eps if self.std else 1.0
+
+    def formula(self, tokens: Tokens) -> Expected:
         groups, rewards = Groups(tokens.group), tokens.rewards
         best = rewards == groups.max(rewards)
         alone = best & (groups.sum(best.double()) == 1) & (groups.size > 1)
         runner_up = groups.max(torch.where(best, -torch.inf, rewards))
-        divisor = 1.0 if self.std is None else groups.std(rewards, self.std) + self.eps
-        value = torch.where(alone, (rewards - runner_up) / divisor, 0.0)
-        return Expected(value, groups.max(rewards.abs()) / divisor * (2 + value), "row")
+        return by_row(torch.where(alone, (rewards - runner_up) / self.divisor(tokens), 0.0))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        magnified = Groups(tokens.group).max(tokens.rewards.abs()) / self.divisor(tokens)
+        return replace(result, scale=magnified * (2 + result.value))
 
 
 class RankPenalised(Reference):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rlparity.references.advantages.group_relative import GRPOAdvantage
 from rlparity.references.core.groups import Groups, outcomes
-from rlparity.references.core.reference import Reference
+from rlparity.references.core.reference import Expression, Reference
 from rlparity.references.core.tokens import Expected, Tokens
 
 
@@ -68,7 +68,7 @@ class GiGPO(Reference):
         return among_runs(self.inner, tokens, Groups(run).sum(rewards)) + step * self.omega
 
 
-class TrajectoryAdvantage(Reference):
+class TrajectoryAdvantage(Expression):
     """The group advantage of each row's return; with none, of each step among the group's"""
 
     paper = "arXiv 2402.03300, outcome and process supervision"
@@ -77,16 +77,22 @@ class TrajectoryAdvantage(Reference):
     inner: GRPOAdvantage
     row_return: Literal["sum", "max", "mean"] | None
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        steps, row = tokens.token_rewards, tokens.row
+    def returns(self, tokens: Tokens) -> Tensor:
+        steps, how = tokens.token_rewards, "amax" if self.row_return == "max" else self.row_return
+        zeros = steps.new_zeros(tokens.rows)
+        return zeros.scatter_reduce(0, tokens.row, steps, str(how), include_self=False)
+
+    def formula(self, tokens: Tokens) -> Expected:
+        row = tokens.row
         if self.row_return is None:
-            pooled = Tokens({"rewards": steps, "group": tokens.group[row]}, row, len(row))
-            return replace(self.inner(pooled), per="token")
-        how = "amax" if self.row_return == "max" else self.row_return
-        returns = steps.new_zeros(tokens.rows).scatter_reduce(
-            0, row, steps, how, include_self=False
-        )
-        by_row = self.inner(Tokens({"rewards": returns, "group": tokens.group}, row, tokens.rows))
+            steps = outcomes(tokens.token_rewards, tokens.group[row])
+            return replace(self.inner(steps), per="token")
+        rows = self.inner(outcomes(self.returns(tokens), tokens.group))
+        return Expected(rows.value[row], rows.scale[row], "token")
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        if self.row_return is None:
+            return result
         # Steps that cancel leave a return whose rounding error is relative to their own size.
-        cancelled = (steps.abs().max() / returns.abs().max()).nan_to_num(1.0, 1.0).clamp(min=1)
-        return Expected(by_row.value[row], by_row.scale[row] * cancelled, "token")
+        cancelled = tokens.token_rewards.abs().max() / self.returns(tokens).abs().max()
+        return replace(result, scale=result.scale * cancelled.nan_to_num(1.0, 1.0).clamp(min=1))

@@ -4,13 +4,19 @@ from dataclasses import replace
 from typing import Literal
 
 import torch
+from torch import Tensor
 
 from rlparity.references.core.groups import Groups
-from rlparity.references.core.reference import Reference
-from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.core.reference import Expression, Reference
+from rlparity.references.core.tokens import Expected, Tokens, by_token
 
 
-class Whitened(Reference):
+def _shared(result: Expected) -> Expected:
+    """Through the mean and the std, every entry carries the largest error of any."""
+    return replace(result, scale=result.scale.max() * (1 + result.value.abs()))
+
+
+class Whitened(Expression):
     """(A − mean) / std, over all valid tokens of the batch"""
 
     inner: Reference
@@ -19,25 +25,27 @@ class Whitened(Reference):
     eps: float = 1e-8
     eps_on: Literal["variance", "std", "variance_floor"] = "variance"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         inner = self.inner(tokens)
         if inner.per == "row":
             inner = Expected(inner.value[tokens.row], inner.scale[tokens.row], "token")
-        centred = inner.value - tokens.counted(inner.value).mean()
+        centred = replace(inner, value=inner.value - tokens.counted(inner.value).mean())
         if self.std is None:
-            return replace(inner, value=centred, scale=inner.scale + inner.scale.mean())
-        squares = tokens.counted(centred.square())
+            return centred
+        squares = tokens.counted(centred.value.square())
         variance = squares.sum() / (len(squares) - (self.std == "sample"))
         std = {
             "variance": (variance + self.eps).sqrt(),
             "std": variance.sqrt() + self.eps,
             "variance_floor": variance.clamp(min=self.eps).sqrt(),
-        }[self.eps_on]
-        value = centred / std
-        return replace(inner, value=value, scale=inner.scale.max() / std * (1 + value.abs()))
+        }
+        return centred.over(std[self.eps_on])
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        return result.widened(result.scale.mean()) if self.std is None else _shared(result)
 
 
-class StandardisedRows(Reference):
+class StandardisedRows(Expression):
     """(A − mean) / (sample std + eps), over the rows of the batch"""
 
     family = "groups"
@@ -45,23 +53,30 @@ class StandardisedRows(Reference):
     inner: Reference
     eps: float
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         inner, batch = self.inner(tokens), Groups(torch.zeros_like(tokens.group))
-        divisor = batch.std(inner.value, "sample") + self.eps
-        value = batch.centred(inner.value) / divisor
-        return Expected(value, inner.scale.max() / divisor * (1 + value.abs()), "row")
+        centred = Expected(batch.centred(inner.value), inner.scale, "row")
+        return centred.over(batch.std(inner.value, "sample") + self.eps)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        return _shared(result)
 
 
-class RowStandardised(Reference):
+class RowStandardised(Expression):
     """(V − mean) / √max(population variance, eps), within each row"""
 
     eps: float
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def std(self, tokens: Tokens) -> Tensor:
         centred = tokens.values - tokens.row_mean(tokens.values)
-        std = tokens.row_mean(centred**2).clamp(min=self.eps).sqrt()
-        value, size = centred / std, tokens.row_mean(tokens.values.abs())
-        return Expected(value, (1 + size / std) * (1 + value.abs()), "token")
+        return tokens.row_mean(centred**2).clamp(min=self.eps).sqrt()
+
+    def formula(self, tokens: Tokens) -> Expected:
+        return by_token((tokens.values - tokens.row_mean(tokens.values)) / self.std(tokens))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        magnified = 1 + tokens.row_mean(tokens.values.abs()) / self.std(tokens)
+        return replace(result, scale=magnified * (1 + result.value.abs()))
 
 
 class SkippingFlatGroups(Reference):

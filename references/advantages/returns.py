@@ -1,12 +1,13 @@
 """Advantages and returns along a row of tokens. Masked slots are skipped."""
 
+from dataclasses import replace
 from typing import Literal
 
-from rlparity.references.core.reference import Reference
-from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.core.reference import Expression
+from rlparity.references.core.tokens import Expected, Tokens, by_token
 
 
-class GAE(Reference):
+class GAE(Expression):
     """Aₜ = δₜ + γλ·Aₜ₊₁ with δₜ = rₜ + γVₜ₊₁ − Vₜ, and V = 0 after the last token"""
 
     paper = "arXiv 1506.02438"
@@ -15,22 +16,24 @@ class GAE(Reference):
     lam: float
     gives: Literal["advantages", "returns"] = "advantages"
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        rewards, values = tokens.token_rewards, tokens.values
-        future = self.gamma * tokens.following(values)
-        decay = self.gamma * self.lam
-        advantages = tokens.discounted_sum(rewards + future - values, decay)
-        scale = tokens.discounted_sum(rewards.abs() + future.abs() + values.abs(), decay)
-        value = advantages + values if self.gives == "returns" else advantages
-        return Expected(value, scale, "token")
+    def formula(self, tokens: Tokens) -> Expected:
+        delta = tokens.token_rewards + self.gamma * tokens.following(tokens.values) - tokens.values
+        advantages = tokens.discounted_sum(delta, self.gamma * self.lam)
+        return by_token(advantages + tokens.values if self.gives == "returns" else advantages)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        values = tokens.values.abs()
+        size = tokens.token_rewards.abs() + self.gamma * tokens.following(values) + values
+        return replace(result, scale=tokens.discounted_sum(size, self.gamma * self.lam))
 
 
-class DiscountedReturn(Reference):
+class DiscountedReturn(Expression):
     """Gₜ = rₜ + γ·Gₜ₊₁"""
 
     gamma: float
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        rewards = tokens.token_rewards
-        scale = tokens.discounted_sum(rewards.abs(), self.gamma)
-        return Expected(tokens.discounted_sum(rewards, self.gamma), scale, "token")
+    def formula(self, tokens: Tokens) -> Expected:
+        return by_token(tokens.discounted_sum(tokens.token_rewards, self.gamma))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        return replace(result, scale=tokens.discounted_sum(tokens.token_rewards.abs(), self.gamma))

@@ -1,26 +1,29 @@
 """Advantages from rewards that are shaped by length or cost: one a row."""
 
+from dataclasses import replace
+
 from torch import Tensor
 
-from rlparity.references.core.groups import Groups
-from rlparity.references.core.reference import Reference
-from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.core.groups import GroupAdvantage, Groups
+from rlparity.references.core.tokens import Expected, Tokens, by_row
 
 
-class ShapedAdvantage(Reference):
+class ShapedAdvantage(GroupAdvantage):
     """A shaped reward minus its group's mean. Subclasses give `shaped`."""
 
-    family = "groups"
     independent = False
 
     def shaped(self, tokens: Tokens, groups: Groups) -> Tensor:
         raise NotImplementedError
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         groups = Groups(tokens.group)
-        shaped = self.shaped(tokens, groups)
-        value = groups.centred(shaped)
-        return Expected(value, 2 * groups.max(tokens.rewards.abs().maximum(shaped.abs())), "row")
+        return by_row(groups.centred(self.shaped(tokens, groups)))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        groups = Groups(tokens.group)
+        size = tokens.rewards.abs().maximum(self.shaped(tokens, groups).abs())
+        return replace(result, scale=2 * groups.max(size))
 
 
 class LengthRescaledAdvantage(ShapedAdvantage):
@@ -43,8 +46,7 @@ class LengthPenalisedAdvantage(ShapedAdvantage):
 
     def shaped(self, tokens: Tokens, groups: Groups) -> Tensor:
         rewards = tokens.rewards
-        pass_rate = groups.sum(rewards) / groups.size
-        penalty = self.coefficient * pass_rate * tokens.lengths / self.max_length
+        penalty = self.coefficient * groups.mean(rewards) * tokens.lengths / self.max_length
         return rewards - (penalty * rewards if self.times_reward else penalty)
 
 
@@ -64,4 +66,4 @@ class CostPenalisedAdvantage(ShapedAdvantage):
             + self.input_weight * share(tokens.input_tokens)
             + self.turns_weight * share(tokens.turns)
         )
-        return tokens.rewards - cost * groups.sum(tokens.rewards) / groups.size
+        return tokens.rewards - cost * groups.mean(tokens.rewards)

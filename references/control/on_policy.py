@@ -1,15 +1,14 @@
 """On-policy losses of a Gaussian policy and its critic."""
 
-from dataclasses import replace
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from rlparity.references.control.networks import Distance, Gaussian, distance, gaussian, scalar
 from rlparity.references.core.reference import Reference, TokenLoss
 from rlparity.references.core.tokens import Expected, Tokens
 from rlparity.references.policy.ppo import clipped_surrogate
+from rlparity.references.supervised.value import value_error
 
 
 def log_prob(tokens: Tokens) -> Tensor:
@@ -39,21 +38,21 @@ class Surrogate(TokenLoss):
     std: Literal["sample", "population"] | None = None
     std_floor: float = 1e-6
 
+    def divisor(self, advantages: Tensor) -> Tensor | None:
+        if self.std is None or len(advantages) < 2:
+            return None
+        return advantages.std(correction=int(self.std == "sample")).clamp(min=self.std_floor)
+
     def terms(self, tokens: Tokens) -> Tensor:
-        ratio = (log_prob(tokens) - tokens.old_logp).exp()
-        advantages = self._standardised(tokens.advantages)[0]
+        ratio, advantages = (log_prob(tokens) - tokens.old_logp).exp(), tokens.advantages
+        if (std := self.divisor(advantages)) is not None:
+            advantages = (advantages - advantages.mean()) / std
         return -clipped_surrogate(tokens, ratio, advantages, self.clip, self.clip)
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        expected = super().__call__(tokens)
-        return replace(expected, scale=expected.scale * self._standardised(tokens.advantages)[1])
-
-    def _standardised(self, advantages: Tensor) -> tuple[Tensor, float]:
-        """The advantages, and the factor by which standardising them magnifies rounding error."""
-        if self.std is None or len(advantages) < 2:
-            return advantages, 1.0
-        std = advantages.std(correction=int(self.std == "sample")).clamp(min=self.std_floor)
-        return (advantages - advantages.mean()) / std, 1 + (advantages.abs().max() / std).item()
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        if (std := self.divisor(tokens.advantages)) is None:
+            return result
+        return result.widened(result.scale * (tokens.advantages.abs().max() / std).item())
 
 
 class AdaptedBeta(Reference):
@@ -103,12 +102,5 @@ class CriticLoss(TokenLoss):
     clip: float | None = None
 
     def terms(self, tokens: Tokens) -> Tensor:
-        value = scalar(tokens.critic, tokens.observation)
-        error = value - tokens.returns
-        if self.clip is not None:
-            step = value - tokens.values
-            clipped = tokens.values + tokens.clip(step, -self.clip, self.clip) - tokens.returns
-            tokens.kink(error + clipped, 0.0)
-            clipped_wins = (step.abs() > self.clip) & (clipped.abs() > error.abs())
-            error = torch.where(clipped_wins, clipped, error)
+        error = value_error(tokens, scalar(tokens.critic, tokens.observation), self.clip)
         return self.coefficient * distance(tokens, error, self.distance)

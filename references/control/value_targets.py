@@ -4,14 +4,14 @@ A terminated step has no future. A truncated step, and the last of a row, take t
 next state for it. No sum runs past the end of an episode.
 """
 
+from dataclasses import replace
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from rlparity.references.control.on_policy import log_prob
-from rlparity.references.core.reference import Reference
-from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.core.reference import Expression
+from rlparity.references.core.tokens import Expected, Tokens, by_token
 
 Gives = Literal["advantages", "returns"]
 
@@ -25,13 +25,16 @@ def bootstrap(tokens: Tokens) -> Tensor:
     return ~tokens.terminated * tokens.next_values
 
 
-def td_error(tokens: Tokens, gamma: float) -> tuple[Tensor, Tensor]:
-    """δ = r + γV′ − V, and the size of its terms."""
-    terms = torch.stack([tokens.reward, gamma * bootstrap(tokens), -tokens.values])
-    return terms.sum(0), terms.abs().sum(0)
+def td_error(tokens: Tokens, gamma: float) -> Tensor:
+    return tokens.reward + gamma * bootstrap(tokens) - tokens.values
 
 
-class EpisodicGAE(Reference):
+def td_size(tokens: Tokens, gamma: float) -> Tensor:
+    """The terms of δ may cancel, so its rounding error is relative to their size."""
+    return tokens.reward.abs() + gamma * bootstrap(tokens).abs() + tokens.values.abs()
+
+
+class EpisodicGAE(Expression):
     """Aₜ = δₜ + γλ·Aₜ₊₁ within an episode, with δₜ = rₜ + γV′ₜ − Vₜ"""
 
     paper = "arXiv 1506.02438"
@@ -40,14 +43,17 @@ class EpisodicGAE(Reference):
     lam: float
     gives: Gives = "advantages"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         decay = self.gamma * self.lam * continues(tokens)
-        advantages, scale = (tokens.discounted_sum(x, decay) for x in td_error(tokens, self.gamma))
-        value = advantages + tokens.values if self.gives == "returns" else advantages
-        return Expected(value, scale, "token")
+        advantages = tokens.discounted_sum(td_error(tokens, self.gamma), decay)
+        return by_token(advantages + tokens.values if self.gives == "returns" else advantages)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        decay = self.gamma * self.lam * continues(tokens)
+        return replace(result, scale=tokens.discounted_sum(td_size(tokens, self.gamma), decay))
 
 
-class LambdaReturn(Reference):
+class LambdaReturn(Expression):
     """Gₜ = rₜ + γ·((1 − λ)·V′ₜ + λ·Gₜ₊₁) within an episode; the advantage is G − V"""
 
     paper = "Sutton and Barto 2018, chapter 12"
@@ -56,16 +62,18 @@ class LambdaReturn(Reference):
     lam: float
     gives: Gives = "advantages"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def formula(self, tokens: Tokens) -> Expected:
         lam = self.lam * continues(tokens)
         step = tokens.reward + self.gamma * (1 - lam) * bootstrap(tokens)
         returns = tokens.discounted_sum(step, self.gamma * lam)
-        scale = tokens.discounted_sum(td_error(tokens, self.gamma)[1], self.gamma * lam)
-        value = returns if self.gives == "returns" else returns - tokens.values
-        return Expected(value, scale, "token")
+        return by_token(returns if self.gives == "returns" else returns - tokens.values)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        decay = self.gamma * self.lam * continues(tokens)
+        return replace(result, scale=tokens.discounted_sum(td_size(tokens, self.gamma), decay))
 
 
-class VTrace(Reference):
+class VTrace(Expression):
     """vₜ − Vₜ = ρₜδₜ + γcₜ·(vₜ₊₁ − Vₜ₊₁) and Aₜ = ρₜ·(rₜ + γvₜ₊₁ − Vₜ), ρ and c capped"""
 
     paper = "arXiv 1802.01561"
@@ -75,15 +83,23 @@ class VTrace(Reference):
     c_cap: float
     gives: Gives = "advantages"
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def traces(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        """ρ, and γc within an episode."""
         ratio = (log_prob(tokens) - tokens.old_logp).exp()
-        rho, within = ratio.clamp(max=self.rho_cap), continues(tokens)
-        decay = self.gamma * ratio.clamp(max=self.c_cap) * within
-        delta, size = td_error(tokens, self.gamma)
-        returns = tokens.values + tokens.discounted_sum(rho * delta, decay)
-        scale = tokens.values.abs() + tokens.discounted_sum(rho * size, decay)
+        decay = self.gamma * ratio.clamp(max=self.c_cap) * continues(tokens)
+        return ratio.clamp(max=self.rho_cap), decay
+
+    def formula(self, tokens: Tokens) -> Expected:
+        (rho, decay), within = self.traces(tokens), continues(tokens)
+        returns = tokens.values + tokens.discounted_sum(rho * td_error(tokens, self.gamma), decay)
         if self.gives == "returns":
-            return Expected(returns, scale, "token")
+            return by_token(returns)
         future = within * tokens.following(returns) + (1 - within) * bootstrap(tokens)
-        advantages = rho * (tokens.reward + self.gamma * future - tokens.values)
-        return Expected(advantages, rho * (size + within * tokens.following(scale)), "token")
+        return by_token(rho * (tokens.reward + self.gamma * future - tokens.values))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        (rho, decay), size = self.traces(tokens), td_size(tokens, self.gamma)
+        scale = tokens.values.abs() + tokens.discounted_sum(rho * size, decay)
+        if self.gives == "advantages":
+            scale = rho * (size + continues(tokens) * tokens.following(scale))
+        return replace(result, scale=scale)

@@ -65,4 +65,5 @@ class WeightedComponent(Reference):
         weights = getattr(tokens, self.weights)
         members = max(int(weights.count_nonzero()), 1)
         terms = (weights * self.inner.terms(tokens)).masked_fill(weights == 0, 0.0)
-        return tokens.aggregate(terms, "token_sum") * (1 / members)
+        total = self.inner.allow_for_rounding(tokens, tokens.aggregate(terms, "token_sum"))
+        return total * (1 / members)

@@ -55,6 +55,13 @@ class Reference:
     def __call__(self, tokens: Tokens) -> Expected:
         raise NotImplementedError
 
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        """Widens what a target may be off by, where this formula magnifies rounding error.
+
+        It never changes the value. docs/reference/comparison.md lists every override.
+        """
+        return result
+
     def __repr__(self) -> str:
         shared_last = sorted(fields(self), key=lambda f: f.name in ("aggregation", "empty_rows"))
         shown = [
@@ -103,4 +110,15 @@ class TokenLoss(Reference):
         return self.aggregated(tokens, self.terms(tokens))
 
     def aggregated(self, tokens: Tokens, terms: Tensor) -> Expected:
-        return tokens.aggregate(terms, self.aggregation, self.empty_rows)
+        result = tokens.aggregate(terms, self.aggregation, self.empty_rows)
+        return self.allow_for_rounding(tokens, result)
+
+
+class Expression(Reference):
+    """Any result that is not an aggregate of one term a token. Subclasses give `formula`."""
+
+    def formula(self, tokens: Tokens) -> Expected:
+        raise NotImplementedError
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.allow_for_rounding(tokens, self.formula(tokens))

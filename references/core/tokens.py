@@ -49,6 +49,15 @@ class Expected:
             return total
         return replace(total, weights=self.weights + other.weights)
 
+    def over(self, divisor: Tensor) -> "Expected":
+        """The value divided by a statistic of the batch, and its rounding error with it."""
+        return replace(self, value=self.value / divisor, scale=self.scale / divisor)
+
+    def widened(self, plus: Tensor | float = 0.0, spread: Tensor | float = 1.0) -> "Expected":
+        """With `plus` added to the scale, and each token's weight multiplied by `spread`."""
+        weights = None if self.weights is None else self.weights * spread
+        return replace(self, scale=self.scale + plus, weights=weights)
+
 
 @dataclass(frozen=True)
 class Edge:
@@ -58,6 +67,8 @@ class Edge:
     """Each token's signed distance from the edge, relative to the edge's size."""
     jumps: bool
     """Whether the value is discontinuous there, and not only the gradient."""
+    name: str | None = None
+    """For `Tokens.widen_edges` to find it by."""
 
 
 class Tokens:
@@ -123,14 +134,27 @@ class Tokens:
             self.kink(x, bound)
         return x.clamp(low, high) if bounds else x
 
-    def exceeds(self, x: Tensor, threshold: float) -> Tensor:
+    def exceeds(self, x: Tensor, threshold: float, edge: str | None = None) -> Tensor:
         """x > threshold, recorded as an edge at which the value jumps."""
-        self.kink(x, threshold, jumps=True)
+        self.kink(x, threshold, jumps=True, edge=edge)
         return x > threshold
 
-    def kink(self, x: Tensor, at: float, jumps: bool = False) -> None:
+    def kink(self, x: Tensor, at: float, jumps: bool = False, edge: str | None = None) -> None:
         """Record that the formula switches branch where x, one a token, equals `at`."""
-        self.edges.append(Edge((x.detach() - at) / (abs(at) or 1.0), jumps))
+        self.edges.append(Edge((x.detach() - at) / (abs(at) or 1.0), jumps, edge))
+
+    def widen_edges(self, name: str, size: Tensor) -> None:
+        """Take the distance from the edges of this name relative to `size`."""
+        self.edges[:] = [
+            Edge(edge.margin / size.detach(), edge.jumps) if edge.name == name else edge
+            for edge in self.edges
+        ]
+
+    def aside(self) -> Self:
+        """These tokens, for evaluating part of a formula again without recording its edges."""
+        other = copy(self)
+        other.edges = []
+        return other
 
     def stop_gradient(self, x: Tensor) -> Tensor:
         """`detach`, through the tokens so that a diagnosis can try the formula without it."""
@@ -181,9 +205,17 @@ def as_mask(kept: Tensor) -> Expected:
     return Expected(kept.double(), torch.ones(len(kept), dtype=torch.float64), "token")
 
 
-def over_rows(losses: Tensor, noise: Tensor, weights: Tensor, reduction: Reduction) -> Expected:
-    """Reduces one loss a row. `noise` is each row's rounding scale, `weights` each token's."""
-    scale = losses.detach().abs() + TERM_FLOOR + noise
+def by_row(value: Tensor) -> Expected:
+    return Expected(value, value.detach().abs(), "row")
+
+
+def by_token(value: Tensor) -> Expected:
+    return Expected(value, value.detach().abs(), "token")
+
+
+def over_rows(losses: Tensor, weights: Tensor, reduction: Reduction) -> Expected:
+    """Reduces one loss a row or a pair. `weights` has each token's weight in its loss."""
+    scale = losses.detach().abs() + TERM_FLOOR
     if reduction == "none":
         return Expected(losses, scale, "row", weights)
     total = Expected(losses.sum(), scale.sum(), "batch", weights)

@@ -2,20 +2,27 @@
 
 from typing import Literal
 
-import torch
 from torch import Tensor
 
-from rlparity.references.core.reference import Reference
-from rlparity.references.core.tokens import TERM_FLOOR, Expected, Level, Tokens, pooled
+from rlparity.references.core.reference import Expression
+from rlparity.references.core.tokens import (
+    TERM_FLOOR,
+    Expected,
+    Level,
+    Tokens,
+    as_mask,
+    pooled,
+)
 from rlparity.references.corrections.importance import (
     Between,
     log_mismatch,
+    mismatch_size,
     within_bounds,
 )
 from rlparity.references.regularisers.kl import kl_estimate
 
 
-class RatioRejection(Reference):
+class RatioRejection(Expression):
     """1 where low ≤ ρ ≤ high, and otherwise 0"""
 
     level: Level = "token"
@@ -27,17 +34,17 @@ class RatioRejection(Reference):
     def log_ratio(self, tokens: Tokens) -> Tensor:
         return log_mismatch(tokens, self.between)
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        mismatch = self.log_ratio(tokens)
-        size = 1 + 0.1 * pooled(tokens, mismatch.abs(), self.level)
+    def formula(self, tokens: Tokens) -> Expected:
+        log_ratio = pooled(tokens, self.log_ratio(tokens), self.level)
         low = 1 / self.high if self.low is None else self.low
-        kept = within_bounds(
-            tokens, pooled(tokens, mismatch, self.level), size, low, self.high
-        ).double()
-        return Expected(kept, torch.ones_like(kept), "token")
+        return as_mask(within_bounds(tokens, log_ratio, low, self.high))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        tokens.widen_edges("bounds", mismatch_size(tokens, self.between, self.level))
+        return result
 
 
-class DivergenceRejection(Reference):
+class DivergenceRejection(Expression):
     """1 where the divergence is at most `high`, else 0; k2 = (log ρ)²/2, k3 = ρ − 1 − log ρ"""
 
     paper = "Schulman 2020, Approximating KL Divergence"
@@ -47,10 +54,13 @@ class DivergenceRejection(Reference):
     high: float
     between: Between = "old_and_rollout"
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        each = kl_estimate(tokens, -log_mismatch(tokens, self.between), self.estimator)
-        size = pooled(tokens, each + TERM_FLOOR, self.level)
-        kept = (
-            ~tokens.exceeds((pooled(tokens, each, self.level) - self.high) / size, 0.0)
-        ).double()
-        return Expected(kept, torch.ones_like(kept), "token")
+    def estimates(self, tokens: Tokens) -> Tensor:
+        return kl_estimate(tokens, -log_mismatch(tokens, self.between), self.estimator)
+
+    def formula(self, tokens: Tokens) -> Expected:
+        divergence = pooled(tokens, self.estimates(tokens), self.level)
+        return as_mask(~tokens.exceeds(divergence - self.high, 0.0, edge="high"))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        tokens.widen_edges("high", pooled(tokens, self.estimates(tokens) + TERM_FLOOR, self.level))
+        return result

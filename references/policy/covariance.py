@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rlparity.references.core.reference import TokenLoss
-from rlparity.references.core.tokens import Tokens
+from rlparity.references.core.tokens import Expected, Tokens
 from rlparity.references.policy.ppo import clipped_surrogate, importance_ratio
 
 
@@ -15,47 +15,48 @@ def covariance(tokens: Tokens) -> Tensor:
 
 
 def _above(tokens: Tokens, threshold: float | Tensor) -> Tensor:
-    # Both factors are differences, and carry the rounding error of what was subtracted.
-    logp, advantage = tokens.logp.detach().abs(), tokens.advantages.detach().abs()
-    size = (logp + logp.mean()) * (advantage + advantage.mean())
-    return tokens.exceeds((covariance(tokens) - threshold) / (size + 1e-30), 0.0)
+    return tokens.exceeds(covariance(tokens) - threshold, 0.0, edge="covariance")
 
 
-def _budget(tokens: Tokens, fraction: float) -> int:
-    return max(int(fraction * len(tokens.row)), 1)
-
-
-class KLCov(TokenLoss):
-    """−r·A, plus kl_coef · |log r| on the fraction of tokens with the largest covariance"""
+class CovarianceLoss(TokenLoss):
+    """A loss that restrains a fraction of the batch's valid tokens, and at least one"""
 
     paper = "arXiv 2505.22617"
 
     fraction: float
-    """At least one token is chosen."""
+
+    def budget(self, tokens: Tokens) -> int:
+        return max(int(self.fraction * len(tokens.row)), 1)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        # Both factors are differences, and carry the rounding error of what was subtracted.
+        logp, advantage = tokens.logp.abs(), tokens.advantages.abs()
+        size = (logp + logp.mean()) * (advantage + advantage.mean())
+        tokens.widen_edges("covariance", size + 1e-30)
+        return result
+
+
+class KLCov(CovarianceLoss):
+    """−r·A, plus kl_coef · |log r| on the fraction of tokens with the largest covariance"""
+
     kl_coef: float
 
     def terms(self, tokens: Tokens) -> Tensor:
         log_ratio = tokens.logp - tokens.old_logp
         tokens.kink(log_ratio, 0.0)
-        chosen, budget = (
-            torch.ones_like(log_ratio, dtype=torch.bool),
-            _budget(tokens, self.fraction),
-        )
+        chosen, budget = torch.ones_like(log_ratio, dtype=torch.bool), self.budget(tokens)
         if budget < len(tokens.row):
             chosen = _above(tokens, covariance(tokens).topk(budget + 1).values[-2:].mean())
         return -tokens.advantages * log_ratio.exp() + self.kl_coef * chosen * log_ratio.abs()
 
 
-class ClipCov(TokenLoss):
+class ClipCov(CovarianceLoss):
     """PPO without a random fraction of the unclipped tokens whose covariance is within bounds"""
 
-    paper = "arXiv 2505.22617"
     signed = ("cov_low",)
 
     clip_low: float
     clip_high: float
-    fraction: float
-    """Of all valid tokens; at least one."""
     cov_low: float
     cov_high: float
 
@@ -69,6 +70,6 @@ class ClipCov(TokenLoss):
         clipped = tokens.exceeds(torch.where(in_bounds, overshoot, 1.0), 0.0) & (advantage != 0)
         candidates = in_bounds & ~clipped
         # Where chance decides among them, each stands on an edge at which either result is right.
-        undecided = candidates & (candidates.sum() > _budget(tokens, self.fraction))
+        undecided = candidates & (candidates.sum() > self.budget(tokens))
         tokens.kink((~undecided).double(), 0.0, jumps=True)
         return -surrogate * ~candidates

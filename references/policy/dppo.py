@@ -6,9 +6,29 @@ import torch
 from torch import Tensor
 
 from rlparity.references.core.reference import Reference, TokenLoss
-from rlparity.references.core.tokens import Expected, Tokens, as_mask, pooled
+from rlparity.references.core.tokens import (
+    Expected,
+    Tokens,
+    as_mask,
+    pooled,
+)
 from rlparity.references.policy.ppo import importance_ratio
 from rlparity.references.policy.taught import TaughtLoss
+
+
+def moved(tokens: Tokens) -> Tensor:
+    """p − p_old"""
+    return tokens.logp.exp() - tokens.old_logp.exp()
+
+
+def by_advantage(tokens: Tokens, rose: Tensor, fell: Tensor) -> Tensor:
+    """Whether the token passed its bound in the direction that A favours."""
+    return torch.where(tokens.advantages > 0, rose, fell)
+
+
+def gated_surrogate(tokens: Tokens, signal: Tensor, dropped: Tensor, kl_tau: float) -> Tensor:
+    log_ratio = tokens.logp - tokens.old_logp
+    return -signal * ~dropped * log_ratio.exp() + kl_tau * log_ratio**2
 
 
 class DPPO(TokenLoss):
@@ -22,11 +42,9 @@ class DPPO(TokenLoss):
     kl_tau: float = 0.0
 
     def terms(self, tokens: Tokens) -> Tensor:
-        log_ratio, advantage = tokens.logp - tokens.old_logp, tokens.advantages
-        moved = tokens.logp.exp() - tokens.old_logp.exp()
-        rose, fell = tokens.exceeds(moved, self.mask_high), tokens.exceeds(-moved, self.mask_low)
-        kept = ~torch.where(advantage > 0, rose, fell)
-        return -self.adv_tau * advantage * kept * log_ratio.exp() + self.kl_tau * log_ratio**2
+        rose = tokens.exceeds(moved(tokens), self.mask_high)
+        dropped = by_advantage(tokens, rose, tokens.exceeds(-moved(tokens), self.mask_low))
+        return gated_surrogate(tokens, self.adv_tau * tokens.advantages, dropped, self.kl_tau)
 
 
 class ProbabilityGated(TaughtLoss):
@@ -38,15 +56,10 @@ class ProbabilityGated(TaughtLoss):
     """ "by_advantage" applies only the bound in the direction of A, as DPPO does."""
 
     def terms(self, tokens: Tokens) -> Tensor:
-        log_ratio, moved = tokens.logp - tokens.old_logp, tokens.logp.exp() - tokens.old_logp.exp()
-        fell = tokens.exceeds(-moved, self.mask_low)
-        rose = torch.zeros_like(fell)
-        if self.mask_high is not None:
-            rose = tokens.exceeds(moved, self.mask_high)
-        dropped = rose | fell
-        if self.gate == "by_advantage":
-            dropped = torch.where(tokens.advantages > 0, rose, fell)
-        return -self.signal(tokens) * ~dropped * log_ratio.exp() + self.kl_tau * log_ratio**2
+        fell, high = tokens.exceeds(-moved(tokens), self.mask_low), self.mask_high
+        rose = torch.zeros_like(fell) if high is None else tokens.exceeds(moved(tokens), high)
+        dropped = rose | fell if self.gate == "both_sides" else by_advantage(tokens, rose, fell)
+        return gated_surrogate(tokens, self.signal(tokens), dropped, self.kl_tau)
 
 
 class BinaryDPPO(TokenLoss):
@@ -67,19 +80,25 @@ class BinaryDPPO(TokenLoss):
         ratio = tokens.clip(importance_ratio(tokens), None, self.ratio_cap)
         if self.form == "weighted_logp":
             ratio = tokens.stop_gradient(ratio) * tokens.logp
-        rose, fell = self.passed(tokens, 1, self.mask_high), self.passed(tokens, -1, self.mask_low)
-        return -tokens.advantages * ratio * ~torch.where(tokens.advantages > 0, rose, fell)
-
-    def passed(self, tokens: Tokens, direction: int, bound: float) -> Tensor:
-        p, q = tokens.logp.detach().exp(), tokens.old_logp.detach().exp()
-        moved = direction * (p - q)
+        step = moved(tokens)
         if self.divergence == "tv":
-            return tokens.exceeds(moved, bound)
-        rest = (1 - q + self.eps) / (1 - p + self.eps)
-        kl = q * (tokens.old_logp - tokens.logp).detach() + torch.xlogy(1 - q, rest)
-        # Near p = 1 the logarithm magnifies the rounding error of 1 − p.
-        size = bound + 0.1 * (1 + rest.nan_to_num(1.0).clamp(max=1e7))
-        return tokens.exceeds((moved.sign() * kl - bound) / size, 0.0)
+            rose, fell = tokens.exceeds(step, self.mask_high), tokens.exceeds(-step, self.mask_low)
+        else:
+            q, log_ratio = tokens.old_logp.exp(), tokens.logp - tokens.old_logp
+            kl = step.sign() * (torch.xlogy(1 - q, self.ratio_of_rest(tokens)) - q * log_ratio)
+            rose = tokens.exceeds(kl - self.mask_high, 0.0, edge="rose")
+            fell = tokens.exceeds(-kl - self.mask_low, 0.0, edge="fell")
+        return -tokens.advantages * ratio * ~by_advantage(tokens, rose, fell)
+
+    def ratio_of_rest(self, tokens: Tokens) -> Tensor:
+        return (1 - tokens.old_logp.exp() + self.eps) / (1 - tokens.logp.exp() + self.eps)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        # Near p = 1 the KL's logarithm magnifies the rounding error of 1 − p.
+        noise = 0.1 * (1 + self.ratio_of_rest(tokens).nan_to_num(1.0).clamp(max=1e7))
+        tokens.widen_edges("rose", self.mask_high + noise)
+        tokens.widen_edges("fell", self.mask_low + noise)
+        return result
 
 
 class BinaryTrustRegion(Reference):

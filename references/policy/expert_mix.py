@@ -16,7 +16,7 @@ def on_rows(loss: TokenLoss, tokens: Tokens, chosen: Tensor) -> Expected:
     part = subset.aggregate(loss.terms(tokens)[inside], loss.aggregation, loss.empty_rows)
     weights = torch.zeros(len(inside), dtype=torch.float64)
     weights[inside] = subset.weights(loss.aggregation, loss.empty_rows)
-    return Expected(part.value, part.scale, part.per, weights)
+    return loss.allow_for_rounding(tokens, Expected(part.value, part.scale, part.per, weights))
 
 
 class OnOwnRows(Reference):

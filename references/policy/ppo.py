@@ -1,7 +1,6 @@
 """PPO and its variants, with one importance ratio a token: r = exp(logp − old_logp)."""
 
 import math
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -68,15 +67,21 @@ class KLMaskedPPO(PPO):
 
     threshold: float
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def share(self, tokens: Tokens) -> Tensor:
+        """Each token's weight among the kept tokens, over its weight among all."""
         kept = ~tokens.exceeds((tokens.logp - tokens.old_logp) ** 2 / 2, self.threshold)
-        among_kept = Tokens({}, tokens.row[kept], tokens.rows)
         weights = tokens.weights(self.aggregation, self.empty_rows)
+        among_kept = Tokens({}, tokens.row[kept], tokens.rows)
         share = among_kept.weights(self.aggregation, self.empty_rows) / weights[kept]
-        share = weights.new_zeros(len(kept)).masked_scatter(kept, share)
-        terms = self.terms(tokens).masked_fill(~kept, 0.0) * share
-        total = tokens.aggregate(terms, self.aggregation, self.empty_rows)
-        return replace(total, weights=weights * share.clamp(min=1))
+        return weights.new_zeros(len(kept)).masked_scatter(kept, share)
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        share = self.share(tokens)
+        return super().terms(tokens).masked_fill(share == 0, 0.0) * share
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        # A kept token weighs more than the aggregation says, and so does its rounding error.
+        return result.widened(spread=self.share(tokens.aside()).clamp(min=1))
 
 
 class ClippedRatio(TokenLoss):

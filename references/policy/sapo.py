@@ -1,7 +1,5 @@
 """A soft gate on the ratio r = exp(logp − old_logp), in place of a clip."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
@@ -25,8 +23,6 @@ class SAPO(TokenLoss):
         tau = torch.where(advantage > 0, advantage.new_tensor(self.tau_positive), self.tau_negative)
         return -4 / tau * torch.sigmoid(tau * (importance_ratio(tokens) - 1)) * advantage
 
-    def aggregated(self, tokens: Tokens, terms: Tensor) -> Expected:
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
         # A sigmoid's slope is σ(1 − σ). Near σ = 1 its rounding stays, and grows with |A|.
-        expected = super().aggregated(tokens, terms)
-        assert expected.weights is not None
-        return replace(expected, weights=expected.weights * tokens.advantages.abs().clamp(min=1))
+        return result.widened(spread=tokens.advantages.abs().clamp(min=1))

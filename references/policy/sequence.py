@@ -32,9 +32,12 @@ class GSPOToken(TokenLoss):
     clip_high: float | None
     aggregation: Aggregation = "seq_mean_token_mean"
 
+    def log_ratio(self, tokens: Tokens) -> Tensor:
+        of_row = tokens.stop_gradient(tokens.row_mean(tokens.logp - tokens.old_logp))
+        return of_row + tokens.logp - tokens.logp.detach()
+
     def terms(self, tokens: Tokens) -> Tensor:
-        log_ratio = tokens.stop_gradient(tokens.row_mean(tokens.logp - tokens.old_logp))
-        ratio = (log_ratio + tokens.logp - tokens.logp.detach()).exp()
+        ratio = self.log_ratio(tokens).exp()
         return -clipped_surrogate(tokens, ratio, tokens.advantages, self.clip_low, self.clip_high)
 
 
@@ -43,11 +46,8 @@ class CappedGSPOToken(GSPOToken):
 
     log_cap: float
 
-    def terms(self, tokens: Tokens) -> Tensor:
-        log_ratio = tokens.stop_gradient(tokens.row_mean(tokens.logp - tokens.old_logp))
-        log_ratio = log_ratio + tokens.logp - tokens.logp.detach()
-        ratio = tokens.clip(log_ratio, None, self.log_cap).exp()
-        return -clipped_surrogate(tokens, ratio, tokens.advantages, self.clip_low, self.clip_high)
+    def log_ratio(self, tokens: Tokens) -> Tensor:
+        return tokens.clip(super().log_ratio(tokens), None, self.log_cap)
 
 
 class GMPO(TokenLoss):

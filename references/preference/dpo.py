@@ -1,41 +1,85 @@
-"""Losses on pairs: row 2k is the chosen response and row 2k + 1 the rejected one."""
+"""Losses on pairs: row 2k is the chosen response and row 2k + 1 the rejected one.
 
+c and r are log(π/π_ref) of the chosen and the rejected response, and h = c − r is their margin.
+"""
+
+from dataclasses import replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from rlparity.references.core.reference import Reference
-from rlparity.references.core.tokens import TERM_FLOOR, Expected, Tokens
+from rlparity.references.core.reference import Expression
+from rlparity.references.core.tokens import (
+    TERM_FLOOR,
+    Expected,
+    Tokens,
+    over_rows,
+)
 
 
-class PairLoss(Reference):
-    """The mean over pairs of a function of h = log(π/π_ref)(chosen) − log(π/π_ref)(rejected)"""
+def row_log_ratios(tokens: Tokens, weights: Tensor) -> Tensor:
+    return tokens.sum_by_row(weights * (tokens.logp - tokens.ref_logp))
+
+
+def row_noise(tokens: Tokens, weights: Tensor) -> Tensor:
+    """A row's log-ratio is a difference of sums of log-probs, and carries their rounding error."""
+    return 0.01 * tokens.sum_by_row(weights * (tokens.logp + tokens.ref_logp).detach().abs())
+
+
+class PairLoss(Expression):
+    """The mean over pairs of a function of c and r. Subclasses give `loss`."""
 
     family = "pairs"
 
     beta: float
+
+    def token_weights(self, tokens: Tokens) -> Tensor:
+        return tokens.weights("per_row_sum")
+
+    def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        raise NotImplementedError
+
+    def formula(self, tokens: Tokens) -> Expected:
+        weights = self.token_weights(tokens)
+        log_ratio = row_log_ratios(tokens, weights)
+        return over_rows(self.loss(log_ratio[0::2], log_ratio[1::2], tokens), weights, "mean")
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        weights, pairs = self.token_weights(tokens), tokens.rows // 2
+        with torch.enable_grad():
+            at = row_log_ratios(tokens, weights).detach().requires_grad_()
+            total = self.loss(at[0::2], at[1::2], tokens.aside()).sum()
+        slope, noise = torch.autograd.grad(total, at)[0].abs(), row_noise(tokens, weights)
+        spread = (1 + slope) * (1 + (noise[0::2] + noise[1::2]).repeat_interleave(2) / TERM_FLOOR)
+        result = replace(result, weights=tokens.weights("token_sum") / pairs)
+        return result.widened((slope * noise).sum() / pairs, spread[tokens.row])
+
+
+class MarginLoss(PairLoss):
+    """The mean over pairs of a function of h. Subclasses give `pair_loss`."""
+
     over_tokens: Literal["sum", "mean"] = "sum"
+
+    def token_weights(self, tokens: Tokens) -> Tensor:
+        return tokens.weights("per_row_sum" if self.over_tokens == "sum" else "per_row_mean")
 
     def pair_loss(self, margin: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        weights = tokens.weights("per_row_sum" if self.over_tokens == "sum" else "per_row_mean")
-        log_ratio = tokens.sum_by_row(weights * (tokens.logp - tokens.ref_logp))
-        margin = log_ratio[0::2] - log_ratio[1::2]
-        losses = self.pair_loss(margin)
-        # The margin is a difference of sums of log-probs, and carries their rounding error.
-        summed = tokens.sum_by_row(weights * (tokens.logp + tokens.ref_logp).detach().abs())
-        noise = 0.01 * (summed[0::2] + summed[1::2])
-        moved = (self.pair_loss(margin + noise) - self.pair_loss(margin - noise)).detach().abs()
-        scale = (losses.detach().abs() + TERM_FLOOR + moved).mean()
-        spread = 1 + noise[tokens.row // 2] / TERM_FLOOR
-        return Expected(losses.mean(), scale, "batch", weights * spread / len(losses))
+    def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        return self.pair_loss(c - r)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        weights = self.token_weights(tokens)
+        log_ratio, noise = row_log_ratios(tokens, weights).detach(), row_noise(tokens, weights)
+        margin, noise = log_ratio[0::2] - log_ratio[1::2], noise[0::2] + noise[1::2]
+        moved = (self.pair_loss(margin + noise) - self.pair_loss(margin - noise)).abs()
+        return result.widened(moved.mean(), 1 + noise[tokens.row // 2] / TERM_FLOOR)
 
 
-class DPO(PairLoss):
+class DPO(MarginLoss):
     """−(1 − ε) · log σ(βh) − ε · log σ(−βh), with h the margin of log(π/π_ref) within a pair"""
 
     paper = "arXiv 2305.18290"
@@ -47,7 +91,7 @@ class DPO(PairLoss):
         return -(1 - flipped) * logsigmoid(logit) - flipped * logsigmoid(-logit)
 
 
-class IPO(PairLoss):
+class IPO(MarginLoss):
     """(h − 1/(2β))², with h the margin of log(π/π_ref) within a pair"""
 
     paper = "arXiv 2310.12036"
@@ -56,42 +100,7 @@ class IPO(PairLoss):
         return (margin - 1 / (2 * self.beta)) ** 2
 
 
-class LogRatioPairs(Reference):
-    """The mean over pairs of a function of c and r. Subclasses give `pair_loss`."""
-
-    family = "pairs"
-
-    beta: float
-
-    def token_weights(self, tokens: Tokens) -> Tensor:
-        return tokens.weights("per_row_sum")
-
-    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
-        raise NotImplementedError
-
-    def __call__(self, tokens: Tokens) -> Expected:
-        weights = self.token_weights(tokens)
-        log_ratio = tokens.sum_by_row(weights * (tokens.logp - tokens.ref_logp))
-        losses = self.pair_loss(log_ratio[0::2], log_ratio[1::2], tokens)
-        # A log-ratio is a difference of sums of log-probs, and carries their rounding error.
-        noise = 0.01 * tokens.sum_by_row(weights * (tokens.logp + tokens.ref_logp).detach().abs())
-        slope = self._slope(log_ratio, tokens)
-        scale = (losses.detach().abs() + TERM_FLOOR).mean() + (slope * noise).sum() / len(losses)
-        pair_noise = (noise[0::2] + noise[1::2]).repeat_interleave(2)
-        spread = (1 + slope) * (1 + pair_noise / TERM_FLOOR) / len(losses)
-        return Expected(
-            losses.mean(), scale, "batch", tokens.weights("token_sum") * spread[tokens.row]
-        )
-
-    def _slope(self, log_ratio: Tensor, tokens: Tokens) -> Tensor:
-        with torch.enable_grad():
-            at, recorded = log_ratio.detach().requires_grad_(), len(tokens.edges)
-            total = self.pair_loss(at[0::2], at[1::2], tokens).sum()
-        del tokens.edges[recorded:]
-        return torch.autograd.grad(total, at)[0].abs()
-
-
-class FDPO(LogRatioPairs):
+class FDPO(PairLoss):
     """−log σ(β · (f′(eᶜ) − f′(eʳ))) for an f-divergence"""
 
     paper = "arXiv 2309.16240; the weight of the tail, arXiv 2409.06411"
@@ -108,7 +117,7 @@ class FDPO(LogRatioPairs):
         position = tokens.lengths[tokens.row] - tokens.discounted_sum(ones, 1.0)
         return torch.where(position < shorter, ones, self.tail_weight)
 
-    def pair_loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+    def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
         return -logsigmoid(self.beta * (self.derivative(c) - self.derivative(r)))
 
     def derivative(self, log_u: Tensor) -> Tensor:

@@ -25,8 +25,7 @@ class ScorePairs(Reference):
         losses = self.pair_loss(scores[0::2], scores[1::2])
         if self.reduction == "none":
             losses = losses.repeat_interleave(2)
-        weights = tokens.weights("token_sum")
-        return over_rows(losses, losses.new_zeros(()), weights, self.reduction)
+        return over_rows(losses, tokens.weights("token_sum"), self.reduction)
 
 
 class BradleyTerry(ScorePairs):

@@ -1,7 +1,6 @@
 """KL penalties. r = exp(logp − old_logp) corrects for samples of an older policy."""
 
 import math
-from dataclasses import replace
 from typing import Literal
 
 from torch import Tensor
@@ -67,16 +66,12 @@ class RatioWeightedK3(TokenLoss):
         d = tokens.logp - tokens.ref_logp
         return tokens.clip(importance_ratio(tokens), None, self.ratio_cap) * ((-d).expm1() + d)
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        terms = self.terms(tokens)
-        result = self.aggregated(tokens, terms)
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
         # The gradient, r · d, is what remains when two parts of the term's own size cancel. And k3
         # near 0 is a difference of numbers near 1, whose rounding r multiplies.
         ratio = importance_ratio(tokens).detach().clamp(max=self.ratio_cap or math.inf)
-        weights = tokens.weights(self.aggregation, self.empty_rows)
-        rounding = self.aggregated(tokens, TERM_FLOOR**2 * ratio).value
-        spread = 1 + TERM_FLOOR * (terms.detach() + ratio)
-        return replace(result, scale=result.scale + rounding, weights=weights * spread)
+        noise = tokens.aggregate(TERM_FLOOR**2 * ratio, self.aggregation, self.empty_rows).value
+        return result.widened(noise, 1 + TERM_FLOOR * (self.terms(tokens.aside()).detach() + ratio))
 
 
 class ForwardKL(TokenLoss):

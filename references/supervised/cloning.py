@@ -6,8 +6,15 @@ from typing import Literal
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from rlparity.references.core.reference import Reference, TokenLoss
-from rlparity.references.core.tokens import TERM_FLOOR, Expected, Reduction, Tokens, over_rows
+from rlparity.references.core.reference import Expression, Reference, TokenLoss
+from rlparity.references.core.tokens import (
+    TERM_FLOOR,
+    Expected,
+    Reduction,
+    Tokens,
+    over_rows,
+)
+from rlparity.references.preference.dpo import row_log_ratios, row_noise
 
 
 class BehaviourCloning(TokenLoss):
@@ -45,7 +52,7 @@ class ChosenLikelihood(Reference):
         return Expected(loss.value, loss.scale, "batch", tokens.weights(self.aggregation))
 
 
-class MinorSFT(Reference):
+class MinorSFT(Expression):
     """−log σ(β · log(π/π_ref)), one a row: DPO with no rejected response"""
 
     independent = False
@@ -54,12 +61,15 @@ class MinorSFT(Reference):
     over_tokens: Literal["sum", "mean"] = "sum"
     reduction: Reduction = "mean"
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        weights = tokens.weights("per_row_sum" if self.over_tokens == "sum" else "per_row_mean")
-        log_ratio = tokens.sum_by_row(weights * (tokens.logp - tokens.ref_logp))
-        # The log-ratio is a difference of sums of log-probs, and carries their rounding error.
-        summed = tokens.sum_by_row(weights * (tokens.logp + tokens.ref_logp).detach().abs())
-        noise = 0.01 * self.beta * summed
-        spread = 1 + noise[tokens.row] / TERM_FLOOR
-        losses = -logsigmoid(self.beta * log_ratio)
-        return over_rows(losses, noise, self.beta * weights * spread, self.reduction)
+    def token_weights(self, tokens: Tokens) -> Tensor:
+        return tokens.weights("per_row_sum" if self.over_tokens == "sum" else "per_row_mean")
+
+    def formula(self, tokens: Tokens) -> Expected:
+        weights = self.token_weights(tokens)
+        losses = -logsigmoid(self.beta * row_log_ratios(tokens, weights))
+        return over_rows(losses, self.beta * weights, self.reduction)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        noise = self.beta * row_noise(tokens, self.token_weights(tokens))
+        reduced = {"none": noise, "sum": noise.sum(), "mean": noise.mean()}[self.reduction]
+        return result.widened(reduced, 1 + noise[tokens.row] / TERM_FLOOR)

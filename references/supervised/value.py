@@ -7,6 +7,17 @@ from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
 
 
+def value_error(tokens: Tokens, value: Tensor, clip: float | None) -> Tensor:
+    """V − R, or V_old + clip(V − V_old, ±clip) − R where that is further from 0."""
+    error = value - tokens.returns
+    if clip is None:
+        return error
+    step = value - tokens.values
+    clipped = tokens.values + tokens.clip(step, -clip, clip) - tokens.returns
+    tokens.kink(error + clipped, 0.0)
+    return torch.where((step.abs() > clip) & (clipped.abs() > error.abs()), clipped, error)
+
+
 class ValueLoss(TokenLoss):
     """½ · max((V − R)², (V_old + clip(V − V_old, ±clip) − R)²)"""
 
@@ -15,11 +26,4 @@ class ValueLoss(TokenLoss):
     clip: float | None = None
 
     def terms(self, tokens: Tokens) -> Tensor:
-        error = tokens.new_values - tokens.returns
-        if self.clip is None:
-            return error**2 / 2
-        step = tokens.new_values - tokens.values
-        clipped_error = tokens.values + tokens.clip(step, -self.clip, self.clip) - tokens.returns
-        tokens.kink(error + clipped_error, 0.0)
-        clipped_wins = (step.abs() > self.clip) & (clipped_error.abs() > error.abs())
-        return torch.where(clipped_wins, clipped_error, error) ** 2 / 2
+        return value_error(tokens, tokens.new_values, self.clip) ** 2 / 2

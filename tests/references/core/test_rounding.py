@@ -1,0 +1,69 @@
+import importlib
+import pkgutil
+import re
+
+import pytest
+from doc_examples import ROOT
+from reference_cases import tokens_of, with_ratios
+
+from rlparity import references
+from rlparity.references import SAPO, Reference, TokenLoss
+from rlparity.references.core.combinators import Reweighted, WeightedComponent
+from rlparity.references.corrections.importance import ImportanceWeight
+from rlparity.references.policy.expert_mix import OnOwnRows
+
+BASES = {
+    "GroupAdvantage",
+    "ShapedAdvantage",
+    "EntropyFilter",
+    "CovarianceLoss",
+    "PairLoss",
+    "MarginLoss",
+}
+
+
+def test_the_comparison_page_lists_exactly_the_references_with_an_allowance():
+    modules = pkgutil.walk_packages(references.__path__, f"{references.__name__}.")
+    allowing = {
+        kind.__name__
+        for module in modules
+        for kind in vars(importlib.import_module(module.name)).values()
+        if isinstance(kind, type)
+        and issubclass(kind, Reference)
+        and kind.allow_for_rounding is not Reference.allow_for_rounding
+    }
+    page = (ROOT / "docs/reference/comparison.md").read_text(encoding="utf-8")
+    section = page.partition("## Rounding allowances")[2].partition("\n## ")[0]
+    first_column = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)`", first_column)) == allowing - BASES
+
+
+GATE = SAPO(tau_positive=1.0, tau_negative=1.0, aggregation="token_mean")
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        GATE,
+        Reweighted(loss=GATE, weight=ImportanceWeight(high=2.0, between="new_and_old")),
+        WeightedComponent(inner=GATE, weights="members"),
+        OnOwnRows(inner=GATE),
+    ],
+    ids=lambda reference: type(reference).__name__,
+)
+def test_a_wrapper_keeps_the_allowance_of_its_loss(reference):
+    case = with_ratios([[1.0, 1.0]], [[0.5, 8.0]]) | {"members": [[1.0, 1.0]], "expert": [0]}
+    assert reference(tokens_of(case)).weights.tolist() == [0.5, 4.0]
+
+
+def test_a_users_loss_may_still_widen_its_bound_in_aggregated():
+    class Doubled(TokenLoss):
+        def terms(self, tokens):
+            return tokens.logp
+
+        def aggregated(self, tokens, terms):
+            result = super().aggregated(tokens, terms)
+            return references.Expected(result.value, 2 * result.scale, result.per, result.weights)
+
+    result = Doubled(aggregation="token_sum")(tokens_of({"logp": [[-0.9]]}))
+    assert (result.value.item(), result.scale.item()) == pytest.approx((-0.9, 2.0))
