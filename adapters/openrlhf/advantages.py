@@ -20,15 +20,17 @@ from rlparity.references import (
 from rlparity.references.advantages.baselines import BatchCentredReward
 from rlparity.references.advantages.kl_in_reward import RewardAtLastToken
 from rlparity.references.core.combinators import Clipped
+from rlparity.references.core.reference import from_code
 
 GAMMA, LAMBDA = "algo.advantage.gamma", "algo.advantage.lambd"
 NO_STD, KL_COEF, CLIP = "algo.advantage.no_std_norm", "algo.kl.init_coef", "reward.clip_range"
 BASIS = "the README's table of algorithms"
+WHITENED = f"{BASIS}; taken from its code: the whitening's variance and its floor"
 
 KL = Field("kl", lambda draw: draw.normal(*draw.slots))
 BASELINES: dict[str, Reference] = {
     "rloo": RLOOAdvantage(),
-    "group_norm": GRPOAdvantage(std="sample", eps=1e-9),
+    "group_norm": GRPOAdvantage(std="sample", eps=from_code(1e-9)),
     "dr_grpo": GRPOAdvantage(std=None),
     "reinforce_baseline": GRPOAdvantage(std=None),
     "flash_reinforce": BatchCentredReward(),
@@ -38,13 +40,13 @@ NO_GROUPS = "its baseline is not the group's"
 
 def _whitened(inner: Reference, settings: Settings) -> Reference:
     std = None if settings[NO_STD] else "population"
-    return Whitened(inner=inner, std=std, eps=1e-8, eps_on="variance_floor")  # type: ignore[arg-type]
+    return Whitened(inner=inner, std=std, eps=from_code(1e-8), eps_on="variance_floor")  # type: ignore[arg-type]
 
 
 def _from_baseline(estimator: str, clipped: bool, settings: Settings) -> Reference:
     advantage = BASELINES[estimator]
     if clipped:
-        low, high = bounds(settings[CLIP])
+        low, high = map(from_code, bounds(settings[CLIP]))
         advantage = Clipped(inner=advantage, low=low, high=high)
     return _whitened(advantage, settings) if NO_STD in settings else advantage
 
@@ -79,12 +81,15 @@ def estimator(name: str, flags: Flags) -> Target:
     options, claims = flags.option(CLIP), {"advantages": Claim()}
     grouped = name not in (*ALONG_ROWS, "flash_reinforce")
     if name in ALONG_ROWS:
-        claims = {output: Claim(formula, BASIS) for output, formula in ALONG_ROWS[name].items()}
+        claims = {
+            output: Claim(formula, WHITENED if output == "advantages" else BASIS)
+            for output, formula in ALONG_ROWS[name].items()
+        }
         options |= flags.option(GAMMA, [0.9], invalid=[1.5]) | flags.option(KL_COEF, [0.0, 0.5])
     elif name in BASELINES:
         claims["advantages"] = Claim(
             partial(_from_baseline, name, True),
-            f"{BASIS}; compute_reward for the clip",
+            f"{BASIS}; taken from its code: where the clip applies, and any eps",
             paper=partial(_from_baseline, name, False),
             convention="reward.clip_range bounds the reward after its baseline is subtracted.",
         )

@@ -12,6 +12,7 @@ from rlparity.api import Claim, Domain, Option, Outputs, Settings, Target
 from rlparity.families import CRITIC, LOGITS, PAIRS, Batch, Field
 from rlparity.references import KL, Reference, Scaled
 from rlparity.references.advantages.normalisers import RowStandardised
+from rlparity.references.core.reference import from_code
 from rlparity.references.preference.reward_model import BradleyTerry
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
 from rlparity.references.supervised.log_probs import LogProb, TokenLogSoftmax
@@ -54,10 +55,12 @@ def run_reward_loss(batch: Batch, settings: Settings, *, name: str) -> Outputs:
     return {"loss": loss(batch.scores[0::2], batch.scores[1::2])}
 
 
-def _function(run: Any, location: Any, output: str, formula: Any, **target: Any) -> Target:
+def _function(
+    run: Any, location: Any, output: str, formula: Any, taken: str = "", **target: Any
+) -> Target:
     return Target(
         run=run,
-        claims={output: Claim(formula, f"the name and docstring of {location.__name__}")},
+        claims={output: Claim(formula, f"the name and docstring of {location.__name__}{taken}")},
         location=location,
         description=f"{location.__name__}, called directly",
         stand_ins=[PLACEHOLDERS],
@@ -76,8 +79,18 @@ def masked_mean(flags: Flags) -> Target:
 
 
 def masked_normalize(flags: Flags) -> Target:
-    function, reference = load("models.utils").masked_normalize, RowStandardised(eps=1e-8)
-    return _function(run_masked_normalize, function, "normalized", reference, family=CRITIC)
+    function, reference = (
+        load("models.utils").masked_normalize,
+        RowStandardised(eps=from_code(1e-8)),
+    )
+    return _function(
+        run_masked_normalize,
+        function,
+        "normalized",
+        reference,
+        "; taken from its code: eps",
+        family=CRITIC,
+    )
 
 
 def kl_estimate(flags: Flags) -> Target:
@@ -86,7 +99,15 @@ def kl_estimate(flags: Flags) -> Target:
 
     function = load("models.utils").compute_approx_kl
     options = {"kl_estimator": flags.option("algo.kl.estimator")["algo.kl.estimator"]}
-    return _function(run_kl_estimate, function, "kl", reference, options=options, domain=UNMASKED)
+    return _function(
+        run_kl_estimate,
+        function,
+        "kl",
+        reference,
+        "; taken from its code: the cap",
+        options=options,
+        domain=UNMASKED,
+    )
 
 
 def log_probs(flags: Flags) -> Target:

@@ -11,6 +11,7 @@ from rlparity.adapters.openrlhf.loading import PLACEHOLDERS, load
 from rlparity.api import Claim, Domain, Option, Settings, Target, Twin
 from rlparity.references import GSPO, KL, PPO, Entropy, Reference, Scaled
 from rlparity.references.core.combinators import Clipped, Reweighted
+from rlparity.references.core.reference import from_code
 from rlparity.references.corrections.importance import GatedRatio, ImportanceWeight
 from rlparity.references.corrections.rejection import RatioRejection
 from rlparity.references.policy.dppo import BinaryTrustRegion
@@ -24,7 +25,7 @@ TRAINER_STAND_INS = (
 )
 STEP = Domain(equal_parts=True)
 CORRECTION = "algo.advantage.is_correction_"
-KL_CAP = 10.0
+KL_CAP = from_code(10.0)
 
 
 def windowed(flags: Flags) -> bool:
@@ -144,7 +145,7 @@ def _trust_region(divergence: Any, settings: Settings) -> Reference:
         divergence=divergence,
         level="token" if settings[CORRECTION + "level"] == "token" else "row_mean",
         high=float(settings[CORRECTION + "threshold"]),
-        least_probability=1e-6,
+        least_probability=from_code(1e-6),
     )
     return GatedRatio(gate=gate)
 
@@ -159,11 +160,15 @@ DIVERGENCE_GATES = {"binary_kl": "kl", "tv": "total_variation"}
 
 
 def _corrected(
-    flags: Flags, chosen: Mapping[str, Any], weight: Callable[[Settings], Reference], **target: Any
+    flags: Flags,
+    chosen: Mapping[str, Any],
+    weight: Callable[[Settings], Reference],
+    taken: str = "",
+    **target: Any,
 ) -> Target:
     claim = Claim(
         lambda settings: Reweighted(loss=_ppo(settings), weight=weight(settings)),
-        "the help of the is_correction flags",
+        f"the help of the is_correction flags{taken}",
     )
     return _actor(
         flags,
@@ -199,6 +204,7 @@ def divergence_correction(gating: str, flags: Flags) -> Target:
         flags,
         {"gating": gating},
         partial(_trust_region, DIVERGENCE_GATES[gating]),
+        "; taken from its code: the least probability, 1e-6",
         options=flags.option("actor.eps_clip") | options,
         covers=[f"is_correction_gating={gating}"],
     )
@@ -208,7 +214,7 @@ def _kl(cap: float | None, settings: Settings) -> Reference:
     estimator = settings["algo.kl.estimator"]
     if settings.get("algo.kl.unbiased_gradient"):
         return ScoreFunctionKL(
-            estimator=estimator, cap=cap, ratio_cap=10.0, aggregation="token_mean"
+            estimator=estimator, cap=cap, ratio_cap=from_code(10.0), aggregation="token_mean"
         )
     return KL(estimator=estimator, cap=cap, aggregation="token_mean")
 
@@ -216,7 +222,7 @@ def _kl(cap: float | None, settings: Settings) -> Reference:
 def kl_loss(flags: Flags) -> Target:
     claim = Claim(
         partial(_kl, KL_CAP),
-        "the docstring and comments of compute_approx_kl",
+        "the docstring of compute_approx_kl; taken from its code: both caps of 10",
         paper=partial(_kl, None),
         convention="Each token's estimate is clamped to ±10.",
     )

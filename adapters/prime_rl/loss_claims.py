@@ -68,6 +68,7 @@ DEFAULT_ERAS: dict[str, tuple[Formula, str]] = {
     ),
     "dppo_mask_low": (dppo, "from v0.6.0: its docstring, DPPO-Binary TV plus Kimi-K2.5's KL"),
 }
+CONSTANTS = "taken from its code: the bound 0.2 and kl_tau 1e-3"
 OTHER_LOSSES: dict[str, tuple[Formula, str]] = {
     "ipo": (
         partial(two_sided, "ipo_threshold", "ipo_threshold"),
@@ -75,9 +76,12 @@ OTHER_LOSSES: dict[str, tuple[Formula, str]] = {
     ),
     "opd": (
         partial(from_teacher, mask_high=0.2, gate="by_advantage"),
-        "its docstring: the default loss with adv_tau 0 and the teacher's signal",
+        "its docstring: the default loss with adv_tau 0 and the teacher's signal; " + CONSTANTS,
     ),
-    "ref_kl": (partial(from_teacher, mask_high=None), "its docstring: a one-sided trust region"),
+    "ref_kl": (
+        partial(from_teacher, mask_high=None),
+        "its docstring: a one-sided trust region; " + CONSTANTS,
+    ),
     "sft": (likelihood, "its docstring: masked negative log-likelihood"),
     "ce": (likelihood, "its docstring: masked negative log-likelihood"),
 }

@@ -10,7 +10,7 @@ from prime_rl.trainer.rl import loss as upstream
 from torch import Tensor
 
 from rlparity.adapters.prime_rl import loss_drivers as drivers
-from rlparity.adapters.prime_rl.loss_claims import claim_for, three_components
+from rlparity.adapters.prime_rl.loss_claims import CONSTANTS, claim_for, three_components
 from rlparity.adapters.prime_rl.options import options_of
 from rlparity.api import Catalogue, Claim, Domain, Option, Outputs, Release, Settings, Step, Target
 from rlparity.families import TOKENS, Draw, Field
@@ -136,7 +136,9 @@ def mixed_target() -> Target:
     known = "dppo_mask_low" in options
     return Target(
         run_step=drivers.mixed_components,
-        claims={"loss": Claim(three_components, basis="its docstring") if known else Claim()},
+        claims={
+            "loss": Claim(three_components, f"its docstring; {CONSTANTS}") if known else Claim()
+        },
         options={name: Option(each.default, each.values) for name, each in options.items()},
         family=TOKENS.having(*streams),
         domain=PACKED,

@@ -42,6 +42,7 @@ from rlparity.references.control.off_policy import (
     Temperature,
 )
 from rlparity.references.control.offline import RegularisedActor
+from rlparity.references.core.reference import from_code
 
 SMOOTHING_NOISE = "the noise on the target policy's action, which is part of the batch"
 
@@ -113,8 +114,8 @@ def run_sac_value(name: str, batch: Batch, settings: Settings) -> Outputs:
 def temperature_claim(reference: type[Temperature], target_entropy: float) -> Claim:
     formula = partial(reduced, reference, target_entropy=target_entropy)
     return Claim(
-        partial(formula, multiplier="log_alpha"),
-        'the docstring\'s `target_entropy="auto"`',
+        partial(formula, multiplier=from_code("log_alpha")),
+        'the docstring\'s `target_entropy="auto"`; taken from its code: log α in place of α',
         paper=formula,
         convention="Multiplies the entropy gap by log α where the paper has α: "
         "the gradient keeps its sign and is divided by α.",

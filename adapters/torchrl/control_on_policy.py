@@ -25,6 +25,7 @@ from rlparity.references.control.on_policy import (
     PolicyGradient,
     Surrogate,
 )
+from rlparity.references.core.reference import from_code
 
 # What the docstrings give for the constructors' None.
 ENTROPY_COEFF = 0.01
@@ -62,8 +63,9 @@ def run_kl_penalty(name: str, batch: Batch, settings: Settings) -> Outputs:
 
 
 def surrogate(settings: Settings) -> Reference:
-    std = "sample" if settings.get("normalize_advantage") else None
-    return reduced(Surrogate, settings, clip=settings.get("clip_epsilon"), std=std)
+    normalised = {"std": "sample", "std_floor": from_code(1e-6)}
+    fields = normalised if settings.get("normalize_advantage") else {}
+    return reduced(Surrogate, settings, clip=settings.get("clip_epsilon"), **fields)
 
 
 def entropy_bonus(settings: Settings) -> Reference:
@@ -119,7 +121,12 @@ def clip_ppo(release: Release) -> Target:
         loss,
         run_ppo,
         "PPO with a clipped ratio",
-        {"loss_objective": Claim(surrogate, "ClipPPOLoss docstring"), **side_claims(loss)},
+        {
+            "loss_objective": Claim(
+                surrogate, "ClipPPOLoss docstring; taken from its code: the std's floor"
+            ),
+            **side_claims(loss),
+        },
         {
             **option(loss, "clip_epsilon", [0.05], [-0.2]),
             **option(loss, "normalize_advantage", [True]),

@@ -12,6 +12,7 @@ from rlparity.api import Claim, Domain, Outputs, Release, Settings, Target
 from rlparity.families import GROUPS, Batch
 from rlparity.references import GRPOAdvantage, Reference
 from rlparity.references.advantages.multi_turn import TrajectoryAdvantage
+from rlparity.references.core.reference import from_code
 
 
 def trajectory(prompt: int, rewards: torch.Tensor, slots: list[int]) -> Any:
@@ -54,8 +55,8 @@ def multi_turn(batch: Batch, settings: Settings) -> Outputs:
     return {"advantage": step_advantages(batch.token_rewards, batch.mask, groups, settings)}
 
 
-NORMALISED = GRPOAdvantage(std="sample", eps=1e-6, eps_on="std_floor")
-BASIS = "the docstring of MCAdvantage: (R − mean) / std within a group"
+NORMALISED = GRPOAdvantage(std="sample", eps=from_code(1e-6), eps_on="std_floor")
+BASIS = "the docstring of MCAdvantage: (R − mean) / std; taken from its code: the std's floor"
 STAND_IN = "the replay buffer: each finished trajectory is passed to `inv`"
 
 

@@ -15,6 +15,7 @@ from rlparity.families import Batch
 from rlparity.families.transitions import EPISODES
 from rlparity.references import Reference, Whitened
 from rlparity.references.control.value_targets import EpisodicGAE, Gives, LambdaReturn, VTrace
+from rlparity.references.core.reference import from_code
 
 GIVEN_VALUES = "the critic: its values are part of the batch"
 OTHER_FORM = "the opposite setting of `vectorized`"
@@ -82,12 +83,13 @@ def estimator_target(
     twin: Twin | None = None,
     domain: Domain = UNMASKED,
     stand_ins: Sequence[str] = (),
+    taken: str = "",
 ) -> Target:
     basis = f"{estimator.__name__} docstring"
     return Target(
         run=run,
         claims={
-            "advantage": Claim(partial(formula, "advantages"), basis),
+            "advantage": Claim(partial(formula, "advantages"), basis + taken),
             "value_target": Claim(partial(formula, "returns"), basis),
         },
         options=options,
@@ -105,7 +107,7 @@ def estimator_target(
 def gae_formula(gives: Gives, settings: Settings) -> Reference:
     plain = EpisodicGAE(gamma=settings["gamma"], lam=settings["lmbda"], gives=gives)
     if gives == "advantages" and settings["average_gae"]:
-        return Whitened(inner=plain, eps=1e-4**2, eps_on="variance_floor")
+        return Whitened(inner=plain, eps=from_code(1e-4**2), eps_on="variance_floor")
     return plain
 
 
@@ -137,6 +139,7 @@ def gae(release: Release) -> Target:
             own_code=True,
         ),
         domain=RIGHT_PADDED if masked else UNMASKED,
+        taken="; taken from its code: the floor of average_gae's std",
     )
 
 

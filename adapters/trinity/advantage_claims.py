@@ -29,6 +29,7 @@ from rlparity.references.advantages.entropy_filters import ClipB, ClipV
 from rlparity.references.advantages.multi_turn import GiGPO, StepWiseAdvantage
 from rlparity.references.advantages.normalisers import SkippingFlatGroups
 from rlparity.references.core.groups import Singleton
+from rlparity.references.core.reference import from_code
 
 OUTCOMES = {"task": "group", "reward": "rewards"}
 MULTI_STEP = OUTCOMES | {"run": "run", "step": "turn"}
@@ -55,8 +56,8 @@ class Estimator:
 
 def grouped(formula: Callable[[Any, Settings], Reference], basis: str) -> dict[str, Claim]:
     claim = Claim(
-        partial(formula, "reward"),
-        basis,
+        partial(formula, from_code("reward")),
+        f"{basis}; taken from its code: what a group of one gets",
         paper=partial(formula, "zero"),
         convention="A group of one keeps its reward: Trinity takes its mean as 0 and its std as 1.",
     )
@@ -74,7 +75,7 @@ def step_wise(singleton: Singleton, s: Settings) -> Reference:
     return StepWiseAdvantage(inner=grpo(singleton, s), per_step=s["enable_step_norm"])
 
 
-def gigpo(s: Settings, singleton: Singleton = "reward", within: Any = "batch") -> Reference:
+def gigpo(singleton: Singleton, within: Any, s: Settings) -> Reference:
     centred = GRPOAdvantage(std=None, singleton=singleton)
     # Its docstring has epsilon added "when dividing by std or 1".
     unit = Scaled(inner=centred, factor=1 / (1 + s["epsilon"]))
@@ -89,7 +90,7 @@ def opmd(singleton: Singleton, s: Settings) -> Reference:
 
 
 def asymre(singleton: Singleton, s: Settings) -> Reference:
-    alone: Any = "reward" if singleton == "reward" else "shifted"
+    alone: Any = singleton if singleton == "reward" else "shifted"
     return AsymREAdvantage(shift=s["baseline_shift"], singleton=alone)
 
 
@@ -160,9 +161,9 @@ ESTIMATORS = {
         "GiGPO: an advantage among runs plus one among the steps that share a state.",
         {
             "advantages": Claim(
-                gigpo,
-                "its docstrings",
-                paper=partial(gigpo, singleton="zero", within="group"),
+                partial(gigpo, from_code("reward"), from_code("batch")),
+                "its docstrings; taken from its code: the convention on states and lone runs",
+                paper=partial(gigpo, "zero", "group"),
                 convention="Steps that share a state are compared across the whole batch, not "
                 "within a task, and a task's only run keeps its reward.",
             )
@@ -204,8 +205,8 @@ ESTIMATORS = {
                 lambda s: GAE(gamma=s["gamma"], lam=s["lam"], gives="returns"), "it names the paper"
             ),
             "advantages": Claim(
-                lambda s: Whitened(inner=GAE(gamma=s["gamma"], lam=s["lam"])),
-                "verl's GAE, which its module cites",
+                lambda s: Whitened(inner=GAE(gamma=s["gamma"], lam=s["lam"]), eps=from_code(1e-8)),
+                "verl's GAE, which its module cites; taken from its code: the whitening's eps",
             ),
         },
         {"gamma": [0.9], "lam": [0.5]},
@@ -218,7 +219,8 @@ ESTIMATORS = {
         {
             "returns": Claim(lambda s: DiscountedReturn(gamma=s["gamma"]), "it names the paper"),
             "advantages": Claim(
-                lambda s: Whitened(inner=DiscountedReturn(gamma=s["gamma"])), "it names the paper"
+                lambda s: Whitened(inner=DiscountedReturn(gamma=s["gamma"]), eps=from_code(1e-8)),
+                "it names the paper; taken from its code: the whitening's eps",
             ),
         },
         {"gamma": [0.9]},

@@ -12,6 +12,7 @@ from rlparity.adapters.trinity.policy_claims import aggregated
 from rlparity.api import Claim, Option, Settings, Target
 from rlparity.references import KL, Entropy, Reference, Scaled
 from rlparity.references.advantages.kl_in_reward import KLPenalisedReward
+from rlparity.references.core.reference import from_code
 from rlparity.references.core.tokens import Aggregation
 from rlparity.references.policy.expert_mix import OnOwnRows
 from rlparity.references.regularisers.kl import RatioWeightedK3
@@ -21,7 +22,7 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "k1": {"estimator": "k1"},
     "k2": {"estimator": "k2"},
     "k3": {"estimator": "k3"},
-    "low_var_kl": {"estimator": "k3", "cap": 10.0},
+    "low_var_kl": {"estimator": "k3", "cap": from_code(10.0)},
     "abs": {"estimator": "abs"},
 }
 OFF = Scaled(inner=KL(estimator="k1", aggregation="token_mean"), factor=0.0)
@@ -46,13 +47,13 @@ KL_CLAIMS = {
     },
     "low_var_kl": Claim(
         aggregated(partial(kl_term, KL, ESTIMATORS["low_var_kl"])),
-        "verl's estimator, which it cites",
+        "verl's estimator, which it cites; taken from its code: the cap",
         paper=aggregated(partial(kl_term, KL, ESTIMATORS["k3"])),
         convention="k3 is capped at 10, and a token beyond the cap has no gradient.",
     ),
     "corrected_k3": Claim(
-        aggregated(partial(kl_term, RatioWeightedK3, {"ratio_cap": 2.0})),
-        "its docstring, and a comment for the cap",
+        aggregated(partial(kl_term, RatioWeightedK3, {"ratio_cap": from_code(2.0)})),
+        "its docstring; taken from its code: the cap",
         paper=aggregated(partial(kl_term, RatioWeightedK3, {})),
         convention="The importance ratio is capped at 2, for stability, so the estimate is biased.",
     ),
@@ -126,7 +127,12 @@ def reward_penalty_target(era: Era) -> Target:
     others = [name for name in registries.names("kl") if name != default]
     return Target(
         run=partial(penalised_rewards, spare_arguments=era.spare_arguments),
-        claims={"rewards": Claim(penalised, "verl's apply_kl_penalty, which its module cites")},
+        claims={
+            "rewards": Claim(
+                penalised,
+                "verl's apply_kl_penalty, which it cites; taken from its code: low_var_kl's cap",
+            )
+        },
         options={
             "kl_penalty_fn": Option(default, others),
             **registries.options(KLFn, {"kl_coef": [0.5], "adaptive": [True]}),

@@ -15,8 +15,9 @@ from rlparity.references import GRPOAdvantage, Reference, RLOOAdvantage
 from rlparity.references.advantages.group_relative import DecoupledAdvantage
 from rlparity.references.advantages.kl_in_reward import SequenceKLPenalty
 from rlparity.references.advantages.normalisers import StandardisedRows
+from rlparity.references.core.reference import from_code
 
-EPS = 1e-4
+EPS = from_code(1e-4)
 # TRL keeps rewards in float32, and samples each prompt the same number of times.
 PROMPT_GROUPS = Domain(groups="equal", min_group=2, dtype="float32")
 
@@ -36,7 +37,11 @@ def _target(
             returns=algorithm.log_prob_results,
             two_rewards=two_rewards,
         ),
-        claims={"advantages": Claim(formula, f"the docstring of {algorithm.name}Config")},
+        claims={
+            "advantages": Claim(
+                formula, f"the docstring of {algorithm.name}Config; taken from its code: eps"
+            )
+        },
         family=GROUPS.having(replace(REWARDS, name="second_rewards")) if two_rewards else GROUPS,
         reach="caller",
         location=algorithm.trainer._generate_and_score_completions,

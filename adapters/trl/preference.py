@@ -8,6 +8,7 @@ from rlparity.adapters.trl.offline import dpo_step
 from rlparity.api import Claim, Domain, Option, Settings, Target
 from rlparity.families import PAIRS
 from rlparity.references import DPO, IPO, Reference
+from rlparity.references.core.reference import from_code
 from rlparity.references.preference import variants
 from rlparity.references.preference.dpo import FDPO
 from rlparity.references.supervised.cloning import ChosenLikelihood
@@ -34,7 +35,7 @@ def _sigmoid(s: Settings) -> Reference:
 FORMULAS: dict[str, Callable[[Settings], Reference]] = {
     "sigmoid": _sigmoid,
     "sigmoid_norm": lambda s: DPO(beta=s["beta"], over_tokens="mean"),
-    "ipo": lambda s: IPO(beta=s["beta"], over_tokens="mean"),
+    "ipo": lambda s: IPO(beta=s["beta"], over_tokens=from_code("mean")),
     "hinge": lambda s: variants.HingeDPO(beta=s["beta"]),
     "robust": lambda s: variants.RobustDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
     "udpo": lambda s: variants.UDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
@@ -82,7 +83,7 @@ def loss_type(name: str, dpo: Algorithm) -> Target:
     """A loss type that this adapter does not know gets the laws."""
     claim = Claim(FORMULAS.get(name), "the docstring of DPOConfig, and the paper of this loss")
     if name == "ipo":
-        basis = "the comment on it in DPOTrainer._compute_loss"
+        basis = "the paper of this loss; taken from its code: the mean over tokens"
         claim = Claim(
             FORMULAS[name], basis, paper=lambda s: IPO(beta=s["beta"]), convention=IPO_CONVENTION
         )

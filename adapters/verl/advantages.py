@@ -30,8 +30,9 @@ from rlparity.references.advantages.group_relative import (
     GPGAdvantage,
     PassAtKAdvantage,
 )
+from rlparity.references.core.reference import from_code
 
-EPS = 1e-6
+EPS = from_code(1e-6)
 Claims = dict[str, Claim]
 BY_STD: shipped.Varied = {"norm_adv_by_std_in_grpo": (True, False)}
 # These estimators loop over columns in Python.
@@ -65,11 +66,13 @@ def _advantages(*reference: Any, **details: Any) -> Claims:
     return {"advantages": Claim(*reference, **details)}
 
 
-def _keeping_lone_rewards(formula: Callable[[Any, Settings], Reference], basis: str) -> Claims:
+def _keeping_lone_rewards(
+    formula: Callable[[Any, Settings], Reference], basis: str, also_taken: str = ""
+) -> Claims:
     """No paper defines a group of one; utils/groupwise.py states what verl gives it."""
     return _advantages(
-        partial(formula, "reward"),
-        basis=basis,
+        partial(formula, from_code("reward")),
+        basis=f"{basis}; taken from its code: what a group of one gets{also_taken}",
         paper=partial(formula, "zero"),
         convention="A group of one keeps its reward, as if its mean were 0 and its std 1.",
     )
@@ -79,6 +82,10 @@ def _std(settings: Settings) -> dict[str, Any]:
     return {"std": "sample" if settings["norm_adv_by_std_in_grpo"] else None, "eps": EPS}
 
 
+def _whitened(inner: Reference) -> Whitened:
+    return Whitened(inner=inner, eps=from_code(1e-8))
+
+
 def _gae(settings: Settings, **conventions: Any) -> GAE:
     return GAE(gamma=settings["gamma"], lam=settings["lam"], **conventions)
 
@@ -86,12 +93,13 @@ def _gae(settings: Settings, **conventions: Any) -> GAE:
 def _gdpo(singleton: Any, settings: Settings) -> Whitened:
     first, second = json.loads(settings["gdpo_reward_weights"] or "[1.0, 1.0]")
     each = GRPOAdvantage(std="sample", eps=EPS, singleton=singleton)
-    return Whitened(inner=DecoupledAdvantage(each=each, first_weight=first, second_weight=second))
+    return _whitened(DecoupledAdvantage(each=each, first_weight=first, second_weight=second))
 
 
 GRPO = _keeping_lone_rewards(
     lambda singleton, s: GRPOAdvantage(**_std(s), singleton=singleton),
-    "its docstring, on norm_adv_by_std_in_grpo; group_mean_std's, on groups of one",
+    "its docstring, on norm_adv_by_std_in_grpo",
+    ", and eps",
 )
 RLOO = _keeping_lone_rewards(
     lambda singleton, _: RLOOAdvantage(singleton=singleton), "its docstring names arXiv 2402.14740"
@@ -103,8 +111,9 @@ ESTIMATORS = {
         description="GAE, whitened over the batch",
         claims={
             "advantages": Claim(
-                lambda s: Whitened(inner=_gae(s)),
-                basis="its docstring names arXiv 1506.02438 and TRL's PPO, which whitens",
+                lambda s: _whitened(_gae(s)),
+                basis="its docstring names arXiv 1506.02438 and TRL's PPO, which whitens; "
+                "taken from its code: the whitening's eps",
                 paper=_gae,
                 convention="The advantages are whitened over the batch's valid tokens.",
             ),
@@ -122,14 +131,15 @@ ESTIMATORS = {
     "grpo_passk": Estimator(
         description="Pass@k: only a group's best response has an advantage",
         claims=_advantages(
-            lambda s: PassAtKAdvantage(**_std(s)), basis="its docstring names arXiv 2503.19595"
+            lambda s: PassAtKAdvantage(**_std(s)),
+            basis="its docstring names arXiv 2503.19595; taken from its code: eps",
         ),
         varied=BY_STD,
         domain=Domain(min_group=2),
     ),
     "gdpo": Estimator(
         description="GDPO, on two kinds of reward",
-        claims=_keeping_lone_rewards(_gdpo, "its docstring gives the three steps"),
+        claims=_keeping_lone_rewards(_gdpo, "its docstring gives the three steps", ", and eps"),
         driver=trainer.two_reward_advantage,
         varied={"gdpo_reward_weights": ("[2.0, 0.5]",)},
         family=GROUPS.having(Field("second_rewards", draw_rewards, axis="row")),
@@ -160,8 +170,9 @@ ESTIMATORS = {
         description="REINFORCE++: the discounted return, whitened over the batch",
         claims={
             "advantages": Claim(
-                lambda s: Whitened(inner=DiscountedReturn(gamma=s["gamma"])),
-                basis="its docstring names arXiv 2501.03262",
+                lambda s: _whitened(DiscountedReturn(gamma=s["gamma"])),
+                basis="its docstring names arXiv 2501.03262; "
+                "taken from its code: the whitening's eps",
             ),
             "returns": Claim(lambda s: DiscountedReturn(gamma=s["gamma"]), basis="its docstring"),
         },
@@ -173,8 +184,9 @@ ESTIMATORS = {
     "reinforce_plus_plus_baseline": Estimator(
         description="REINFORCE++ with the group's mean as a baseline",
         claims=_keeping_lone_rewards(
-            lambda singleton, _: Whitened(inner=GRPOAdvantage(std=None, singleton=singleton)),
+            lambda singleton, _: _whitened(GRPOAdvantage(std=None, singleton=singleton)),
             "its docstring names arXiv 2501.03262",
+            ", and the whitening's eps",
         ),
     ),
     "optimal_token_baseline": Estimator(

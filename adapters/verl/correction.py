@@ -11,11 +11,14 @@ from rlparity.api import Claim, Option, Release, Settings, Target
 from rlparity.families import ROLLOUT_LOGP, TOKENS
 from rlparity.references import Reference, Reinforce
 from rlparity.references.core.combinators import Reweighted
+from rlparity.references.core.reference import from_code
 from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.corrections.rejection import DivergenceRejection, RatioRejection
 
 WITH_ROLLOUT = TOKENS.having(ROLLOUT_LOGP)
 BASIS = "docs/algo/rollout_corr_math.md"
+LOG_BOUND = from_code(20.0)
+TAKEN = "taken from its code: the bound on log ρ, and the least mean that it normalises by"
 LEVELS: dict[str, Any] = {
     "token": "token",
     "sequence": "row_sum",
@@ -60,12 +63,12 @@ def _bounds(threshold: float | str) -> dict[str, Any]:
 
 
 def _weights(settings: Settings, **conventions: Any) -> ImportanceWeight:
-    normalised: dict[str, Any] = {"normalised": True, "least_mean": 1e-8}
+    normalised: dict[str, Any] = {"normalised": True, "least_mean": from_code(1e-8)}
     return ImportanceWeight(
         level=LEVELS[settings["rollout_is"]],
         **_bounds(settings["rollout_is_threshold"]),
         **(normalised if settings.get("rollout_is_batch_normalize") else {}) | conventions,
-        log_bound=20.0,
+        log_bound=LOG_BOUND,
     )
 
 
@@ -82,7 +85,7 @@ def weights_target(release: Release) -> Target:
 
     return Target(
         run=trainer.importance_weights,
-        claims={"weights": Claim(_weights, basis=BASIS)},
+        claims={"weights": Claim(_weights, basis=f"{BASIS}; {TAKEN}")},
         options=_options(_weight_settings(release), "rollout_is"),
         family=WITH_ROLLOUT,
         description="Importance weights between the rollout engine and the trainer",
@@ -99,7 +102,7 @@ def mismatch_weights_target(release: Release) -> Target:
         high = settings["rollout_is_threshold"]
         low = 1 / high if settings["rollout_is_mode"] == "mask" else None
         level = LEVELS[settings["rollout_is_level"]]
-        return ImportanceWeight(level=level, low=low, high=high, log_bound=20.0)
+        return ImportanceWeight(level=level, low=low, high=high, log_bound=LOG_BOUND)
 
     varied: shipped.Varied = {
         "rollout_is_level": ("sequence", "geometric"),
@@ -108,7 +111,11 @@ def mismatch_weights_target(release: Release) -> Target:
     }
     return Target(
         run=functions.mismatch_weights,
-        claims={"weights": Claim(weights, basis="its docstring")},
+        claims={
+            "weights": Claim(
+                weights, basis="its docstring; taken from its code: the bound on log ρ"
+            )
+        },
         options=shipped.options(
             shipped.section("algorithm") | {"rollout_is_threshold": 2.0}, varied
         ),
@@ -176,7 +183,7 @@ def corrected_policy_target(release: Release) -> Target:
     required = {key: Option(x) for name in names for key, x in POLICY_LOSSES[name].required.items()}
     return Target(
         run=trainer.corrected_policy_loss,
-        claims={"loss": Claim(reweighted, basis=f"{BASIS}, on decoupled PPO")},
+        claims={"loss": Claim(reweighted, basis=f"{BASIS}, on decoupled PPO; {TAKEN}")},
         options=_options(varied, "rollout_is") | required,
         family=WITH_ROLLOUT,
         description="Policy losses under the trainer's importance weights",
@@ -219,7 +226,7 @@ def bypass_target(release: Release, name: str) -> Target:
     }
     return Target(
         **driver,
-        claims={"loss": Claim(loss, basis="its docstring")},
+        claims={"loss": Claim(loss, basis=f"its docstring; {TAKEN}")},
         options=_options(varied, "rollout_rs_threshold"),
         description="PPO or weighted REINFORCE, with the rollout's log-probs as the old ones",
         location=function_of(name),

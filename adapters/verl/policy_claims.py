@@ -7,6 +7,7 @@ from typing import Any
 from rlparity.adapters.verl.shipped import Varied
 from rlparity.api import Settings
 from rlparity.references import CISPO, GMPO, PPO, SAPO, GSPOToken, Reinforce, TokenLoss
+from rlparity.references.core.reference import from_code
 from rlparity.references.policy.covariance import ClipCov, KLCov
 from rlparity.references.policy.dppo import BinaryDPPO
 from rlparity.references.policy.reinforce import DRO
@@ -57,9 +58,14 @@ def _dppo_loss(divergence: str, **conventions: Any) -> PolicyLoss:
     return PolicyLoss(
         description=f"DPPO, gated by the binary {divergence.upper()} divergence",
         formula=lambda s: _dppo(
-            divergence, s, form="weighted_logp", ratio_cap=s["clip_ratio_c"], **conventions
+            divergence,
+            s,
+            form=from_code("weighted_logp"),
+            ratio_cap=s["clip_ratio_c"],
+            **conventions,
         ),
-        basis="its docstring names arXiv 2602.04879, and its comments that paper's section 5.4",
+        basis="its docstring names arXiv 2602.04879, and its comments that paper's section 5.4; "
+        "taken from its code: the weighted form, its cap" + (", and eps" if conventions else ""),
         varied=DUAL_CLIPS,
         paper=lambda s: _dppo(divergence, s),
         convention="Weights A · logp by the detached ratio, truncated at clip_ratio_c: "
@@ -76,8 +82,8 @@ POLICY_LOSSES = {
     ),
     "gspo": PolicyLoss(
         description="GSPO in its token form",
-        formula=lambda s: CappedGSPOToken(**clips(s), log_cap=10.0),
-        basis="its docstring names arXiv 2507.18071; its comments state the cap and the mode",
+        formula=lambda s: CappedGSPOToken(**clips(s), log_cap=from_code(10.0)),
+        basis="its docstring names arXiv 2507.18071; taken from its code: the cap",
         varied=CLIPS,
         follows_mode_from=(0, 9, 1),
         paper=lambda s: GSPOToken(**clips(s)),
@@ -120,7 +126,7 @@ POLICY_LOSSES = {
         required={"dro_beta": 0.1},
     ),
     "dppo_tv": _dppo_loss("tv"),
-    "dppo_kl": _dppo_loss("kl", eps=1e-8),
+    "dppo_kl": _dppo_loss("kl", eps=from_code(1e-8)),
     "clip_cov": PolicyLoss(
         description="Clip-Cov: PPO without a random few of the tokens of high covariance",
         formula=lambda s: ClipCov(
@@ -130,13 +136,15 @@ POLICY_LOSSES = {
             cov_high=s["clip_cov_ub"],
             **MEAN,
         ),
-        basis="docs/algo/entropy.md names arXiv 2505.22617",
+        basis="docs/algo/entropy.md names arXiv 2505.22617; "
+        "taken from its code: the budget, rounded down to at least one token",
         varied={**CLIPS, "clip_cov_ratio": (1.0,), "clip_cov_lb": (0.2,), "clip_cov_ub": (2.0,)},
     ),
     "kl_cov": PolicyLoss(
         description="KL-Cov: a KL penalty on the tokens of highest covariance",
         formula=lambda s: KLCov(fraction=s["kl_cov_ratio"], kl_coef=s["ppo_kl_coef"], **MEAN),
-        basis="docs/algo/entropy.md names arXiv 2505.22617",
+        basis="docs/algo/entropy.md names arXiv 2505.22617; "
+        "taken from its code: the budget, rounded down to at least one token",
         varied={"kl_cov_ratio": (0.25,), "ppo_kl_coef": (1.0,)},
     ),
 }

@@ -12,9 +12,10 @@ from rlparity.api import Claim, Release, Settings, Target
 from rlparity.families import CRITIC, LOGITS
 from rlparity.references import KL, BehaviourCloning, Entropy, Reference, Scaled, ValueLoss
 from rlparity.references.advantages.kl_in_reward import KLPenalisedReward
+from rlparity.references.core.reference import from_code
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
 
-K3: dict[str, Any] = {"estimator": "k3", "cap": 10.0}
+K3: dict[str, Any] = {"estimator": "k3", "cap": from_code(10.0)}
 ESTIMATORS: dict[str, dict[str, Any]] = {
     "kl": {"estimator": "k1"},
     "k1": {"estimator": "k1"},
@@ -31,7 +32,7 @@ KL_TYPES: dict[tuple[int, ...], tuple[str, ...]] = {
 # The actor has a loss_mode too, so this one keeps the name of its block.
 DISTILLATION_MODE = "distillation_loss.loss_mode"
 DISTILLED = ("kl", "abs", "mse", "k2", "low_var_kl", "k3")
-KL_BASIS = "docs/algo/grpo.md, on kl_loss_type; the cap is in kl_penalty_forward"
+KL_BASIS = "docs/algo/grpo.md, on kl_loss_type; taken from its code: k3's cap"
 CAPPED = "k3 is capped at 10, and a token beyond the cap has no gradient."
 
 
@@ -94,7 +95,7 @@ def kl_reward_target(release: Release) -> Target:
     varied = {"kl_penalty": ("abs", "mse", "low_var_kl"), "kl_coef": (0.5,)}
     claim = Claim(
         _penalised,
-        basis="docs/algo/ppo.md, on use_kl_in_reward; the cap is in kl_penalty_forward",
+        basis="docs/algo/ppo.md, on use_kl_in_reward; taken from its code: k3's cap",
         paper=partial(_penalised, cap=None),
         convention="k3 is capped at 10.",
     )
@@ -195,7 +196,11 @@ def distillation_target(release: Release) -> Target:
     varied = {DISTILLATION_MODE: DISTILLED, "loss_max_clamp": (2.0,), **modes(release, defaults)}
     return Target(
         **through_engine(engine.teacher_loss),
-        claims={"loss": Claim(loss, basis="DistillationLossConfig's docstring")},
+        claims={
+            "loss": Claim(
+                loss, basis="DistillationLossConfig's docstring; taken from its code: k3's cap"
+            )
+        },
         options=shipped.options(defaults, varied),
         description="On-policy distillation by a sampled KL estimate, backpropagated directly",
         location=distillation_loss,

@@ -9,6 +9,7 @@ from typing import (
     Any,
     ClassVar,
     Literal,
+    TypeVar,
     Union,
     cast,
     dataclass_transform,
@@ -21,6 +22,19 @@ from torch import Tensor
 
 from rlparity.references.core.tokens import Aggregation, EmptyRows, Expected, Tokens
 
+Value = TypeVar("Value", bound=float | str)
+
+
+class _NumberFromCode(float): ...
+
+
+class _ChoiceFromCode(str): ...
+
+
+def from_code(value: Value) -> Value:
+    """Marks a field's value as taken from the code under test, not from a paper or its docs."""
+    return cast(Value, _ChoiceFromCode(value) if isinstance(value, str) else _NumberFromCode(value))
+
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 class Reference:
@@ -28,8 +42,6 @@ class Reference:
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     paper: ClassVar[str | None] = None
-    independent: ClassVar[bool] = True
-    """False if the formula could only be taken from the upstream that it checks."""
     family: ClassVar[str] = "tokens"
     """The kind of input that a user's target gets when it claims this reference."""
     row_advantages: ClassVar[bool] = False
@@ -51,6 +63,13 @@ class Reference:
                 math.isnan(value) or (value < 0 and name not in self.signed)
             ):
                 raise ValueError(f"{type(self).__name__}: {name}={value!r} must be at least 0")
+
+    @property
+    def independent(self) -> bool:
+        """False if a field is `from_code`. A class whose whole formula is sets this to False."""
+        return not any(
+            isinstance(x, _NumberFromCode | _ChoiceFromCode) for x in vars(self).values()
+        )
 
     def __call__(self, tokens: Tokens) -> Expected:
         raise NotImplementedError

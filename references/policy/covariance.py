@@ -22,6 +22,7 @@ class CovarianceLoss(TokenLoss):
     """A loss that restrains a fraction of the batch's valid tokens, and at least one"""
 
     paper = "arXiv 2505.22617"
+    independent = False  # How the budget is rounded is in no paper.
 
     fraction: float
 

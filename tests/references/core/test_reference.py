@@ -2,8 +2,9 @@ import dataclasses
 
 import pytest
 
-from rlparity.references import PPO, GRPOAdvantage
-from rlparity.references.core.reference import choices
+from rlparity.references import KL, PPO, GRPOAdvantage, Scaled
+from rlparity.references.core.conventions import parts
+from rlparity.references.core.reference import choices, from_code
 
 CLIPPED = PPO(clip_low=0.2, clip_high=0.28, aggregation="token_mean")
 
@@ -30,3 +31,13 @@ def test_a_bad_field_is_refused_by_name(bad):
 def test_choices_come_from_the_annotations():
     allowed = choices(GRPOAdvantage(std=None))
     assert (allowed["std"], allowed["eps"]) == (("sample", "population", None), ())
+
+
+@pytest.mark.parametrize("taken", [{"cap": from_code(10.0)}, {"estimator": from_code("k3")}])
+def test_a_field_from_the_code_ends_independence_and_changes_nothing_else(taken):
+    plain = KL(estimator="k3", cap=10.0, aggregation="token_mean")
+    marked = dataclasses.replace(plain, **taken)
+    wrapped = Scaled(inner=dataclasses.replace(marked, empty_rows="count"), factor=0.1)
+    assert plain.independent
+    assert [part.independent for _, part in parts(wrapped)] == [True, False]
+    assert (marked, repr(marked)) == (plain, repr(plain))
