@@ -12,7 +12,7 @@ from unittest import SkipTest
 from rlparity.api import Claims, Domain, declaration
 from rlparity.host.errors import UsageError
 from rlparity.host.limits import MAX_CASES
-from rlparity.pytest_plugin.judgement import judge, replay_lines
+from rlparity.pytest_plugin.judgement import failure_text, judge
 from rlparity.pytest_plugin.state import ACTIVE, State
 from rlparity.references import Reference
 from rlparity.worker.suite import declared_target
@@ -60,9 +60,7 @@ def assert_parity(
     state.session.keep(f"{path}::{name}", run)
     judgement = judge(run)
     if judgement.outcome == "fail":
-        raise AssertionError(
-            "\n".join([judgement.text, *replay_lines(state, run, judgement.findings)])
-        )
+        raise AssertionError(failure_text(state, run, judgement))
     if judgement.outcome == "skip":
         raise SkipTest(judgement.text)
 

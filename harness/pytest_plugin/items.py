@@ -10,7 +10,7 @@ import pytest
 from rlparity.api import DECLARED, TARGET_ATTRIBUTE
 from rlparity.host.errors import UsageError
 from rlparity.model.checks import CHECKS
-from rlparity.pytest_plugin.judgement import judge, replay_lines
+from rlparity.pytest_plugin.judgement import failure_text, judge
 from rlparity.pytest_plugin.state import State
 from rlparity.worker.suite import marked_target
 
@@ -66,8 +66,7 @@ class CheckItem(pytest.Item):
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         judgement = judge(run, self.name)
         if judgement.outcome == "fail":
-            text = "\n".join([judgement.text, *replay_lines(state, run, judgement.findings)])
-            pytest.fail(text, pytrace=False)
+            pytest.fail(failure_text(state, run, judgement), pytrace=False)
         if judgement.outcome == "known":
             pytest.xfail(judgement.text)
         if judgement.outcome == "skip":

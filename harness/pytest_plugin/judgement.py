@@ -74,12 +74,13 @@ def _array(array: Array) -> str:
     return f"[{', '.join(map(_array, array))}]" if isinstance(array, list) else number(array)
 
 
-def replay_lines(state: State, run: Run, findings: list[Finding]) -> list[str]:
-    if not findings:
-        return []
+def failure_text(state: State, run: Run, judgement: Judgement) -> str:
+    """With the commands that show its findings again."""
+    if not judgement.findings:
+        return judgement.text
     cases = run.tools["cases"]
     if state.test is None:
-        return ["", f"Replay: give assert_parity seed={run.seed}, cases={cases}"]
+        return f"{judgement.text}\n\nReplay: give assert_parity seed={run.seed}, cases={cases}"
     sources = [f"--rlparity-source={each}" for each in state.sources]
     file = os.path.relpath(state.test.path, state.start)
     command = ["pytest", f"{file}::{state.test.name}", f"--rlparity-seed={run.seed}"]
@@ -92,7 +93,7 @@ def replay_lines(state: State, run: Run, findings: list[Finding]) -> list[str]:
         # A finding has a script if its function can be loaded from the file.
         commands += [
             ["rlparity", "replay", finding.id, file, "--from", result, *sources]
-            for finding in findings
+            for finding in judgement.findings
             if finding.script
         ]
-    return ["", *(f"Replay: {shlex.join(each)}" for each in commands)]
+    return "\n".join([judgement.text, "", *(f"Replay: {shlex.join(each)}" for each in commands)])

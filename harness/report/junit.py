@@ -66,9 +66,8 @@ def _checks(run: Run) -> Iterator[_TestCase]:
         findings = sorted(behind.get(key, []), key=lambda each: id(each) not in failing)
         text = "\n\n".join("\n".join([f.id, *finding_lines(f)]) for f in findings)
         if result.outcome == "error":
-            yield _TestCase(
-                *place, "error", result.reason or "could not be run", result.reason or ""
-            )
+            reason = result.reason or ""
+            yield _TestCase(*place, "error", reason or "could not be run", reason)
         elif findings and id(findings[0]) in failing:
             yield _TestCase(*place, "failure", findings[0].diagnosis or findings[0].summary, text)
         elif result.outcome == "fail":

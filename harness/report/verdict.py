@@ -38,14 +38,11 @@ def verdict(run: Run) -> Conclusion:
         loud = counted(failing, "failing finding")
     if not run.complete:
         found = loud if failing else quiet
-        return Conclusion(
-            "incomplete", f"Incomplete: not everything could be run. Of the rest: {found}."
-        )
-    return (
-        Conclusion("failing", f"{loud}.")
-        if failing
-        else Conclusion("passing", f"{quiet.capitalize()}.")
-    )
+        sentence = f"Incomplete: not everything could be run. Of the rest: {found}."
+        return Conclusion("incomplete", sentence)
+    if failing:
+        return Conclusion("failing", f"{loud}.")
+    return Conclusion("passing", f"{quiet.capitalize()}.")
 
 
 def subject(run: Run) -> str:

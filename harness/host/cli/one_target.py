@@ -5,9 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
-
-from typer import Argument, Option
 
 from rlparity.host.errors import Unavailable, UsageError, suggestion
 from rlparity.host.project.project import Project
@@ -17,23 +14,6 @@ from rlparity.host.workers.process import Worker
 from rlparity.model.requests import FileSource, ListTargets
 from rlparity.model.targets import TargetInfo
 from rlparity.model.witness import Setting, Settings
-
-TargetName = Annotated[
-    str,
-    Argument(
-        metavar="TARGET",
-        help="An id from `rlparity list`, with ==VERSION if wanted; or FILE.py[::FUNCTION].",
-    ),
-]
-Output = Annotated[
-    str | None, Option("--output", metavar="NAME", help="Default: the target's main output.")
-]
-TimeLimit = Annotated[float, Option("--timeout", metavar="SECONDS", min=0.1, help="Time limit.")]
-FixedSeed = Annotated[int, Option("--seed", metavar="N", help="Decides the cases.")]
-Assignments = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="One of the target's settings."),
-]
 
 
 @contextmanager

@@ -98,6 +98,22 @@ Batches = Annotated[
     list[Path] | None,
     Option("--batch", metavar="FILE", help="Also run on this saved batch: safetensors or npz."),
 ]
+TargetName = Annotated[
+    str,
+    Argument(
+        metavar="TARGET",
+        help="An id from `rlparity list`, with ==VERSION if wanted; or FILE.py[::FUNCTION].",
+    ),
+]
+Output = Annotated[
+    str | None, Option("--output", metavar="NAME", help="Default: the target's main output.")
+]
+TimeLimit = Annotated[float, Option("--timeout", metavar="SECONDS", min=0.1, help="Time limit.")]
+FixedSeed = Annotated[int, Option("--seed", metavar="N", help="Decides the cases.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="One of the target's settings."),
+]
 
 
 def parse_sources(given: list[str] | None) -> dict[str, Path]:

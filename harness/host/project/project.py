@@ -128,9 +128,6 @@ class Project:
         if targets and (profile := self.profiles.get(targets[0].upstream or "")):
             profile.require_fit(targets)
 
-    def stored_finding(self, finding_id: str) -> AcceptedFinding | None:
-        return next((each for each in self.accepted.finding if each.id == finding_id), None)
-
     def accepted_for(self, target_id: str) -> list[AcceptedFinding]:
         return [each for each in self.accepted.finding if each.target == target_id]
 

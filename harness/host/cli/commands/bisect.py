@@ -6,7 +6,6 @@ from typer import Argument, Exit, Option
 
 from rlparity.host.cli import options
 from rlparity.host.cli.commands.upgrade import Name
-from rlparity.host.cli.one_target import FixedSeed
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import say
 from rlparity.host.project.project import load_project
@@ -36,7 +35,7 @@ def bisect(
     ids: Ids = None,
     result: options.From = None,
     keyword: options.Keyword = None,
-    seed: FixedSeed = 0,
+    seed: options.FixedSeed = 0,
     cases: options.Cases = options.DEFAULT_CASES,
     jobs: options.Jobs = None,
     source: options.Sources = None,

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
@@ -93,10 +94,7 @@ def check(
     project.sources.update(sources)
     wanted = project.subjects(subjects, sources, pinned=not (installed or latest))
     if latest:
-        wanted = [
-            NamedUpstream(each.spec, "latest") if isinstance(each, NamedUpstream) else each
-            for each in wanted
-        ]
+        wanted = [e if isinstance(e, Path) else NamedUpstream(e.spec, "latest") for e in wanted]
     excused = project.optional | {find_upstream(name).name for name in optional or []}
     logs = prepare_outputs(out, json)
     seed = fresh_seed() if seed is None else seed

@@ -3,27 +3,20 @@
 from typer import Exit
 
 from rlparity.host.cli import options
-from rlparity.host.cli.one_target import (
-    Assignments,
-    FixedSeed,
-    TargetName,
-    TimeLimit,
-    open_target,
-    parse_settings,
-)
+from rlparity.host.cli.one_target import open_target, parse_settings
 from rlparity.host.progress import say
 from rlparity.host.project.project import load_project
 from rlparity.model.pairing import IdentifyTarget, Identity
 
 
 def identify(
-    target: TargetName,
-    assignments: Assignments = None,
-    seed: FixedSeed = 0,
+    target: options.TargetName,
+    assignments: options.Assignments = None,
+    seed: options.FixedSeed = 0,
     source: options.Sources = None,
     installed: options.Installed = False,
     config: options.ConfigFile = None,
-    timeout: TimeLimit = 600.0,
+    timeout: options.TimeLimit = 600.0,
 ) -> None:
     """Find the reference, and its fields, that a target or a function of a batch computes."""
     project, sources = load_project(config), options.parse_sources(source)

@@ -5,16 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from rlparity.host.cli import options
-from rlparity.host.cli.one_target import (
-    Assignments,
-    FixedSeed,
-    Output,
-    TargetName,
-    TimeLimit,
-    environment_of,
-    open_target,
-    parse_settings,
-)
+from rlparity.host.cli.one_target import environment_of, open_target, parse_settings
 from rlparity.host.errors import UsageError, suggestion
 from rlparity.host.progress import say
 from rlparity.host.project.project import load_project
@@ -32,15 +23,15 @@ Searched = Annotated[
 
 
 def match(
-    target: TargetName,
+    target: options.TargetName,
     upstream: Searched,
-    output: Output = None,
-    assignments: Assignments = None,
+    output: options.Output = None,
+    assignments: options.Assignments = None,
     keyword: options.Keyword = None,
-    seed: FixedSeed = 0,
+    seed: options.FixedSeed = 0,
     source: options.Sources = None,
     config: options.ConfigFile = None,
-    timeout: TimeLimit = 600.0,
+    timeout: options.TimeLimit = 600.0,
 ) -> None:
     """Find the settings of another framework that give a target's gradients."""
     project, sources = load_project(config), options.parse_sources(source)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from rlparity.host.cli import options
-from rlparity.host.cli.one_target import TimeLimit, environment_of
+from rlparity.host.cli.one_target import environment_of
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import say
 from rlparity.host.project.project import Project, load_project
@@ -34,7 +34,7 @@ def replay(
     plugin: options.Plugins = None,
     installed: options.Installed = False,
     config: options.ConfigFile = None,
-    timeout: TimeLimit = DEFAULT_TIMEOUT,
+    timeout: options.TimeLimit = DEFAULT_TIMEOUT,
 ) -> None:
     """Run the stored witness of a finding or a change again, on any version."""
     project, sources = load_project(config), options.parse_sources(source)

@@ -8,7 +8,7 @@ from rich.table import Table
 from typer import Exit, Option
 
 from rlparity.host.cli import options
-from rlparity.host.cli.one_target import Assignments, TargetName, open_target, parse_settings
+from rlparity.host.cli.one_target import open_target, parse_settings
 from rlparity.host.documents import write_atomically
 from rlparity.host.errors import UsageError
 from rlparity.host.project.project import load_project
@@ -23,11 +23,11 @@ def _setting(help_text: str) -> object:
 
 
 def train(
-    target: TargetName,
+    target: options.TargetName,
     output: Annotated[
         str | None, Option(metavar="NAME", help="Default: the target's main output.")
     ] = None,
-    assignments: Assignments = None,
+    assignments: options.Assignments = None,
     rounds: Annotated[int, _setting("Rounds of sampling.")] = _DEFAULT.rounds,
     groups: Annotated[int, _setting("Groups sampled in a round.")] = _DEFAULT.groups,
     group_size: Annotated[int, _setting("Responses in a group.")] = _DEFAULT.group_size,
