@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from rlparity.adapters.openrlhf import advantages, fitting, functions, policy
-from rlparity.adapters.openrlhf.flags import Flags
-from rlparity.adapters.openrlhf.loading import load
+from rlparity.adapters.openrlhf.drivers.flags import Flags
+from rlparity.adapters.openrlhf.drivers.loading import load
+from rlparity.adapters.openrlhf.targets import advantages, fitting, functions, policy
 from rlparity.api import Catalogue, Release, Target
 
 BUILDERS: dict[str, Callable[[Flags], Target]] = {

@@ -1,7 +1,7 @@
 """prime-rl: the trainer's losses, and the orchestrator's advantages."""
 
-from rlparity.adapters.prime_rl.advantages import advantage_catalogue
-from rlparity.adapters.prime_rl.losses import loss_catalogue
+from rlparity.adapters.prime_rl.targets.advantages import advantage_catalogue
+from rlparity.adapters.prime_rl.targets.losses import loss_catalogue
 from rlparity.api import Catalogue, Release
 
 

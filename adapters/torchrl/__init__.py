@@ -1,7 +1,7 @@
 """torchrl: its losses for language models and for control, and their advantages."""
 
-from rlparity.adapters.torchrl.control import control_catalogue
-from rlparity.adapters.torchrl.llm import llm_catalogue
+from rlparity.adapters.torchrl.targets.control import control_catalogue
+from rlparity.adapters.torchrl.targets.llm import llm_catalogue
 from rlparity.api import Catalogue, Release
 
 

@@ -3,33 +3,34 @@
 from collections.abc import Callable
 from functools import partial
 
-from rlparity.adapters.trinity import advantages, penalties, policy, registries
-from rlparity.adapters.trinity.eras import era_of
+from rlparity.adapters.trinity import targets
+from rlparity.adapters.trinity.drivers import registries
+from rlparity.adapters.trinity.drivers.eras import ERAS
 from rlparity.api import Catalogue, Release, Target
 
 BUILDERS = {
-    "policy": policy.policy_target,
-    "kl": penalties.kl_target,
-    "entropy": penalties.entropy_target,
-    "advantage": advantages.advantage_target,
+    "policy": targets.policy_target,
+    "kl": targets.kl_target,
+    "entropy": targets.entropy_target,
+    "advantage": targets.advantage_target,
 }
 
 
 def catalogue(release: Release) -> Catalogue:
-    era = era_of(release)
+    era = release.pick(ERAS)
     entries = [(kind, name) for kind in BUILDERS for name in registries.names(kind)]
     left_out = {
         f"policy/{name}": reason
         for name in registries.names("policy")
-        if (reason := policy.why_left_out(name))
+        if (reason := targets.why_left_out(name))
     }
-    targets: dict[str, Callable[[], Target]] = {
+    builders: dict[str, Callable[[], Target]] = {
         f"trinity/{kind}/{name.lower()}": partial(BUILDERS[kind], era, name)
         for kind, name in entries
         if f"{kind}/{name}" not in left_out
     }
-    targets["trinity/advantage/grpo/rank_penalty"] = advantages.rank_penalty_target
-    targets["trinity/advantage/rec/drop"] = advantages.balanced_drop_target
-    targets["trinity/kl_penalty"] = partial(penalties.reward_penalty_target, era)
+    builders["trinity/advantage/grpo/rank_penalty"] = targets.rank_penalty_target
+    builders["trinity/advantage/rec/drop"] = targets.balanced_drop_target
+    builders["trinity/kl_penalty"] = partial(targets.reward_penalty_target, era)
     registered = [f"{kind}/{name}" for kind, name in entries]
-    return Catalogue(targets=targets, registered=registered, left_out=left_out)
+    return Catalogue(targets=builders, registered=registered, left_out=left_out)

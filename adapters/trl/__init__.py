@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from rlparity.adapters.trl import advantages, policy, preference
-from rlparity.adapters.trl.configs import Algorithm
+from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.targets import advantages, policy, preference
 from rlparity.api import Catalogue, Release, Target
 
 LEFT_OUT = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from rlparity.adapters.verl import advantages, correction, policy, shipped, terms
+from rlparity.adapters.verl.targets import advantages, correction, policy, terms
 from rlparity.api import Catalogue, Release, Target
 
 Builder = Callable[[Release], Target]
@@ -76,7 +76,7 @@ def catalogue(release: Release) -> Catalogue:
         *_distillation_losses(),
     ]
     for name, eras in OTHER_TARGETS.items():
-        if builder := shipped.for_release(release, eras):
+        if builder := release.pick(eras):
             builders[name] = partial(builder, release)
     return Catalogue(
         targets={f"verl/{name}".lower(): builder for name, builder in builders.items()},

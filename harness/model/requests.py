@@ -1,5 +1,6 @@
 """What the host asks of a worker, and the answers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
@@ -10,6 +11,7 @@ from rlparity.model.targets import Coverage, TargetInfo, Upstream
 from rlparity.model.witness import Settings, StoredCase, Witness
 
 Answer = TypeVar("Answer")
+Entry = TypeVar("Entry")
 
 
 class Request(Generic[Answer]):
@@ -30,6 +32,10 @@ class Release:
 
     def at_least(self, *number: int) -> bool:
         return (*self.number, 0, 0) >= number
+
+    def pick(self, table: Mapping[tuple[int, ...], Entry]) -> Entry:
+        """The entry of the latest version that this release has reached, or else the first."""
+        return table[max((key for key in table if self.at_least(*key)), default=min(table))]
 
 
 @dataclass(frozen=True, kw_only=True)

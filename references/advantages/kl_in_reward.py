@@ -7,7 +7,7 @@ from torch import Tensor
 from rlparity.references.core.groups import Groups
 from rlparity.references.core.reference import Expression, Reference
 from rlparity.references.core.tokens import TERM_FLOOR, Expected, Tokens, by_token
-from rlparity.references.regularisers.kl import Estimator, kl_estimate
+from rlparity.references.regularisers.kl import KLEstimator, kl_estimate
 
 
 def _bounded(rewards: Tensor, bound: float | None) -> Tensor:
@@ -20,7 +20,7 @@ class KLPenalisedReward(Expression):
     paper = "arXiv 1909.08593"
 
     beta: float
-    estimator: Estimator = "k1"
+    estimator: KLEstimator = "k1"
     cap: float | None = None
 
     def formula(self, tokens: Tokens) -> Expected:

@@ -9,10 +9,10 @@ from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import TERM_FLOOR, Expected, Tokens
 from rlparity.references.policy.ppo import importance_ratio
 
-Estimator = Literal["k1", "k2", "k3", "abs"]
+KLEstimator = Literal["k1", "k2", "k3", "abs"]
 
 
-def kl_estimate(tokens: Tokens, d: Tensor, estimator: Estimator) -> Tensor:
+def kl_estimate(tokens: Tokens, d: Tensor, estimator: KLEstimator) -> Tensor:
     if estimator == "k1":
         return d
     if estimator == "k2":
@@ -28,9 +28,9 @@ class KL(TokenLoss):
 
     paper = "Schulman 2020, Approximating KL Divergence"
 
-    estimator: Estimator
+    estimator: KLEstimator
     cap: float | None = None
-    gradient_of: Estimator | None = None
+    gradient_of: KLEstimator | None = None
     """Takes this estimator's gradient and keeps the value."""
     against: Literal["ref_logp", "old_logp"] = "ref_logp"
 

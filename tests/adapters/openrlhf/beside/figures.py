@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import torch
 
-from rlparity.adapters.openrlhf.drivers import actor_step, advantages, sft_step
-from rlparity.adapters.openrlhf.loading import load
+from rlparity.adapters.openrlhf.drivers.loading import load
+from rlparity.adapters.openrlhf.drivers.trainers import actor_step, advantages, sft_step
 
 
 def rows(*picked):

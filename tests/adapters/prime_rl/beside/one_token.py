@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import torch
 
-from rlparity.adapters.prime_rl.losses import built_in_target, config_for
+from rlparity.adapters.prime_rl.targets.losses import built_in_target, config_for
 
 target = built_in_target("default", config_for("default"))
 batch = SimpleNamespace(

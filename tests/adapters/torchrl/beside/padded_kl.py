@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import torch
 
-from rlparity.adapters.torchrl.llm_drivers import grpo_loss
+from rlparity.adapters.torchrl.drivers.llm.policy import grpo_loss
 
 
 def kl(width):

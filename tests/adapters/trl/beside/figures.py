@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import torch
 
-from rlparity.adapters.trl.offline import dpo_step
-from rlparity.adapters.trl.online import optimiser_step, scored_advantages
+from rlparity.adapters.trl.drivers.dpo_trainer import dpo_step
+from rlparity.adapters.trl.drivers.grpo_trainer import optimiser_step, scored_advantages
 
 
 def rows(*picked):

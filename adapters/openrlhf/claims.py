@@ -1,0 +1,200 @@
+"""What its losses, advantages and helper functions should equal."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rlparity.api import Claim, Settings
+from rlparity.references import (
+    DPO,
+    GAE,
+    GSPO,
+    IPO,
+    KL,
+    PPO,
+    BehaviourCloning,
+    DiscountedReturn,
+    Entropy,
+    GRPOAdvantage,
+    Reference,
+    RLOOAdvantage,
+    Scaled,
+    Sum,
+    ValueLoss,
+    Whitened,
+)
+from rlparity.references.advantages.baselines import BatchCentredReward
+from rlparity.references.advantages.kl_in_reward import RewardAtLastToken
+from rlparity.references.advantages.normalisers import RowStandardised
+from rlparity.references.core.combinators import Clipped, Reweighted
+from rlparity.references.core.reference import from_code
+from rlparity.references.corrections.importance import GatedRatio, ImportanceWeight
+from rlparity.references.corrections.rejection import RatioRejection
+from rlparity.references.policy.dppo import BinaryTrustRegion
+from rlparity.references.policy.sequence import SequenceRatio
+from rlparity.references.preference.reward_model import BradleyTerry
+from rlparity.references.regularisers.entropy import SoftmaxEntropy
+from rlparity.references.regularisers.kl import ScoreFunctionKL
+from rlparity.references.supervised.cloning import ChosenLikelihood
+from rlparity.references.supervised.log_probs import LogProb, TokenLogSoftmax
+
+CORRECTION = "algo.advantage.is_correction_"
+KL_CAP = from_code(10.0)
+Weight = Callable[[Settings], Reference]
+
+
+def bounds(pair: str) -> tuple[float, float]:
+    low, high = map(float, pair.split())
+    return low, high
+
+
+def _clipped(settings: Settings, aggregation: Any) -> PPO:
+    low = high = settings["actor.eps_clip"]
+    if pair := settings.get("actor.eps_clip_low_high"):
+        low, high = bounds(pair)
+    dual_clip = settings.get("actor.dual_clip")
+    return PPO(clip_low=low, clip_high=high, dual_clip=dual_clip, aggregation=aggregation)
+
+
+def ppo(settings: Settings) -> PPO:
+    return _clipped(settings, settings.get("actor.loss_agg_mode", "token-mean").replace("-", "_"))
+
+
+def gspo(settings: Settings) -> Reference:
+    loss = _clipped(settings, "seq_mean_token_mean")
+    if loss.dual_clip is None:
+        return GSPO(clip_low=loss.clip_low, clip_high=loss.clip_high)
+    return SequenceRatio(inner=loss)
+
+
+def truncated(settings: Settings) -> Reference:
+    low, high = bounds(settings[CORRECTION + "threshold"])
+    return Clipped(inner=ImportanceWeight(high=high), low=low)
+
+
+def masked(settings: Settings) -> Reference:
+    low, high = bounds(settings[CORRECTION + "threshold"])
+    return ImportanceWeight(low=low, high=high)
+
+
+def masked_by_row(settings: Settings) -> Reference:
+    low, high = bounds(settings[CORRECTION + "threshold"])
+    return GatedRatio(gate=RatioRejection(level="row_mean", low=low, high=high))
+
+
+def trust_region(divergence: Any, settings: Settings) -> Reference:
+    gate = BinaryTrustRegion(
+        divergence=divergence,
+        level="token" if settings[CORRECTION + "level"] == "token" else "row_mean",
+        high=float(settings[CORRECTION + "threshold"]),
+        least_probability=from_code(1e-6),
+    )
+    return GatedRatio(gate=gate)
+
+
+def corrected_ppo(weight: Weight, settings: Settings) -> Reference:
+    return Reweighted(loss=ppo(settings), weight=weight(settings))
+
+
+def _kl(cap: float | None, settings: Settings) -> Reference:
+    estimator = settings["algo.kl.estimator"]
+    if settings.get("algo.kl.unbiased_gradient"):
+        return ScoreFunctionKL(
+            estimator=estimator, cap=cap, ratio_cap=from_code(10.0), aggregation="token_mean"
+        )
+    return KL(estimator=estimator, cap=cap, aggregation="token_mean")
+
+
+KL_LOSS = Claim(
+    partial(_kl, KL_CAP),
+    "the docstring of compute_approx_kl; taken from its code: both caps of 10",
+    paper=partial(_kl, None),
+    convention="Each token's estimate is clamped to ±10.",
+)
+ENTROPY_BONUS = Scaled(inner=Entropy(aggregation="token_mean"), factor=-1.0)
+
+GAMMA, LAMBDA = "algo.advantage.gamma", "algo.advantage.lambd"
+NO_STD, KL_COEF, CLIP = "algo.advantage.no_std_norm", "algo.kl.init_coef", "reward.clip_range"
+BASIS = "the README's table of algorithms"
+WHITENED = f"{BASIS}; taken from its code: the whitening's variance and its floor"
+BASELINES: dict[str, Reference] = {
+    "rloo": RLOOAdvantage(),
+    "group_norm": GRPOAdvantage(std="sample", eps=from_code(1e-9)),
+    "dr_grpo": GRPOAdvantage(std=None),
+    "reinforce_baseline": GRPOAdvantage(std=None),
+    "flash_reinforce": BatchCentredReward(),
+}
+
+
+def _whitened(inner: Reference, settings: Settings) -> Reference:
+    std = None if settings[NO_STD] else "population"
+    return Whitened(inner=inner, std=std, eps=from_code(1e-8), eps_on="variance_floor")  # type: ignore[arg-type]
+
+
+def from_baseline(estimator: str, clipped: bool, settings: Settings) -> Reference:
+    advantage = BASELINES[estimator]
+    if clipped:
+        low, high = map(from_code, bounds(settings[CLIP]))
+        advantage = Clipped(inner=advantage, low=low, high=high)
+    return _whitened(advantage, settings) if NO_STD in settings else advantage
+
+
+def _along_row(inner: Reference, settings: Settings) -> Reference:
+    clip = bounds(settings[CLIP])[1]
+    return RewardAtLastToken(inner=inner, kl_coef=settings[KL_COEF], reward_clip=clip)
+
+
+def _gae(settings: Settings) -> Reference:
+    return _whitened(
+        _along_row(GAE(gamma=settings[GAMMA], lam=settings[LAMBDA]), settings), settings
+    )
+
+
+def _gae_returns(settings: Settings) -> Reference:
+    return _along_row(GAE(gamma=settings[GAMMA], lam=settings[LAMBDA], gives="returns"), settings)
+
+
+def _reinforce(settings: Settings) -> Reference:
+    return _whitened(_along_row(DiscountedReturn(gamma=settings[GAMMA]), settings), settings)
+
+
+ALONG_ROWS: dict[str, dict[str, Callable[[Settings], Reference]]] = {
+    "gae": {"advantages": _gae, "returns": _gae_returns},
+    "reinforce": {"advantages": _reinforce},
+}
+
+
+def value_loss(settings: Settings) -> Reference:
+    return ValueLoss(clip=settings["critic.value_clip"], aggregation="token_mean")
+
+
+def preference(ipo: bool, settings: Settings) -> Reference:
+    beta = settings["model.beta"]
+    if ipo:
+        return IPO(beta=beta)
+    loss = DPO(beta=beta, label_smoothing=settings["model.label_smoothing"])
+    if coefficient := settings["model.nll_loss_coef"]:
+        likelihood = ChosenLikelihood(aggregation="seq_mean_token_mean")
+        return Sum(first=loss, second=Scaled(inner=likelihood, factor=coefficient))
+    return loss
+
+
+SUPERVISED = BehaviourCloning(aggregation="token_mean")
+
+
+def mean_log_prob(settings: Settings) -> Reference:
+    return LogProb(aggregation="token_mean" if settings["dim"] is None else "per_row_mean")
+
+
+def kl_by_token(settings: Settings) -> Reference:
+    return KL(estimator=settings["kl_estimator"], cap=KL_CAP, aggregation="per_token")
+
+
+def sampled_log_prob(settings: Settings) -> Reference:
+    return TokenLogSoftmax(temperature=settings["temperature"], aggregation="per_token")
+
+
+STANDARDISED = RowStandardised(eps=from_code(1e-8))
+LOGIT_ENTROPY = SoftmaxEntropy(aggregation="per_token")
+LANGUAGE_MODEL = Scaled(inner=TokenLogSoftmax(aggregation="token_mean"), factor=-1.0)
+RANKING = BradleyTerry()

@@ -1,0 +1,40 @@
+"""What each release's command line offers, and its defaults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rlparity.adapters.openrlhf.drivers.loading import flag, run_command_line
+from rlparity.api import Option, Release
+
+
+@dataclass(frozen=True)
+class Flags:
+    """A training script's flags, under the names that they have had since 0.10.2."""
+
+    release: Release
+    script: str = "train_ppo_ray"
+
+    @property
+    def flat(self) -> bool:
+        return not self.release.at_least(0, 10, 2)
+
+    def action(self, name: str) -> Any:
+        needed = ("--" + flag("critic.model_name_or_path", self.flat), "unused")
+        parser = run_command_line(self.script, needed if "ppo" in self.script else ())["parser"]
+        return parser._option_string_actions.get("--" + flag(name, self.flat))
+
+    def default(self, name: str) -> Any:
+        value = self.action(name).default
+        return " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    def option(
+        self, name: str, values: Sequence[Any] = (), invalid: Sequence[Any] = ()
+    ) -> dict[str, Option]:
+        """The flag as an option, with its own choices unless values are given; {} if absent."""
+        action = self.action(name)
+        if action is None:
+            return {}
+        default = self.default(name)
+        others = [value for value in values or action.choices or () if value != default]
+        return {name: Option(default, others, invalid)}

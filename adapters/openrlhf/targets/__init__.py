@@ -1,0 +1,1 @@
+"""Targets: each joins a driver, its claims and the settings to try."""

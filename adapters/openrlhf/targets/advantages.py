@@ -1,0 +1,55 @@
+"""Advantage estimators, through the experience maker."""
+
+from functools import partial
+
+from rlparity.adapters.openrlhf import claims
+from rlparity.adapters.openrlhf.drivers import trainers as drivers
+from rlparity.adapters.openrlhf.drivers.flags import Flags
+from rlparity.adapters.openrlhf.drivers.loading import PLACEHOLDERS, load
+from rlparity.api import Claim, Domain, Target
+from rlparity.families import GROUPS, Field
+
+TOKEN_KL = Field("kl", lambda draw: draw.normal(*draw.slots))
+NO_GROUPS = "its baseline is not the group's"
+
+
+def estimator(name: str, flags: Flags) -> Target:
+    """An estimator that this adapter does not know gets the laws, on groups."""
+    options, by_output = flags.option(claims.CLIP), {"advantages": Claim()}
+    grouped = name not in (*claims.ALONG_ROWS, "flash_reinforce")
+    if name in claims.ALONG_ROWS:
+        by_output = {
+            output: Claim(formula, claims.WHITENED if output == "advantages" else claims.BASIS)
+            for output, formula in claims.ALONG_ROWS[name].items()
+        }
+        options |= flags.option(claims.GAMMA, [0.9], invalid=[1.5]) | flags.option(
+            claims.KL_COEF, [0.0, 0.5]
+        )
+    elif name in claims.BASELINES:
+        by_output["advantages"] = Claim(
+            partial(claims.from_baseline, name, True),
+            f"{claims.BASIS}; taken from its code: where the clip applies, and any eps",
+            paper=partial(claims.from_baseline, name, False),
+            convention="reward.clip_range bounds the reward after its baseline is subtracted.",
+        )
+    if name == "gae":
+        options |= flags.option(claims.LAMBDA, [0.95, 0.0], invalid=[1.5])
+    if name in (*claims.ALONG_ROWS, "reinforce_baseline"):
+        options |= flags.option(claims.NO_STD, [True])
+    maker = load("trainer.ppo_utils.experience_maker").RemoteExperienceMaker
+    return Target(
+        run=partial(drivers.advantages, estimator=name, grouped=grouped, flat=flags.flat),
+        claims=by_output,
+        options=options,
+        family=GROUPS.having(TOKEN_KL),
+        domain=Domain(groups="equal" if grouped else "any", min_group=1 + grouped, max_width=300),
+        exempt={} if grouped else {"ties": NO_GROUPS},
+        description=f"The {name} estimator, from the rewards of responses",
+        reach="caller",
+        location=maker.get_advantages_and_returns
+        if name == "gae"
+        else maker.compute_advantages_and_returns,
+        stand_ins=[PLACEHOLDERS, "the models' workers: values and each token's KL are given"],
+        covers=[f"advantage.estimator={name}"],
+        topic="GRPO advantage" if name == "group_norm" else None,
+    )

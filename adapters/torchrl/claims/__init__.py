@@ -1,0 +1,1 @@
+"""Claims: what each output should equal."""

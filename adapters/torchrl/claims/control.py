@@ -1,0 +1,287 @@
+"""What the control losses and the value estimators should equal."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rlparity.api import Claim, Release, Settings
+from rlparity.families.transitions import ACTION_SIZE, CHOICES
+from rlparity.references import Reference, Scaled, Sum, TokenLoss, Whitened
+from rlparity.references.control.discrete import (
+    DQN,
+    DiscreteAdvantageWeighted,
+    DiscreteConservative,
+    DiscreteExpectile,
+    DiscreteImplicitCritic,
+    DiscreteSoftActor,
+    DiscreteSoftCritic,
+    DiscreteTemperature,
+)
+from rlparity.references.control.imitation import ActionLikelihood, ActionRegression, Discriminator
+from rlparity.references.control.off_policy import (
+    DDPGCritic,
+    DeterministicActor,
+    SoftActor,
+    SoftCritic,
+    SoftEntropy,
+    SoftValue,
+    TD3Critic,
+    Temperature,
+)
+from rlparity.references.control.offline import (
+    AdvantageWeighted,
+    Conservative,
+    Expectile,
+    ImplicitCritic,
+    LagrangeConservative,
+    LagrangeMultiplier,
+    RegularisedActor,
+)
+from rlparity.references.control.on_policy import (
+    AdaptedBeta,
+    CriticLoss,
+    EntropyBonus,
+    KLPenalty,
+    PolicyGradient,
+    Surrogate,
+)
+from rlparity.references.control.value_targets import EpisodicGAE, Gives, LambdaReturn, VTrace
+from rlparity.references.core.reference import from_code
+
+# A reduction of None is documented as "mean".
+AGGREGATIONS = {None: "token_mean", "mean": "token_mean", "sum": "token_sum", "none": "per_token"}
+
+# What the docstrings give for the constructors' None.
+ENTROPY_COEFF = 0.01
+CRITIC_COEFF = 1.0
+
+# The documented default of `target_entropy_weight`, times the entropy of a uniform choice.
+TARGET_ENTROPY = 0.98 * math.log(CHOICES)
+Estimate = Callable[[Gives, Settings], Reference]
+
+
+def reduced(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> TokenLoss:
+    fields: dict[str, Any] = {"aggregation": AGGREGATIONS[settings["reduction"]], **conventions}
+    return reference(**fields)
+
+
+def bellman(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> TokenLoss:
+    shared = {"gamma": settings["gamma"], "distance": settings["loss_function"]}
+    return reduced(reference, settings, **shared, **conventions)
+
+
+def likelihood(settings: Settings) -> Reference:
+    return reduced(ActionLikelihood, settings)
+
+
+def regression(settings: Settings) -> Reference:
+    return reduced(
+        ActionRegression,
+        settings,
+        distance=settings["loss_function"] or "l2",
+        coordinates="sum" if settings["reduction"] == "sum" else "mean",
+    )
+
+
+def surrogate(settings: Settings) -> Reference:
+    normalised = {"std": "sample", "std_floor": from_code(1e-6)}
+    fields = normalised if settings.get("normalize_advantage") else {}
+    return reduced(Surrogate, settings, clip=settings.get("clip_epsilon"), **fields)
+
+
+def entropy_bonus(settings: Settings) -> Reference:
+    return reduced(EntropyBonus, settings, coefficient=settings["entropy_coeff"] or ENTROPY_COEFF)
+
+
+def critic_loss(settings: Settings) -> Reference:
+    return reduced(
+        CriticLoss,
+        settings,
+        distance=settings["loss_critic_type"],
+        coefficient=settings.get("critic_coeff") or CRITIC_COEFF,
+        clip=settings["clip_value"],
+    )
+
+
+def adapted_beta(settings: Settings) -> AdaptedBeta:
+    return AdaptedBeta(
+        beta=settings["beta"],
+        target=settings["dtarg"],
+        increment=settings["increment"],
+        decrement=settings["decrement"],
+    )
+
+
+def side_claims(loss: str) -> dict[str, Claim]:
+    return {
+        "loss_critic": Claim(critic_loss, f"{loss} docstring: `loss_critic_type`"),
+        "loss_entropy": Claim(entropy_bonus, f"{loss} docstring: `entropy_coeff`"),
+    }
+
+
+def temperature_claim(reference: type[Temperature], target_entropy: float) -> Claim:
+    formula = partial(reduced, reference, target_entropy=target_entropy)
+    return Claim(
+        partial(formula, multiplier=from_code("log_alpha")),
+        'the docstring\'s `target_entropy="auto"`; taken from its code: log α in place of α',
+        paper=formula,
+        convention="Multiplies the entropy gap by log α where the paper has α: "
+        "the gradient keeps its sign and is divided by α.",
+    )
+
+
+def td3_critic(settings: Settings) -> Reference:
+    noise = {name: settings[name] for name in ("policy_noise", "noise_clip")}
+    return bellman(TD3Critic, settings, **noise)
+
+
+def conservative(settings: Settings) -> Reference:
+    temperature, weight = settings["temperature"], settings["min_q_weight"]
+    return reduced(Conservative, settings, temperature=temperature, weight=weight)
+
+
+def constrained(reference: type[TokenLoss], settings: Settings) -> Reference:
+    fields = {"temperature": settings["temperature"], "weight": settings["min_q_weight"]}
+    return reduced(reference, settings, threshold=settings["lagrange_thresh"], **fields)
+
+
+def cloning_with_entropy(settings: Settings) -> Reference:
+    return Sum(first=reduced(ActionLikelihood, settings), second=reduced(SoftEntropy, settings))
+
+
+def discriminator(settings: Settings) -> Reference:
+    penalty = settings["gp_lambda"] if settings["use_grad_penalty"] else 0.0
+    return reduced(Discriminator, settings, penalty=penalty)
+
+
+def stated(basis: str, **formulas: Callable[[Settings], Reference]) -> dict[str, Claim]:
+    return {output: Claim(formula, basis) for output, formula in formulas.items()}
+
+
+SOFT_ACTOR = partial(reduced, SoftActor)
+TEMPERATURE = {"loss_alpha": temperature_claim(Temperature, -ACTION_SIZE)}
+LOSSES = {
+    "bc": stated("BCLoss docstring: −E[log π(a_expert | s)]", loss_bc=likelihood),
+    "bc_deterministic": stated(
+        "BCLoss: `loss_function`, or else the squared error", loss_bc=regression
+    ),
+    "dt": stated("DTLoss docstring, and the paper that it names", loss=regression),
+    "online_dt": stated(
+        "OnlineDTLoss docstring: arXiv 2202.05607",
+        loss_log_likelihood=likelihood,
+        loss_entropy=partial(reduced, SoftEntropy),
+        loss_alpha=partial(reduced, Temperature, target_entropy=-ACTION_SIZE),
+    ),
+    "gail": stated("GAILLoss docstring, and the paper that it names", loss=discriminator),
+    "clip_ppo": stated(
+        "ClipPPOLoss docstring; taken from its code: the std's floor", loss_objective=surrogate
+    )
+    | side_claims("ClipPPOLoss"),
+    "ppo": stated("PPOLoss docstring", loss_objective=surrogate) | side_claims("PPOLoss"),
+    "kl_penalty_ppo": stated(
+        "KLPENPPOLoss docstring, and section 4 of the PPO paper",
+        loss_objective=lambda s: reduced(KLPenalty, s, schedule=adapted_beta(s)),
+        beta=adapted_beta,
+    )
+    | side_claims("KLPENPPOLoss"),
+    "a2c": stated(
+        "A2CLoss docstring: arXiv 1602.01783", loss_objective=partial(reduced, PolicyGradient)
+    )
+    | side_claims("A2CLoss"),
+    "reinforce": {
+        "loss_actor": Claim(
+            partial(reduced, PolicyGradient), "ReinforceLoss docstring: Williams 1992"
+        ),
+        "loss_value": Claim(critic_loss, "ReinforceLoss docstring: `loss_critic_type`"),
+    },
+    "ddpg": stated(
+        "DDPGLoss docstring",
+        loss_value=lambda s: bellman(DDPGCritic, s, target_actor=s["delay_actor"]),
+        loss_actor=partial(reduced, DeterministicActor),
+    ),
+    "td3": stated(
+        "TD3Loss docstring", loss_qvalue=td3_critic, loss_actor=partial(reduced, DeterministicActor)
+    ),
+    "td3_bc": stated(
+        "TD3BCLoss docstring: arXiv 2106.06860",
+        loss_actor=lambda s: reduced(RegularisedActor, s, alpha=s["alpha"]),
+        loss_qvalue=td3_critic,
+    ),
+    "sac": stated(
+        "SACLoss docstring: arXiv 1812.05905",
+        loss_actor=SOFT_ACTOR,
+        loss_qvalue=partial(bellman, SoftCritic),
+    )
+    | TEMPERATURE,
+    "crossq": stated(
+        "CrossQLoss docstring, and the paper that it names",
+        loss_actor=SOFT_ACTOR,
+        loss_qvalue=partial(bellman, SoftCritic, target_network=False),
+    )
+    | TEMPERATURE,
+    "sac_value": stated(
+        "SACLoss docstring: arXiv 1801.01290",
+        loss_value=lambda s: reduced(SoftValue, s, distance=s["loss_function"]),
+    ),
+    "iql": stated(
+        "IQLLoss docstring: arXiv 2110.06169",
+        loss_actor=lambda s: reduced(AdvantageWeighted, s, beta=s["temperature"]),
+        loss_qvalue=partial(bellman, ImplicitCritic),
+        loss_value=lambda s: reduced(Expectile, s, expectile=s["expectile"]),
+    ),
+    "cql": stated(
+        "CQLLoss docstring: arXiv 2006.04779, with its authors' code",
+        loss_cql=conservative,
+        loss_qvalue=lambda s: bellman(SoftCritic, s, entropy=not s["deterministic_backup"]),
+        loss_actor=SOFT_ACTOR,
+        loss_actor_bc=cloning_with_entropy,
+    )
+    | TEMPERATURE,
+    "dqn": stated("DQNLoss docstring", loss=lambda s: bellman(DQN, s, double=s["double_dqn"])),
+    "discrete_cql": stated(
+        "DiscreteCQLLoss docstring: arXiv 2006.04779",
+        loss_qvalue=lambda s: Scaled(inner=bellman(DQN, s), factor=0.5),
+        loss_cql=partial(reduced, DiscreteConservative),
+    ),
+    "discrete_iql": stated(
+        "DiscreteIQLLoss docstring: arXiv 2110.06169",
+        loss_actor=lambda s: reduced(DiscreteAdvantageWeighted, s, beta=s["temperature"]),
+        loss_qvalue=partial(bellman, DiscreteImplicitCritic),
+        loss_value=lambda s: reduced(DiscreteExpectile, s, expectile=s["expectile"]),
+    ),
+    "discrete_sac": stated(
+        "DiscreteSACLoss docstring",
+        loss_actor=partial(reduced, DiscreteSoftActor),
+        loss_qvalue=partial(bellman, DiscreteSoftCritic),
+    )
+    | {"loss_alpha": temperature_claim(DiscreteTemperature, TARGET_ENTROPY)},
+}
+
+
+def lagrange(release: Release) -> dict[str, Claim]:
+    basis = "CQLLoss docstring: `with_lagrange`"
+    if not release.at_least(0, 15):  # Earlier docs give the multiplier's loss no formula.
+        return {"loss_cql": Claim(conservative, basis), "loss_alpha_prime": Claim()}
+    return stated(
+        basis,
+        loss_cql=partial(constrained, LagrangeConservative),
+        loss_alpha_prime=partial(constrained, LagrangeMultiplier),
+    )
+
+
+def gae_formula(gives: Gives, settings: Settings) -> Reference:
+    plain = EpisodicGAE(gamma=settings["gamma"], lam=settings["lmbda"], gives=gives)
+    if gives == "advantages" and settings["average_gae"]:
+        return Whitened(inner=plain, eps=from_code(1e-4**2), eps_on="variance_floor")
+    return plain
+
+
+def lambda_return(lam: float | None, gives: Gives, settings: Settings) -> Reference:
+    lam = settings["lmbda"] if lam is None else lam
+    return LambdaReturn(gamma=settings["gamma"], lam=lam, gives=gives)
+
+
+def vtrace_formula(gives: Gives, settings: Settings) -> Reference:
+    caps = {"rho_cap": settings["rho_thresh"], "c_cap": settings["c_thresh"]}
+    return VTrace(gamma=settings["gamma"], gives=gives, **caps)

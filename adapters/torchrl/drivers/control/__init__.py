@@ -1,0 +1,1 @@
+"""Drivers of the control losses and value estimators."""

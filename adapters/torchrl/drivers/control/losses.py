@@ -1,0 +1,199 @@
+"""How each control loss is called. `name` is its class in `torchrl.objectives`."""
+
+from typing import Any
+
+import torch
+
+from rlparity.adapters.torchrl.drivers.control.stand_ins import (
+    action_critic,
+    categorical_actor,
+    deterministic_actor,
+    discriminator_network,
+    evaluate,
+    gaussian_actor,
+    given_draws,
+    greedy_actor,
+    kept_loss,
+    new_loss,
+    outcome,
+    q_network,
+    steps,
+    use_weights,
+    value_beside_noise,
+    value_network,
+)
+from rlparity.api import Outputs, Settings
+from rlparity.families import Batch
+
+
+def run_bc(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(), **settings)
+    use_weights(loss, actor=batch.actor)
+    return evaluate(loss, steps(batch, settings, action=batch.action))
+
+
+def run_regression(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, deterministic_actor(), **settings)
+    use_weights(loss, actor=batch.controller)
+    return evaluate(loss, steps(batch, settings, action=batch.action))
+
+
+def run_online_dt(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(given_noise=True), **settings)
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
+    return evaluate(loss, steps(batch, settings, action=batch.action, noise=batch.noise))
+
+
+def run_gail(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, discriminator_network(), **settings)
+    use_weights(loss, discriminator=batch.discriminator)
+    data = steps(batch, settings, action=batch.action)
+    data["collector_observation"] = batch.policy_observation
+    data["collector_action"] = batch.policy_action
+    if not settings["use_grad_penalty"]:
+        return evaluate(loss, data)
+    with given_draws(torch, "rand", batch.mixture[..., None]):
+        return evaluate(loss, data)
+
+
+def rollout(loss: Any, batch: Batch, settings: Settings) -> Any:
+    use_weights(loss, actor=batch.actor, critic=batch.critic)
+    data = steps(batch, settings, action=batch.action, advantage=batch.advantages[..., None])
+    data["value_target"] = batch.returns[..., None]
+    if settings["clip_value"]:
+        data["state_value"] = batch.values[..., None]
+    return data
+
+
+def run_policy_gradient(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(), value_network(), **settings)
+    return evaluate(loss, rollout(loss, batch, settings))
+
+
+def run_ppo(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(), value_network(), **settings)
+    data = rollout(loss, batch, settings)
+    data[loss.tensor_keys.sample_log_prob] = batch.old_logp
+    return evaluate(loss, data)
+
+
+def run_kl_penalty(name: str, batch: Batch, settings: Settings) -> Outputs:
+    # A new one each time: a call changes its beta.
+    loss = new_loss(name, gaussian_actor(), value_network(), **settings)
+    data = rollout(loss, batch, settings)
+    data[loss.tensor_keys.sample_log_prob] = batch.old_logp
+    data["loc"], data["scale"] = batch.old_loc, batch.old_scale
+    return {**evaluate(loss, data), "beta": loss.beta}
+
+
+def transitions(batch: Batch, settings: Settings) -> Any:
+    following = {"observation": batch.next_observation, **outcome(batch)}
+    return steps(batch, settings, action=batch.action, next=following)
+
+
+def transitions_with_noise(batch: Batch, settings: Settings) -> Any:
+    data = transitions(batch, settings)
+    data["noise"], data["next", "noise"] = batch.noise, batch.next_noise
+    return data
+
+
+def run_ddpg(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, deterministic_actor(), q_network(), **settings)
+    use_weights(loss, actor=batch.controller, value=batch.q[0], target_value=batch.target_q[0])
+    if settings["delay_actor"]:
+        use_weights(loss, target_actor=batch.target_controller)
+    return evaluate(loss, transitions(batch, settings))
+
+
+def run_td3(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks = deterministic_actor(), q_network()
+    loss = kept_loss(name, *networks, bounds=(-1.0, 1.0), **settings)
+    use_weights(loss, actor=batch.controller, target_actor=batch.target_controller)
+    use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
+    data = transitions(batch, settings)
+    with given_draws(torch, "randn_like", batch.next_noise):
+        return evaluate(loss, data)
+
+
+def run_sac(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **settings)
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
+    use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
+    return evaluate(loss, transitions_with_noise(batch, settings))
+
+
+def run_crossq(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **settings)
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha, qvalue=batch.q)
+    return evaluate(loss, transitions_with_noise(batch, settings))
+
+
+def run_sac_value(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks = gaussian_actor(given_noise=True), q_network(), value_beside_noise()
+    loss = kept_loss(name, *networks, **settings)
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha, value=batch.critic)
+    use_weights(loss, target_value=batch.critic.detach(), qvalue=batch.q)
+    use_weights(loss, target_qvalue=batch.target_q)
+    outputs = evaluate(loss, transitions_with_noise(batch, settings))
+    return {"loss_value": outputs["loss_value"]}
+
+
+def run_iql(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, gaussian_actor(), q_network(), value_network(), **settings)
+    use_weights(loss, actor=batch.actor, value=batch.critic)
+    use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
+    return evaluate(loss, transitions(batch, settings))
+
+
+def run_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks = gaussian_actor(given_noise=True), q_network()
+    samples = batch.uniform_actions.shape[2]
+    loss = kept_loss(name, *networks, num_random=samples, **settings)
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
+    use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
+    if loss.with_lagrange:
+        use_weights(loss, log_alpha_prime=batch.log_alpha_prime)
+    data = transitions_with_noise(batch, settings)
+    with given_draws(torch.Tensor, "uniform_", batch.uniform_actions.flatten(1, 2)):
+        return evaluate(loss, data)
+
+
+def run_cql_lagrange(name: str, batch: Batch, settings: Settings) -> Outputs:
+    outputs = run_cql(name, batch, {**settings, "with_lagrange": True})
+    return {key: outputs[key] for key in ("loss_cql", "loss_alpha_prime")}
+
+
+def choices(batch: Batch, settings: Settings) -> Any:
+    following = {"observation": batch.next_observation, **outcome(batch)}
+    return steps(batch, settings, action=batch.choice, next=following)
+
+
+def run_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = kept_loss(name, greedy_actor(), action_space="categorical", **settings)
+    use_weights(loss, value=batch.action_q[0], target_value=batch.target_action_q[0])
+    return evaluate(loss, choices(batch, settings))
+
+
+def run_discrete_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
+    # Its estimator keeps the weights that it is made with, and can freeze only leaves.
+    loss = kept_loss(name, greedy_actor(), action_space="categorical", **settings)
+    use_weights(loss, value=batch.action_q[0].detach(), target_value=batch.target_action_q[0])
+    loss.make_value_estimator(gamma=settings["gamma"])
+    use_weights(loss, value=batch.action_q[0])
+    return evaluate(loss, choices(batch, settings))
+
+
+def run_discrete_iql(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks = categorical_actor(), action_critic("state_action_value"), value_network()
+    loss = kept_loss(name, *networks, action_space="categorical", **settings)
+    use_weights(loss, actor=batch.chooser, value=batch.critic)
+    use_weights(loss, qvalue=batch.action_q, target_qvalue=batch.target_action_q)
+    return evaluate(loss, choices(batch, settings))
+
+
+def run_discrete_sac(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks, count = (categorical_actor(), action_critic("action_value")), len(batch.chooser)
+    loss = kept_loss(name, *networks, action_space="categorical", num_actions=count, **settings)
+    use_weights(loss, actor=batch.chooser, log_alpha=batch.log_alpha)
+    use_weights(loss, qvalue=batch.action_q, target_qvalue=batch.target_action_q)
+    return evaluate(loss, choices(batch, settings))

@@ -1,0 +1,202 @@
+"""What every control driver needs: tiny networks, a tensordict of steps, and one call of a loss."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+from unittest import mock
+
+import torch
+from tensordict import TensorDict
+from tensordict.nn import TensorDictModule
+from torch import Tensor, nn
+from torch.distributions import Categorical, Independent, Normal
+from torchrl import objectives
+from torchrl.data import Unbounded
+from torchrl.modules import IndependentNormal, ProbabilisticActor, QValueActor
+
+from rlparity.api import Outputs, Settings
+from rlparity.families import Batch
+
+NETWORKS = "networks of one linear layer, whose weights are part of the batch"
+LOGGED = ("entropy", "kl_approx", "clip_fraction")
+KEPT: list[Any] = []
+
+
+def kept(build: Callable[..., Any]) -> Callable[..., Any]:
+    """What it builds is used again, until a call raises."""
+    cached = lru_cache(maxsize=64, typed=True)(build)
+    KEPT.append(cached)
+    return cached
+
+
+def call(module: Any, data: Any) -> Any:
+    try:
+        return module(data)
+    except Exception:
+        # Older releases of tensordict do not swap a network's weights back after an exception.
+        for cached in KEPT:
+            cached.cache_clear()
+        raise
+
+
+class Network(nn.Module):
+    """One linear layer and a head. Its weight comes from the batch, in `use_weights`."""
+
+    def __init__(self, head: Callable[[Tensor], Any] | None = None) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(1))
+        self.head = head
+
+    def forward(self, *inputs: Tensor) -> Any:
+        output = nn.functional.linear(torch.cat(inputs, -1), self.weight)
+        return self.head(output) if self.head else output
+
+
+def loc_and_scale(output: Tensor) -> tuple[Tensor, Tensor]:
+    loc, spread = output.chunk(2, -1)
+    return loc, 0.5 + spread.sigmoid()
+
+
+class GivenNoiseNormal(Independent):  # type: ignore[type-arg]
+    """Samples with each step's own noise, so that a step's action does not depend on the shape."""
+
+    def __init__(self, loc: Tensor, scale: Tensor, noise: Tensor) -> None:
+        super().__init__(Normal(loc, scale, validate_args=False), 1, validate_args=False)
+        self.noise = noise
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        action: Tensor = self.mean + self.base_dist.scale * self.noise
+        return action.expand(*sample_shape, *action.shape)
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        return self.rsample(sample_shape).detach()
+
+
+@contextmanager
+def given_draws(owner: Any, function: str, numbers: Tensor) -> Iterator[None]:
+    """Answers one of torch's random functions with given numbers, repeated to fit the shape."""
+    draw, answers = getattr(owner, function), []
+
+    def answer(*args: Any, **kwargs: Any) -> Tensor:
+        drawn = draw(*args, **kwargs)
+        answers.append(numbers.expand_as(drawn).to(drawn))
+        return answers[-1]
+
+    with mock.patch.object(owner, function, answer):
+        yield
+    if not answers:
+        raise RuntimeError(f"the loss no longer draws its noise with {function}")
+
+
+@kept
+def gaussian_actor(given_noise: bool = False) -> Any:
+    return ProbabilisticActor(
+        TensorDictModule(Network(loc_and_scale), ["observation"], ["loc", "scale"]),
+        in_keys=["loc", "scale", "noise"] if given_noise else ["loc", "scale"],
+        distribution_class=GivenNoiseNormal if given_noise else IndependentNormal,
+        spec=Unbounded(2),
+        return_log_prob=True,
+    )
+
+
+@kept
+def deterministic_actor() -> Any:
+    return TensorDictModule(Network(torch.tanh), ["observation"], ["action"])
+
+
+@kept
+def value_network() -> Any:
+    return TensorDictModule(Network(), ["observation"], ["state_value"])
+
+
+@kept
+def q_network() -> Any:
+    return TensorDictModule(Network(), ["observation", "action"], ["state_action_value"])
+
+
+def steps(batch: Batch, settings: Settings, **entries: Any) -> Any:
+    data = TensorDict({"observation": batch.observation, **entries}, batch.mask.shape)
+    if not batch.omit_mask:
+        data[tuple(settings["mask_key"].split("."))] = batch.mask
+    return data
+
+
+def outcome(batch: Batch) -> dict[str, Tensor]:
+    """The "next" entries that say what a step earned and whether its episode ended."""
+    return {
+        "reward": batch.reward[..., None],
+        "terminated": batch.terminated[..., None],
+        "truncated": batch.truncated[..., None],
+        "done": (batch.terminated | batch.truncated)[..., None],
+    }
+
+
+def new_loss(name: str, *networks: Any, mask_key: str, gamma: Any = None, **arguments: Any) -> Any:
+    loss = getattr(objectives, name)(*networks, **arguments)
+    if gamma is not None:
+        loss.make_value_estimator(gamma=gamma)
+    return loss
+
+
+@kept
+def kept_loss(name: str, *networks: Any, **settings: Any) -> Any:
+    """One module serves every call with these settings, as it does in training."""
+    return new_loss(name, *networks, **settings)
+
+
+def use_weights(loss: Any, **weights: Tensor) -> Any:
+    """Swap the batch's tensors in for the loss's own, as a functional call does."""
+    parameters = {}
+    for name, weight in weights.items():
+        if name.startswith("log_alpha"):
+            parameters[name] = weight
+            continue
+        own = getattr(loss, f"{name}_network_params")
+        (key,) = own.keys(include_nested=True, leaves_only=True)
+        parameters[f"{name}_network_params"] = TensorDict({key: weight}, own.batch_size)
+    TensorDict(parameters).to_module(loss)
+    loss._erase_cache()  # It keeps detached views of the weights that were just replaced.
+    return loss
+
+
+def evaluate(loss: Any, data: Any) -> Outputs:
+    outputs: Mapping[str, Tensor] = call(loss, data)
+    kept = {name: x for name, x in outputs.items() if name.startswith("loss") or name in LOGGED}
+    # The priority that a replay buffer reads is written into the input.
+    if (priority := data.get("td_error", None)) is not None:
+        kept["td_error"] = priority[..., 0] if priority.dim() > data.dim() else priority
+    return kept
+
+
+@kept
+def greedy_actor() -> Any:
+    return QValueActor(Network(), in_keys=["observation"], action_space="categorical")
+
+
+@kept
+def categorical_actor() -> Any:
+    logits = TensorDictModule(Network(), ["observation"], ["logits"])
+    return ProbabilisticActor(logits, in_keys=["logits"], distribution_class=Categorical)
+
+
+@kept
+def action_critic(writes: str) -> Any:
+    return TensorDictModule(Network(), ["observation"], [writes])
+
+
+@kept
+def discriminator_network() -> Any:
+    return TensorDictModule(Network(torch.sigmoid), ["observation", "action"], ["d_logits"])
+
+
+class ValueBesideNoise(Network):
+    """The value loss shows the actor only what the value network reads, so that names the noise."""
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return super().forward(inputs[0])
+
+
+@kept
+def value_beside_noise() -> Any:
+    return TensorDictModule(ValueBesideNoise(), ["observation", "noise"], ["state_value"])

@@ -1,0 +1,1 @@
+"""Drivers of the losses and advantages for language models."""

@@ -1,0 +1,36 @@
+"""Options whose defaults are read from a constructor's signature."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from rlparity.api import Option
+
+
+def options_of(constructor: Any, **tried: Option) -> dict[str, Option]:
+    """Those of `tried` that this release takes, with its own defaults.
+
+    The default given in `tried` is kept only where the constructor's is None.
+    """
+    parameters = inspect.signature(constructor).parameters
+    options = {}
+    for name, option in tried.items():
+        if name in parameters:
+            default = parameters[name].default
+            default = option.default if default is None else default
+            values = [value for value in option.values if value != default]
+            options[name] = Option(default, values, option.invalid)
+    return options
+
+
+def trying(*values: Any, invalid: tuple[Any, ...] = (), unset: Any = None) -> Option:
+    """For `options_of`: the values to try, and the one that stands for a default of None."""
+    return Option(unset, values, invalid)
+
+
+def option(
+    owner: type, name: str, values: Sequence[Any] = (), invalid: Sequence[Any] = ()
+) -> dict[str, Option]:
+    """A constructor's argument, with the default that its signature gives."""
+    default = inspect.signature(owner.__init__).parameters[name].default  # type: ignore[misc]
+    return {name: Option(default, values, invalid)}

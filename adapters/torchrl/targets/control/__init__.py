@@ -1,0 +1,117 @@
+"""torchrl's losses and value estimators for control: what is registered, and what is run."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+
+from rlparity.adapters.torchrl.targets import build
+from rlparity.api import Catalogue, Release, Target
+
+# By the name of each target, the class that it runs.
+LOSSES = {
+    "bc": "BCLoss",
+    "bc_deterministic": "BCLoss",
+    "dt": "DTLoss",
+    "online_dt": "OnlineDTLoss",
+    "gail": "GAILLoss",
+    "clip_ppo": "ClipPPOLoss",
+    "kl_penalty_ppo": "KLPENPPOLoss",
+    "ppo": "PPOLoss",
+    "a2c": "A2CLoss",
+    "reinforce": "ReinforceLoss",
+    "ddpg": "DDPGLoss",
+    "td3": "TD3Loss",
+    "td3_bc": "TD3BCLoss",
+    "sac": "SACLoss",
+    "sac_value": "SACLoss",
+    "crossq": "CrossQLoss",
+    "iql": "IQLLoss",
+    "cql": "CQLLoss",
+    "cql_lagrange": "CQLLoss",
+    "dqn": "DQNLoss",
+    "discrete_cql": "DiscreteCQLLoss",
+    "discrete_iql": "DiscreteIQLLoss",
+    "discrete_sac": "DiscreteSACLoss",
+}
+ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace")
+
+REASONS = {
+    "it runs a world model, which a network of one layer cannot stand in for": (
+        "DreamerActorLoss",
+        "DreamerModelLoss",
+        "DreamerValueLoss",
+        "DreamerV3ActorLoss",
+        "DreamerV3Loss",
+        "DreamerV3ModelLoss",
+        "DreamerV3ValueLoss",
+        "TdMpc2Loss",
+        "WorldModelLoss",
+    ),
+    "it needs a generative policy (diffusion, flow or VAE), which has no stand-in": (
+        "ACTLoss",
+        "DiffusionBCLoss",
+        "FQLLoss",
+    ),
+    "it needs a dimension of agents, which the batches do not have": (
+        "IPPOLoss",
+        "MAPPOLoss",
+        "MultiAgentGAE",
+        "QMixerLoss",
+    ),
+    "it needs a critic that gives a distribution of returns, which has no stand-in": (
+        "DistributionalDQNLoss",
+        "TQCLoss",
+    ),
+    "it draws a random subset of its critics on each call": ("REDQLoss",),
+    "it needs goals and subgoals, which the batches do not have": ("TransitiveQLoss",),
+    "it is a cost on a Gaussian belief about the state, not a loss on transitions": (
+        "ExponentialQuadraticCost",
+    ),
+    "it trains an exploration bonus, not a policy or a critic": ("RNDLoss",),
+    "it is a deprecated alias of the estimator of that name, which is a target": (
+        "TD0Estimate",
+        "TD1Estimate",
+        "TDLambdaEstimate",
+    ),
+}
+
+
+def control_catalogue(release: Release) -> Catalogue:
+    from torchrl import objectives
+
+    registered = _registered()
+    left_out = {name: why for why, names in REASONS.items() for name in names if name in registered}
+    targets: dict[str, Callable[[], Target]] = {}
+    by_class: dict[str, Callable[[], Target]] = {}
+    for name, loss in LOSSES.items():
+        if loss in registered:
+            targets[f"torchrl/{name}"] = partial(
+                build, __name__, "losses.loss_target", name, loss, release
+            )
+            by_class.setdefault(loss, targets[f"torchrl/{name}"])
+    for name in sorted({*registered} - {*by_class, *left_out}):
+        bases = [base.__name__ for base in getattr(objectives, name, object).__mro__]
+        if build_base := next((by_class[base] for base in bases if base in by_class), None):
+            target = f"torchrl/{name.removesuffix('Loss').lower()}"
+            targets.setdefault(
+                target, partial(build, __name__, "losses.subclass_target", build_base, name)
+            )
+    for name in ESTIMATORS:
+        targets[f"torchrl/value/{name}"] = partial(build, __name__, f"estimators.{name}", release)
+    return Catalogue(targets=targets, registered=registered, left_out=left_out)
+
+
+def _registered() -> list[str]:
+    from torchrl import objectives
+    from torchrl.objectives import multiagent, value
+
+    bases = (objectives.LossModule, value.ValueEstimatorBase)
+    return sorted(
+        {
+            member.__name__
+            for module in (objectives, multiagent, value)
+            for _, member in inspect.getmembers(module, inspect.isclass)
+            if issubclass(member, bases) and member not in bases
+            if ".llm" not in member.__module__
+        }
+    )

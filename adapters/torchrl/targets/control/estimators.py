@@ -1,0 +1,130 @@
+"""GAE, TD(0), TD(1), TD(λ) and V-trace, on values computed beforehand."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from torchrl.objectives import ValueEstimators, default_value_kwargs, value
+
+from rlparity.adapters.torchrl.claims import control as claims
+from rlparity.adapters.torchrl.drivers.control import estimators as drivers
+from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS
+from rlparity.adapters.torchrl.drivers.options import option
+from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target, Twin
+from rlparity.families import Batch
+from rlparity.families.transitions import EPISODES
+
+GIVEN_VALUES = "the critic: its values are part of the batch"
+OTHER_FORM = "the opposite setting of `vectorized`"
+UNMASKED = Domain(padding="none")
+RIGHT_PADDED = Domain(padding="right", holes=False)
+
+
+def discounts(kind: Any, *names: str) -> dict[str, Option]:
+    """The constructors have no defaults; these are what a loss gives its own estimator."""
+    defaults = default_value_kwargs(kind)
+    return {name: Option(defaults[name], [0.0, 0.5, 1.0], [-0.5]) for name in names}
+
+
+def estimator_target(
+    estimator: type,
+    run: Callable[[Batch, Settings], Outputs],
+    description: str,
+    formula: claims.Estimate,
+    options: Mapping[str, Option],
+    *,
+    twin: Twin | None = None,
+    domain: Domain = UNMASKED,
+    stand_ins: Sequence[str] = (),
+    taken: str = "",
+) -> Target:
+    basis = f"{estimator.__name__} docstring"
+    return Target(
+        run=run,
+        claims={
+            "advantage": Claim(partial(formula, "advantages"), basis + taken),
+            "value_target": Claim(partial(formula, "returns"), basis),
+        },
+        options=options,
+        family=EPISODES,
+        domain=domain,
+        twins=[twin] if twin else [],
+        optional_mask=domain is not UNMASKED,
+        description=description,
+        location=estimator,
+        stand_ins=[GIVEN_VALUES, *stand_ins],
+        covers=[estimator.__name__],
+    )
+
+
+def gae(release: Release) -> Target:
+    masked = release.at_least(0, 15)
+    return estimator_target(
+        value.GAE,
+        drivers.run_masked_gae if masked else partial(drivers.run_estimator, "GAE"),
+        "Generalised advantage estimation",
+        claims.gae_formula,
+        {
+            **discounts(ValueEstimators.GAE, "gamma", "lmbda"),
+            **option(value.GAE, "average_gae", [True]),
+            **option(value.GAE, "vectorized"),
+        },
+        twin=Twin(
+            OTHER_FORM,
+            drivers.run_masked_gae_twin if masked else partial(drivers.run_estimator_twin, "GAE"),
+            own_code=True,
+        ),
+        domain=RIGHT_PADDED if masked else UNMASKED,
+        taken="; taken from its code: the floor of average_gae's std",
+    )
+
+
+def td0(release: Release) -> Target:
+    run, options = (
+        partial(drivers.run_estimator, "TD0Estimator"),
+        discounts(ValueEstimators.TD0, "gamma"),
+    )
+    formula = partial(claims.lambda_return, 0.0)
+    return estimator_target(value.TD0Estimator, run, "The one-step return", formula, options)
+
+
+def td1(release: Release) -> Target:
+    return estimator_target(
+        value.TD1Estimator,
+        partial(drivers.run_estimator, "TD1Estimator"),
+        "The return to the end of the episode",
+        partial(claims.lambda_return, 1.0),
+        discounts(ValueEstimators.TD1, "gamma"),
+        twin=Twin("td1_return_estimate", drivers.run_td1_looped, own_code=True),
+    )
+
+
+def td_lambda(release: Release) -> Target:
+    return estimator_target(
+        value.TDLambdaEstimator,
+        partial(drivers.run_estimator, "TDLambdaEstimator"),
+        "The λ-return",
+        partial(claims.lambda_return, None),
+        {
+            **discounts(ValueEstimators.TDLambda, "gamma", "lmbda"),
+            **option(value.TDLambdaEstimator, "vectorized"),
+        },
+        twin=Twin(
+            OTHER_FORM, partial(drivers.run_estimator_twin, "TDLambdaEstimator"), own_code=True
+        ),
+    )
+
+
+def vtrace(release: Release) -> Target:
+    return estimator_target(
+        value.VTrace,
+        drivers.run_vtrace,
+        "V-trace",
+        claims.vtrace_formula,
+        {
+            **discounts(ValueEstimators.VTrace, "gamma"),
+            **option(value.VTrace, "rho_thresh", [2.0], [-1.0]),
+            **option(value.VTrace, "c_thresh", [0.5]),
+        },
+        stand_ins=[NETWORKS],
+    )

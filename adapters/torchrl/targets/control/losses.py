@@ -1,0 +1,224 @@
+"""One target for each control loss: its driver, and the settings to try."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from torchrl import objectives
+
+from rlparity.adapters.torchrl.claims import control as claims
+from rlparity.adapters.torchrl.drivers.control import losses as drivers
+from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS
+from rlparity.adapters.torchrl.drivers.options import option
+from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target
+from rlparity.families import Batch
+from rlparity.families.transitions import TRANSITIONS
+
+Values = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class ControlLoss:
+    description: str
+    run: Callable[[str, Batch, Settings], Outputs]
+    values: Values = field(default_factory=dict)
+    """By the constructor's argument, or `gamma`. With none, the driver gets only its default."""
+    invalid: Values = field(default_factory=dict)
+    reductions: Sequence[str] = ("sum", "none")
+    stand_ins: Sequence[str] = ()
+    domain: Domain | None = None
+
+
+GIVEN_NOISE = "the policy's sampling noise, which is part of the batch"
+SMOOTHING_NOISE = "the noise on the target policy's action, which is part of the batch"
+SAMPLED_ACTIONS = (
+    "two sampled actions a step (`num_random`): the uniform ones are part of the batch, "
+    "and the policy's share the step's noise"
+)
+# Before 0.15 CQL's memory grows with the square of the number of steps.
+SMALL = Domain(max_rows=16, max_width=32)
+
+REGRESSION = {"loss_function": ["l1", "smooth_l1"]}
+CRITIC: dict[str, Any] = {"loss_critic_type": ["l2", "l1"], "clip_value": [0.3]}
+BESIDE_POLICY = CRITIC | {"critic_coeff": [0.5], "entropy_coeff": [0.3]}
+# PPO's three forms share the critic's and the entropy's code, so one of them varies its settings.
+AS_CLIPPED_PPO: dict[str, Any] = dict.fromkeys(BESIDE_POLICY, ())
+BAD_CLIP = {"clip_value": [-0.3]}
+BELLMAN: dict[str, Any] = {"gamma": [0.5], "loss_function": []}
+SQUARED = BELLMAN | {"loss_function": ["l2"]}
+TD3 = SQUARED | {"policy_noise": [0.8], "noise_clip": [0.1]}
+IMPLICIT = {"temperature": [3.0], "expectile": [0.8]}
+
+DECLARED = {
+    "bc": ControlLoss("Behaviour cloning of a Gaussian policy", drivers.run_bc),
+    "bc_deterministic": ControlLoss(
+        "Behaviour cloning of a deterministic policy",
+        drivers.run_regression,
+        REGRESSION,
+        reductions=["sum"],
+    ),
+    "dt": ControlLoss(
+        "Decision Transformer", drivers.run_regression, REGRESSION, reductions=["sum"]
+    ),
+    "online_dt": ControlLoss(
+        "Online Decision Transformer", drivers.run_online_dt, stand_ins=[GIVEN_NOISE]
+    ),
+    "gail": ControlLoss(
+        "GAIL's discriminator",
+        drivers.run_gail,
+        {"use_grad_penalty": [True], "gp_lambda": []},
+        {"gp_lambda": [-1.0]},
+        reductions=["sum"],
+        stand_ins=["the gradient penalty's mixing weights: one a step, part of the batch"],
+    ),
+    "clip_ppo": ControlLoss(
+        "PPO with a clipped ratio",
+        drivers.run_ppo,
+        {"clip_epsilon": [0.05], "normalize_advantage": [True], **BESIDE_POLICY},
+        {"clip_epsilon": [-0.2], **BAD_CLIP},
+    ),
+    "ppo": ControlLoss(
+        "PPO's surrogate with no clip and no penalty", drivers.run_ppo, AS_CLIPPED_PPO
+    ),
+    "kl_penalty_ppo": ControlLoss(
+        "PPO with an adaptive KL penalty; `beta` is the coefficient after the call",
+        drivers.run_kl_penalty,
+        {"beta": [0.3], "dtarg": [0.06], "increment": [], "decrement": [], **AS_CLIPPED_PPO},
+        {"beta": [-1.0], "increment": [0.5], "decrement": [2.0]},
+    ),
+    "a2c": ControlLoss(
+        "Advantage actor-critic", drivers.run_policy_gradient, BESIDE_POLICY, BAD_CLIP
+    ),
+    "reinforce": ControlLoss(
+        "REINFORCE with a critic", drivers.run_policy_gradient, CRITIC, BAD_CLIP
+    ),
+    "ddpg": ControlLoss(
+        "Deep deterministic policy gradient",
+        drivers.run_ddpg,
+        BELLMAN | {"loss_function": ["l1"], "delay_actor": [True]},
+    ),
+    "td3": ControlLoss(
+        "Twin delayed DDPG",
+        drivers.run_td3,
+        TD3,
+        {"noise_clip": [-0.5]},
+        stand_ins=[SMOOTHING_NOISE],
+    ),
+    "td3_bc": ControlLoss(
+        "TD3 with a behaviour cloning term",
+        drivers.run_td3,
+        TD3 | {"alpha": [0.5]},
+        {"noise_clip": [-0.5]},
+        reductions=["sum"],
+        stand_ins=[SMOOTHING_NOISE],
+    ),
+    "sac": ControlLoss(
+        "Soft actor-critic, without a value network",
+        drivers.run_sac,
+        SQUARED | {"skip_done_states": [True]},
+        stand_ins=[GIVEN_NOISE],
+    ),
+    "crossq": ControlLoss(
+        "CrossQ: soft actor-critic with no target network, here with no batch normalisation",
+        drivers.run_crossq,
+        SQUARED,
+        stand_ins=[GIVEN_NOISE],
+    ),
+    "sac_value": ControlLoss(
+        "The value loss of soft actor-critic with a value network",
+        drivers.run_sac_value,
+        {"loss_function": []},
+        reductions=["sum"],
+        stand_ins=[GIVEN_NOISE],
+        # In this form it deals the rows out to its two critics, and refuses an odd number.
+        domain=Domain(pairs=True),
+    ),
+    "iql": ControlLoss(
+        "Implicit Q-learning", drivers.run_iql, SQUARED | IMPLICIT, {"expectile": [1.5]}
+    ),
+    "cql": ControlLoss(
+        "Conservative Q-learning, without a Lagrange multiplier",
+        drivers.run_cql,
+        BELLMAN | {"temperature": [0.5], "min_q_weight": [5.0], "deterministic_backup": [False]},
+        {"temperature": [-1.0]},
+        stand_ins=[GIVEN_NOISE, SAMPLED_ACTIONS],
+        domain=SMALL,
+    ),
+    "cql_lagrange": ControlLoss(
+        "The two terms of conservative Q-learning that a Lagrange multiplier changes",
+        drivers.run_cql_lagrange,
+        {"lagrange_thresh": [5.0], "temperature": [], "min_q_weight": []},
+        reductions=["sum"],
+        stand_ins=[GIVEN_NOISE, SAMPLED_ACTIONS],
+        domain=SMALL,
+    ),
+    "dqn": ControlLoss(
+        "Deep Q-learning",
+        drivers.run_dqn,
+        BELLMAN | {"loss_function": ["l1"], "double_dqn": [True]},
+    ),
+    "discrete_cql": ControlLoss(
+        "Conservative Q-learning for discrete actions",
+        drivers.run_discrete_cql,
+        BELLMAN,
+        stand_ins=["the weights in its value estimator: a copy of the critic's, without gradient"],
+    ),
+    "discrete_iql": ControlLoss(
+        "Implicit Q-learning for discrete actions", drivers.run_discrete_iql, BELLMAN | IMPLICIT
+    ),
+    "discrete_sac": ControlLoss(
+        "Soft actor-critic for discrete actions",
+        drivers.run_discrete_sac,
+        BELLMAN | {"skip_done_states": [True]},
+    ),
+}
+
+
+def loss_target(name: str, class_name: str, release: Release) -> Target:
+    declared, loss = DECLARED[name], getattr(objectives, class_name)
+    other_masks = ["shifted_valid"] if release.at_least(0, 13) else []
+    options = {"mask_key": Option("collector.mask", other_masks)}
+    for key, values in {"reduction": declared.reductions, **declared.values}.items():
+        if key == "gamma":
+            defaults = objectives.default_value_kwargs(objectives.ValueEstimators.TD0)
+            options[key] = Option(defaults[key], values)
+        else:
+            options |= option(loss, key, values, declared.invalid.get(key, ()))
+    return Target(
+        run=partial(declared.run, class_name),
+        claims=claims.lagrange(release) if name == "cql_lagrange" else claims.LOSSES[name],
+        options=options,
+        family=TRANSITIONS,
+        domain=declared.domain,
+        optional_mask=True,
+        description=declared.description,
+        location=loss,
+        stand_ins=[NETWORKS, *declared.stand_ins],
+        covers=[class_name],
+    )
+
+
+def subclass_target(build_base: Callable[[], Target], name: str) -> Target:
+    """The laws alone, for a loss that can be called as its base class is."""
+    base, loss = build_base(), getattr(objectives, name)
+    assert isinstance(base.run, partial)
+    taken = inspect.signature(loss.__init__).parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in taken.values()):
+        missing = base.options.keys() - taken.keys() - {"mask_key", "gamma"}
+        if missing:
+            raise TypeError(f"{name} takes no {', '.join(sorted(missing))}")
+    options = dict(base.options)
+    for key, tried in base.options.items():
+        if key in taken and taken[key].default is not taken[key].empty:
+            options |= option(loss, key, tried.values, tried.invalid)
+    return replace(
+        base,
+        run=partial(base.run.func, name),
+        claims=dict.fromkeys(base.claims, Claim()),
+        options=options,
+        description=f"{name}, called as {base.covers[0]} is",
+        location=loss,
+        covers=[name],
+    )

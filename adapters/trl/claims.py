@@ -1,0 +1,224 @@
+"""What the docs of its GRPO, RLOO and DPO configs say that each setting computes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rlparity.api import Claim, Settings
+from rlparity.references import (
+    CISPO,
+    DPO,
+    GSPO,
+    IPO,
+    KL,
+    PPO,
+    SAPO,
+    Entropy,
+    GRPOAdvantage,
+    Reference,
+    RLOOAdvantage,
+    Scaled,
+    Sum,
+    TokenLoss,
+)
+from rlparity.references.advantages.group_relative import DecoupledAdvantage
+from rlparity.references.advantages.kl_in_reward import SequenceKLPenalty
+from rlparity.references.advantages.normalisers import StandardisedRows
+from rlparity.references.core.combinators import Clipped, Reweighted
+from rlparity.references.core.reference import from_code
+from rlparity.references.corrections.importance import ImportanceWeight
+from rlparity.references.policy.ppo import SequenceMaskedPPO
+from rlparity.references.policy.product_ratio import VESPO, SequencePPO
+from rlparity.references.policy.sequence import SequenceRatio
+from rlparity.references.preference import variants
+from rlparity.references.preference.dpo import FDPO
+from rlparity.references.regularisers.entropy import HighEntropyTokens
+from rlparity.references.regularisers.kl import RatioWeightedK3
+from rlparity.references.supervised.cloning import ChosenLikelihood
+
+Formula = Callable[[Settings], Reference]
+AGGREGATIONS = {
+    "grpo": "seq_mean_token_mean",
+    "sapo": "seq_mean_token_mean",
+    "dr_grpo": "seq_mean_token_sum",
+    "luspo": "seq_mean_token_sum",
+    "bnpo": "token_mean",
+    "dapo": "token_mean",
+    "cispo": "token_mean",
+    "vespo": "token_mean",
+}
+
+
+def aggregated(settings: Settings) -> dict[str, Any]:
+    aggregation = AGGREGATIONS[settings["loss_type"]]
+    counts = {"empty_rows": "count"} if settings["loss_type"] == "dr_grpo" else {}
+    return {"aggregation": aggregation, **counts}
+
+
+def clips(settings: Settings) -> dict[str, Any]:
+    low, high = settings["epsilon"], settings.get("epsilon_high")
+    return {"clip_low": low, "clip_high": low if high is None else high}
+
+
+def clipped(settings: Settings) -> TokenLoss:
+    return PPO(**clips(settings), dual_clip=settings.get("delta"), **aggregated(settings))
+
+
+def cispo(settings: Settings) -> TokenLoss:
+    """`epsilon_high` is the cap itself. Left unset, the paper's 1 + ε is all that is documented."""
+    cap = settings["epsilon_high"]
+    return CISPO(clip_high=settings["epsilon"] if cap is None else cap - 1, **aggregated(settings))
+
+
+def sapo(settings: Settings) -> TokenLoss:
+    positive, negative = settings["sapo_temperature_pos"], settings["sapo_temperature_neg"]
+    return SAPO(tau_positive=positive, tau_negative=negative, **aggregated(settings))
+
+
+def vespo(settings: Settings) -> TokenLoss:
+    return VESPO(
+        k_positive=settings["vespo_k_pos"],
+        lambda_positive=settings["vespo_lambda_pos"],
+        k_negative=settings["vespo_k_neg"],
+        lambda_negative=settings["vespo_lambda_neg"],
+        least_ratio=1e-8,  # get_gamma_weights says that the original implementation has it
+        **aggregated(settings),
+    )
+
+
+SURROGATES: dict[str, Callable[[Settings], TokenLoss]] = {
+    "cispo": cispo,
+    "sapo": sapo,
+    "vespo": vespo,
+}
+
+
+def policy_term(settings: Settings) -> Reference:
+    loss = SURROGATES.get(settings["loss_type"], clipped)(settings)
+    if settings.get("importance_sampling_level") != "sequence":
+        return loss
+    if isinstance(loss, PPO) and loss.dual_clip is None:
+        return GSPO(**clips(settings), **aggregated(settings))
+    return SequenceRatio(inner=loss)
+
+
+def kl_term(settings: Settings) -> Reference:
+    if settings["use_bias_correction_kl"]:
+        return RatioWeightedK3(**aggregated(settings))
+    return KL(estimator="k3", **aggregated(settings))
+
+
+def grpo_loss(settings: Settings) -> Reference:
+    loss = policy_term(settings)
+    if beta := settings.get("beta"):
+        loss = Sum(first=loss, second=Scaled(inner=kl_term(settings), factor=beta))
+    if settings["loss_type"] == "dr_grpo":
+        return Scaled(inner=loss, factor=1 / settings["max_completion_length"])
+    return loss
+
+
+def vllm_corrected(settings: Settings) -> Reference:
+    unit, treatment = settings["vllm_importance_sampling_mode"].split("_")
+    level: Any = "token" if unit == "token" else "row_sum"
+    high = (
+        settings.get("vllm_importance_sampling_clip_max")
+        or settings["vllm_importance_sampling_cap"]
+    )
+    low = settings.get("vllm_importance_sampling_clip_min")
+    weight: Reference = ImportanceWeight(level=level, low=low or 0.0, high=high)
+    if treatment == "truncate":
+        weight = Clipped(inner=ImportanceWeight(level=level, high=high), low=low)
+    return Reweighted(loss=clipped(settings), weight=weight)
+
+
+def rloo_loss(settings: Settings) -> Reference:
+    return SequencePPO(**clips(settings))
+
+
+def entropy_bonus(settings: Settings) -> Reference:
+    return Scaled(inner=Entropy(aggregation="token_mean"), factor=-1.0)
+
+
+def on_top_entropy(settings: Settings) -> Reference:
+    kept = HighEntropyTokens(fraction=settings["top_entropy_quantile"])
+    return Reweighted(loss=clipped(settings), weight=kept)
+
+
+def sequence_masked(settings: Settings) -> Reference:
+    threshold = settings["off_policy_mask_threshold"]
+    return SequenceMaskedPPO(delta=threshold, **clips(settings), aggregation="token_mean")
+
+
+EPS = from_code(1e-4)
+
+
+def grpo_advantage(settings: Settings) -> Reference:
+    if settings["scale_rewards"] == "none":
+        return GRPOAdvantage(std=None)
+    return GRPOAdvantage(std="sample", eps=EPS, std_over=settings["scale_rewards"])
+
+
+def decoupled_advantage(settings: Settings) -> Reference:
+    first, second = map(float, (settings["reward_weights"] or "1 1").split())
+    each = GRPOAdvantage(std="sample", eps=EPS)
+    summed = DecoupledAdvantage(each=each, first_weight=first, second_weight=second)
+    return StandardisedRows(inner=summed, eps=EPS)
+
+
+def leave_one_out(settings: Settings) -> Reference:
+    clip = settings["reward_clip_range"]
+    advantage: Reference = SequenceKLPenalty(
+        inner=RLOOAdvantage(), beta=settings["beta"], reward_clip=clip and float(clip.split()[1])
+    )
+    if settings["normalize_advantages"]:
+        return StandardisedRows(inner=advantage, eps=EPS)
+    return advantage
+
+
+DIVERGENCES = {
+    "reverse_kl": "reverse_kl",
+    "forward_kl": "forward_kl",
+    "js_divergence": "jensen_shannon",
+    "alpha_divergence": "alpha",
+}
+
+
+def _sigmoid(s: Settings) -> Reference:
+    if s["f_divergence_type"] == "reverse_kl" and s["ld_alpha"] is None:
+        return DPO(beta=s["beta"])
+    return FDPO(
+        beta=s["beta"],
+        divergence=DIVERGENCES[s["f_divergence_type"]],  # type: ignore[arg-type]
+        alpha=s["f_alpha_divergence_coef"],
+        tail_weight=1.0 if s["ld_alpha"] is None else s["ld_alpha"],
+    )
+
+
+FORMULAS: dict[str, Formula] = {
+    "sigmoid": _sigmoid,
+    "sigmoid_norm": lambda s: DPO(beta=s["beta"], over_tokens="mean"),
+    "ipo": lambda s: IPO(beta=s["beta"], over_tokens=from_code("mean")),
+    "hinge": lambda s: variants.HingeDPO(beta=s["beta"]),
+    "robust": lambda s: variants.RobustDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
+    "udpo": lambda s: variants.UDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
+    "exo_pair": lambda s: variants.EXO(beta=s["beta"], label_smoothing=s["label_smoothing"]),
+    "nca_pair": lambda s: variants.NCA(beta=s["beta"]),
+    "bco_pair": lambda s: variants.BinaryClassifier(beta=s["beta"]),
+    "sppo_hard": lambda s: variants.SelfPlayPO(beta=s["beta"]),
+    "aot": lambda s: variants.AOT(beta=s["beta"], paired=True),
+    "aot_unpaired": lambda s: variants.AOT(beta=s["beta"], paired=False),
+    "apo_zero": lambda s: variants.APO(beta=s["beta"], anchor="zero"),
+    "apo_down": lambda s: variants.APO(beta=s["beta"], anchor="down"),
+    "discopop": lambda s: variants.DiscoPOP(beta=s["beta"], tau=s["discopop_tau"]),
+    "sft": lambda s: ChosenLikelihood(aggregation="token_mean"),
+}
+
+
+def dpo_claim(name: str) -> Claim:
+    if name != "ipo":
+        return Claim(FORMULAS.get(name), "the docstring of DPOConfig, and the paper of this loss")
+    return Claim(
+        FORMULAS[name],
+        "the paper of this loss; taken from its code: the mean over tokens",
+        paper=lambda s: IPO(beta=s["beta"]),
+        convention="Log-ratios are averaged over each completion's tokens, not summed.",
+    )

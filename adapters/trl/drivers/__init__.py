@@ -1,0 +1,1 @@
+"""Drivers: they feed cases to the real code."""

@@ -1,0 +1,54 @@
+"""The loss types of DPOTrainer, each through `training_step`."""
+
+from functools import partial
+
+from rlparity.adapters.trl import claims
+from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.drivers.dpo_trainer import dpo_step
+from rlparity.api import Domain, Option, Target
+from rlparity.families import PAIRS
+
+SORTS = "it compares the sorted rewards of each micro-batch, by design"
+STAND_INS = (
+    "the models, which return the given log-probs",
+    "the data collator, and the training loop on one process",
+)
+BEFORE_FUSED_HEAD = "selective_log_softmax, which returns the given log-probs"
+
+
+def fused(dpo: Algorithm) -> bool:
+    """Whether the model hands the trainer log-probs, and not logits."""
+    return dpo.release.at_least(1, 15)
+
+
+def _options(dpo: Algorithm, name: str) -> dict[str, Option]:
+    own = {
+        "sigmoid": dpo.option("f_divergence_type", list(claims.DIVERGENCES))
+        | dpo.option("f_alpha_divergence_coef", [0.25])
+        | dpo.option("ld_alpha", [0.5], invalid=[1.5]),
+        "robust": dpo.option("label_smoothing", [0.1], invalid=[0.6]),
+        "udpo": dpo.option("label_smoothing", [0.1], invalid=[0.6]),
+        # The default, 0, is refused for it; its docs recommend this.
+        "exo_pair": {"label_smoothing": Option(1e-3, [0.1], invalid=[0.0])},
+        "discopop": dpo.option("discopop_tau", [0.5]),
+    }
+    beta = dpo.option("beta", [0.5], invalid=[-0.1] if name == "sigmoid" else [])
+    return {} if name == "sft" else beta | own.get(name, {})
+
+
+def loss_type(name: str, dpo: Algorithm) -> Target:
+    """A loss type that this adapter does not know gets the laws."""
+    return Target(
+        run_step=partial(dpo_step, fixed={"loss_type": [name]}, fused=fused(dpo)),
+        claims={"loss": claims.dpo_claim(name)},
+        options=_options(dpo, name),
+        family=PAIRS,
+        # Its models' log-probs are float32, and it has no case for float64.
+        domain=Domain(pairs=True, equal_parts=True, dtype="float32"),
+        exempt={"split": SORTS} if name.startswith("aot") else {},
+        description=f'DPOTrainer with loss_type="{name}"',
+        reach="caller",
+        location=dpo.trainer._compute_loss,
+        stand_ins=STAND_INS if fused(dpo) else (*STAND_INS, BEFORE_FUSED_HEAD),
+        covers=["DPOTrainer", f"DPO loss_type={name}"],
+    )

@@ -1,0 +1,142 @@
+"""Drivers of what verl's trainer does to a whole batch between sampling and training."""
+
+import json
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlparity.adapters.verl.drivers.engine import (
+    actor_config,
+    attention_mask,
+    micro_batch,
+    unpadded,
+)
+from rlparity.api import Outputs, Settings
+from rlparity.families import Batch
+
+REWARD_STAND_IN = "the reward manager: a row's score lies on its last token"
+
+
+def proto(mask: Tensor, **tensors: Tensor) -> Any:
+    from verl import DataProto
+
+    return DataProto.from_dict(tensors={"response_mask": mask.long(), **tensors})
+
+
+def uids(group: Tensor) -> Any:
+    return np.array([f"prompt-{each}" for each in group.tolist()], dtype=object)
+
+
+def on_last_token(rewards: Tensor, mask: Tensor) -> Tensor:
+    scores = torch.zeros_like(mask, dtype=rewards.dtype)
+    scores[torch.arange(len(mask)), mask.cumsum(1).argmax(1)] = rewards
+    return scores
+
+
+def estimate(name: str, data: Any, settings: Settings) -> Any:
+    from verl.trainer.config import AlgoConfig
+    from verl.trainer.ppo.ray_trainer import compute_advantage
+
+    config = AlgoConfig(adv_estimator=name, **settings)
+    return compute_advantage(
+        data,
+        adv_estimator=name,
+        gamma=config.gamma,
+        lam=config.lam,
+        norm_adv_by_std_in_grpo=config.norm_adv_by_std_in_grpo,
+        config=config,
+    ).batch
+
+
+def group_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:
+    data = proto(batch.mask, token_level_rewards=on_last_token(batch.rewards, batch.mask))
+    data.non_tensor_batch["uid"] = uids(batch.group)
+    return {"advantages": estimate(name, data, settings)["advantages"]}
+
+
+def greedy_baseline_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:
+    scores = on_last_token(batch.rewards, batch.mask)
+    data = proto(batch.mask, token_level_rewards=scores, reward_baselines=batch.greedy_rewards)
+    return {"advantages": estimate(name, data, settings)["advantages"]}
+
+
+def two_reward_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:
+    data = proto(
+        batch.mask,
+        token_level_rewards=on_last_token(batch.rewards, batch.mask),
+        prompts=torch.ones_like(batch.mask[:, :1], dtype=torch.long),
+        attention_mask=attention_mask(batch.mask).long(),
+    )
+    scores = {"first": batch.rewards, "second": batch.second_rewards}
+    data.non_tensor_batch = {key: np.array(each.tolist()) for key, each in scores.items()}
+    data.non_tensor_batch["uid"] = uids(batch.group)
+    weights = json.loads(settings["gdpo_reward_weights"] or "null")
+    config = {"gdpo_reward_keys": list(scores), "gdpo_reward_weights": weights}
+    return {"advantages": estimate(name, data, config)["advantages"]}
+
+
+def return_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:
+    result = estimate(name, proto(batch.mask, token_level_rewards=batch.token_rewards), settings)
+    return {"advantages": result["advantages"], "returns": result["returns"]}
+
+
+def critic_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:
+    data = proto(batch.mask, token_level_rewards=batch.token_rewards, values=batch.values)
+    result = estimate(name, data, settings)
+    return {"advantages": result["advantages"], "returns": result["returns"]}
+
+
+def token_baseline_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:
+    data = proto(
+        batch.mask,
+        token_level_rewards=batch.token_rewards,
+        old_log_probs=batch.old_logp,
+        sum_pi_squared=batch.sum_pi_squared,
+    )
+    data.non_tensor_batch["uid"] = uids(batch.group)
+    return {"advantages": estimate(name, data, settings)["advantages"]}
+
+
+def penalised_rewards(batch: Batch, settings: Settings) -> Outputs:
+    from verl.trainer.ppo.core_algos import FixedKLController
+    from verl.trainer.ppo.ray_trainer import apply_kl_penalty
+
+    data = proto(
+        batch.mask,
+        token_level_scores=batch.token_rewards,
+        old_log_probs=batch.old_logp,
+        ref_log_prob=batch.ref_logp,
+    )
+    data, _ = apply_kl_penalty(data, FixedKLController(settings["kl_coef"]), settings["kl_penalty"])
+    return {"rewards": data.batch["token_level_rewards"]}
+
+
+def corrected(batch: Batch, settings: Settings) -> Any:
+    from verl.trainer.ppo.rollout_corr_helper import compute_rollout_correction_and_add_to_batch
+
+    data = proto(batch.mask, old_log_probs=batch.old_logp, rollout_log_probs=batch.rollout_logp)
+    return compute_rollout_correction_and_add_to_batch(data, settings)[0].batch
+
+
+def importance_weights(batch: Batch, settings: Settings) -> Outputs:
+    return {"weights": corrected(batch, settings)["rollout_is_weights"]}
+
+
+def kept_tokens(batch: Batch, settings: Settings) -> Outputs:
+    return {"kept": corrected(batch, settings)["response_mask"].double()}
+
+
+def corrected_policy_loss(batch: Batch, settings: Settings) -> Outputs:
+    from verl.workers.utils.losses import ppo_loss
+
+    data = micro_batch(
+        [[batch]],
+        batch.mask,
+        old_log_probs=batch.old_logp,
+        advantages=batch.advantages,
+        rollout_is_weights=corrected(batch, settings)["rollout_is_weights"],
+    )
+    output = {"log_probs": unpadded(batch.logp, batch.mask)}
+    return {"loss": ppo_loss(actor_config(settings), output, data)[0]}

@@ -1,0 +1,175 @@
+"""Targets for rollout correction: importance weights, rejection, and the losses that use them."""
+
+from functools import partial
+from typing import Any
+
+from rlparity.adapters.verl.claims import correction as claims
+from rlparity.adapters.verl.claims.aggregation import modes
+from rlparity.adapters.verl.claims.policy import DUAL_CLIPS, POLICY_LOSSES
+from rlparity.adapters.verl.drivers import engine, functions, shipped, trainer
+from rlparity.adapters.verl.targets.policy import function_of, through_engine
+from rlparity.api import Claim, Option, Release, Target
+from rlparity.families import ROLLOUT_LOGP, TOKENS
+
+WITH_ROLLOUT = TOKENS.having(ROLLOUT_LOGP)
+THRESHOLDS: dict[tuple[int, ...], tuple[Any, ...]] = {(0, 6): (5.0,), (0, 8): (5.0, "0.6_1.4")}
+RATIO_REJECTION: dict[tuple[int, ...], shipped.Varied] = {
+    (0, 6): {
+        "rollout_rs": ("token", "sequence", "geometric"),
+        "rollout_rs_threshold": (2.0, 1.2),
+        "rollout_rs_threshold_lower": (None, 0.6),
+    },
+    (0, 7, 1): {
+        "rollout_rs": ("token_k1", "seq_sum_k1", "seq_mean_k1"),
+        "rollout_rs_threshold": (2.0, 1.2, "0.6_1.4"),
+    },
+}
+DIVERGENCE_REJECTION: shipped.Varied = {
+    "rollout_rs": [
+        f"{level}_{k}"
+        for level in ("token", "seq_sum", "seq_mean", "seq_max")
+        for k in ("k2", "k3")
+    ],
+    "rollout_rs_threshold": (0.1, 0.4),
+}
+
+
+def _options(varied: shipped.Varied, *switches: str) -> dict[str, Any]:
+    """Correction is off in the shipped config, so each switch starts at its first value."""
+    defaults = shipped.actor() | shipped.section("algorithm.rollout_correction")
+    first = {name: defaults[name] or varied[name][0] for name in switches}
+    return shipped.options(defaults | first, varied)
+
+
+def _weight_settings(release: Release) -> shipped.Varied:
+    return {
+        "rollout_is": ("token", "sequence"),
+        "rollout_is_threshold": release.pick(THRESHOLDS),
+        "rollout_is_batch_normalize": (True,),
+    }
+
+
+def weights_target(release: Release) -> Target:
+    from verl.trainer.ppo.rollout_corr_helper import compute_rollout_correction_weights
+
+    return Target(
+        run=trainer.importance_weights,
+        claims={
+            "weights": Claim(claims.importance_weights, basis=f"{claims.BASIS}; {claims.TAKEN}")
+        },
+        options=_options(_weight_settings(release), "rollout_is"),
+        family=WITH_ROLLOUT,
+        description="Importance weights between the rollout engine and the trainer",
+        reach="caller",
+        location=compute_rollout_correction_weights,
+        covers=["rollout_correction"],
+    )
+
+
+def mismatch_weights_target(release: Release) -> Target:
+    from verl.trainer.ppo.mismatch_helper import compute_rollout_importance_weights
+
+    varied: shipped.Varied = {
+        "rollout_is_level": ("sequence", "geometric"),
+        "rollout_is_mode": ("mask",),
+        "rollout_is_threshold": (5.0,),
+    }
+    return Target(
+        run=functions.mismatch_weights,
+        claims={
+            "weights": Claim(
+                claims.mismatch_weights,
+                basis="its docstring; taken from its code: the bound on log ρ",
+            )
+        },
+        options=shipped.options(
+            shipped.section("algorithm") | {"rollout_is_threshold": 2.0}, varied
+        ),
+        family=WITH_ROLLOUT,
+        description="Importance weights between the rollout engine and the trainer, with no veto",
+        location=compute_rollout_importance_weights,
+        covers=["rollout_correction"],
+    )
+
+
+def _rejection_target(formula: Any, varied: shipped.Varied, description: str) -> Target:
+    from verl.trainer.ppo.rollout_corr_helper import compute_rollout_rejection_mask
+
+    return Target(
+        run=trainer.kept_tokens,
+        claims={"kept": Claim(formula, basis=f"{claims.BASIS}, on the acceptance set")},
+        options=_options(varied, "rollout_rs", "rollout_rs_threshold"),
+        family=WITH_ROLLOUT,
+        description=description,
+        reach="caller",
+        location=compute_rollout_rejection_mask,
+        covers=["rollout_correction"],
+    )
+
+
+def ratio_rejection_target(release: Release) -> Target:
+    varied = release.pick(RATIO_REJECTION)
+    return _rejection_target(claims.ratio_rejection, varied, "Rejection by bounds on the ratio")
+
+
+def divergence_rejection_target(release: Release) -> Target:
+    description = "Rejection by a bound on an estimate of the KL divergence"
+    return _rejection_target(claims.divergence_rejection, DIVERGENCE_REJECTION, description)
+
+
+def corrected_policy_target(release: Release) -> Target:
+    from verl.trainer.ppo.core_algos import POLICY_LOSS_REGISTRY
+    from verl.workers.utils.losses import ppo_loss
+
+    by_token = ("vanilla", "gspo", "cispo", "sapo", "gpg", "dppo_tv", "dppo_kl", "dro", "kl_cov")
+    names = [name for name in by_token if name in POLICY_LOSS_REGISTRY]
+    varied = {"loss_mode": names, "rollout_is": ("token", "sequence"), "rollout_is_threshold": ()}
+    required = {key: Option(x) for name in names for key, x in POLICY_LOSSES[name].required.items()}
+    return Target(
+        run=trainer.corrected_policy_loss,
+        claims={
+            "loss": Claim(
+                partial(claims.reweighted, release, names),
+                basis=f"{claims.BASIS}, on decoupled PPO; {claims.TAKEN}",
+            )
+        },
+        options=_options(varied, "rollout_is") | required,
+        family=WITH_ROLLOUT,
+        description="Policy losses under the trainer's importance weights",
+        reach="caller",
+        location=ppo_loss,
+        stand_ins=engine.STAND_INS[:2],
+        covers=["rollout_correction"],
+    )
+
+
+def bypass_target(release: Release, name: str) -> Target:
+    """The loss that corrects in the actor: `rollout_correction` in 0.6.1, then `bypass_mode`."""
+
+    eras: dict[tuple[int, ...], tuple[dict[str, Any], shipped.Varied]] = {
+        (0, 6): ({"run": partial(functions.bypass_loss, name)}, {}),
+        (0, 7): (
+            through_engine(partial(engine.bypass_loss, name)),
+            {"loss_type": ("reinforce",), **dict.fromkeys(DUAL_CLIPS, ())},
+        ),
+    }
+    driver, of_era = release.pick(eras)
+    varied = {
+        **of_era,
+        **modes(release, shipped.actor()),
+        **_weight_settings(release),
+        "rollout_rs": release.pick(RATIO_REJECTION)["rollout_rs"][-1:],
+        "rollout_rs_threshold": (1.2,),
+    }
+    return Target(
+        **driver,
+        claims={
+            "loss": Claim(
+                partial(claims.bypass_loss, release), basis=f"its docstring; {claims.TAKEN}"
+            )
+        },
+        options=_options(varied, "rollout_rs_threshold"),
+        description="PPO or weighted REINFORCE, with the rollout's log-probs as the old ones",
+        location=function_of(name),
+        covers=[f"policy/{name}"],
+    )

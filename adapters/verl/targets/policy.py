@@ -1,0 +1,66 @@
+"""Targets for the registered policy losses."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rlparity.adapters.verl.claims import policy as claims
+from rlparity.adapters.verl.claims.aggregation import modes
+from rlparity.adapters.verl.drivers import engine, functions, shipped
+from rlparity.api import Claim, Domain, Release, Target, Twin
+
+TOPICS: dict[str, Any] = {"vanilla": "PPO", "gspo": "GSPO", "cispo": "CISPO"}
+RANDOM = {"clip_cov": {"order": "it drops tokens at random, so the order of rows decides which"}}
+
+
+def function_of(name: str) -> object:
+    from verl.trainer.ppo import core_algos
+
+    return core_algos.POLICY_LOSS_REGISTRY.get(name) or core_algos.compute_policy_loss
+
+
+def through_engine(run_step: Callable[..., Any]) -> dict[str, Any]:
+    return {"run_step": run_step, "ranks": True, "reach": "caller", "stand_ins": engine.STAND_INS}
+
+
+def _driver(release: Release, name: str) -> dict[str, Any]:
+    in_engine = engine.seeded_policy_loss if name in RANDOM else engine.policy_loss
+    untyped = partial(functions.untyped_policy_loss, name)
+    eras: dict[tuple[int, ...], dict[str, Any]] = {
+        (0, 5): {"run": functions.unregistered_vanilla_loss if name == "vanilla" else untyped},
+        (0, 6): {"run": partial(functions.policy_loss, name)},
+        (0, 7): through_engine(partial(in_engine, name)),
+    }
+    return release.pick(eras)
+
+
+def _twins(release: Release, name: str) -> list[Twin]:
+    if name != "gspo":
+        return []
+    follows = claims.follows_mode(release, claims.POLICY_LOSSES[name])
+    fixed = {} if follows else {"loss_agg_mode": "seq-mean-token-mean"}
+    era = release.pick({(0, 6): functions, (0, 7): engine})
+    return [Twin("vanilla, on policy", partial(era.vanilla_loss, fixed), on_policy=True)]
+
+
+def policy_target(release: Release, name: str) -> Target:
+    loss = claims.POLICY_LOSSES.get(name, claims.UNKNOWN)
+    defaults = shipped.actor() | dict(loss.required)
+    claim = Claim(
+        partial(claims.reference_of, release, loss) if loss.formula else None,
+        basis=loss.basis,
+        paper=loss.paper,
+        convention=loss.convention,
+    )
+    return Target(
+        **_driver(release, name),
+        claims={"loss": claim, **claims.logged_claims(release, name)},
+        options=shipped.options(defaults, {**modes(release, defaults), **loss.varied}),
+        domain=Domain(row_advantages=loss.row_advantages),
+        twins=_twins(release, name),
+        exempt=RANDOM.get(name, {}),
+        description=loss.description,
+        location=function_of(name),
+        covers=[f"policy/{name}"],
+        topic=TOPICS.get(name),
+    )
