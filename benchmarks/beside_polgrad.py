@@ -18,7 +18,7 @@ from quality.faulty_losses import FAULTY
 
 from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import CISPO, GSPO, KL, PPO, GSPOToken
-from rlparity.worker.suite import declared_target
+from rlparity.worker.targets.loading import declared_target
 
 AGGREGATIONS = {each.value: each for each in polgrad.Aggregation}
 # Its default, and one that forgives a cast to float32 or an epsilon in a denominator.

@@ -17,26 +17,28 @@ import torch
 
 from rlparity.model.findings import Finding
 from rlparity.model.requests import FileSource, Plan, Source
-from rlparity.worker.compare import BFLOAT16
-from rlparity.worker.schedule import drawn_cases, fixed_cases
-from rlparity.worker.search import check_subject
-from rlparity.worker.suite import Subject, declared_target, load_suite
-from rlparity.worker.trial import Examiner, Trial
+from rlparity.worker.cases.schedule import drawn_cases, fixed_cases
+from rlparity.worker.handlers.check import check_subject
+from rlparity.worker.rule.tolerance import BFLOAT16
+from rlparity.worker.rule.trial import Examiner, Input, Trial
+from rlparity.worker.sides.local import LocalSide
+from rlparity.worker.targets.loading import declared_target, load_suite
+from rlparity.worker.targets.subject import Subject
 
 LADDER = [round(0.005 * step, 3) for step in range(1, 41)] + [0.25, 0.5, 1.0, float("inf")]
 
 
 def needed(subject: Subject, plan: Plan) -> float:
     """The least relative tolerance at which rounding alone fails no value and no gradient."""
-    examiner, step = Examiner(subject, dtype="bfloat16"), 0
-    for planned in (*fixed_cases(subject), *drawn_cases(subject, plan)):
+    examiner, step = Examiner(LocalSide(subject), dtype="bfloat16"), 0
+    for planned in (*fixed_cases(subject, {}), *drawn_cases(subject, plan, {})):
         trial = examiner.trial(planned.recipe, planned.settings)
         for output in _right_in_float32(trial):
             seen, predicted = trial.base.outputs[output], trial.predicted(output)
             assert predicted is not None
             while step < len(LADDER) - 1:
-                precision = replace(BFLOAT16, relative=LADDER[step])
-                if replace(trial.ruler, precision=precision).agrees(seen, predicted):
+                tolerance = replace(BFLOAT16, relative=LADDER[step])
+                if replace(trial.ruler, tolerance=tolerance).agrees(seen, predicted):
                     break
                 step += 1
     return LADDER[step]
@@ -44,7 +46,7 @@ def needed(subject: Subject, plan: Plan) -> float:
 
 def _right_in_float32(trial: Trial) -> Iterator[str]:
     """On the same numbers, so that a fault of the formula is not taken for rounding."""
-    if trial.invalid_setting or not trial.tokens or trial.extreme or trial.misfit:
+    if trial.input is not Input.ORDINARY or trial.misfit:
         return
     floats = {k: t.float() for k, t in trial.case.tensors.items() if t.is_floating_point()}
     wide = Trial(trial.examiner, trial.case.having(**floats))

@@ -21,10 +21,10 @@ from rlparity.host.limits import DEFAULT_CASES
 from rlparity.host.runs.drawing import draw_recipes
 from rlparity.model.requests import Plan
 from rlparity.references import Reference, Tokens
-from rlparity.worker import generate
-from rlparity.worker.schedule import drawn_cases, fixed_cases
-from rlparity.worker.search import check_subject
-from rlparity.worker.suite import Subject
+from rlparity.worker.cases import generate
+from rlparity.worker.cases.schedule import drawn_cases, fixed_cases
+from rlparity.worker.handlers.check import check_subject
+from rlparity.worker.targets.subject import Subject
 
 Tensors = dict[str, Tensor]
 RATIO = ("logp", "old_logp", "advantages")
@@ -149,7 +149,7 @@ def race(subjects: dict[str, Subject]) -> dict[str, object]:
     plain: Counter[bool] = Counter()
     started = time.process_time()
     for name, subject in subjects.items():
-        planned = [*fixed_cases(subject), *drawn_cases(subject, plan)]
+        planned = [*fixed_cases(subject, {}), *drawn_cases(subject, plan, {})]
         shapes = [(r.rows, r.width) for r in (subject.domain.fit(p.recipe) for p in planned)]
         strategy = batches(shapes, READS[name], subject.domain.row_advantages)
         checks = PlainChecks(getattr(plain_losses, name), subject.reference("loss", {}))

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from rlparity.families import FAMILIES, TOKENS, Batch, Family
 from rlparity.families import Domain as Domain
 from rlparity.families.token_fields import EVERY_REGIME
+from rlparity.gradients import with_gradients as with_gradients
 from rlparity.model.checks import CHECKS
 from rlparity.model.requests import Release as Release
 from rlparity.model.targets import Reach

@@ -19,7 +19,7 @@ from rlparity.references.preference.dpo import DPO, IPO
 from rlparity.references.regularisers.entropy import Entropy
 from rlparity.references.regularisers.kl import KL, ExactKL
 from rlparity.references.supervised.cloning import BehaviourCloning
-from rlparity.references.supervised.value import ValueLoss
+from rlparity.references.supervised.critic import ValueLoss
 
 __all__ = [
     "CISPO",

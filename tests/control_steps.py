@@ -8,7 +8,6 @@ from rlparity.families import Domain, Draw
 from rlparity.families.transitions import TRANSITIONS
 from rlparity.model.recipe import Recipe
 from rlparity.references import Tokens
-from rlparity.worker.generate import draw_fields
 
 MEAN = {"aggregation": "token_mean"}
 LOG_DENSITY_AT_MEAN = -math.log(2 * math.pi) / 2
@@ -68,7 +67,7 @@ def _gradient(reference, tensors, of):
 def assert_trains_only(reference, *names):
     """On drawn steps, these weights get their finite differences and all others no gradient."""
     draw = Draw(Recipe(rows=1, width=12, seed=1), Domain())
-    drawn = draw_fields(TRANSITIONS, draw, torch.ones(draw.slots, dtype=torch.bool))
+    drawn = TRANSITIONS.fill(draw, torch.ones(draw.slots, dtype=torch.bool))
     tensors = {k: t[0] if TRANSITIONS.axis(k) == "slot" else t for k, t in drawn.items()}
     trained = [spec.name for spec in TRANSITIONS.fields if spec.role == "trained"]
     assert {name for name in trained if _gradient(reference, tensors, name).any()} == set(names)

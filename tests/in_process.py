@@ -5,8 +5,10 @@ from functools import cache
 from rlparity.api import Target
 from rlparity.host.runs.drawing import draw_recipes
 from rlparity.model.requests import FileSource, Plan
-from rlparity.worker.search import check_subject
-from rlparity.worker.suite import Subject, declared_target
+from rlparity.worker.handlers.check import check_subject
+from rlparity.worker.sides.remote import RemoteSide, answer
+from rlparity.worker.targets.loading import declared_target
+from rlparity.worker.targets.subject import Subject
 
 _recipes = cache(draw_recipes)
 
@@ -14,6 +16,11 @@ _recipes = cache(draw_recipes)
 def subject_of(target, name="losses/subject"):
     declared = target if isinstance(target, Target) else declared_target(target)
     return Subject(name, declared, FileSource(path="losses.py"))
+
+
+def remote(subject, **how):
+    """The subject as another worker's target: questions and answers go through the wire format."""
+    return RemoteSide(lambda question: answer(subject, question.payload), subject.id, **how)
 
 
 def check(target, seed=0, cases=10, name="losses/subject", **plan):

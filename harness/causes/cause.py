@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Literal, TypeAlias, dataclass_transform
 
 from torch import Tensor
 
+from rlparity.families.case import Call
 from rlparity.model.findings import StoredCause
 from rlparity.references import Expected, Reference
-from rlparity.worker.case import Call
 
 Lookup: TypeAlias = Callable[[str], Tensor]
 """Padded float64 fields by name."""

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from rlparity.causes.cause import Cause, Lookup
+from rlparity.families.case import Call
 from rlparity.references import Expected, Reference
-from rlparity.worker.case import Call
 
 
 class IgnoredMask(Cause):

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from rlparity.causes.cause import Cause, Parts
+from rlparity.families.case import Call
 from rlparity.references import Reference
 from rlparity.references.core.conventions import conventions, formula_part
-from rlparity.worker.case import Call
 
 AGGREGATION_IN_WORDS = {
     "token_mean": "the mean over valid tokens",

@@ -10,10 +10,15 @@ class Batch:
 
     omit_mask: bool
     """True when a target with an optional mask should be called without one."""
+    earlier_steps: int
+    """How many steps of its case came before. A target with state starts afresh at 0."""
 
-    def __init__(self, fetch: Callable[[str], Tensor], omit_mask: bool = False) -> None:
+    def __init__(
+        self, fetch: Callable[[str], Tensor], omit_mask: bool = False, earlier_steps: int = 0
+    ) -> None:
         self._fetch = fetch
         self.omit_mask = omit_mask
+        self.earlier_steps = earlier_steps
 
     def __getattr__(self, name: str) -> Tensor:
         if name.startswith("_"):

@@ -51,6 +51,35 @@ class Domain:
             dtype=self.dtype or recipe.dtype,
         )
 
+    def shared_with(self, other: "Domain") -> "Domain":
+        """The inputs that both take."""
+
+        def least(*limits: int | None) -> int | None:
+            return min(filter(None, limits), default=None)
+
+        return Domain(
+            padding=max(self.padding, other.padding, key=("any", "right", "none").index),
+            holes=self.holes and other.holes,
+            empty_rows=self.empty_rows and other.empty_rows,
+            row_advantages=self.row_advantages or other.row_advantages,
+            groups=max(self.groups, other.groups, key=("any", "contiguous", "equal").index),
+            min_group=max(self.min_group, other.min_group),
+            pairs=self.pairs or other.pairs,
+            equal_parts=self.equal_parts or other.equal_parts,
+            max_rows=least(self.max_rows, other.max_rows),
+            max_width=least(self.max_width, other.max_width),
+            dtype=other.dtype or self.dtype,
+        )
+
+    @property
+    def reads(self) -> set[str]:
+        """The fields that decide whether a batch lies inside it."""
+        return {"mask", "group"} if self.groups != "any" or self.min_group > 1 else {"mask"}
+
+    def follows_rows(self, name: str) -> bool:
+        """Whether a slot field is constant along the whole row, padding included."""
+        return self.row_advantages and name == "advantages"
+
     def units(self, tensors: Mapping[str, Tensor]) -> list[list[int]]:
         """The sets of rows that must stay together when rows are reordered, split or dropped."""
         rows = range(len(tensors["mask"]))
@@ -80,7 +109,7 @@ class Domain:
         )
 
     def _admits_groups(self, tensors: Mapping[str, Tensor]) -> bool:
-        if self.groups == "any" and self.min_group == 1:
+        if "group" not in self.reads:
             return True
         sizes = tensors["group"].unique(return_counts=True)[1]
         contiguous = len(tensors["group"].unique_consecutive()) == len(sizes)

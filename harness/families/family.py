@@ -1,59 +1,18 @@
-"""A family of inputs: its fields, and how a recipe fills each of them."""
+"""A family of inputs: its fields, its fixed recipes, and how its cases are transformed."""
 
-import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import torch
 from torch import Tensor
 
+from rlparity.families.case import cast_to
 from rlparity.families.domain import Domain
+from rlparity.families.field import Draw, Field, Tensors
+from rlparity.families.masks import draw_mask
+from rlparity.families.transformations import Transformations
 from rlparity.model.recipe import Recipe
-
-Tensors: TypeAlias = dict[str, Tensor]
-
-
-class Draw:
-    """The randomness of one case, and the fields filled so far."""
-
-    def __init__(self, recipe: Recipe, domain: Domain) -> None:
-        self.recipe = recipe
-        self.domain = domain
-        self.random = random.Random(recipe.seed)
-        self.generator = torch.Generator().manual_seed(recipe.seed)
-        self.slots = (recipe.rows, recipe.width)
-        self.tensors: Tensors = {}
-        self.shared: Tensors = {}
-        """Intermediate draws on which several fields depend."""
-
-    def normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator, dtype=torch.float64)
-
-    def uniform(self, *shape: int) -> Tensor:
-        return torch.rand(shape, generator=self.generator, dtype=torch.float64)
-
-    def chance(self, probability: float, *shape: int) -> Tensor:
-        return self.uniform(*shape) < probability
-
-
-@dataclass(frozen=True)
-class Field:
-    name: str
-    draw: Callable[[Draw], Tensor]
-    axis: Literal["slot", "row", "shared"] = "slot"
-    """Leading dimensions: rows × width, rows, or none that the batch knows (parameters)."""
-    role: Literal["trained", "frozen", "data"] = "data"
-    """Gradients are taken on trained fields; none should reach frozen ones."""
-    filler: tuple[float, float] = (-5.0, 0.0)
-    """The range of ordinary filler in the masked slots of a floating field."""
-    bounds: tuple[float | None, float | None] = (None, None)
-    """The range that valid entries must keep while a case is aimed or shrunk."""
-    ratio_to: str | None = None
-    """The log-prob field against which this one forms a log-ratio."""
-    poison: bool = True
-    """False for an input of a stand-in, whose masked slots the upstream never sees."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +24,9 @@ class Family:
     """The fixed list that reaches this family's regimes."""
     domain: Domain = field(default_factory=Domain)
     """What its targets accept unless they say otherwise."""
+    mask: Field = field(default=Field("mask", draw_mask), repr=False)
+    transformations: type[Transformations] = field(default=Transformations, repr=False)
+    """A subclass, where the family's cases are padded, reordered or shrunk in their own way."""
 
     @cached_property
     def by_name(self) -> dict[str, Field]:
@@ -77,3 +39,16 @@ class Family:
         """This family with more fields, or with others in place of those of the same name."""
         merged = self.by_name | {spec.name: spec for spec in fields}
         return replace(self, fields=tuple(merged.values()))
+
+    def fill(self, draw: Draw, mask: Tensor | None = None) -> Tensors:
+        """Every field, in float64. The mask is drawn too, unless it is given."""
+        draw.tensors["mask"] = self.mask.draw(draw) if mask is None else mask
+        for spec in self.fields:
+            draw.tensors[spec.name] = spec.draw(draw)
+        return draw.tensors
+
+    def completed(self, domain: Domain, tensors: Tensors, dtype: torch.dtype, seed: int) -> Tensors:
+        """This family's fields: those that are given, and the others drawn to fit their mask."""
+        rows, width = tensors["mask"].shape
+        drawn = self.fill(Draw(Recipe(rows=rows, width=width, seed=seed), domain), tensors["mask"])
+        return {name: tensors.get(name, x) for name, x in cast_to(dtype, drawn).items()}

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rlparity.families.family import Draw, Field
+from rlparity.families.field import Draw, Field
 from rlparity.model.recipe import Recipe
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rlparity.families.family import Draw
+from rlparity.families.field import Draw
 
 
 def draw_mask(draw: Draw) -> Tensor:

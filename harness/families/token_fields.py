@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from rlparity.families.domain import Domain
-from rlparity.families.family import Draw, Family, Field
+from rlparity.families.family import Family
+from rlparity.families.field import Draw, Field
 from rlparity.families.group_fields import GROUP, GROUP_RECIPES, REWARDS
 from rlparity.families.regimes import EXTREME_RECIPES, RATIO_RECIPES, RICH_RECIPES, SHAPE_RECIPES
 from rlparity.model.recipe import ORDINARY_LOG_RATIO

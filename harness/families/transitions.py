@@ -10,7 +10,8 @@ from typing import Literal
 
 from torch import Tensor
 
-from rlparity.families.family import Draw, Family, Field
+from rlparity.families.family import Family
+from rlparity.families.field import Draw, Field
 from rlparity.families.token_fields import draw_log_ratio, draw_slot_rewards
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.references.control.networks import gaussian, scalar

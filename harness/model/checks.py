@@ -1,4 +1,7 @@
-"""The checks, in the order that names a finding, and how much a failure of each weighs."""
+"""The table of checks. Each runs from the file of its name in `worker/checks/`.
+
+The order names a finding, and so is part of its id: a new check goes last.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,26 +11,28 @@ SEVERITIES: tuple[Severity, ...] = ("wrong", "fragile", "note")
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckInfo:
     severity: Severity
     holds_when: str
 
 
 CHECKS = {
-    "runs": Check("wrong", "valid input and documented settings raise no exception"),
-    "value": Check("wrong", "each claimed output equals the reference's"),
-    "gradient": Check("wrong", "each claimed output's gradient equals the reference's"),
-    "padding": Check("wrong", "width, side and filler of padding change nothing"),
-    "split": Check("wrong", "micro-batches and ranks give the whole batch's loss and gradient"),
-    "order": Check("wrong", "reordering rows or relabelling groups changes nothing"),
-    "twin": Check("wrong", "two routes to one formula agree"),
-    "purity": Check("wrong", "inputs stay unmodified, and a call ignores the calls before it"),
-    "poison": Check("fragile", "NaN or infinity in a masked slot reaches nothing"),
-    "empty": Check("fragile", "an empty row or batch gives a finite result or a ValueError"),
-    "finite": Check("fragile", "extreme log-ratios give finite results where the true ones fit"),
-    "ties": Check("fragile", "a group of equal rewards gets advantage 0"),
-    "validation": Check("note", "a setting outside its range is refused"),
-    "detach": Check("note", "no gradient reaches old or reference log-probs or advantages"),
+    "runs": CheckInfo("wrong", "valid input and documented settings raise no exception"),
+    "value": CheckInfo("wrong", "each claimed output equals the reference's"),
+    "gradient": CheckInfo("wrong", "each claimed output's gradient equals the reference's"),
+    "padding": CheckInfo("wrong", "width, side and filler of padding change nothing"),
+    "split": CheckInfo("wrong", "micro-batches and ranks give the whole batch's loss and gradient"),
+    "order": CheckInfo("wrong", "reordering rows or relabelling groups changes nothing"),
+    "twin": CheckInfo("wrong", "two routes to one formula agree"),
+    "purity": CheckInfo("wrong", "inputs stay unmodified, and a call ignores the calls before it"),
+    "poison": CheckInfo("fragile", "NaN or infinity in a masked slot reaches nothing"),
+    "empty": CheckInfo("fragile", "an empty row or batch gives a finite result or a ValueError"),
+    "finite": CheckInfo(
+        "fragile", "extreme log-ratios give finite results where the true ones fit"
+    ),
+    "ties": CheckInfo("fragile", "a group of equal rewards gets advantage 0"),
+    "validation": CheckInfo("note", "a setting outside its range is refused"),
+    "detach": CheckInfo("note", "no gradient reaches old or reference log-probs or advantages"),
 }
 
 

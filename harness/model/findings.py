@@ -116,3 +116,7 @@ def stable_id(
     identity = json.dumps([target, output, check, sorted(setting_names), sorted(allowed_for)])
     words = re.sub(r"[^A-Za-z0-9_]+", "-", f"{target}-{output}-{check}").strip("-")
     return f"{words[:120]}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
+
+
+def default_change_id(target: str, option: str) -> str:
+    return stable_id(target, option, "default", [], [])

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rlparity.model.witness import Setting
+
 Layout = Literal["right", "full", "left", "both", "holes"]
 Empty = Literal["none", "rows", "all"]
 LogProbs = Literal["typical", "certain", "unlikely", "mixed"]
@@ -34,4 +36,8 @@ class Recipe:
     episodes: Episodes = "mixed"
     parts: Parts = "uneven"
     dtype: Precision = "float32"
+    steps: int = 1
+    """Consecutive batches, for a target with state. The last one is judged."""
+    own: tuple[tuple[str, Setting], ...] = ()
+    """Regimes that only one family has, by name. See `Draw.regime`."""
     seed: int = 0

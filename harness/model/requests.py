@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
-from rlparity.model.findings import Finding, StoredCause
+from rlparity.model.findings import Change, Finding, Impact, StoredCause
 from rlparity.model.recipe import Recipe
-from rlparity.model.run import Result
+from rlparity.model.run import Comparison, Result
 from rlparity.model.targets import Coverage, TargetInfo, Upstream
 from rlparity.model.witness import Settings, StoredCase, Witness
 
@@ -69,7 +69,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class ListTargets(Request[Listing]):
-    handler = "rlparity.worker.listing:list_targets"
+    handler = "rlparity.worker.targets.listing:list_targets"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,24 +112,25 @@ class Checked:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckTarget(Request[Checked]):
-    handler = "rlparity.worker.claims:check_target"
+    handler = "rlparity.worker.handlers.check:check_target"
 
     target: str
     plan: Plan
 
 
 @dataclass(frozen=True, kw_only=True)
-class AskUpstream(Request[bytes]):
-    """From a user's target to the upstream that it claims to equal. The host passes it on."""
+class AskWorker(Request[bytes]):
+    """From one worker to another, in the middle of a request. The host passes it on unread."""
 
-    handler = "rlparity.worker.counterpart:answer"
+    handler = "rlparity.worker.handlers.ask:answer"
 
-    upstream: str
-    """NAME or NAME==VERSION."""
+    upstream: str | None
+    """NAME or NAME==VERSION; None for the partner that the host gave the request."""
+    target: str
     payload: bytes
 
 
-UpstreamReply = bytes | Upstream | str
+WorkerReply = bytes | Upstream | str
 """The answer, or the upstream if it is unavailable, or what else went wrong."""
 
 
@@ -149,7 +150,7 @@ class Replayed:
 class ReplayWitness(Request[Replayed]):
     """Of the witness's exhibits only `observed` and `raised` are read."""
 
-    handler = "rlparity.worker.replay:replay_witness"
+    handler = "rlparity.worker.handlers.replay:replay_witness"
 
     target: str
     output: str
@@ -157,3 +158,90 @@ class ReplayWitness(Request[Replayed]):
     allowed: list[StoredCause] = field(default_factory=list)
     """The causes of the findings that this one allows for."""
     device: str = "cpu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compared:
+    comparison: Comparison
+    changes: list[Change] = field(default_factory=list)
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareTarget(Request[Compared]):
+    """For the new version's worker, with the old version's as its partner."""
+
+    handler = "rlparity.worker.handlers.upgrade:compare_target"
+
+    target: str
+    plan: Plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayedChange:
+    like: Literal["old", "new", "neither"]
+    summary: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayChange(Request[ReplayedChange]):
+    handler = "rlparity.worker.handlers.replay:replay_change"
+
+    target: str
+    output: str
+    witness: Witness
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    output: str
+    reference: str | None
+    """The repr of the reference that fits, or None."""
+    cases: int = 0
+    """The fresh cases on which it was confirmed."""
+    remarks: list[str] = field(default_factory=list)
+    error: str | None = None
+    """Why no search could be made."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdentifyTarget(Request[list[Identity]]):
+    handler = "rlparity.worker.handlers.identify:identify_target"
+
+    target: str
+    settings: Settings = field(default_factory=dict)
+    seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    target: str
+    output: str
+    settings: Settings
+    """Those that differ from the upstream's defaults."""
+    confirmed_on: int
+    """The number of fresh cases on which both agree; 0 if this is only the nearest."""
+    compared: Literal["gradients", "values"]
+    differences: list[str]
+    """What these settings do not remove."""
+    impact: Impact | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matched:
+    match: Match | None
+    """None if no target takes the same inputs and gives the same kind of output."""
+    not_tried: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchTarget(Request[Matched]):
+    """For the worker of the upstream that is searched, with that of `target` as its partner."""
+
+    handler = "rlparity.worker.handlers.match:match_target"
+
+    target: str
+    output: str
+    settings: Settings
+    candidates: list[str]
+    seed: int = 0

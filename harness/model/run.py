@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rlparity.model.checks import CHECKS
 from rlparity.model.findings import Change, Finding
 from rlparity.model.targets import TargetInfo, Upstream
 
@@ -19,6 +20,14 @@ class Result:
     outcome: Outcome
     cases: int = 0
     reason: str | None = None
+
+
+def unjudged(target: str, version: str, outcome: Outcome, reason: str) -> list[Result]:
+    """The results of a target on which no check could run."""
+    return [
+        Result(target=target, version=version, check=check, outcome=outcome, reason=reason)
+        for check in CHECKS
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)

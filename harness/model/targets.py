@@ -18,7 +18,7 @@ class ClaimInfo:
     basis: str | None = None
     """Where the upstream says that it computes this."""
     independent: bool = True
-    """False if the formula could only be taken from the upstream that it checks."""
+    """False if a constant or a form in it was taken from the upstream that it checks."""
     metric: bool = False
 
 

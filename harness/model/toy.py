@@ -80,7 +80,7 @@ class Trained:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainToy(Request[Trained]):
-    handler = "rlparity.worker.illustration.toy_training:train_toy"
+    handler = "rlparity.worker.handlers.train:train_toy"
 
     target: str
     output: str | None = None

@@ -9,6 +9,8 @@ Array: TypeAlias = Any
 """A number or nested lists of them. Non-finite numbers are "nan", "inf" and "-inf"."""
 Split: TypeAlias = list[list[list[int]]]
 """Row indices, by rank and then by micro-batch."""
+Aspect: TypeAlias = Literal["value", "gradient", "exception", "input", "accepted"]
+"""What is amiss: a number, a raised exception, a modified input or an accepted setting."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +25,8 @@ class StoredCase:
     """Slots that `padding` adds on the left and on the right."""
     split: Split
     seed: int
+    earlier: list[dict[str, Array]] = field(default_factory=list)
+    """The batches of the steps before this one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +48,8 @@ class Exhibit:
     """The name of the other route, if this call took it."""
     differentiated: list[str] = field(default_factory=list)
     """Fields that required grad."""
+    earlier: list[dict[str, Array]] = field(default_factory=list)
+    """Batches on which the target was called first."""
     observed: Numbers | None = None
     raised: str | None = None
 
@@ -54,8 +60,7 @@ class Witness:
     probe: str
     """The procedure that fails on `case`; a replay runs it again."""
     check: str
-    aspect: Literal["value", "gradient", "exception", "input", "accepted"]
-    """What is amiss: a number, a raised exception, a modified input or an accepted setting."""
+    aspect: Aspect
     rows: int
     width: int
     tokens: int

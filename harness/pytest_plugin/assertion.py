@@ -15,7 +15,7 @@ from rlparity.host.limits import MAX_CASES
 from rlparity.pytest_plugin.judgement import failure_text, judge
 from rlparity.pytest_plugin.state import ACTIVE, State
 from rlparity.references import Reference
-from rlparity.worker.suite import declared_target
+from rlparity.worker.targets.loading import declared_target
 
 
 def assert_parity(

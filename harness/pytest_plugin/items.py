@@ -12,7 +12,7 @@ from rlparity.host.errors import UsageError
 from rlparity.model.checks import CHECKS
 from rlparity.pytest_plugin.judgement import failure_text, judge
 from rlparity.pytest_plugin.state import State
-from rlparity.worker.suite import marked_target
+from rlparity.worker.targets.loading import marked_target
 
 
 def collect(

@@ -43,7 +43,7 @@ from rlparity.report.wording import counted, one_line
 
 if TYPE_CHECKING:
     from rlparity.api import Target
-    from rlparity.worker.suite import Suite
+    from rlparity.worker.targets.loading import Suite
 
 
 class Session:
@@ -117,8 +117,8 @@ class Session:
     def _search(self, path: Path, target_id: str, target: "Target", plan: Plan) -> Checked:
         # Imported here: the controller of several test processes only gathers, and needs no torch.
         from rlparity.api import Catalogue
-        from rlparity.worker.claims import check_target
-        from rlparity.worker.suite import Suite
+        from rlparity.worker.handlers.check import check_target
+        from rlparity.worker.targets.loading import Suite
 
         catalogue = Catalogue(targets={target_id: lambda: target})
         suite = Suite(FileSource(path=str(path)), catalogue, self._counterparts.answer)
@@ -176,23 +176,25 @@ def _recipes(seed: int, cases: int) -> list[Recipe]:
 
 
 def _replay(suite: "Suite", request: ReplayWitness) -> Replayed:
-    from rlparity.worker.equality import UpstreamLost
-    from rlparity.worker.replay import replay_witness
+    from rlparity.worker.handlers.replay import replay_witness
+    from rlparity.worker.sides.remote import SideLost
 
     try:
         return replay_witness(suite, request)
-    except (Exception, UpstreamLost) as error:
+    except (Exception, SideLost) as error:
         raise WorkerFailed(f"{type(error).__name__}: {error}") from error
 
 
 @contextmanager
 def _random_state_kept() -> Iterator[None]:
     """The search seeds the global generators, on which the user's other tests may rely."""
+    import numpy
     import torch
 
-    before = random.getstate()
+    before, numpys = random.getstate(), numpy.random.get_state()
     try:
         with torch.random.fork_rng(devices=[]):
             yield
     finally:
         random.setstate(before)
+        numpy.random.set_state(numpys)

@@ -63,7 +63,7 @@ def serve(requests: Connection, answers: Connection) -> None:
     try:
         import torch
 
-        from rlparity.worker.suite import SuiteError, load_suite
+        from rlparity.worker.targets.loading import SuiteError, load_suite
     except Exception as error:
         answers.send(("failed", describe(error)))
         return

@@ -8,7 +8,7 @@ from rlparity.references.control.networks import Distance, Gaussian, distance, g
 from rlparity.references.core.reference import Reference, TokenLoss
 from rlparity.references.core.tokens import Expected, Tokens
 from rlparity.references.policy.ppo import clipped_surrogate
-from rlparity.references.supervised.value import value_error
+from rlparity.references.supervised.critic import value_error
 
 
 def log_prob(tokens: Tokens) -> Tensor:

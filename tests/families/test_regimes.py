@@ -9,8 +9,8 @@ from in_process import subject_of
 
 import rlparity
 from rlparity.references import DPPO, PPO, GRPOAdvantage
-from rlparity.worker.generate import build_case
-from rlparity.worker.schedule import fixed_recipes
+from rlparity.worker.cases.generate import build_case
+from rlparity.worker.cases.schedule import fixed_recipes
 
 LOW, HIGH = 0.2, 0.28
 

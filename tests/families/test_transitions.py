@@ -4,16 +4,14 @@ import pytest
 import torch
 
 from rlparity.families import Domain, Draw
-from rlparity.families.masks import draw_mask
 from rlparity.families.transitions import EPISODES, TRANSITIONS
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.references.control.networks import gaussian
-from rlparity.worker.generate import draw_fields
 
 
 def drawn(recipe, family=TRANSITIONS):
     draw = Draw(recipe, Domain())
-    return draw_fields(family, draw, draw_mask(draw))
+    return family.fill(draw)
 
 
 def log_ratios(batch):

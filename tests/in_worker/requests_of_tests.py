@@ -2,8 +2,9 @@
 
 import runpy
 
-from rlparity.worker.probes import failure_of
-from rlparity.worker.trial import Examiner
+from rlparity.worker.checks.value import AgainstReference
+from rlparity.worker.rule.trial import Examiner
+from rlparity.worker.sides.local import LocalSide
 
 
 def figures(suite, request):
@@ -19,12 +20,12 @@ def departing(suite, request):
 
 
 def _departures(subject):
-    examiner, options = Examiner(subject), subject.target.options
+    examiner, options = Examiner(LocalSide(subject)), subject.target.options
     recipe = subject.target.family.recipes[0]
     for settings in [{}, *({key: x} for key in options for x in options[key].values)]:
         trial = examiner.trial(recipe, settings)
         if trial.misfit is not None:
             yield "runs"
         for output in subject.target.claims:
-            if any(failure_of(c, trial, "reference", output) for c in ("value", "gradient")):
+            if not all(isinstance(v, str) for v in AgainstReference().rerun(trial, output)):
                 yield "reference"

@@ -318,7 +318,7 @@ def dppo_gate_drops_the_kl_term(b):
     return _dppo(b, torch.where(b.advantages > 0, moved > 0.2, moved < -0.2), kl_counts=False)
 
 
-@faulty(DPO_CLAIM, "value", slots=8)
+@faulty(DPO_CLAIM, "value", "Adds up the margins of all pairs", slots=8)
 def dpo_pairs_merged(b):
     sums = log_ratio(b, "ref_logp").sum(1)
     return -F.logsigmoid(0.1 * (sums[0::2].sum() - sums[1::2].sum()))

@@ -9,7 +9,7 @@ from quality.correct_losses import CORRECT
 
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Plan
-from rlparity.worker.search import check_subject
+from rlparity.worker.handlers.check import check_subject
 
 NUMERIC = ("runs", "value", "gradient", "padding", "split", "order", "twin", "purity")
 VERDICTS = 1_000_000

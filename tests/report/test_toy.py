@@ -12,12 +12,12 @@ from rlparity.host.workers.process import Worker
 from rlparity.model.requests import FileSource
 from rlparity.model.toy import Toy, TrainToy
 from rlparity.references import PPO, GRPOAdvantage
-from rlparity.worker.illustration.plots import illustrate
-from rlparity.worker.illustration.toy_policy import RESPONSES, Policy, train
-from rlparity.worker.illustration.toy_training import train_subject
-from rlparity.worker.observe import Observer
-from rlparity.worker.suite import load_suite
-from rlparity.worker.trial import Examiner
+from rlparity.toy.tabular import RESPONSES, Policy, train
+from rlparity.worker.evidence.plots import illustrate
+from rlparity.worker.evidence.toy_training import train_subject
+from rlparity.worker.rule.trial import Examiner
+from rlparity.worker.sides.local import LocalSide
+from rlparity.worker.targets.loading import load_suite
 
 LOSSES = Path(__file__).with_name("faulty_losses.py")
 
@@ -30,7 +30,7 @@ def faulty():
 
 def trained(subject, calibration=None, **toy):
     request = TrainToy(target=subject.id, toy=Toy(**toy), calibration=calibration)
-    return train_subject(Observer(subject), request)
+    return train_subject(LocalSide(subject), request)
 
 
 def recording_ppo(calls, factor=1.0):
@@ -157,7 +157,7 @@ def plots_of(subject):
     found = next(
         each for each in check(subject.target, cases=0).findings if each.severity == "wrong"
     )
-    return illustrate(Examiner(subject), found)
+    return illustrate(Examiner(LocalSide(subject)), found)
 
 
 def test_a_padded_denominator_is_plotted_against_the_width(faulty):

@@ -6,11 +6,10 @@ import pytest
 import torch
 
 from rlparity.families import TOKENS
+from rlparity.families.case import Call, Measurement
 from rlparity.references import PPO
-from rlparity.worker.case import Call
-from rlparity.worker.compare import FULL_PRECISION, Ruler
-from rlparity.worker.observe import Measurement
-from rlparity.worker.predict import predict
+from rlparity.worker.rule.tolerance import FULL_PRECISION, Ruler
+from rlparity.worker.sides.prediction import predict
 
 CLAIM = PPO(clip_low=0.2, clip_high=0.2, aggregation="token_mean")
 

@@ -4,17 +4,15 @@ from dataclasses import replace
 
 import pytest
 import torch
-from in_process import subject_of
+from in_process import remote, subject_of
 
 import rlparity
 from rlparity.api import Claim, Option, Target, Twin
 from rlparity.host.batches.staging import staged
 from rlparity.model.requests import Plan
 from rlparity.references import BehaviourCloning
-from rlparity.worker import relay
-from rlparity.worker.pairs.pair import Pair
-from rlparity.worker.pairs.side import Side
-from rlparity.worker.pairs.upgrade import compare
+from rlparity.worker.handlers.upgrade import compare
+from rlparity.worker.sides import wire
 
 CLAIMED = {"loss": Claim(BehaviourCloning(aggregation="token_mean"))}
 
@@ -44,8 +42,7 @@ def mode(default):
 
 
 def compared(old, new, **plan):
-    pair = Pair(Side(subject_of(old)), Side(subject_of(new)))
-    return compare(pair, Plan(seed=0, recipes=[], **plan))
+    return compare(remote(subject_of(old)), subject_of(new), Plan(seed=0, recipes=[], **plan))
 
 
 def test_other_rounding_is_no_change():
@@ -162,7 +159,7 @@ def test_a_change_that_only_the_users_batch_reaches_is_found(saved):
     ],
 )
 def test_a_tensor_reaches_the_other_worker_unchanged(tensor):
-    received = relay.decode(relay.encode(tensor))
+    received = wire.decode(wire.encode(tensor))
     torch.testing.assert_close(received, tensor, rtol=0, atol=0, equal_nan=True)
 
 

@@ -8,11 +8,10 @@ from rlparity import references as ref
 from rlparity.api import TARGET_ATTRIBUTE
 from rlparity.model.requests import FileSource, Plan
 from rlparity.references import Tokens
-from rlparity.worker.formulas.identify import computes, identify_output
 from rlparity.worker.formulas.library import STARTS
-from rlparity.worker.search import check_subject
-from rlparity.worker.suite import Subject
-from rlparity.worker.trial import Examiner
+from rlparity.worker.handlers.check import check_subject
+from rlparity.worker.handlers.identify import computes, identify_output
+from rlparity.worker.targets.subject import Subject
 
 AGGREGATIONS = ["token_mean", "token_sum", "seq_mean_token_mean", "seq_mean_token_sum"]
 
@@ -190,7 +189,7 @@ def test_computes_gives_the_claim_its_diagnosis_or_a_search():
     def said(function, claim):
         subject = subject_of(function, claim)
         checked = check_subject(subject, Plan(seed=0, recipes=[], illustrate=False))
-        return computes(Examiner(subject), checked.findings)
+        return computes(subject, checked.findings)
 
     k2 = ref.KL(estimator="k2", aggregation="token_mean")
     assert said(anonymous(k2), k2) == repr(k2)

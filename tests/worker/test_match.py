@@ -2,12 +2,10 @@
 
 import pytest
 import torch
-from in_process import subject_of
+from in_process import remote, subject_of
 
 from rlparity.api import Claim, Option, Target
-from rlparity.worker.formulas.match import Matching
-from rlparity.worker.pairs.cross_pair import Wanted
-from rlparity.worker.pairs.side import Side
+from rlparity.worker.handlers.match import Matching
 
 
 def surrogate(batch, low, high):
@@ -47,9 +45,9 @@ CENTRED = Target(run=lambda batch, _: batch.rewards - batch.rewards.mean())
 
 
 def matched(wanted, **candidates):
-    sides = [Side(subject_of(target, f"theirs/{name}")) for name, target in candidates.items()]
-    wanted = Wanted("ours/loss", Side(subject_of(wanted)), "loss", {})
-    return Matching(wanted, seed=0).among(sides).match
+    subjects = [subject_of(target, f"theirs/{name}") for name, target in candidates.items()]
+    wanted = remote(subject_of(wanted, "ours/loss"), settings={})
+    return Matching(wanted, "loss", seed=0).among(subjects).match
 
 
 @pytest.fixture(scope="module")

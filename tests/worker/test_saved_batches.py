@@ -21,7 +21,7 @@ from quality.loss_parts import (
 
 import rlparity
 from rlparity.host.batches.staging import staged
-from rlparity.worker import saved_search
+from rlparity.worker.search import collect
 
 ROWS, WIDTH = 12, 300
 RARE = -31.5
@@ -153,7 +153,7 @@ def test_one_token_on_a_jump_does_not_excuse_the_value(run):
 
 
 def test_a_failure_too_large_for_a_witness_is_an_error_that_says_so(run, monkeypatch):
-    monkeypatch.setattr(saved_search, "LARGEST_WITNESS", 100)
+    monkeypatch.setattr(collect, "LARGEST_WITNESS", 100)
 
     def loss(b):
         return correct(b) * (2 if b.mask.sum() > 150 and (b.logp == RARE).any() else 1)

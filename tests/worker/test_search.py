@@ -21,7 +21,7 @@ import rlparity
 from rlparity.api import Claim, Option, Target, Twin
 from rlparity.model.recipe import Recipe
 from rlparity.references import GAE, PPO, Reference, Whitened
-from rlparity.worker.generate import build_case
+from rlparity.worker.cases.generate import build_case
 
 
 def ppo(batch, settings=None):

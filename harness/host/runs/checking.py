@@ -15,7 +15,6 @@ from rlparity.host.upstreams.environments import Environment
 from rlparity.host.workers.counterparts import excused
 from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker
-from rlparity.model.checks import CHECKS
 from rlparity.model.requests import (
     Checked,
     CheckTarget,
@@ -25,7 +24,7 @@ from rlparity.model.requests import (
     Replayed,
     ReplayWitness,
 )
-from rlparity.model.run import BatchProfile, Result, Run
+from rlparity.model.run import BatchProfile, Run, unjudged
 from rlparity.model.targets import TargetInfo, Upstream
 
 
@@ -158,14 +157,5 @@ def _answer(visit: Visit[Checked], target: TargetInfo) -> Checked:
     answer = visit.answers.get(target.id, WorkerFailed("the run was interrupted"))
     if isinstance(answer, Checked):
         return answer
-    results = [
-        Result(
-            target=target.id,
-            version=target.version,
-            check=check,
-            outcome="error",
-            reason=str(answer),
-        )
-        for check in CHECKS
-    ]
+    results = unjudged(target.id, target.version, "error", str(answer))
     return Checked(info=target, results=results, findings=[])

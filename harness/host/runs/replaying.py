@@ -10,9 +10,8 @@ from rlparity.host.errors import UsageError, WorkerFailed, suggestion
 from rlparity.host.project.project import Project
 from rlparity.host.runs.results import LATEST_RESULT, read_result
 from rlparity.host.workers.process import Worker
-from rlparity.model.findings import Change, Finding, StoredCause
-from rlparity.model.pairing import ReplayChange, default_change_id
-from rlparity.model.requests import Listing, ReplayWitness
+from rlparity.model.findings import Change, Finding, StoredCause, default_change_id
+from rlparity.model.requests import Listing, ReplayChange, ReplayWitness
 from rlparity.model.run import Run
 from rlparity.model.targets import TargetInfo
 from rlparity.model.witness import Witness

@@ -11,12 +11,17 @@ from rlparity.host.project.project import Project
 from rlparity.host.runs.results import tool_versions
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
-from rlparity.host.workers.pairing import converse, log_of
 from rlparity.host.workers.pool import Pool
-from rlparity.host.workers.process import Worker
+from rlparity.host.workers.process import Worker, log_of
 from rlparity.model.findings import Change, ChangeKind, stable_id
-from rlparity.model.pairing import Compared, CompareTarget
-from rlparity.model.requests import Listing, ListTargets, Plan, UpstreamSource
+from rlparity.model.requests import (
+    Compared,
+    CompareTarget,
+    Listing,
+    ListTargets,
+    Plan,
+    UpstreamSource,
+)
 from rlparity.model.run import Comparison, Result, Run
 from rlparity.model.targets import TargetInfo, Upstream
 from rlparity.model.toy import Toy, TrainToy, training_plots
@@ -112,7 +117,7 @@ class Upgrade:
         stored = [entry.witness.case for entry in self.project.accepted_for(target.id)]
         plan = replace(self.plan, profile=profile, stored=[*self.plan.stored, *stored])
         request = CompareTarget(target=target.id, plan=plan)
-        compared = converse(worker, self._partners[id(worker)], request)
+        compared = worker.ask(request, partner=self._partners[id(worker)])
         changes = [self._placed(change, target) for change in compared.changes]
         if self.plan.illustrate:
             changes = [_with_training(c, self._partners[id(worker)], worker) for c in changes]

@@ -2,30 +2,35 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.upstreams.environments import Environment
-from rlparity.model.requests import AskUpstream, Checked, UpstreamReply, UpstreamSource
+from rlparity.model.requests import AskWorker, Checked, UpstreamSource, WorkerReply
 from rlparity.model.targets import Upstream
 
-if TYPE_CHECKING:
-    from rlparity.host.workers.process import Worker
-
 Finder = Callable[[str], Environment | Upstream]
+
+
+class _Answering(Protocol):
+    environment: Environment
+
+    def ask(self, request: AskWorker) -> bytes: ...
+
+    def close(self) -> None: ...
 
 
 class Counterparts:
     """Each starts at its first question. One that is unavailable is not tried again."""
 
-    def __init__(self, find: Finder | None, start: Callable[[Environment], "Worker"]) -> None:
+    def __init__(self, find: Finder | None, start: Callable[[Environment], _Answering]) -> None:
         self._find, self._start = find, start
-        self._known: dict[str, Worker | Upstream] = {}
+        self._known: dict[str, _Answering | Upstream] = {}
 
-    def answer(self, question: AskUpstream) -> UpstreamReply:
-        if self._find is None:
-            return "this command runs no upstream beside a file"
+    def answer(self, question: AskWorker) -> WorkerReply:
         name = question.upstream
+        if self._find is None or name is None:
+            return "this command runs no upstream beside a file"
         try:
             if name not in self._known:
                 found = self._find(name)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -17,7 +18,7 @@ from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.upstreams.spec import package_folder
 from rlparity.host.workers.counterparts import Counterparts
-from rlparity.model.requests import Answer, AskUpstream, FileSource, Request
+from rlparity.model.requests import Answer, AskWorker, FileSource, Request, WorkerReply
 
 DEFAULT_TIMEOUT = 180.0
 # Importing a framework from a cold disk can take far longer than any of its targets.
@@ -48,14 +49,27 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def ask(self, request: Request[Answer]) -> Answer:
-        """Raises WorkerFailed; or, if the suite does not load, UsageError or Unavailable."""
+    def ask(self, request: Request[Answer], partner: "Worker | None" = None) -> Answer:
+        """Raises WorkerFailed; or, if a suite does not load, UsageError or Unavailable.
+
+        On the way the worker may put questions to `partner`, or to an upstream that it names.
+        """
         if self._process is None:
             self._load()
         answer = self._exchange(request, self.timeout)
-        while isinstance(answer, AskUpstream):
-            answer = self._exchange(self._counterparts.answer(answer), self.timeout)
+        while isinstance(answer, AskWorker):
+            answer = self._exchange(self._reply(answer, partner), self.timeout)
         return cast(Answer, answer)
+
+    def _reply(self, question: AskWorker, partner: "Worker | None") -> WorkerReply:
+        if partner is None or question.upstream is not None:
+            return self._counterparts.answer(question)
+        try:
+            return partner.ask(question)
+        except (Unavailable, UsageError, WorkerFailed) as error:
+            with suppress(WorkerFailed):  # It gives up its request, and is ready for the next.
+                self._exchange(str(error), self.timeout)
+            raise
 
     def cancel(self) -> None:
         """Stop for good. Safe from another thread, whose `ask` then fails."""
@@ -155,6 +169,10 @@ class Worker:
         if status == "failed":
             raise WorkerFailed(answer)
         return answer
+
+
+def log_of(environment: Environment, logs: Path) -> Path:
+    return logs / (re.sub(r"[^\w.+]+", "-", environment.label).strip("-.")[-100:] + ".log")
 
 
 def _death(code: int) -> str:

@@ -1,1 +1,1 @@
-"""The library of known faults, and the search for one that explains a failure."""
+"""Explaining a fault: by a known cause, or by the settings that undo a change."""

@@ -7,9 +7,10 @@ from itertools import combinations
 
 from rlparity.causes import formula, inputs, plain_causes, scale
 from rlparity.causes.cause import Cause, Explanation
-from rlparity.worker.diagnosis.evidence import Evidence, Vote
-from rlparity.worker.diagnosis.fit import fitted, fitted_factors, value_fits, values
-from rlparity.worker.trial import Trial
+from rlparity.worker.diagnosis.numbers import fitted, fitted_factors, value_fits, values
+from rlparity.worker.diagnosis.votes import Evidence, Vote
+from rlparity.worker.rule.trial import Trial
+from rlparity.worker.search.fit import first_confirmed
 
 LEAST_VOTES = 3
 MOST_PAIRS = 250
@@ -24,6 +25,16 @@ def diagnose(
     """One cause or two, beyond those allowed for, confirmed on fresh cases."""
     if not evidence.telling:
         return None
+    found = first_confirmed(
+        _fitting(evidence, known, pairs), lambda each, _: [] if _holds(fresh(), *each) else None
+    )
+    return found and found[0]
+
+
+def _fitting(
+    evidence: Evidence, known: Sequence[Explanation], pairs: bool
+) -> Iterator[tuple[Explanation, Vote]]:
+    """Those that account for all the evidence; then those that account for much of it."""
     partial: list[tuple[Explanation, Vote]] = []
     tried: set[Explanation] = set()
     for causes in _candidates(evidence, known, pairs, lambda: bool(partial)):
@@ -33,18 +44,17 @@ def diagnose(
         vote = evidence.vote(causes) if evidence.may_mend(causes) else None
         if vote is None:
             continue
-        if evidence.is_complete(vote) and _confirmed(fresh(), causes, vote):
-            return causes
+        if evidence.is_complete(vote):
+            yield causes, vote
         # A fitted number can bend to one check, so it has to account for whole cases.
         is_fitted = any(isinstance(x, float) for x in causes[0].stored().parameters.values())
         votes = replace(vote, checks=Counter()) if is_fitted and causes not in known else vote
         if len(causes) == 1 and evidence.is_convincing(votes, LEAST_VOTES):
             partial.append((causes, vote))
-    partial.sort(key=lambda each: (each[0] not in known, -each[1].checks.total()))
-    return next((causes for causes, vote in partial if _confirmed(fresh(), causes, vote)), None)
+    yield from sorted(partial, key=lambda each: (each[0] not in known, -each[1].checks.total()))
 
 
-def _confirmed(fresh: Evidence, causes: Explanation, earlier: Vote) -> bool:
+def _holds(fresh: Evidence, causes: Explanation, earlier: Vote) -> bool:
     vote = fresh.vote(causes)
     if vote is None:
         return False

@@ -1,1 +1,1 @@
-"""Finding what a target computes, and the settings of another that match it."""
+"""Fitting a reference's fields, or a target's settings, to another target's numbers."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from rlparity.model.witness import Setting, Settings
-from rlparity.worker.diagnosis.fit import roundings
+from rlparity.worker.diagnosis.numbers import roundings
 
 EXACT = 2e-6
 """A mean residual that rounding in float32 can explain."""
@@ -37,7 +37,7 @@ class Descent:
     numbers: Sequence[str]
     """The names that may take any other number too."""
     point: Settings
-    _scores: dict[str, float] = field(default_factory=dict)
+    _scores: dict[str, float] = field(default_factory=dict, init=False)
 
     @property
     def score(self) -> float:

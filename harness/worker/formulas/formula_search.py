@@ -1,27 +1,29 @@
 """The search for the reference, and the fields, that give a target's numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
 
 from torch import Tensor
 
+from rlparity.families.case import Case
 from rlparity.model.witness import Settings
 from rlparity.references import Reference, Scaled, Sum
 from rlparity.references.core.conventions import conventions, with_convention
-from rlparity.worker.diagnosis.fit import roundings
+from rlparity.worker.diagnosis.numbers import roundings
 from rlparity.worker.formulas.descent import Descent
 from rlparity.worker.formulas.library import STARTS, free_fields
-from rlparity.worker.formulas.samples import CONFIRMING, FITTING, Sample, Sampler
+from rlparity.worker.formulas.samples import CONFIRMING, FITTING, Sampler
+from rlparity.worker.rule.trial import Trial
+from rlparity.worker.search.fit import first_confirmed
 
-REFITS = 6
+CLOSE = 1e-3
+"""A fit with a score below this is worth confirming."""
 DEEPENED = 2
 """How many of the nearest references get the slow search."""
 SLACKS = (1e-3, 3e-2, 1.0)
 """Shares of the tolerance. A number is shortened only while the fit stays as close as it was."""
-SWITCHES = ("advantages", "entropy")
-"""Inputs whose zero switches one term of a sum off."""
 
 
 @dataclass
@@ -40,16 +42,16 @@ class FormulaSearch:
         fits = [
             _Fit(self.sampler, s, pool) for s in self.starts if self._reads(s, pool[0]) == matters
         ]
-        for fit in self._improving(fits):
-            if fit.descent.score < 1e-3 and (found := self._confirmed(fit)):
-                return found
+        close = (fit for fit in self._improving(fits) if fit.descent.score < CLOSE)
+        if found := first_confirmed(close, self._counterexamples, _Fit.refit):
+            return found.simplest()
         if fits:
             self.nearest = min(fits, key=lambda fit: fit.descent.score).simplest()
         return self._sum(matters)
 
-    def _reads(self, start: Reference, sample: Sample) -> frozenset[str] | None:
-        predicted = self.sampler.predicted(start, sample)
-        tensors = sample.case.tensors
+    def _reads(self, start: Reference, trial: Trial) -> frozenset[str] | None:
+        predicted = self.sampler.predicted(start, trial)
+        tensors = trial.case.tensors
         if predicted is None:
             return None
         return frozenset(name for name in predicted.read if tensors[name].is_floating_point())
@@ -72,23 +74,16 @@ class FormulaSearch:
             fit.descent.descend()
             yield fit
 
-    def _confirmed(self, fit: "_Fit") -> Reference | None:
-        """A fresh case that fails joins the pool, which narrows down caps and thresholds."""
-        for attempt in range(1, REFITS + 1):
-            found = fit.simplest()
-            whole = fit.whole(found)
-            fresh = self.sampler.draw(CONFIRMING, self.seed + 100 * attempt, aim=whole)
-            failing = [sample for sample in fresh if self.sampler.fails(whole, sample)]
-            if not failing:
-                return found if 2 * len(fresh) > len(CONFIRMING) else None
-            fit.add(sorted(failing, key=lambda sample: sample.case.mask.numel())[:2])
-            fit.descent.descend()
-            if fit.descent.score > 1e-3:
-                return None
-        return None
+    def _counterexamples(self, fit: "_Fit", attempt: int) -> list[Case] | None:
+        whole = fit.whole(fit.simplest())
+        fresh = self.sampler.draw(CONFIRMING, self.seed + 100 * attempt, aim=whole)
+        failing = [trial.case for trial in fresh if self.sampler.fails(whole, trial)]
+        return failing if failing or 2 * len(fresh) > len(CONFIRMING) else None
 
     def _sum(self, matters: frozenset[str]) -> Reference | None:
-        for name in (name for name in SWITCHES if name in matters):
+        for name in (
+            name for name in self.sampler.examiner.subject.transform.switches if name in matters
+        ):
             without = replace(self.sampler, zeroed=(*self.sampler.zeroed, name))
             second = FormulaSearch(without, self.seed).find() if self.sampler.less is None else None
             first = second and FormulaSearch(replace(self.sampler, less=second), self.seed).find()
@@ -100,9 +95,9 @@ class FormulaSearch:
 class _Fit:
     """One reference, times any factor, on its way to the target's numbers."""
 
-    def __init__(self, sampler: Sampler, start: Reference, pool: list[Sample]) -> None:
+    def __init__(self, sampler: Sampler, start: Reference, pool: list[Trial]) -> None:
         self.sampler, self.start = sampler, start
-        self.pool = [(sample, sampler.rest(sample)) for sample in pool]
+        self.pool = [(trial, sampler.rest(trial)) for trial in pool]
         free = list(free_fields(start))
         self.tried = {path: tried for path, tried, _, _ in free}
         self.plain = {path: plain for path, _, plain, _ in free}
@@ -112,9 +107,11 @@ class _Fit:
     def _descent(self, point: Settings, scaled: bool) -> Descent:
         return Descent(partial(self._residual, scaled), self.tried, self.numbers, point)
 
-    def add(self, samples: list[Sample]) -> None:
-        self.pool += [(sample, self.sampler.rest(sample)) for sample in samples]
+    def refit(self, cases: Sequence[Case]) -> bool:
+        self.pool += [(trial, self.sampler.rest(trial)) for trial in map(self.sampler.of, cases)]
         self.descent = self._descent(self.descent.point, scaled=True)
+        self.descent.descend()
+        return self.descent.score < CLOSE
 
     def _at(self, point: Settings, factor: float = 1.0) -> Reference:
         reference = self.start
@@ -138,7 +135,7 @@ class _Fit:
 
     def _holds(self, slack: float, factor: float, point: Settings) -> bool:
         whole = self.whole(self._at(point, factor))
-        return not any(self.sampler.fails(whole, sample, slack) for sample, _ in self.pool)
+        return not any(self.sampler.fails(whole, trial, slack=slack) for trial, _ in self.pool)
 
     def _times(self, factor: float, point: Settings) -> Iterator[Settings]:
         """The point, and the same with any one or two of its numbers multiplied."""
@@ -151,7 +148,7 @@ class _Fit:
         """With no factor if a field can take it up, defaults where they fit, and short numbers."""
         point = self.descent.point
         factor = (self._measured(point, True) or (None, 1.0))[1]
-        if self.numbers and self.descent.score < 1e-3 and abs(factor - 1) > 1e-3:
+        if self.numbers and self.descent.score < CLOSE and abs(factor - 1) > 1e-3:
             absorbing = (self._descent(each, False) for each in self._times(factor, point))
             unscaled = min(absorbing, key=lambda each: each.score)
             unscaled.descend()

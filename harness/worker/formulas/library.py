@@ -1,7 +1,7 @@
 """The references that `identify` tries, and the values that their fields may take."""
 
 from collections.abc import Iterator
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
 from typing import Any, get_args, get_type_hints
 
 from rlparity import references as ref
@@ -13,6 +13,7 @@ from rlparity.references.core.reference import choices
 NUMBERS = (0.0, 1e-8, 1e-6, 1e-4, 3e-3, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0, 2.0, 4.0, 10.0, 100.0)
 _MEAN: Any = {"aggregation": "token_mean"}
 _CLIPS: Any = {"clip_low": 0.2, "clip_high": 0.2}
+_KL = ref.KL(estimator="k3", **_MEAN)
 _ADVANTAGES = (
     ref.RLOOAdvantage(),
     ref.GRPOAdvantage(std="sample"),
@@ -28,8 +29,7 @@ STARTS: tuple[Reference, ...] = (
     ref.DPPO(mask_low=0.2, mask_high=0.2, **_MEAN),
     ref.GSPOToken(**_CLIPS),
     ref.Reinforce(**_MEAN),
-    ref.KL(estimator="k3", **_MEAN),
-    ref.KL(estimator="k3", against="old_logp", **_MEAN),
+    *(replace(_KL, against=anchor) for anchor in choices(_KL)["against"]),
     ref.DPO(beta=0.1),
     ref.IPO(beta=0.1),
     ref.BehaviourCloning(**_MEAN),

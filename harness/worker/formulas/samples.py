@@ -7,18 +7,16 @@ import torch
 from torch import Tensor
 
 from rlparity.families import Draw
+from rlparity.families.case import Case, Measurement
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
-from rlparity.worker.aim import aim_at_edges
-from rlparity.worker.case import Call, Case
-from rlparity.worker.compare import FULL_PRECISION, Ruler
-from rlparity.worker.diagnosis.fit import UNDEFINED
+from rlparity.worker.cases.aim import aim_at_edges
+from rlparity.worker.cases.generate import build_case
 from rlparity.worker.formulas.descent import relative
-from rlparity.worker.generate import build_case
-from rlparity.worker.observe import Measurement, Observer
-from rlparity.worker.predict import Prediction, predict
-from rlparity.worker.suite import Subject
+from rlparity.worker.rule.differ import Compares, differ
+from rlparity.worker.rule.trial import Examiner, Trial
+from rlparity.worker.sides.prediction import UNDEFINED, Prediction
 
 # Even numbers of rows, for losses on pairs; in float64, so that a small eps can be read off.
 FITTING = (
@@ -43,43 +41,30 @@ get better token by token, so they lead a search."""
 
 
 @dataclass(frozen=True)
-class Sample:
-    case: Case
-    seen: Measurement
-
-
-@dataclass(frozen=True)
 class Sampler:
     """Measures one output, or what is left of it with some inputs zeroed or a part taken off."""
 
-    observe: Observer
+    examiner: Examiner
     output: str
     settings: Settings
     zeroed: tuple[str, ...] = ()
     less: Reference | None = None
 
-    @property
-    def subject(self) -> Subject:
-        return self.observe.subject
-
-    def case(self, recipe: Recipe, aim: Reference | None = None, by_row: bool = True) -> Case:
-        subject = self.subject
+    def trial(self, recipe: Recipe, aim: Reference | None = None, by_row: bool = True) -> Trial:
+        subject = self.examiner.subject
         domain = replace(subject.domain, row_advantages=by_row or subject.domain.row_advantages)
-        subject = replace(subject, target=replace(subject.target, domain=domain))
-        case = build_case(subject, recipe, self.settings)
+        case = build_case(subject.having(domain=domain), recipe, self.settings)
         if aim is not None and recipe.ratios == "edges" and case.dtype == torch.float64:
             draw = Draw(domain.fit(recipe), domain)
             case = case.having(**aim_at_edges([aim], subject.target.family, case.tensors, draw))
-        return case
+        return self.of(case)
 
-    def measure(self, case: Case) -> Sample | None:
-        """None if the target raises or gives nothing finite."""
-        case = case.having(**{name: torch.zeros_like(case.tensors[name]) for name in self.zeroed})
-        torch.default_generator.manual_seed(case.seed)
-        seen = self.observe(Call(case.tensors, self.settings)).outputs.get(self.output)
-        if seen is None or not seen.finite:
-            return None
-        return Sample(case, seen)
+    def of(self, case: Case) -> Trial:
+        zeros = {name: torch.zeros_like(case.tensors[name]) for name in self.zeroed}
+        return Trial(self.examiner, case.having(**zeros))
+
+    def gives_numbers(self, trial: Trial) -> bool:
+        return self.output in trial.base.outputs and not trial.base.is_broken(self.output)
 
     def draw(
         self,
@@ -87,71 +72,67 @@ class Sampler:
         seed: int,
         aim: Reference | None = None,
         by_row: bool = True,
-    ) -> list[Sample]:
-        cases = (self.case(replace(r, seed=seed + n), aim, by_row) for n, r in enumerate(recipes))
-        return [sample for case in cases if (sample := self.measure(case))]
+    ) -> list[Trial]:
+        """Without those on which the target raises or is not finite."""
+        trials = (self.trial(replace(r, seed=seed + n), aim, by_row) for n, r in enumerate(recipes))
+        return list(filter(self.gives_numbers, trials))
 
-    def rest(self, sample: Sample) -> Measurement:
+    def rest(self, trial: Trial) -> Measurement:
         """What was seen, without the part that is already known."""
-        known = self.predicted(self.less, sample) if self.less else None
+        seen = trial.base.outputs[self.output]
+        known = self.predicted(self.less, trial) if self.less else None
         if known is None:
-            return sample.seen
-        gradients = {k: g - known.gradients.get(k, 0) for k, g in sample.seen.gradients.items()}
-        return Measurement(sample.seen.value - known.value, gradients)
+            return seen
+        gradients = {k: g - known.gradients.get(k, 0) for k, g in seen.gradients.items()}
+        return Measurement(seen.value - known.value, gradients)
 
-    def matters(self, sample: Sample) -> frozenset[str]:
+    def matters(self, trial: Trial) -> frozenset[str]:
         """The floating fields on which the output depends."""
-        before, found = self.rest(sample), set()
-        for name in self.observe.read - set(self.zeroed):
-            tensor = sample.case.tensors[name]
+        before, whole, found = self.rest(trial), trial.base.outputs[self.output], set()
+        for name in self.examiner.side.read - set(self.zeroed):
+            tensor = trial.case.tensors[name]
             if not tensor.is_floating_point():
                 continue
             uneven = torch.linspace(
                 0.3, 0.9, len(tensor) if tensor.dim() else 1, dtype=tensor.dtype
             )
             shrunk = (tensor.movedim(0, -1) * uneven).movedim(-1, 0) if tensor.dim() else tensor / 2
-            moved = self.measure(sample.case.having(**{name: shrunk}))
-            if moved is None or _moved(before, self.rest(moved), sample.seen):
+            moved = self.of(trial.case.having(**{name: shrunk}))
+            if not self.gives_numbers(moved) or _moved(before, self.rest(moved), whole):
                 found.add(name)
         return frozenset(found)
 
-    def predicted(self, reference: Reference, sample: Sample) -> Prediction | None:
-        call = Call(sample.case.tensors, self.settings)
+    def predicted(self, reference: Reference, trial: Trial) -> Prediction | None:
         try:
-            predicted = predict(reference, self.subject.target.family, call)
+            predicted = trial.predicted_by(reference, self.output)
         except UNDEFINED:
             return None
-        return predicted if (predicted.value.dim() == 0) == (sample.seen.value.dim() == 0) else None
+        is_scalar = trial.base.outputs[self.output].value.dim() == 0
+        return predicted if (predicted.value.dim() == 0) == is_scalar else None
 
-    def ruler(self, sample: Sample) -> Ruler:
-        return Ruler(self.subject.target.family, sample.case.mask, FULL_PRECISION)
-
-    def fails(self, reference: Reference, sample: Sample, slack: float = 1.0) -> set[str]:
-        """Which of "value" and "gradient" the reference does not give."""
-        predicted, ruler = self.predicted(reference, sample), self.ruler(sample)
+    def fails(
+        self, reference: Reference, trial: Trial, compares: Compares = "both", slack: float = 1.0
+    ) -> bool:
+        predicted, seen = self.predicted(reference, trial), trial.base.outputs[self.output]
         if predicted is None or not predicted.finite:
-            return {"value", "gradient"}
-        off = {
-            "value": ruler.off_value(sample.seen, predicted, slack),
-            "gradient": ruler.off_gradient(sample.seen, predicted, slack),
-        }
-        return {aspect for aspect, is_off in off.items() if is_off}
+            return True
+        return differ(trial, self.output, seen, predicted, compares, slack=slack) is not None
 
     def residual(
-        self, reference: Reference, pool: Sequence[tuple[Sample, Measurement]], scaled: bool
+        self, reference: Reference, pool: Sequence[tuple[Trial, Measurement]], scaled: bool
     ) -> tuple[Tensor, float] | None:
         """With `scaled`, the best factor is divided out."""
         values, gradients = [], []
-        for sample, seen in pool:
-            predicted = self.predicted(reference, sample)
+        for trial, seen in pool:
+            predicted = self.predicted(reference, trial)
             if predicted is None:
                 return None
-            got, wanted = self.ruler(sample).aligned(seen.value, predicted.value)
+            got, wanted = trial.ruler.aligned(seen.value, predicted.value)
             values.append((got.flatten(), wanted.flatten()))
             for name, gradient in seen.gradients.items():
                 expected = predicted.gradients.get(name, torch.zeros_like(gradient))
-                is_slot = self.subject.target.family.axis(name) == "slot"
-                kept = sample.case.mask if is_slot else ...
+                is_slot = trial.family.axis(name) == "slot"
+                kept = trial.case.mask if is_slot else ...
                 gradients.append((gradient[kept].flatten(), expected[kept].flatten()))
         factor = (_factor(gradients) or _factor(values) or 1.0) if scaled else 1.0
         share = VALUE_SHARE if gradients else 1.0

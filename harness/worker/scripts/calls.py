@@ -1,11 +1,14 @@
 """A witness's batches as literal tensors, and the calls of the target on them."""
 
+from dataclasses import replace
+
 import torch
 
 from rlparity.model.findings import Finding
 from rlparity.model.witness import Array, Exhibit
 from rlparity.worker.scripts.driver import Driver, literal
-from rlparity.worker.suite import Subject
+from rlparity.worker.search.table import TABLE, parse_probe
+from rlparity.worker.targets.subject import Subject
 
 _NON_FINITE = {"nan": "torch.nan", "inf": "torch.inf", "-inf": "-torch.inf"}
 _LINE = 92
@@ -20,6 +23,8 @@ class Calls:
         self.subject, self.finding, self.driver = subject, finding, driver
         self.witness = finding.witness
         self.exhibits = finding.witness.exhibits
+        self.check, self.probe = TABLE[self.witness.check], parse_probe(self.witness.probe)
+        self.has_steps = any(recipe.steps > 1 for recipe in subject.target.family.recipes)
 
     def fields(self, exhibit: Exhibit) -> str:
         """The variable that holds an exhibit's tensors."""
@@ -32,13 +37,24 @@ class Calls:
 
     def call(self, exhibit: Exhibit, batch: str | None = None) -> str:
         fields = self.fields(exhibit)
-        given = batch or f"batch_of({fields}{', omit_mask=True' * exhibit.omit_mask})"
+        step = f", earlier_steps={len(exhibit.earlier)}" * self.has_steps
+        given = batch or f"batch_of({fields}{', omit_mask=True' * exhibit.omit_mask}{step})"
         if exhibit.split is not None:
-            ranks = [", ".join(f"batch_of({fields}, {rows})" for rows in r) for r in exhibit.split]
+            parts = [[f"batch_of({fields}, {rows}{step})" for rows in r] for r in exhibit.split]
+            ranks = map(", ".join, parts)
             given = f"[{', '.join(f'[{rank}]' for rank in ranks)}]"
         elif self.subject.target.run is None and exhibit.twin is None:
             given = f"[[{given}]]"
         return self.driver.call(given, twin=exhibit.twin is not None)
+
+    def earlier(self, exhibit: Exhibit) -> list[str]:
+        """The calls that come before an exhibit's own."""
+        lines = []
+        for count, batch in enumerate(exhibit.earlier):
+            step = replace(exhibit, batch=batch, split=None)
+            given = f"batch_of(earlier{f', earlier_steps={count}' * self.has_steps})"
+            lines += ["earlier = dict(", *self._tensors(step), ")", self.call(step, given)]
+        return lines
 
     def value(self, exhibit: Exhibit) -> str:
         """The finding's output, in the shape in which it is judged."""
@@ -78,6 +94,9 @@ class Calls:
             copied = f"(x if name in {literal(shared)} else x[rows])" if shared else "x[rows]"
         if self.subject.target.optional_mask or "omit_mask" in self.driver.source:
             parameters, flag = f"{parameters}, omit_mask=False", ", omit_mask=omit_mask"
+        if self.has_steps:
+            parameters += ", earlier_steps=0"
+            flag += ", earlier_steps=earlier_steps"
         copies = f"{{name: {copied}.clone() for name, x in fields.items()}}"
         return f"def batch_of({parameters}):\n    return SimpleNamespace(**{copies}{flag})"
 

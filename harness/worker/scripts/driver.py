@@ -14,10 +14,10 @@ from typing import Any
 from rlparity.model.requests import FileSource, UpstreamSource
 from rlparity.worker.scripts.excerpt import Import, is_ours
 from rlparity.worker.scripts.source import NotCopyable, copy_source
-from rlparity.worker.suite import Subject
+from rlparity.worker.targets.subject import Subject
 
 _OWN_NAMES = (
-    *("settings", "first", "second", "halved", "batch", "batch_of", "gradient_of", "step"),
+    *("settings", "first", "second", "earlier", "batch", "batch_of", "gradient_of", "step"),
     *("outputs", "value", "value_2", "gradient", "gradient_2", "expected", "name", "error"),
 )
 _NEEDED = (Import("torch"), Import("types", "SimpleNamespace"))

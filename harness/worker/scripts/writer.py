@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from rlparity.model.findings import Finding
 from rlparity.model.requests import FileSource
+from rlparity.worker.scripts.assertions import demonstration
 from rlparity.worker.scripts.calls import Calls
-from rlparity.worker.scripts.claims import demonstration
 from rlparity.worker.scripts.driver import driver_for, literal
-from rlparity.worker.suite import Subject
+from rlparity.worker.targets.subject import Subject
 
 # The report knows its scripts by these words. Python would read an encoding from either of the
 # first two lines, so neither holds text from elsewhere.

@@ -1,6 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import Literal, get_args, get_origin, get_type_hints
 
 import pytest
 
@@ -26,7 +26,9 @@ def test_recipes_differ_in_structure_and_in_tensors(recipes):
 
 
 def test_every_regime_is_drawn(recipes):
-    for name, hint in get_type_hints(Recipe).items():
+    regimes = {k: hint for k, hint in get_type_hints(Recipe).items() if get_origin(hint) is Literal}
+    assert len(regimes) >= 10
+    for name, hint in regimes.items():
         assert {getattr(recipe, name) for recipe in recipes} >= set(get_args(hint)), name
 
 

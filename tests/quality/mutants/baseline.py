@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from quality.mutants.messages import Module
@@ -11,9 +11,10 @@ from quality.mutants.watching import WatchedSearch
 
 from rlparity.host.acceptance.rules import judge_finding, pin_finding, with_stored
 from rlparity.model.requests import Plan
-from rlparity.worker.replay import replay_witness
-from rlparity.worker.search import check_subject
-from rlparity.worker.suite import Subject, Suite
+from rlparity.worker.handlers.check import check_subject
+from rlparity.worker.handlers.replay import replay_witness
+from rlparity.worker.targets.loading import Suite
+from rlparity.worker.targets.subject import Subject
 
 
 @dataclass(eq=False)
@@ -30,9 +31,9 @@ class Unmutated:
 
     def search(self):
         search = WatchedSearch(self.subject, self.plan)
-        for number in range(len(search.planned)):
+        for number in range(len(search.builders)):
             EXECUTED.clear()
-            prints, failures = search.examine(number)
+            prints, failures = search.watch(number)
             self.prints |= prints
             self.failures |= failures
             for place in EXECUTED:
@@ -83,7 +84,7 @@ def baseline_of(suite):
 
 def _without_topic(subject):
     """A topic only asks for the target's row in the report's table across frameworks."""
-    return replace(subject, target=replace(subject.target, topic=None))
+    return subject.having(topic=None)
 
 
 def survey(suite, request):
@@ -96,7 +97,7 @@ def survey(suite, request):
     }
     for each in targets.values():
         # Adapters import an upstream's modules at their first call.
-        WatchedSearch(each.subject, request.plan).examine(0)
+        WatchedSearch(each.subject, request.plan).watch(0)
     code = LossCode(name)
     with running(code.traced()):
         for each in targets.values():

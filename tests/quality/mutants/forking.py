@@ -6,7 +6,7 @@ import signal
 import traceback
 from multiprocessing import Pipe
 
-from rlparity.worker.listing import brief
+from rlparity.worker.targets.listing import brief
 
 
 class Crashed(Exception):

@@ -10,11 +10,9 @@ from quality.mutants.messages import Verdict
 from quality.mutants.patching import running
 from quality.mutants.watching import WHOLE_CALL, WatchedSearch
 
-from rlparity.worker.observe import AdapterError
-from rlparity.worker.pairs.changes import Changes
-from rlparity.worker.pairs.pair import Pair
-from rlparity.worker.pairs.side import Side
-from rlparity.worker.pairs.upgrade import _shots
+from rlparity.worker.diagnosis.changes import VersionSearch
+from rlparity.worker.sides.local import AdapterError
+from rlparity.worker.sides.remote import RemoteSide, answer
 
 FIRST_CASES = 3
 """Every target gets this many, before any gets the rest: most mutants show at once."""
@@ -126,7 +124,7 @@ def _screen(screening, schedule, shortcut):
         for number in numbers:
             allow(SECONDS_A_CASE)
             try:
-                prints, failures = search.examine(number)
+                prints, failures = search.watch(number)
             except AdapterError as error:
                 screening.verdict = Verdict(check="crashed", detail=f"{target}: {error}")
                 return
@@ -149,25 +147,18 @@ def _screen(screening, schedule, shortcut):
             return
 
 
-class _PinSide(Side):
-    """The old side, while the mutant's code is in place for everything else."""
-
-    def __init__(self, subject, swaps):
-        super().__init__(subject)
-        self.unmutated = {function: function.__code__ for function in swaps}
-
-    def see(self, *arguments):
-        with running(self.unmutated):
-            return super().see(*arguments)
-
-
 def _changes(unmutated, swaps):
     """`upgrade` from the pin to the mutant, as far as the first difference that it confirms."""
-    pair = Pair(_PinSide(unmutated.subject, swaps), Side(unmutated.subject))
-    changes = Changes(pair, unmutated.plan, None)
+    subject, pin = unmutated.subject, {function: function.__code__ for function in swaps}
+
+    def ask_the_pin(question):
+        with running(pin):
+            return answer(subject, question.payload)
+
+    search = VersionSearch(subject, RemoteSide(ask_the_pin, subject.id), unmutated.plan)
     with running(swaps):
-        for shot in _shots(pair, unmutated.plan, None):
+        for planned in search.planned():
             allow(SECONDS_A_CASE)
-            if any(changes._confirmed(each) for each in list(pair.differences([shot]))):
+            if any(map(search.open, search.collect_one(*planned))):
                 return True
-    return pair.outputs[0].keys() != pair.outputs[1].keys()
+    return search.outputs[0].keys() != search.outputs[1].keys()

@@ -1,11 +1,11 @@
 """The real search, one case at a time, with a fingerprint of everything that the target gave."""
 
-import random
 from dataclasses import dataclass
 
 from rlparity.model.checks import SEVERITIES
-from rlparity.worker.observe import Observer
-from rlparity.worker.search import Search
+from rlparity.worker.diagnosis.triage import CheckSearch
+from rlparity.worker.rule.trial import Examiner
+from rlparity.worker.sides.local import LocalSide
 
 WHOLE_CALL = ""
 """Stands for an output's name where a call raised or wrote to its input."""
@@ -29,12 +29,19 @@ class Failed:
         )
 
 
-class _Fingerprinting(Observer):
+class _Fingerprinting(LocalSide):
     prints: set
 
-    def __call__(self, call, *arguments, **keywords):
-        seen = super().__call__(call, *arguments, **keywords)
-        how = call.settings, call.split, call.omit_mask, call.watch_frozen, bool(call.twin)
+    def __call__(self, call):
+        seen = super().__call__(call)
+        how = (
+            call.settings,
+            call.split,
+            call.omit_mask,
+            call.watch_frozen,
+            bool(call.twin),
+            len(call.earlier),
+        )
         asked = hash((repr(how), _hashed(call.tensors.values())))
         self.prints.add((WHOLE_CALL, asked, seen.raised is None, seen.refused, seen.modified))
         for output, each in seen.outputs.items():
@@ -46,31 +53,25 @@ def _hashed(tensors):
     return hash(tuple(tensor.numpy(force=True).tobytes() for tensor in tensors))
 
 
-class WatchedSearch(Search):
+class WatchedSearch(CheckSearch):
     def __init__(self, subject, plan):
-        super().__init__(subject, plan)
-        self.examiner.observe = _Fingerprinting(subject)
+        super().__init__(Examiner(_Fingerprinting(subject), plan.dtype), plan)
         self.joint = None  # its calls depend on earlier cases, and so would their fingerprints
-        self.planned = list(self._cases())
+        self.builders = list(self.planned())
 
     def glance(self, number):
         """The fingerprints of a case's first call."""
-        prints = self.examiner.observe.prints = set()
-        random.seed(number)
-        _ = self.planned[number][0]().base
+        prints = self.examiner.side.prints = set()
+        _ = self.builders[number][0]().base
         return prints
 
-    def examine(self, number):
+    def watch(self, number):
         """The fingerprints and the failures of one case."""
-        prints = self.examiner.observe.prints = set()
-        self.sightings.clear()
-        random.seed(number)
-        self._examine(*self.planned[number])
-        return prints, {_failed(s) for each in self.sightings.values() for s in each}
+        prints = self.examiner.side.prints = set()
+        return prints, set(map(_failed, self.collect_one(*self.builders[number])))
 
 
-def _failed(sighting):
-    kind = {"gradient": "value"}.get(sighting.check, sighting.check)
-    kind = "paper" if sighting.probe == "paper" else kind
-    settings = frozenset(sighting.settings.items())
-    return Failed(sighting.output, sighting.check, sighting.severity, kind, settings)
+def _failed(mismatch):
+    kind = "paper" if mismatch.probe.aside else min(mismatch.probe.reach(mismatch))
+    settings = frozenset(mismatch.settings.items())
+    return Failed(mismatch.output, mismatch.check, mismatch.severity, kind, settings)

@@ -7,12 +7,11 @@ import torch
 from reference_cases import finite_differences, gradient, value
 
 from rlparity.families import TOKENS
+from rlparity.families.case import Call, Measurement
 from rlparity.references import KL, ExactKL
 from rlparity.references.regularisers.kl import ForwardKL, RatioWeightedK3, ScoreFunctionKL
-from rlparity.worker.case import Call
-from rlparity.worker.compare import FULL_PRECISION, Ruler
-from rlparity.worker.observe import Measurement
-from rlparity.worker.predict import predict
+from rlparity.worker.rule.tolerance import FULL_PRECISION, Ruler
+from rlparity.worker.sides.prediction import predict
 
 POLICY, ANCHOR = [0.2, 0.3, 0.5], [0.6, 0.3, 0.1]
 TRUE_KL = 0.2 * math.log(1 / 3) + 0.5 * math.log(5)

@@ -6,7 +6,7 @@ from rlparity.host.cli import options
 from rlparity.host.cli.one_target import open_target, parse_settings
 from rlparity.host.progress import say
 from rlparity.host.project.project import load_project
-from rlparity.model.pairing import IdentifyTarget, Identity
+from rlparity.model.requests import IdentifyTarget, Identity
 
 
 def identify(

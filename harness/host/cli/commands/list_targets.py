@@ -70,7 +70,7 @@ def _print_target(console: Console, target: TargetInfo) -> None:
         console.print(Text(f"      error: {target.broken}", style="red"))
     for claim in target.claims:
         metric = " (logged metric)" if claim.metric else ""
-        origin = "" if claim.independent else " (formula taken from the upstream)"
+        origin = "" if claim.independent else " (partly taken from the upstream)"
         console.print(f"      {claim.output}{metric}: {claim.reference or 'laws only'}{origin}")
 
 

@@ -10,10 +10,8 @@ from rlparity.host.errors import UsageError, suggestion
 from rlparity.host.progress import say
 from rlparity.host.project.project import load_project
 from rlparity.host.runs.selection import Selection
-from rlparity.host.workers.pairing import converse
 from rlparity.host.workers.process import Worker
-from rlparity.model.pairing import Match, MatchTarget
-from rlparity.model.requests import ListTargets
+from rlparity.model.requests import ListTargets, Match, MatchTarget
 from rlparity.model.targets import TargetInfo
 from rlparity.report.wording import impact_text, settings_text
 
@@ -54,7 +52,7 @@ def match(
             candidates=[each.id for each in candidates if not each.broken],
             seed=seed,
         )
-        matched = converse(worker, other, request)
+        matched = worker.ask(request, partner=other)
     found = matched.match
     say(f"{info.id}  {output}  ({info.version})  {settings_text(settings) or 'defaults'}", "bold")
     if found is None:

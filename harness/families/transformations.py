@@ -1,0 +1,117 @@
+"""All that the worker does to a case. Whatever needs a field's name or meaning is here."""
+
+from collections.abc import Collection, Set
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from rlparity.families.case import Case
+from rlparity.families.field import Tensors
+from rlparity.families.rearranging import Rearranging
+from rlparity.references.core.groups import Groups
+
+
+class Transformations(Rearranging):
+    """These suit padded rows of tokens or steps. A family overrides those that do not suit it."""
+
+    switches: ClassVar[tuple[str, ...]] = ("advantages", "entropy")
+    """Fields whose zero switches one term of a sum of losses off."""
+
+    def anchors(self, present: Collection[str]) -> dict[str, str]:
+        """The log-probs that form a ratio, each with the trained field against which they do."""
+        return {
+            name: spec.ratio_to
+            for name, spec in self.fields.items()
+            if spec.ratio_to and name in present and spec.ratio_to in present
+        }
+
+    def log_ratios(self, case: Case, read: Collection[str]) -> list[Tensor]:
+        """For each anchor that was read, with 0 in the masked slots."""
+        return [
+            torch.where(case.mask, case.tensors[logp] - case.tensors[name], 0.0).double()
+            for name, logp in self.anchors(case.tensors).items()
+            if name in read
+        ]
+
+    def tamed(self, case: Case, most: float) -> Case:
+        """No token's log-ratio is larger than `most`."""
+        tamed = {}
+        for name, trained in self.anchors(case.tensors).items():
+            logp, anchor = case.tensors[trained], case.tensors[name]
+            tamed[name] = anchor.clamp(logp - most, logp + most).where(case.mask, anchor)
+        return case.having(**tamed)
+
+    def on_policy(self, case: Case) -> Case:
+        return case.having(old_logp=case.tensors["logp"])
+
+    def at_log_ratio(self, case: Case, anchors: Collection[str], log_ratio: float) -> Case:
+        """An on-policy case whose first two rows get that ratio, and the advantages 1 and −1."""
+        fields = case.tensors
+        advantages, shift = fields["advantages"].clone(), torch.zeros_like(fields["logp"])
+        advantages[0], advantages[1], shift[:2] = 1.0, -1.0, log_ratio
+        logp = fields["logp"] + shift.clamp(max=0)
+        moved = {"logp": logp, "advantages": advantages} | dict.fromkeys(anchors, logp - shift)
+        if "rollout_logp" in fields:
+            moved["rollout_logp"] = fields["rollout_logp"] - fields["logp"] + logp - shift
+        return case.having(**moved)
+
+    def nudged(self, case: Case, step: float, only: Tensor | None = None) -> Case:
+        """Trained fields moved down a little, off any edge on which a token happened to lie."""
+        trained = {k: x for k, x in case.tensors.items() if self.role(k) == "trained"}
+        if only is None:
+            return case.having(**{name: x - step for name, x in trained.items()})
+        by_slot = {name: x for name, x in trained.items() if x.shape == only.shape}
+        return case.having(**{name: x.where(~only, x - step) for name, x in by_slot.items()})
+
+    def role(self, name: str) -> str:
+        return "data" if name == "mask" else self.fields[name].role
+
+    def jittered(self, case: Case, draw: int) -> Case:
+        """Every float moved by a few units in its last place, to show how much rounding matters."""
+        generator = torch.Generator().manual_seed(case.seed + draw)
+        eps = torch.finfo(case.dtype).eps
+        return case.having(
+            **{
+                name: x * (1 + eps * torch.empty_like(x).uniform_(-4, 4, generator=generator))
+                for name, x in case.tensors.items()
+                if x.is_floating_point()
+            }
+        )
+
+    def rounded(self, case: Case, decimals: int) -> Case:
+        """With short numbers, and labels counted from 0."""
+
+        def plain(name: str, x: Tensor) -> Tensor:
+            if name in self.labels:
+                dense: Tensor = x.unique(return_inverse=True)[1]
+                return dense
+            if x.is_floating_point():
+                return x.double().round(decimals=decimals).to(x.dtype) + 0.0
+            return x
+
+        *earlier, last = (
+            {name: plain(name, x) for name, x in tensors.items()}
+            for tensors in (*case.earlier, case.tensors)
+        )
+        return replace(case, tensors=last, earlier=tuple(earlier))
+
+    def ties(self, case: Case, read: Set[str]) -> tuple[Tensor, Tensor] | None:
+        """The rows in groups of one reward, and each reward's size. None if groups play no part."""
+        if not {"rewards", "group"} <= read & case.tensors.keys():
+            return None
+        groups, rewards = Groups(case.tensors["group"]), case.tensors["rewards"].double()
+        tied = (groups.size > 1) & (groups.max(rewards) == -groups.max(-rewards))
+        return tied, rewards.abs().clamp(min=1)
+
+    def as_its_pipeline_gives(self, tensors: Tensors) -> Tensors:
+        """A saved batch, with each row's one advantage in all its slots. Raises ValueError."""
+        mask, spread = tensors["mask"], {}
+        for name in filter(self.domain.follows_rows, tensors):
+            first = tensors[name].gather(1, mask.byte().argmax(1, keepdim=True))
+            first = torch.where(mask.any(1, keepdim=True), first, 0)
+            if ((tensors[name] != first) & mask).any():
+                raise ValueError("it takes one advantage a row, and the batch's vary along a row")
+            spread[name] = first.expand(mask.shape)
+        return tensors | spread

@@ -1,0 +1,29 @@
+"""Reordering rows or relabelling groups changes nothing."""
+
+from rlparity.families.case import Case, Variant
+from rlparity.families.transformations import Transformations
+from rlparity.worker.probes.law import Law
+from rlparity.worker.probes.probe import Check
+from rlparity.worker.rule.trial import Trial
+from rlparity.worker.targets.subject import Outline
+
+
+class Reordered(Law):
+    check = "order"
+    outputs = "all"
+    joins = 0
+
+    def can_vary(self, trial: Trial) -> bool:
+        return len(trial.case.mask) > (2 if trial.domain.pairs else 1)
+
+    def variant(self, case: Case, transform: Transformations) -> Variant:
+        return transform.reordered(case)
+
+    def owns_exception(self, trial: Trial) -> bool:
+        return False
+
+    def compares_versions(self, old: Outline, new: Outline) -> bool:
+        return False  # Other cases are ordered like that.
+
+
+CHECK = Check([Reordered])

@@ -1,0 +1,41 @@
+"""Valid input raises no exception. With no reference, the result must be finite too."""
+
+from collections.abc import Iterator
+
+from rlparity.causes.cause import Explanation
+from rlparity.worker.probes.probe import Check, Probe, Verdict, failed_to_run
+from rlparity.worker.rule.differ import Quantity
+from rlparity.worker.rule.trial import Input, Trial
+
+
+class Runs(Probe):
+    check = "runs"
+    also_judges = ("ties",)
+    needs_result = False
+
+    def takes(self, trial: Trial) -> bool:
+        return trial.input is Input.ORDINARY
+
+    def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+        if trial.misfit is not None:
+            if output == trial.subject.main_output:
+                yield failed_to_run(self, trial, output, "exception", (trial.size, trial.misfit))
+            return
+        seen = trial.base.outputs.get(output)
+        if seen is None:
+            return
+        if seen.finite or trial.predicted(output) is not None or not trial.representable(output):
+            yield self.check
+            return
+        ties = trial.transform.ties(trial.case, trial.base.read | trial.transform.labels)
+        if ties and ties[0].any():
+            yield self.mismatch(trial, output, Quantity("value"), check="ties")
+        else:
+            # With no reference, nothing else would object to a target that always gives NaN.
+            in_value = not seen.value.isfinite().all()
+            yield failed_to_run(
+                self, trial, output, "value" if in_value else "gradient", trial.exhibit
+            )
+
+
+CHECK = Check([Runs], asserts="finite")

@@ -1,0 +1,166 @@
+"""The search of `check`: every check on every case, and a known cause for each fault."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from rlparity.causes import restore_causes
+from rlparity.causes.cause import Explanation
+from rlparity.model.checks import SEVERITIES, table_order
+from rlparity.model.findings import stable_id
+from rlparity.model.recipe import Recipe
+from rlparity.model.requests import Plan
+from rlparity.worker.cases.schedule import RICH, fixed_recipes
+from rlparity.worker.checks.value import AgainstReference
+from rlparity.worker.diagnosis.diagnose import diagnose
+from rlparity.worker.diagnosis.votes import Evidence
+from rlparity.worker.probes.joint import JointLaws
+from rlparity.worker.probes.probe import Effort, Mismatch, Verdict
+from rlparity.worker.rule.trial import Examiner, Input, Trial
+from rlparity.worker.search.collect import Search
+from rlparity.worker.search.fault import Fault
+from rlparity.worker.search.table import examine
+from rlparity.worker.sides.side import Observation
+
+MOST_DIAGNOSES = 5
+"""Of one output."""
+POOL = 6
+
+
+class CheckSearch(Search[Fault]):
+    def __init__(self, examiner: Examiner, plan: Plan) -> None:
+        subject = examiner.subject
+        super().__init__(examiner, plan, subject.overrides(plan.profile or {}), subject)
+        self.joint: JointLaws | None = JointLaws()
+        self.ran = False
+        self.first_misfit: Observation | None = None
+        self._diagnoses: Counter[str] = Counter()
+
+    def examine(self, trial: Trial, thorough: bool) -> Iterator[Verdict]:
+        joint = self.joint if trial.case.origin is None else None
+        yield from examine(trial, Effort.THOROUGH if thorough else Effort.SAMPLE, joint)
+        # With one row, a result of the wrong shape can pass for the right one.
+        telling = len(trial.case.mask) > 1 or self.subject.domain.max_rows == 1
+        if telling and trial.input is Input.ORDINARY:
+            self.ran |= trial.misfit is None
+            self.first_misfit = self.first_misfit or trial.misfit
+
+    def keeps(self, mismatch: Mismatch) -> bool:
+        return self.is_among_the_first(1, mismatch.kind, mismatch.number)
+
+    def priority(self, mismatch: Mismatch) -> tuple[int, ...]:
+        """The gravest first, and of those the one that needs the fewest settings."""
+        severity, settings = SEVERITIES.index(mismatch.severity), len(mismatch.settings)
+        return severity, settings, table_order(mismatch.check), mismatch.number
+
+    def _diagnosed_before(self, lead: Mismatch) -> list[Fault]:
+        return [
+            f for f in self.faults if lead.numeric and f.causes and f.lead.output == lead.output
+        ]
+
+    def open(self, lead: Mismatch) -> Fault | None:
+        diagnosed = self._diagnosed_before(lead)
+        if diagnosed and not self.subject.reference(lead.output, lead.settings):
+            for fault in diagnosed:
+                # It breaks this law anyway, and here no reference predicts by how much.
+                breaks = (
+                    lead.check in fault.checks and fault.settings.keys() <= lead.settings.keys()
+                )
+                if breaks and fault.causes[-1].needs_reference:
+                    fault.members.append(lead)
+                    return None
+        return Fault(lead, unexplained_by=[(), *(fault.causes for fault in diagnosed)])
+
+    def explain(self, fault: Fault, pending: list[Mismatch]) -> list[Mismatch]:
+        lead, diagnosed = fault.lead, self._diagnosed_before(fault.lead)
+        for earlier in (f for f in diagnosed if f.settings.keys() <= fault.settings.keys()):
+            fault.allowed_for.append(earlier.id)
+            if any(lead.has_settings(member.settings) for member in earlier.members):
+                fault.allowed = earlier.causes
+        fault, left = self._with_a_cause(fault, pending) or (fault, fault.take(pending))
+        if not any(_refines(fault, earlier) for earlier in diagnosed):
+            self._record(fault)
+        return left
+
+    def _with_a_cause(
+        self, fault: Fault, pending: list[Mismatch]
+    ) -> tuple[Fault, list[Mismatch]] | None:
+        output = fault.lead.output
+        if not fault.lead.numeric or self._diagnoses[output] >= MOST_DIAGNOSES:
+            return None
+        self._diagnoses[output] += 1
+        of_output = [each for each in pending if each.output == output]
+        for allowed in dict.fromkeys([fault.allowed, ()]):
+            found = self._diagnose(fault.lead, allowed, of_output)
+            if found is None or allowed + found[:1] in fault.unexplained_by:
+                continue
+            # So that a fault which breaks a law keeps its id when a second fault joins it.
+            law = next((each for each in of_output if each.probe.telling), None)
+            if found[1:] and law is not None and law.goes_with(allowed + found[1:]):
+                found = found[::-1]
+            # Of a pair, the first is this fault and the second is found again with it allowed for.
+            causes, companion = allowed + found[:1], found[1:]
+            tried = replace(fault, allowed=allowed, causes=causes, companion=companion, members=[])
+            left = tried.take(pending)
+            if tried.members and tried.members[0].numeric:
+                if tried.members[0] is not fault.lead:
+                    fault.lead = tried.members[0]
+                    fault.narrow(pending)
+                return replace(tried, lead=fault.lead, settings=fault.settings), left
+        return None
+
+    def _diagnose(
+        self, lead: Mismatch, allowed: Explanation, pending: list[Mismatch]
+    ) -> Explanation | None:
+        alike = [each for each in pending if each.numeric and each.settings == lead.settings]
+        probes = [AgainstReference(), *dict.fromkeys(m.probe for m in alike if m.probe.telling)]
+        by_case = {each.number: each for each in alike}.values()
+        small = sorted(by_case, key=lambda m: (m.trial().case.mask.numel() > 400, m.number))[:POOL]
+        rich = fixed_recipes(self.subject)[:RICH]
+        failing = [each.recipe for each in small if each.recipe is not None]
+
+        def trials(recipes: Sequence[Recipe], seed: int) -> list[Trial]:
+            return [
+                self.examiner.kept_trial(replace(recipe, seed=seed + index), lead.settings)
+                for index, recipe in enumerate(recipes)
+            ]
+
+        more = trials((failing * POOL)[: POOL - len(small)] + rich[:2], 1000)
+        evidence = Evidence(lead.output, [m.trial() for m in small] + more, probes, allowed)
+        fresh = cache(
+            lambda: Evidence(lead.output, trials((failing * 3)[:3] + rich, 2000), probes, allowed)
+        )
+        accepted = map(restore_causes, self.plan.known_causes.get(lead.output, []))
+        known = [causes[len(allowed) :] for causes in accepted if causes[:-1] == allowed]
+        return diagnose(evidence, fresh, known, pairs=lead.severity == "wrong")
+
+    def _record(self, fault: Fault) -> None:
+        lead, recorded = fault.lead, {each.id: each for each in self.faults}
+
+        def name(allowed_for: list[str]) -> str:
+            return stable_id(
+                self.subject.id, lead.output, fault.checks[0], fault.settings, allowed_for
+            )
+
+        # A departure from the paper is judged with the declared convention allowed for.
+        fault.id = name(["convention"] if lead.probe.aside else fault.allowed_for)
+        if fault.id in recorded and fault.causes:
+            fault.allowed_for = [*fault.allowed_for, fault.id]
+            fault.id = name(fault.allowed_for)
+        if fault.id in recorded:
+            recorded[fault.id].members += fault.members
+        else:
+            self.faults.append(fault)
+
+
+def _refines(fault: Fault, earlier: Fault) -> bool:
+    """Variants of a cause may agree under one setting and part under the next: they are merged."""
+    kinds = [list(map(type, each.causes)) for each in (fault, earlier)]
+    if len(fault.causes) != 1 or fault.companion or kinds[0] != kinds[1]:
+        return False
+    if not all(member.goes_with(fault.causes) for member in earlier.members):
+        return False
+    earlier.causes = fault.causes
+    earlier.members += fault.members
+    return True

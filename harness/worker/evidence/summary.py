@@ -1,0 +1,90 @@
+"""A mismatch in words, with its numbers."""
+
+import torch
+from torch import Tensor
+
+from rlparity.families.case import Measurement
+from rlparity.model.witness import Aspect
+from rlparity.worker.probes.probe import Mismatch
+from rlparity.worker.search.across import view_of
+from rlparity.worker.search.table import TABLE
+from rlparity.worker.sides.prediction import Prediction
+from rlparity.worker.sides.side import Observation
+
+SHOWN = 6
+
+
+def summarise(mismatch: Mismatch, expected: Prediction | None, allowed: bool) -> str:
+    """Of one target."""
+    if mismatch.aspect == "accepted":
+        value = mismatch.settings[mismatch.detail]
+        return f"Accepts {mismatch.detail}={value!r}, which is out of range."
+    text = ", ".join(filter(None, [_occasion(mismatch), _account(mismatch, expected, allowed)]))
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def contrasted(mismatch: Mismatch, their_name: str, our_name: str) -> str:
+    """Of two targets."""
+    trial, ((_, theirs), (_, ours)) = mismatch.trial(), mismatch.exhibits
+    how = view_of(mismatch).variant(trial.case, trial.transform).label
+    batch = ", ".join(filter(None, [trial.size, _occasion(mismatch), how]))
+    about = mismatch.output, mismatch.aspect, mismatch.detail
+    before, now = gives(theirs, ours, *about), gives(ours, theirs, *about)
+    return f"On {batch}, {their_name} {before} and {our_name} {now}."
+
+
+def gives(seen: Observation, other: Observation, output: str, aspect: Aspect, field: str) -> str:
+    if seen.raised is not None:
+        return seen.raised if seen.unfit else f"raises {seen.raised}"
+    if aspect == "input":
+        return f"{'overwrites' if field in seen.modified else 'keeps'} {field}"
+    if output not in seen.outputs:
+        return f"gives no {output}"
+    measured = seen.outputs[output]
+    shown = _shown(measured, field, other.outputs.get(output, measured))
+    return f"gives the gradient {shown} on {field}" if field else f"gives {shown}"
+
+
+def _occasion(mismatch: Mismatch) -> str:
+    return TABLE[mismatch.check].occasion if mismatch.trial().tokens else "with an all-false mask"
+
+
+def _account(mismatch: Mismatch, expected: Prediction | None, allowed: bool) -> str:
+    (label, first), (last_label, last) = mismatch.exhibits[0], mismatch.exhibits[-1]
+    batch = f"a batch of {label}" if label[0].isdigit() else f"the batch {label}"
+    if mismatch.aspect == "input":
+        return f"overwrites its input {mismatch.detail}, on {batch}"
+    if mismatch.aspect == "exception":
+        batch = batch if first is last else f"{batch}, {last_label},"
+        return f"on {batch} it {last.raised}" if last.unfit else f"{batch} raises {last.raised}"
+    if TABLE[mismatch.check].asserts == "detached":
+        return f"gradient reaches {mismatch.detail}, which a caller must remember to detach"
+    seen = [observation.outputs[mismatch.output] for _, observation in mismatch.exhibits]
+    name = mismatch.detail or next(iter(seen[0].gradients)) if mismatch.aspect == "gradient" else ""
+    other = seen[1] if len(seen) > 1 else expected or seen[0]
+    text = f"{batch} gives {f'the gradient on {name} ' * bool(name)}{_shown(seen[0], name, other)}"
+    if len(seen) > 1:
+        text += f"; {last_label} it gives {_shown(seen[1], name, seen[0])}"
+    if expected is not None and (not name or expected.weights is not None):
+        whose = "allowing for the earlier finding, the reference" if allowed else "the reference"
+        text += f"; {whose} gives {_shown(expected, name, seen[0])}"
+    return text
+
+
+def _shown(measured: Measurement, field: str, other: Measurement) -> str:
+    if not field:
+        return _numbers(measured.value, other.value)
+    pairs = {each: both for each, *both in measured.beside(other)}
+    return _numbers(*pairs.get(field, [torch.zeros(())]))
+
+
+def _numbers(tensor: Tensor, beside: Tensor | None = None) -> str:
+    """The first few entries, or those from the first that differs from `beside`."""
+    flat, start = tensor.flatten(), 0
+    if beside is not None and beside.shape == tensor.shape:
+        apart = ~flat.isclose(beside.flatten().to(flat.dtype), rtol=1e-4, atol=1e-9)
+        start = 0 if apart[:SHOWN].any() else int(apart.byte().argmax())
+    entries = [f"{x + 0.0:.6g}" for x in flat[start : start + SHOWN].tolist()]
+    if len(flat) == 1:
+        return entries[0]
+    return f"[{'…, ' * bool(start)}{', '.join(entries)}{', …' * (len(flat) > start + SHOWN)}]"

@@ -1,0 +1,127 @@
+"""Checking one target."""
+
+import time
+import traceback
+import warnings
+from dataclasses import replace
+
+from rlparity.model.checks import SEVERITIES
+from rlparity.model.findings import Finding
+from rlparity.model.requests import Checked, CheckTarget, FileSource, Plan, UpstreamSource
+from rlparity.model.run import Outcome, unjudged
+from rlparity.model.targets import TargetInfo
+from rlparity.worker.cases.saved import SavedBatch, Unfit
+from rlparity.worker.checks.runs import Runs
+from rlparity.worker.diagnosis.triage import CheckSearch
+from rlparity.worker.evidence.finding import make_finding
+from rlparity.worker.evidence.impact import impacts_on
+from rlparity.worker.evidence.plots import illustrate
+from rlparity.worker.handlers.equal_to import bound, held_to_the_upstream
+from rlparity.worker.handlers.identify import computes
+from rlparity.worker.handlers.own_reference import mistake_in_references
+from rlparity.worker.rule.trial import Examiner
+from rlparity.worker.scripts.writer import write_script
+from rlparity.worker.search.collect import TooLargeToShow
+from rlparity.worker.search.table import results
+from rlparity.worker.sides.local import AdapterError, LocalSide
+from rlparity.worker.sides.remote import SideLost
+from rlparity.worker.targets.devices import held_to, why_device_is_missing
+from rlparity.worker.targets.listing import brief, describe, describe_or_explain
+from rlparity.worker.targets.loading import Suite
+from rlparity.worker.targets.subject import Subject
+
+
+def check_target(suite: Suite, request: CheckTarget) -> Checked:
+    info, plan = describe_or_explain(suite, request.target), request.plan
+    if info.broken is not None:
+        return _unjudged(info, info.broken)
+    subject = suite.subject(request.target)
+    if isinstance(suite.source, FileSource) and (mistake := mistake_in_references(subject)):
+        return _unjudged(info, mistake)
+    try:
+        return held_to_the_upstream(bound(suite, subject), plan, check_subject)
+    except SideLost as lost:
+        missing = [lost.unavailable] if lost.unavailable else []
+        return replace(_unjudged(info, str(lost)), unavailable=missing)
+
+
+def _unjudged(info: TargetInfo, reason: str, outcome: Outcome = "error") -> Checked:
+    return Checked(info=info, results=unjudged(info.id, info.version, outcome, reason), findings=[])
+
+
+def check_subject(subject: Subject, plan: Plan) -> Checked:
+    started, info = time.perf_counter(), describe(subject)
+    if missing := why_device_is_missing(plan.device):
+        return _unjudged(info, missing)
+    if plan.dtype and (own := subject.domain.dtype) not in (None, plan.dtype):
+        reason = f"it is checked in {own} only, and {plan.dtype} was asked for"
+        return _unjudged(info, reason, "not_reached")
+    side = LocalSide(held_to(plan.device, subject), plan.device)
+    search = CheckSearch(Examiner(side, plan.dtype), plan)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            checked = _searched(subject, info, search)
+    except AdapterError as failure:
+        checked = _unjudged(info, f"the adapter failed: {failure}")
+    except TooLargeToShow as failure:
+        checked = _unjudged(info, str(failure))
+    except Exception as failure:
+        traceback.print_exc()
+        checked = _unjudged(info, f"the check itself failed: {brief(failure)}")
+    return replace(
+        checked,
+        cases=search.cases,
+        calls=side.calls,
+        seconds=time.perf_counter() - started,
+        seconds_in_target=side.seconds_in_target,
+    )
+
+
+def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checked:
+    plan, mismatches = search.plan, search.collect()
+    if reason := _why_nothing_ran(search):
+        return _unjudged(info, reason)
+    search.group(each for each in mismatches if search.ran or each.check == Runs.check)
+    batches, not_run_on = [], {}
+    for batch in map(SavedBatch, plan.batches):
+        try:
+            if not search.ran:
+                raise Unfit("it runs on no generated case either")
+            search.add_batch(batch)
+            batches.append(batch)
+        except Unfit as unfit:
+            not_run_on[batch.name] = str(unfit)
+    outputs = [each.output for each in (*mismatches, *(fault.lead for fault in search.faults))]
+    search.faults.sort(
+        key=lambda f: (SEVERITIES.index(f.lead.severity), outputs.index(f.lead.output))
+    )
+    findings = _findings(subject, search, batches)
+    # The formula is read off float64 calls on the CPU.
+    if info.topic and plan.device == "cpu" and plan.dtype is None:
+        info = replace(info, computes=computes(subject, findings))
+    failed = {check for f in search.faults if not f.lead.probe.aside for check in f.checks}
+    judged = results(search.examiner.side, search.judged, failed, search.ran)
+    return Checked(info=info, results=judged, findings=findings, not_run_on=not_run_on)
+
+
+def _why_nothing_ran(search: CheckSearch) -> str | None:
+    """On a release that the adapter knows, a target that always raises is a finding instead."""
+    source, misfit = search.subject.source, search.first_misfit
+    if search.ran or misfit is None:
+        return None
+    if isinstance(source, UpstreamSource) and not source.newer_than_known and not misfit.unfit:
+        return None
+    return f"no case ran: it {misfit.raised if misfit.unfit else f'raises {misfit.raised}'}"
+
+
+def _findings(subject: Subject, search: CheckSearch, batches: list[SavedBatch]) -> list[Finding]:
+    plan, sizes = search.plan, [impacts_on(search, batch) for batch in batches]
+    findings = []
+    for fault in search.faults:
+        finding = make_finding(fault, None if plan.profile is None else search.own)
+        finding = replace(finding, impacts=[each[fault.id] for each in sizes if fault.id in each])
+        if plan.illustrate:
+            script, plots = write_script(subject, finding), illustrate(search.examiner, finding)
+            finding = replace(finding, script=script, plots=plots)
+        findings.append(finding)
+    return findings

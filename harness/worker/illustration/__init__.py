@@ -1,1 +1,0 @@
-"""Plots of a finding's cause, and the toy training run."""

@@ -1,1 +1,0 @@
-"""Comparing two targets directly: two versions of one, or two frameworks."""

@@ -1,0 +1,230 @@
+"""One case and everything measured on it, so that no call is made twice."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from enum import Enum, auto
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+import torch
+
+from rlparity.causes.cause import Explanation
+from rlparity.families.case import Call, Case, Variant
+from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
+from rlparity.model.witness import Settings
+from rlparity.references import Reference
+from rlparity.references.core.conventions import conventions, with_convention
+from rlparity.worker.cases.generate import build_case
+from rlparity.worker.rule.tolerance import TOLERANCES, Ruler
+from rlparity.worker.sides.local import LocalSide
+from rlparity.worker.sides.prediction import Prediction, predict
+from rlparity.worker.sides.side import Observation
+
+Kept = TypeVar("Kept")
+LARGEST_EXPONENT = 80.0
+"""exp overflows float32 at 88.7."""
+
+
+class Input(Enum):
+    """What kind of case it is. That decides which probes it gets."""
+
+    ORDINARY = auto()
+    NO_TOKEN = auto()
+    EXTREME = auto()
+    INVALID_SETTING = auto()
+
+
+class Examiner:
+    """What the trials of one target share."""
+
+    def __init__(self, side: LocalSide, dtype: str | None = None) -> None:
+        self.side, self.subject = side, side.subject
+        self.dtype: torch.dtype | None = getattr(torch, dtype) if dtype else None
+        self._with_and_without: dict[str, list[Observation]] = {}
+        self._kept: dict[tuple[Recipe, str], Trial] = {}
+
+    def trial(self, recipe: Recipe, settings: Settings) -> "Trial":
+        return Trial(self, build_case(self.subject, recipe, settings, self.dtype))
+
+    def kept_trial(self, recipe: Recipe, settings: Settings) -> "Trial":
+        """For cases on which several outputs are diagnosed."""
+        key = recipe, repr(settings)
+        if key not in self._kept:
+            self._kept[key] = self.trial(recipe, settings)
+        return self._kept[key]
+
+    def settled(
+        self, reference: Reference, output: str, settings: Settings, causes: Explanation = ()
+    ) -> Reference:
+        """The reference, with the target's own choice wherever the claim leaves empty rows open."""
+        fields = conventions(reference)
+        for path, value in fields.items():
+            aggregation = fields.get(path.replace("empty_rows", "aggregation"), "seq_mean")
+            # A cause may turn a mean over tokens into one over rows.
+            matters = bool(causes) or aggregation != "token_mean"
+            if path.endswith("empty_rows") and value is None and matters:
+                choice = "count" if self._empty_rows_count(output, settings) else "skip"
+                reference = with_convention(reference, path, choice)
+        return reference
+
+    def _empty_rows_count(self, output: str, settings: Settings) -> bool:
+        """Asked of the target alone, so that another fault in it cannot sway the answer."""
+        if repr(settings) not in self._with_and_without:
+            recipe = Recipe(rows=8, layout="full", advantages="positive", magnitude=1.0)
+            case = build_case(self.subject, recipe, settings, self.dtype)
+            units = self.subject.domain.units(case.tensors)
+            kept = [row for unit in units[: max(1, len(units) // 2)] for row in unit]
+            mask = torch.zeros_like(case.mask)
+            mask[kept] = True
+            cases = case.having(mask=mask), self.subject.transform.keeping_rows(case, kept)
+            self._with_and_without[repr(settings)] = [self.side(each.call()) for each in cases]
+        both = [each.outputs.get(output) for each in self._with_and_without[repr(settings)]]
+        sizes = [float(each.value.sum().abs()) for each in both if each is not None]
+        return len(sizes) == 2 and sizes[0] < 0.9 * sizes[1]
+
+
+class Trial:
+    def __init__(self, examiner: Examiner, case: Case) -> None:
+        self.examiner, self.case = examiner, case
+        self.subject = examiner.subject
+        self.family, self.domain = self.subject.target.family, self.subject.domain
+        self.transform = self.subject.transform
+        self.ruler = Ruler(self.family, case.mask, TOLERANCES[case.dtype])
+        self.tokens = int(case.mask.sum())
+        self.has_empty_row = not bool(case.mask.any(1).all())
+        self.has_padding = self.tokens < case.mask.numel()
+        self.invalid_setting = self.subject.invalid_setting(case.settings)
+        self._shelves: defaultdict[str, dict[Hashable, Any]] = defaultdict(dict)
+
+    def once(self, shelf: str, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """A saved batch may be very large, so each of its shelves holds only the latest."""
+        kept = self._shelves[shelf]
+        if key not in kept:
+            if self.case.origin is not None:
+                kept.clear()
+            kept[key] = make()
+        found: Kept = kept[key]
+        return found
+
+    @cached_property
+    def base(self) -> Observation:
+        return self.examiner.side(self.case.call(seed=self.case.seed))
+
+    @property
+    def size(self) -> str:
+        rows, width = self.case.mask.shape
+        return f"{self.tokens} token{'s' * (self.tokens != 1)} in {rows}x{width}"
+
+    @property
+    def exhibit(self) -> tuple[str, Observation]:
+        return self.size, self.base
+
+    @cached_property
+    def input(self) -> Input:
+        if self.invalid_setting is not None:
+            return Input.INVALID_SETTING
+        if not self.tokens:
+            return Input.NO_TOKEN
+        return Input.EXTREME if self._is_extreme() else Input.ORDINARY
+
+    @cached_property
+    def misfit(self) -> Observation | None:
+        """The call, if it raised or if an output lacks the shape that its reference gives."""
+        if self.base.raised is not None:
+            return self.base
+        for output, seen in self.base.outputs.items():
+            predicted = self.predicted(output)
+            if predicted is None or (seen.value.dim() == 0) == (predicted.value.dim() == 0):
+                continue
+            # With one row, a scalar and a result by row look alike.
+            if seen.value.numel() > 1 or len(self.case.mask) > 1:
+                got, wanted = list(seen.value.shape), list(predicted.value.shape)
+                text = f"returns shape {got} for {output!r}, where its reference gives {wanted}"
+                return replace(self.base, outputs={}, raised=text, unfit=True)
+        return None
+
+    @cached_property
+    def log_ratios(self) -> torch.Tensor | None:
+        """The size of each slot's largest log-ratio, among those that the target reads."""
+        sizes = [each.abs() for each in self.transform.log_ratios(self.case, self.base.read)]
+        return reduce(torch.maximum, sizes) if sizes else None
+
+    def _is_extreme(self) -> bool:
+        if self.log_ratios is None:
+            return False
+        if float(self.log_ratios.max()) > ORDINARY_LOG_RATIO:
+            return True
+        outputs = self.base.outputs
+        if all(outputs[name].finite for name in self.subject.results if name in outputs):
+            return False
+        # A loss in the ratio of a whole row can overflow where no token's ratio does.
+        signed = self.transform.log_ratios(self.case, self.base.read)
+        return max(float(each.sum(1).abs().max()) for each in signed) > LARGEST_EXPONENT
+
+    def varied(self, key: Hashable, make: Callable[[], Variant]) -> tuple[Variant, Observation]:
+        return self.once("variants", key, lambda: (v := make(), self.examiner.side(v.call)))
+
+    def related(self, key: Hashable, make: Callable[[], Case]) -> "Trial":
+        return self.once("trials", key, lambda: Trial(self.examiner, make()))
+
+    def under(self, settings: Settings) -> "Trial":
+        return Trial(self.examiner, replace(self.case, settings=settings))
+
+    def of_call(self, call: Call) -> "Trial":
+        """The trial of the batch that one of this trial's calls was made on."""
+        if call.tensors is self.case.tensors:
+            return self
+        return Trial(self.examiner, replace(self.case, tensors=call.tensors))
+
+    def alone(self, rows: list[int]) -> "Trial":
+        return self.related(tuple(rows), lambda: self.transform.keeping_rows(self.case, rows))
+
+    @property
+    def filled(self) -> "Trial":
+        return self.related("filled", lambda: self.transform.without_empty_rows(self.case))
+
+    @property
+    def nudged(self) -> "Trial":
+        step = 10 * self.ruler.tolerance.edge_band
+        return self.related("nudged", lambda: self.transform.nudged(self.case, step))
+
+    def reference(self, output: str, causes: Explanation = ()) -> Reference | None:
+        reference = self.subject.reference(output, self.case.settings)
+        if reference is None or not self.has_empty_row:
+            return reference
+        return self.examiner.settled(reference, output, self.case.settings, causes)
+
+    def predicted(
+        self, output: str, causes: Explanation = (), variant: Variant | None = None
+    ) -> Prediction | None:
+        def make() -> Prediction | None:
+            reference = self.reference(output, causes)
+            return self.predicted_by(reference, output, causes, variant) if reference else None
+
+        if variant is not None:
+            return self.once("moved", (output, causes, variant.label), make)
+        return self.once("faulty" if causes else f"sound {output}", (output, causes), make)
+
+    def predicted_by(
+        self,
+        reference: Reference,
+        output: str,
+        causes: Explanation = (),
+        variant: Variant | None = None,
+    ) -> Prediction:
+        call = variant.call if variant else self.case.call()
+        if not self.subject.is_metric(output):
+            return predict(reference, self.family, call, causes)
+        return replace(predict(reference, self.family, call, causes, gradients=False), weights=None)
+
+    def representable(self, output: str, causes: Explanation = ()) -> bool:
+        """Whether the true result is known to fit the dtype, with room for the sums on the way."""
+        predicted = self.predicted(output, causes)
+        if predicted is None:
+            return self.log_ratios is None or float(self.log_ratios.sum(1).max()) <= 40
+        room = torch.finfo(self.case.dtype).max / (1e3 * max(self.tokens, 1))
+        sizes = [predicted.value, *predicted.gradients.values()]
+        if predicted.weights is not None:
+            sizes.append(predicted.scale)
+        return all(float(size.abs().max()) < room for size in sizes)

@@ -1,0 +1,139 @@
+"""A fault: the mismatches that have one cause, the settings that it needs and its smallest case."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from rlparity.causes.cause import Explanation
+from rlparity.families.case import Case
+from rlparity.model.checks import table_order
+from rlparity.model.witness import Settings
+from rlparity.worker.cases.shrink import shrink
+from rlparity.worker.probes.probe import Mismatch
+from rlparity.worker.rule.trial import Trial
+from rlparity.worker.sides.prediction import UNDEFINED
+
+
+def fewest(
+    settings: Settings, suffice: Callable[[Settings], object], kept: Collection[str] = ()
+) -> Settings:
+    for name in [name for name in settings if name not in kept]:
+        fewer = {k: v for k, v in settings.items() if k != name}
+        if suffice(fewer):
+            settings = fewer
+    return settings
+
+
+@dataclass
+class Fault:
+    lead: Mismatch
+    unexplained_by: Sequence[Explanation] = ((),)
+    """It shows with each of these allowed for."""
+    allowed: Explanation = ()
+    """The causes of the earlier fault that it comes on top of."""
+    allowed_for: list[str] = field(default_factory=list)
+    causes: Explanation = ()
+    """Those allowed for and then its own; empty if there is no diagnosis."""
+    companion: Explanation = ()
+    """A second cause that was found with this one, and is a fault of its own."""
+    settings: Settings = field(default_factory=dict)
+    reach: set[str] = field(default_factory=set)
+    """The checks that it is taken to fail where no cause says."""
+    members: list[Mismatch] = field(default_factory=list)
+    on_own_batch: bool = False
+    """It shows on a saved batch, and so under the user's settings."""
+    id: str = ""
+
+    @property
+    def checks(self) -> list[str]:
+        return sorted({member.check for member in self.members}, key=table_order)
+
+    def narrow(self, pending: Sequence[Mismatch]) -> None:
+        """Finds the settings that it needs, and the checks that it fails under those alone."""
+        lead, trial = self.lead, self.lead.trial()
+        self.settings = fewest(lead.settings, lambda s: self.shown(lead, trial.under(s)), lead.kept)
+        alike = [m for m in pending if m.numeric and m.output == lead.output]
+        alike = [m for m in alike if m.settings in (lead.settings, self.settings)]
+        self.reach = {c for m in (lead, *(alike if lead.numeric else ())) for c in m.probe.reach(m)}
+
+    def accounts_for(self, other: Mismatch) -> bool:
+        """With no cause to tell faults apart, what fails alike under the same settings is one."""
+        lead = self.lead
+        if (other.output, other.probe.aside, other.kept) != (
+            lead.output,
+            lead.probe.aside,
+            lead.kept,
+        ):
+            return False
+        if self.causes:
+            return (other.numeric or other.probe.explainable) and other.goes_with(self.causes)
+        return (
+            other.has_settings(self.settings)
+            and other.check in self.reach
+            and (other.numeric or not lead.numeric)
+            and (lead.broken == "ours" or other.broken != "ours")
+        )
+
+    def take(self, pending: Iterable[Mismatch]) -> list[Mismatch]:
+        """Adds those that are its own to its members, and returns what is left to explain."""
+        left = []
+        for each in pending:
+            if self.accounts_for(each):
+                self.members.append(each)
+                continue
+            left.append(each)
+            if self._shares(each):
+                self.members.append(each)
+        return left
+
+    def _shares(self, other: Mismatch) -> bool:
+        """Whether it takes this fault and its companion together to explain a mismatch."""
+        return (
+            bool(self.companion)
+            and (other.numeric or other.probe.explainable)
+            and other.output == self.lead.output
+            and other.goes_with(self.causes + self.companion)
+            and not other.goes_with(self.allowed + self.companion)
+        )
+
+    def shown(self, like: Mismatch, trial: Trial) -> Mismatch | None:
+        """Such a mismatch on another trial, if no other fault explains it."""
+        others = {*self.unexplained_by, self.allowed + self.companion} - {self.allowed}
+        try:
+            if all(like.again(trial, causes) for causes in others):
+                return like.again(trial, self.allowed)
+        except UNDEFINED:
+            pass
+        return None
+
+    def explains(self, mismatch: Mismatch) -> bool:
+        return bool(self.causes) and mismatch.goes_with(self.causes + self.companion)
+
+    def shrunk(self, start: Mismatch) -> Mismatch:
+        """The mismatch on the smallest case on which it is as grave, and still this fault's."""
+        first, stays_explained = start.trial(), self.explains(start)
+        best = start
+
+        def fails(case: Case) -> bool:
+            nonlocal best
+            found = self.shown(start, Trial(first.examiner, case))
+            if found is None or found.severity != start.severity:
+                return False
+            if stays_explained and not self.explains(found):
+                return False
+            best = found
+            return True
+
+        case = replace(first.case, settings=self.settings)
+        if not fails(case):
+            case = first.case
+        shrink(case, first.transform, fails, start.probe.plainer)
+        if again := best if best.exhibits else start.again(first):
+            return again
+        raise RuntimeError(f"case {start.number} failed {start.check} once, and not when run again")
+
+    def shows_under(self, own: Settings, witness: Mismatch) -> bool:
+        """Whether it shows under the user's own settings."""
+        if self.on_own_batch or any(each.settings == own for each in self.members):
+            return True
+        found = self.shown(witness, witness.trial().under(own | witness.kept))
+        return found is not None and (not self.causes or self.explains(found))

@@ -1,0 +1,217 @@
+"""A target in this process: its outputs and their gradients, or what it raised."""
+
+import numbers
+import random
+import sys
+import time
+import traceback
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlparity.families import Batch, Tensors
+from rlparity.families.case import Call, Measurement
+from rlparity.model.requests import UpstreamSource
+from rlparity.worker.sides.side import Observation
+from rlparity.worker.targets.listing import brief
+from rlparity.worker.targets.subject import Subject
+
+
+class AdapterError(Exception):
+    """Our own code failed, and not the upstream's."""
+
+
+class UnfitOutput(Exception):
+    """The target returned something that cannot be judged."""
+
+
+class LocalSide:
+    def __init__(self, subject: Subject, device: str = "cpu", forgiving: bool = False) -> None:
+        """With `forgiving`, an adapter that fails spoils one observation and raises nothing."""
+        self.subject, self.device, self.forgiving = subject, device, forgiving
+        self.calls = 0
+        self.seconds_in_target = 0.0
+        self.read: set[str] = {"mask"}
+        """Every field that the target has asked for so far."""
+        self.gave_gradient = False
+
+    def __call__(self, call: Call) -> Observation:
+        if call.seed is not None:
+            seed_everything(call.seed)
+        try:
+            for count, tensors in enumerate(call.earlier):
+                step = replace(call, tensors=tensors, earlier=call.earlier[:count], split=None)
+                self._observe(step)
+            return self._observe(call)
+        except AdapterError as error:
+            if not self.forgiving:
+                raise
+            text = f"the adapter failed on {self.subject.version}: {error}"
+            return Observation(call, {}, raised=text, adapter_failed=True)
+
+    def _observe(self, call: Call) -> Observation:
+        may_refuse = call.may_refuse or self.subject.invalid_setting(call.settings) is not None
+        inputs = _Inputs(self.subject, call, self.device)
+        self.calls += 1
+        started = time.perf_counter()
+        try:
+            returned = self._run(call, inputs)
+        except (Exception, SystemExit) as error:
+            if not (may_refuse or self._is_targets(error)):
+                raise AdapterError(brief(error)) from error
+            return inputs.failure(error)
+        else:
+            try:
+                outputs = self._measure(returned, call, inputs.leaves, not may_refuse)
+            except (UnfitOutput, RuntimeError) as error:
+                return inputs.failure(error)
+        finally:
+            self.seconds_in_target += time.perf_counter() - started
+            self.read |= inputs.read
+        self.gave_gradient |= any(measured.gradients for measured in outputs.values())
+        read, leaves = frozenset(inputs.read), tuple(inputs.leaves)
+        return Observation(call, outputs, read, leaves, inputs.modified())
+
+    def _run(self, call: Call, inputs: "_Inputs") -> object:
+        target, settings = self.subject.target, self.subject.all_settings(call.settings)
+        run = self.subject.twins[call.twin].run if call.twin else target.run
+        with torch.enable_grad():
+            if run is not None:
+                return run(inputs.batch(), settings)
+            assert target.run_step is not None
+            if call.split is None:
+                return target.run_step([[inputs.batch()]], settings)
+            step = [[inputs.batch(rows) for rows in rank] for rank in call.split]
+            return target.run_step(step, settings)
+
+    def _is_targets(self, error: BaseException) -> bool:
+        source = self.subject.source
+        if not isinstance(source, UpstreamSource):
+            return True
+        theirs = {name.partition(".")[0] for name in (*source.packages, *source.release.plugins)}
+        return not isinstance(error, ImportError) and any(
+            frame.f_globals.get("__name__", "").partition(".")[0] in theirs
+            for frame, _ in traceback.walk_tb(error.__traceback__)
+        )
+
+    def _measure(
+        self, returned: object, call: Call, leaves: Tensors, whole: bool
+    ) -> dict[str, Measurement]:
+        subject = self.subject
+        if isinstance(returned, Tensor):
+            returned = {subject.main_output: returned}
+        if not isinstance(returned, Mapping):
+            raise UnfitOutput(f"returns {type(returned).__name__}, not a tensor or a dict of them")
+        for output in subject.target.claims if whole and not (call.twin or call.split) else ():
+            needed = not subject.target.options or subject.reference(output, call.settings)
+            if needed and output not in returned:
+                raise UnfitOutput(f"returns no {output!r}, only {list(returned)}")
+        measured = {}
+        for output, raw in returned.items():
+            if not subject.is_metric(output):
+                measured[output] = _differentiated(_shaped(output, raw, call.mask), leaves)
+            elif (metric := _metric(output, raw, call.mask)) is not None:
+                measured[str(output)] = Measurement(metric.detach().cpu().double())
+        return measured
+
+
+def seed_everything(seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed(seed % 2**32)
+
+
+class _Inputs:
+    """Private copies of a call's tensors, made as the target asks for them."""
+
+    def __init__(self, subject: Subject, call: Call, device: str) -> None:
+        self.family, self.call, self.device = subject.target.family, call, device
+        self.leaves: Tensors = {}
+        self.read: set[str] = set()
+        self.handed: list[tuple[str, Tensor, Tensor]] = []
+
+    def batch(self, rows: list[int] | None = None) -> Batch:
+        return Batch(partial(self._fetch, rows), self.call.omit_mask, len(self.call.earlier))
+
+    def _fetch(self, rows: list[int] | None, name: str) -> Tensor:
+        if name not in self.call.tensors:
+            fields = ", ".join(self.call.tensors)
+            raise AttributeError(f"the batch has no field {name!r}; it has {fields}")
+        self.read.add(name)
+        source = self.leaves.get(name)
+        if source is None:
+            source = self.call.tensors[name].to(self.device)
+            role = "data" if name == "mask" else self.family.by_name[name].role
+            if role == "trained" or (role == "frozen" and self.call.watch_frozen):
+                source = self.leaves[name] = source.detach().requires_grad_()
+        if rows is not None and self.family.axis(name) != "shared":
+            source = source[rows]
+        # Not a leaf, as a model's output is not: writing to it is a fault to report, not an error.
+        with torch.enable_grad():
+            handed = source.clone()
+        self.handed.append((name, handed, source))
+        return handed
+
+    def modified(self) -> tuple[str, ...]:
+        return tuple(
+            name
+            for name, handed, source in self.handed
+            if not (torch.equal(handed, source) or source.isnan().any())
+        )
+
+    def failure(self, error: BaseException) -> Observation:
+        unfit = isinstance(error, UnfitOutput)
+        return Observation(
+            self.call,
+            {},
+            frozenset(self.read),
+            tuple(self.leaves),
+            raised=str(error) if unfit else brief(error),
+            refused=isinstance(error, ValueError),
+            unfit=unfit,
+        )
+
+
+def _shaped(output: str, raw: Any, mask: Tensor) -> Tensor:
+    if not isinstance(raw, Tensor):
+        raise UnfitOutput(f"returns {type(raw).__name__} for {output!r}, not a tensor")
+    if raw.dim() == 0:
+        return raw
+    if raw.shape == mask.shape:
+        return torch.where(mask.to(raw.device), raw, 0)
+    if raw.shape in ((len(mask),), (len(mask), 1)):
+        return raw.reshape(-1)
+    if raw.numel() == 1:
+        return raw.reshape(())
+    raise UnfitOutput(
+        f"returns shape {list(raw.shape)} for {output!r} on a batch of {list(mask.shape)}: "
+        "not a scalar, one a row or one a slot"
+    )
+
+
+def _metric(output: str, raw: Any, mask: Tensor) -> Tensor | None:
+    if isinstance(raw, numbers.Real):
+        return torch.tensor(float(raw), dtype=torch.float64)
+    try:
+        return _shaped(output, raw, mask)
+    except UnfitOutput:
+        return None
+
+
+def _differentiated(value: Tensor, leaves: Tensors) -> Measurement:
+    gradients: Tensors = {}
+    if value.requires_grad and leaves:
+        with torch.enable_grad():
+            total = value.sum() if value.dim() else value
+        found = torch.autograd.grad(
+            total, list(leaves.values()), retain_graph=True, allow_unused=True
+        )
+        gradients = {
+            k: g.cpu().double() for k, g in zip(leaves, found, strict=True) if g is not None
+        }
+    return Measurement(value.detach().cpu().double(), gradients)

@@ -1,0 +1,1 @@
+"""Loading the targets of one source, and describing them."""

@@ -1,0 +1,54 @@
+"""Whether a target can be run on the device that the user chose."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from rlparity.worker.targets.subject import Subject
+
+_MIXED_DEVICES = re.compile(r"same device|expected device|can't convert \S+ device type", re.I)
+
+
+def why_device_is_missing(device: str) -> str | None:
+    try:
+        # Reading a number back also refuses `meta`, which holds none.
+        torch.ones(1, device=device).item()
+    except Exception as error:  # Each backend raises a kind of its own.
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        return f"the device {device} is not available to torch {torch.__version__}: {cause}"
+    return None
+
+
+class WrongDevice(Exception):
+    """Raised outside the upstream's code, so it is an error of the run and no finding."""
+
+
+def held_to(device: str, subject: Subject) -> Subject:
+    """The subject, except that a call which does not stay on the device fails."""
+    kind, target = torch.device(device).type, subject.target
+    if kind == "cpu":
+        return subject
+
+    def held(run: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            returned = run(*arguments)
+        except (RuntimeError, TypeError) as error:
+            # The tensor on the CPU may be an adapter's, and not the upstream's.
+            if _MIXED_DEVICES.search(str(error)):
+                raise WrongDevice(f"it does not run on {device}: {error}") from None
+            raise
+        outputs = returned if isinstance(returned, Mapping) else {subject.main_output: returned}
+        for name, value in outputs.items():
+            is_result = isinstance(value, torch.Tensor) and not subject.is_metric(name)
+            if is_result and value.device.type != kind:
+                raise WrongDevice(f"it was to run on {device}, but gives {name} on {value.device}")
+        return returned
+
+    run = None if target.run is None else partial(held, target.run)
+    run_step = None if target.run_step is None else partial(held, target.run_step)
+    twins = [replace(twin, run=partial(held, twin.run)) for twin in target.twins]
+    return replace(subject, target=replace(target, run=run, run_step=run_step, twins=twins))

@@ -1,0 +1,114 @@
+"""Describing a suite's targets, and setting them against the upstream's registries."""
+
+import inspect
+import traceback
+from pathlib import Path
+
+import torch
+
+from rlparity.model.requests import Listing, ListTargets, UpstreamSource
+from rlparity.model.targets import ClaimInfo, Coverage, TargetInfo
+from rlparity.model.witness import Settings
+from rlparity.references import Reference
+from rlparity.references.core.conventions import formula_part, parts
+from rlparity.worker.targets.loading import Suite
+from rlparity.worker.targets.subject import Subject, version_of
+
+
+def list_targets(suite: Suite, request: ListTargets) -> Listing:
+    targets = [describe_or_explain(suite, target_id) for target_id in suite.catalogue.targets]
+    return Listing(
+        targets=targets, coverage=_coverage(suite, targets), torch_version=str(torch.__version__)
+    )
+
+
+def describe_or_explain(suite: Suite, target_id: str) -> TargetInfo:
+    try:
+        return describe(suite.subject(target_id))
+    except Exception as error:
+        source = suite.source
+        return TargetInfo(
+            id=target_id,
+            upstream=source.release.name if isinstance(source, UpstreamSource) else None,
+            version=version_of(source),
+            broken=f"the adapter does not fit this release: {brief(error)}",
+        )
+
+
+def brief(error: BaseException) -> str:
+    """An exception and the place where it was raised, on one line."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{place}"
+
+
+def describe(subject: Subject) -> TargetInfo:
+    target, source = subject.target, subject.source
+    return TargetInfo(
+        id=subject.id,
+        upstream=source.release.name if isinstance(source, UpstreamSource) else None,
+        version=subject.version,
+        description=target.description,
+        reach=target.reach,
+        location=locate(target.location),
+        stand_ins=list(target.stand_ins),
+        claims=[describe_claim(subject, o, _first_settings(subject, o)) for o in target.claims],
+        defaults=subject.defaults,
+        exempt=dict(target.exempt),
+        topic=target.topic,
+    )
+
+
+def _first_settings(subject: Subject, output: str) -> Settings:
+    """The defaults, or the first setting that switches the output's claim on."""
+    options = subject.target.options
+    choices: list[Settings] = [{}, *({k: v} for k in options for v in options[k].values)]
+    return next((s for s in choices if subject.reference(output, s) is not None), {})
+
+
+def claimed_references(subject: Subject) -> list[Reference]:
+    found = (subject.reference(o, _first_settings(subject, o)) for o in subject.target.claims)
+    return list(filter(None, found))
+
+
+def describe_claim(subject: Subject, output: str, settings: Settings) -> ClaimInfo:
+    claim, reference = subject.target.claims.get(output), subject.reference(output, settings)
+    basis, metric = claim.basis if claim else None, subject.is_metric(output)
+    if reference is None:
+        return ClaimInfo(output=output, reference=None, basis=basis, metric=metric)
+    formula = formula_part(reference)
+    return ClaimInfo(
+        output=output,
+        reference=repr(reference),
+        formula=(inspect.getdoc(formula) or "").partition("\n")[0],
+        paper=formula.paper,
+        basis=basis,
+        independent=all(part.independent for _, part in parts(reference)),
+        metric=metric,
+    )
+
+
+def locate(place: object) -> str | None:
+    """ "package/module.py, Class.function" for a function or class; text is kept as it is."""
+    if place is None or isinstance(place, str):
+        return place
+    place = inspect.unwrap(place) if callable(place) else place
+    module = str(getattr(place, "__module__", "")).removeprefix("_rlparity_")
+    return f"{module.replace('.', '/')}.py, {getattr(place, '__qualname__', type(place).__name__)}"
+
+
+def _coverage(suite: Suite, targets: list[TargetInfo]) -> list[Coverage]:
+    working = [(info, suite.subject(info.id).target.covers) for info in targets if not info.broken]
+    coverage = []
+    for name in suite.catalogue.registered:
+        covering = [info for info, covers in working if name in covers]
+        ids = [info.id for info in covering]
+        if any(claim.reference and not claim.metric for t in covering for claim in t.claims):
+            coverage.append(Coverage(name=name, level="reference", targets=ids))
+        elif covering:
+            reason = next((claim.basis for t in covering for claim in t.claims), None)
+            coverage.append(Coverage(name=name, level="laws", targets=ids, reason=reason))
+        else:
+            reason = suite.catalogue.left_out.get(name, "the adapter has no working target for it")
+            coverage.append(Coverage(name=name, level="none", reason=reason))
+    return coverage
