@@ -34,7 +34,8 @@ class Cause:
         Cause.registry[cls.__name__] = dataclass(frozen=True)(cls)
 
     def sentence(self, claimed: Reference | None) -> str:
-        raise NotImplementedError
+        """The diagnosis: the class's docstring, unless it depends on a field or on the claim."""
+        return " ".join(str(self.__doc__).split())
 
     def reference(self, reference: Reference) -> Reference:
         return reference

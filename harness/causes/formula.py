@@ -20,7 +20,7 @@ from rlparity.references.core.conventions import (
     with_part,
 )
 from rlparity.references.core.reference import choices
-from rlparity.references.policy.ppo import importance_ratio
+from rlparity.references.policy.ppo import clipped_ratio
 
 _IN_WORDS: dict[tuple[str, object], str] = {
     ("std", "population"): "Divides the variance by n, not n − 1",
@@ -110,21 +110,18 @@ class OtherReference(Cause):
 
 
 class ClipWithoutMin(Cause):
+    """Clips the ratio on both sides whatever the advantage's sign: the min is missing."""
+
     def reference(self, reference: Reference) -> Reference:
         old = formula_part(reference)
         if type(old) is not references.PPO:
             return reference
         return _with_formula(reference, _ClippedBothWays(**vars(old)))
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Clips the ratio on both sides whatever the advantage's sign: the min is missing."
-
 
 class _ClippedBothWays(references.PPO):
     def terms(self, tokens: Tokens) -> Tensor:
-        low = None if self.clip_low is None else 1 - self.clip_low
-        high = None if self.clip_high is None else 1 + self.clip_high
-        return -tokens.advantages * tokens.clip(importance_ratio(tokens), low, high)
+        return -tokens.advantages * clipped_ratio(tokens, self.clip_low, self.clip_high)
 
 
 def _with_formula(reference: Reference, formula: Reference) -> Reference:
@@ -133,21 +130,17 @@ def _with_formula(reference: Reference, formula: Reference) -> Reference:
 
 
 class MissingStopGradient(Cause):
+    """Lacks a stop-gradient: gradient flows through a weight that the formula holds fixed."""
+
     def stop_gradient(self, stopped: Tensor, live: Tensor) -> Tensor:
         return live
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return (
-            "Lacks a stop-gradient: gradient flows through a weight that the formula holds fixed."
-        )
-
 
 class GradientThroughClip(Cause):
+    """Clips the value but not the gradient, which passes straight through."""
+
     def clip(self, clipped: Tensor, raw: Tensor) -> Tensor:
         return clipped.detach() + (raw - raw.detach())
-
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Clips the value but not the gradient, which passes straight through."
 
 
 class DetachedRatio(Cause):
@@ -163,11 +156,10 @@ class DetachedRatio(Cause):
 
 
 class NoGradient(Cause):
+    """Has an extra stop-gradient: the value is right, but no gradient flows."""
+
     def result(self, expected: Expected) -> Expected:
         return replace(expected, value=expected.value.detach())
-
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Has an extra stop-gradient: the value is right, but no gradient flows."
 
 
 _SIBLINGS = (

@@ -12,59 +12,54 @@ from rlparity.families.case import Call
 from rlparity.references import Expected, Reference
 
 
-class IgnoredMask(Cause):
-    def field(self, name: str, lookup: Lookup) -> Tensor:
-        return torch.ones_like(lookup(name)) if name == "mask" else lookup(name)
+class WrongMask(Cause):
+    def mask(self, mask: Tensor) -> Tensor:
+        raise NotImplementedError
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Ignores the mask: padding and holes count as valid tokens."
+    def field(self, name: str, lookup: Lookup) -> Tensor:
+        return self.mask(lookup(name)) if name == "mask" else lookup(name)
+
+
+class IgnoredMask(WrongMask):
+    """Ignores the mask: padding and holes count as valid tokens."""
+
+    def mask(self, mask: Tensor) -> Tensor:
+        return torch.ones_like(mask)
 
 
 class UnmaskedSum(IgnoredMask):
+    """Sums over every slot, padding included, and divides by the valid tokens only."""
+
     def factor(self, call: Call) -> float:
         return call.mask.numel() / max(int(call.mask.sum()), 1)
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Sums over every slot, padding included, and divides by the valid tokens only."
-
 
 class StatisticsOverPadding(IgnoredMask):
+    """Masks only the final sum: the statistics taken before it count padding."""
+
     keeps_true_mask = "aggregate"
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Masks only the final sum: the statistics taken before it count padding."
 
+class IgnoredHoles(WrongMask):
+    """Carries on through holes: masked slots between a row's tokens count as valid."""
 
-class IgnoredHoles(Cause):
-    def field(self, name: str, lookup: Lookup) -> Tensor:
-        if name != "mask":
-            return lookup(name)
-        mask = lookup(name)
+    def mask(self, mask: Tensor) -> Tensor:
         return (mask.cumsum(1) > 0) & (mask.flip(1).cumsum(1) > 0).flip(1)
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Carries on through holes: masked slots between a row's tokens count as valid."
 
+class AssumedRightPadding(WrongMask):
+    """Takes each row's first slots for its tokens: it assumes right padding and no holes."""
 
-class AssumedRightPadding(Cause):
-    def field(self, name: str, lookup: Lookup) -> Tensor:
-        if name != "mask":
-            return lookup(name)
-        mask = lookup(name)
+    def mask(self, mask: Tensor) -> Tensor:
         return torch.arange(mask.shape[1]) < mask.sum(1, keepdim=True)
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Takes each row's first slots for its tokens: it assumes right padding and no holes."
 
-
-class ShiftedMask(Cause):
+class ShiftedMask(WrongMask):
     by: int
     wraps: bool
 
-    def field(self, name: str, lookup: Lookup) -> Tensor:
-        if name != "mask":
-            return lookup(name)
-        mask = lookup(name).roll(self.by, 1)
+    def mask(self, mask: Tensor) -> Tensor:
+        mask = mask.roll(self.by, 1)
         if not self.wraps:
             mask[:, 0 if self.by > 0 else -1] = False
         return mask
@@ -73,13 +68,11 @@ class ShiftedMask(Cause):
         return f"Uses the mask shifted by one slot to the {'right' if self.by > 0 else 'left'}."
 
 
-class DroppedColumn(Cause):
+class DroppedColumn(WrongMask):
     column: int
 
-    def field(self, name: str, lookup: Lookup) -> Tensor:
-        if name != "mask":
-            return lookup(name)
-        mask = lookup(name).clone()
+    def mask(self, mask: Tensor) -> Tensor:
+        mask = mask.clone()
         mask[:, self.column] = False
         return mask
 
@@ -88,6 +81,8 @@ class DroppedColumn(Cause):
 
 
 class StepsThroughHoles(Cause):
+    """Treats masked slots as steps: it discounts and bootstraps across a hole."""
+
     keeps_true_mask = "statistics"
 
     zeroed: str
@@ -103,9 +98,6 @@ class StepsThroughHoles(Cause):
             self.zeroed == "all" and tensor.shape == mask.shape
         )
         return tensor * mask if zeroed else tensor
-
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Treats masked slots as steps: it discounts and bootstraps across a hole."
 
 
 class PaddedOnTheOtherSide(Cause):

@@ -117,6 +117,8 @@ class ConstantFactor(Cause):
 
 
 class StatisticsByMicroBatch(Cause):
+    """Takes its batch statistics within each micro-batch, so they depend on the split."""
+
     def parts(self, call: Call, reference: Reference | None) -> Parts:
         if reference is None or call.split is None:
             return []
@@ -131,58 +133,46 @@ class StatisticsByMicroBatch(Cause):
             for rows in rank
         ]
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Takes its batch statistics within each micro-batch, so they depend on the split."
-
 
 class SummedMicroBatches(Cause):
+    """Normalises each micro-batch by its own count and adds them up:
+    it is multiplied by the number of micro-batches."""
+
     needs_reference = False
 
     def parts(self, call: Call, reference: Reference | None) -> Parts:
         split = call.split or []
         return [(rows, 1 / len(split)) for rank in split for rows in rank]
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return (
-            "Normalises each micro-batch by its own count and adds them up: "
-            "it is multiplied by the number of micro-batches."
-        )
-
 
 class MeanOfMeans(Cause):
+    """Takes a mean of means:
+    each micro-batch is computed alone and all weigh the same, whatever they hold."""
+
     needs_reference = False
 
     def parts(self, call: Call, reference: Reference | None) -> Parts:
         split = call.split or []
         return [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return (
-            "Takes a mean of means: each micro-batch is computed alone and all weigh the same, "
-            "whatever they hold."
-        )
 
-
+# Right for a mean over rows, so only a reference can tell that it is the fault.
 class MeansWeightedByRows(Cause):
-    """Right for a mean over rows, so only a reference can tell that it is the fault."""
+    """Computes each micro-batch alone and weights it by its rows: a mean of means."""
 
     def parts(self, call: Call, reference: Reference | None) -> Parts:
         total = len(call.mask)
         return [(rows, len(rows) / total) for rank in call.split or [] for rows in rank]
 
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Computes each micro-batch alone and weights it by its rows: a mean of means."
-
 
 class MeanOfRanks(Cause):
+    """Normalises each rank by its own count and averages the ranks: a mean of means."""
+
     needs_reference = False
 
     def parts(self, call: Call, reference: Reference | None) -> Parts:
         split = call.split or []
         return [([row for rows in rank for row in rows], 1 / len(split)) for rank in split]
-
-    def sentence(self, claimed: Reference | None) -> str:
-        return "Normalises each rank by its own count and averages the ranks: a mean of means."
 
 
 DENOMINATORS: list[Cause] = [PaddedSize(), PaddedRows(), LongestRow()]

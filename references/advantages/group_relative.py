@@ -154,7 +154,5 @@ class DecoupledAdvantage(Reference):
     second_weight: float = 1.0
 
     def __call__(self, tokens: Tokens) -> Expected:
-        second = Tokens(
-            {"group": tokens.group, "rewards": tokens.second_rewards}, tokens.row, tokens.rows
-        )
+        second = tokens.having(rewards=tokens.second_rewards)
         return self.each(tokens) * self.first_weight + self.each(second) * self.second_weight

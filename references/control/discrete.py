@@ -17,7 +17,14 @@ def expectation(logp: Tensor, values: Tensor) -> Tensor:
     return (logp.exp() * values).sum(-1)
 
 
-class DQN(BellmanError):
+class DiscreteBellmanError(BellmanError):
+    """The Bellman error of critics that give one value an action"""
+
+    def values(self, tokens: Tokens) -> Tensor:
+        return at(linear(tokens.action_q, tokens.observation), tokens.choice)
+
+
+class DQN(DiscreteBellmanError):
     """distance(Q(s, a) − r − γ·Q̄(s′, a*)), where a* is best by Q̄, or by Q if `double`"""
 
     paper = "Mnih et al. 2015; double DQN, arXiv 1509.06461"
@@ -25,7 +32,7 @@ class DQN(BellmanError):
     double: bool = False
 
     def values(self, tokens: Tokens) -> Tensor:
-        return at(linear(tokens.action_q[:1], tokens.observation), tokens.choice)
+        return super().values(tokens)[:1]
 
     def next_value(self, tokens: Tokens) -> Tensor:
         online = linear(tokens.action_q[0], tokens.next_observation)
@@ -52,13 +59,10 @@ def soft_value(tokens: Tokens, critics: Tensor, observation: Tensor) -> Tensor:
     return expectation(logp, linear(critics, observation).amin(0) - alpha(tokens) * logp)
 
 
-class DiscreteSoftCritic(BellmanError):
+class DiscreteSoftCritic(DiscreteBellmanError):
     """Σᵢ distance(Qᵢ(s, a) − r − γ·Σ π(· | s′)·(minⱼ Q̄ⱼ(s′, ·) − α·log π(· | s′)))"""
 
     paper = "arXiv 1910.07207"
-
-    def values(self, tokens: Tokens) -> Tensor:
-        return at(linear(tokens.action_q, tokens.observation), tokens.choice)
 
     def next_value(self, tokens: Tokens) -> Tensor:
         return soft_value(tokens, tokens.target_action_q, tokens.next_observation)
@@ -90,11 +94,8 @@ class DiscreteExpectile(Expectile):
         return at(linear(tokens.target_action_q, tokens.observation), tokens.choice)
 
 
-class DiscreteImplicitCritic(ImplicitCritic):
+class DiscreteImplicitCritic(DiscreteBellmanError, ImplicitCritic):
     """Σᵢ distance(Qᵢ(s, a) − r − γ·V(s′))"""
-
-    def values(self, tokens: Tokens) -> Tensor:
-        return at(linear(tokens.action_q, tokens.observation), tokens.choice)
 
 
 class DiscreteAdvantageWeighted(AdvantageWeighted):

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from rlparity.references.control.networks import Distance, deterministic, distance, gaussian, scalar
+from rlparity.references.control.networks import Distance, deterministic, distance, scalar
+from rlparity.references.control.on_policy import log_prob
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
 
@@ -15,7 +16,7 @@ class ActionLikelihood(TokenLoss):
     """−log π(a | s) of the recorded action"""
 
     def terms(self, tokens: Tokens) -> Tensor:
-        return -gaussian(tokens.actor, tokens.observation).log_prob(tokens.action)
+        return -log_prob(tokens)
 
 
 class ActionRegression(TokenLoss):

@@ -84,6 +84,11 @@ def alpha(tokens: Tokens) -> Tensor:
     return tokens.stop_gradient(tokens.log_alpha.exp())
 
 
+def sampled_action(tokens: Tokens) -> tuple[Tensor, Tensor]:
+    """ã ~ π(· | s), reparameterised, and its log-prob."""
+    return gaussian(tokens.actor, tokens.observation).sample(tokens.noise)
+
+
 class SoftCritic(BellmanError):
     """Σᵢ distance(Qᵢ(s, a) − r − γ·(minⱼ Q̄ⱼ(s′, a′) − α·log π(a′ | s′))), with a′ ~ π"""
 
@@ -110,7 +115,7 @@ class SoftEntropy(TokenLoss):
     paper = "SAC, arXiv 1812.05905"
 
     def terms(self, tokens: Tokens) -> Tensor:
-        return alpha(tokens) * gaussian(tokens.actor, tokens.observation).sample(tokens.noise)[1]
+        return alpha(tokens) * sampled_action(tokens)[1]
 
 
 class SoftActor(TokenLoss):
@@ -119,7 +124,7 @@ class SoftActor(TokenLoss):
     paper = "SAC, arXiv 1812.05905"
 
     def terms(self, tokens: Tokens) -> Tensor:
-        action, logp = gaussian(tokens.actor, tokens.observation).sample(tokens.noise)
+        action, logp = sampled_action(tokens)
         values = scalar(tokens.stop_gradient(tokens.q), tokens.observation, action)
         return alpha(tokens) * logp - lesser(tokens, values)
 
@@ -132,7 +137,7 @@ class SoftValue(TokenLoss):
     distance: Distance
 
     def terms(self, tokens: Tokens) -> Tensor:
-        action, logp = gaussian(tokens.actor, tokens.observation).sample(tokens.noise)
+        action, logp = sampled_action(tokens)
         target = scalar(tokens.target_q, tokens.observation, action).amin(0) - alpha(tokens) * logp
         error = scalar(tokens.critic, tokens.observation) - tokens.stop_gradient(target)
         return distance(tokens, error, self.distance)
@@ -148,7 +153,7 @@ class Temperature(TokenLoss):
     multiplier: Literal["alpha", "log_alpha"] = "alpha"
 
     def log_prob(self, tokens: Tokens) -> Tensor:
-        return gaussian(tokens.actor, tokens.observation).sample(tokens.noise)[1]
+        return sampled_action(tokens)[1]
 
     def terms(self, tokens: Tokens) -> Tensor:
         multiplier = tokens.log_alpha.exp() if self.multiplier == "alpha" else tokens.log_alpha

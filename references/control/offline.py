@@ -7,6 +7,7 @@ from torch import Tensor
 
 from rlparity.references.control.networks import deterministic, gaussian, scalar
 from rlparity.references.control.off_policy import BellmanError, first_critic_at_own_action
+from rlparity.references.control.on_policy import log_prob
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
 
@@ -49,7 +50,7 @@ class AdvantageWeighted(ImplicitLoss):
     cap: float | None = 100.0
 
     def log_prob(self, tokens: Tokens) -> Tensor:
-        return gaussian(tokens.actor, tokens.observation).log_prob(tokens.action)
+        return log_prob(tokens)
 
     def terms(self, tokens: Tokens) -> Tensor:
         weight = tokens.stop_gradient(self.beta * self.advantage(tokens)).exp()

@@ -34,43 +34,41 @@ def td_size(tokens: Tokens, gamma: float) -> Tensor:
     return tokens.reward.abs() + gamma * bootstrap(tokens).abs() + tokens.values.abs()
 
 
-class EpisodicGAE(Expression):
+class LambdaEstimate(Expression):
+    """A sum along an episode, whose terms decay by γλ a step"""
+
+    gamma: float
+    lam: float
+    gives: Gives = "advantages"
+
+    def decay(self, tokens: Tokens) -> Tensor:
+        return self.gamma * self.lam * continues(tokens)
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        size = tokens.discounted_sum(td_size(tokens, self.gamma), self.decay(tokens))
+        return replace(result, scale=size)
+
+
+class EpisodicGAE(LambdaEstimate):
     """Aₜ = δₜ + γλ·Aₜ₊₁ within an episode, with δₜ = rₜ + γV′ₜ − Vₜ"""
 
     paper = "arXiv 1506.02438"
 
-    gamma: float
-    lam: float
-    gives: Gives = "advantages"
-
     def formula(self, tokens: Tokens) -> Expected:
-        decay = self.gamma * self.lam * continues(tokens)
-        advantages = tokens.discounted_sum(td_error(tokens, self.gamma), decay)
+        advantages = tokens.discounted_sum(td_error(tokens, self.gamma), self.decay(tokens))
         return by_token(advantages + tokens.values if self.gives == "returns" else advantages)
 
-    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
-        decay = self.gamma * self.lam * continues(tokens)
-        return replace(result, scale=tokens.discounted_sum(td_size(tokens, self.gamma), decay))
 
-
-class LambdaReturn(Expression):
+class LambdaReturn(LambdaEstimate):
     """Gₜ = rₜ + γ·((1 − λ)·V′ₜ + λ·Gₜ₊₁) within an episode; the advantage is G − V"""
 
     paper = "Sutton and Barto 2018, chapter 12"
 
-    gamma: float
-    lam: float
-    gives: Gives = "advantages"
-
     def formula(self, tokens: Tokens) -> Expected:
         lam = self.lam * continues(tokens)
         step = tokens.reward + self.gamma * (1 - lam) * bootstrap(tokens)
-        returns = tokens.discounted_sum(step, self.gamma * lam)
+        returns = tokens.discounted_sum(step, self.decay(tokens))
         return by_token(returns if self.gives == "returns" else returns - tokens.values)
-
-    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
-        decay = self.gamma * self.lam * continues(tokens)
-        return replace(result, scale=tokens.discounted_sum(td_size(tokens, self.gamma), decay))
 
 
 class VTrace(Expression):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
-from rlparity.references.policy.ppo import importance_ratio
+from rlparity.references.policy.ppo import clipped_ratio, importance_ratio
 
 
 def within_trust(tokens: Tokens, ratio: Tensor, low: float, high: float) -> Tensor:
@@ -25,9 +25,7 @@ class CISPO(TokenLoss):
     clip_high: float | None
 
     def terms(self, tokens: Tokens) -> Tensor:
-        low = None if self.clip_low is None else 1 - self.clip_low
-        high = None if self.clip_high is None else 1 + self.clip_high
-        weight = tokens.stop_gradient(tokens.clip(importance_ratio(tokens), low, high))
+        weight = tokens.stop_gradient(clipped_ratio(tokens, self.clip_low, self.clip_high))
         return -weight * tokens.advantages * tokens.logp
 
 

@@ -13,6 +13,12 @@ def importance_ratio(tokens: Tokens) -> Tensor:
     return (tokens.logp - tokens.old_logp).exp()
 
 
+def clipped_ratio(tokens: Tokens, low: float | None, high: float | None) -> Tensor:
+    """clip(r, 1 − low, 1 + high). None is no bound."""
+    floor, cap = None if low is None else 1 - low, None if high is None else 1 + high
+    return tokens.clip(importance_ratio(tokens), floor, cap)
+
+
 def clipped_surrogate(
     tokens: Tokens, ratio: Tensor, advantage: Tensor, low: float | None, high: float | None
 ) -> Tensor:
@@ -93,8 +99,7 @@ class ClippedRatio(TokenLoss):
     clip_high: float
 
     def terms(self, tokens: Tokens) -> Tensor:
-        ratio = tokens.clip(importance_ratio(tokens), 1 - self.clip_low, 1 + self.clip_high)
-        return -ratio * tokens.advantages
+        return -clipped_ratio(tokens, self.clip_low, self.clip_high) * tokens.advantages
 
 
 class SPPO(TokenLoss):

@@ -63,8 +63,8 @@ class RatioWeightedK3(TokenLoss):
     ratio_cap: float | None = None
 
     def terms(self, tokens: Tokens) -> Tensor:
-        d = tokens.logp - tokens.ref_logp
-        return tokens.clip(importance_ratio(tokens), None, self.ratio_cap) * ((-d).expm1() + d)
+        k3 = kl_estimate(tokens, tokens.logp - tokens.ref_logp, "k3")
+        return tokens.clip(importance_ratio(tokens), None, self.ratio_cap) * k3
 
     def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
         # The gradient, r · d, is what remains when two parts of the term's own size cancel. And k3

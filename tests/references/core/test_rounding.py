@@ -17,6 +17,7 @@ BASES = {
     "ShapedAdvantage",
     "EntropyFilter",
     "CovarianceLoss",
+    "LambdaEstimate",
     "PairLoss",
     "MarginLoss",
 }
