@@ -96,7 +96,8 @@ def test_no_files_import_one_another_in_a_circle():
 
 @pytest.mark.parametrize("spec", all_upstreams(), ids=lambda spec: spec.name)
 def test_an_adapter_imports_only_the_public_rooms_and_itself(spec):
-    allowed = ["rlparity.api", "rlparity.families", "rlparity.references", spec.adapter]
+    public = ["rlparity.api", "rlparity.families", "rlparity.references"]
+    allowed = [*public, "rlparity.adapters.declaring", spec.adapter]
     ours = [each for each in imports(spec.adapter) if within(each[1], ["rlparity"])]
     assert [each for each in ours if not within(each[1], allowed)] == []
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from rlparity.adapters.declaring import varying
 from rlparity.adapters.trinity.claims import penalties as claims
 from rlparity.adapters.trinity.claims.advantages import (
     ESTIMATORS,
@@ -44,9 +45,8 @@ TWINS = {
 
 def aggregation_option(era: Era, left_out: Sequence[str] = ()) -> Option:
     """`algorithm.loss_agg_mode`, which Trinity's config check writes over a loss's own default."""
-    default = era.default_algorithm().loss_agg_mode
-    others = [mode for mode in AGGREGATIONS if mode not in (default, *left_out)]
-    return Option(default, others, ["mean"])
+    modes = [mode for mode in AGGREGATIONS if mode not in left_out]
+    return varying(era.default_algorithm().loss_agg_mode, modes, ["mean"])
 
 
 def why_left_out(name: str) -> str | None:
@@ -131,8 +131,6 @@ def entropy_target(era: Era, name: str) -> Target:
 def reward_penalty_target(era: Era) -> Target:
     from trinity.algorithm import KLFn
 
-    default = era.default_algorithm().kl_penalty_fn
-    others = [name for name in registries.names("kl") if name != default]
     return Target(
         run=partial(penalised_rewards, spare_arguments=era.spare_arguments),
         claims={
@@ -142,7 +140,7 @@ def reward_penalty_target(era: Era) -> Target:
             )
         },
         options={
-            "kl_penalty_fn": Option(default, others),
+            "kl_penalty_fn": varying(era.default_algorithm().kl_penalty_fn, registries.names("kl")),
             **registries.options(KLFn, {"kl_coef": [0.5], "adaptive": [True]}),
         },
         description="The KL penalty on token rewards, with a fixed or an adaptive coefficient.",

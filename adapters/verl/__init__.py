@@ -8,30 +8,23 @@ from rlparity.api import Catalogue, Release, Target
 
 Builder = Callable[[Release], Target]
 BYPASS_LOSSES = ("bypass_mode", "rollout_correction")
-# By id, the builder from each release on; None where the release has no such code.
+# By id, the builder from each release on; None where the code has gone.
 OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
     "kl/estimate": {(0, 5): terms.kl_estimate_target, (0, 7): None},
-    "kl/loss": {(0, 5): None, (0, 7): terms.kl_loss_target},
+    "kl/loss": {(0, 7): terms.kl_loss_target},
     "kl/reward": {(0, 5): terms.kl_reward_target},
-    "entropy": {(0, 5): None, (0, 7): terms.entropy_target},
+    "entropy": {(0, 7): terms.entropy_target},
     "entropy/logits": {(0, 5): terms.logits_entropy_target},
     "value": {(0, 5): terms.value_target},
-    "sft": {(0, 5): None, (0, 7): terms.sft_target},
-    "distillation": {(0, 5): None, (0, 8): terms.distillation_target},
+    "sft": {(0, 7): terms.sft_target},
+    "distillation": {(0, 8): terms.distillation_target},
     "rollout_correction/weights": {
-        (0, 5): None,
         (0, 6): correction.mismatch_weights_target,
         (0, 6, 1): correction.weights_target,
     },
-    "rollout_correction/ratio_rejection": {
-        (0, 5): None,
-        (0, 6, 1): correction.ratio_rejection_target,
-    },
-    "rollout_correction/divergence_rejection": {
-        (0, 5): None,
-        (0, 7, 1): correction.divergence_rejection_target,
-    },
-    "rollout_correction/policy": {(0, 5): None, (0, 7): correction.corrected_policy_target},
+    "rollout_correction/ratio_rejection": {(0, 6, 1): correction.ratio_rejection_target},
+    "rollout_correction/divergence_rejection": {(0, 7, 1): correction.divergence_rejection_target},
+    "rollout_correction/policy": {(0, 7): correction.corrected_policy_target},
 }
 # What a config can switch on besides the registries' entries, with the first release that has it.
 UNREGISTERED = {
@@ -76,7 +69,7 @@ def catalogue(release: Release) -> Catalogue:
         *_distillation_losses(),
     ]
     for name, eras in OTHER_TARGETS.items():
-        if builder := release.pick(eras):
+        if builder := release.pick({(0, 5): None, **eras}):
             builders[name] = partial(builder, release)
     return Catalogue(
         targets={f"verl/{name}".lower(): builder for name, builder in builders.items()},

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rlparity.adapters.declaring import varying
 from rlparity.adapters.openrlhf.drivers.loading import flag, run_command_line
 from rlparity.api import Option, Release
 
@@ -35,6 +36,4 @@ class Flags:
         action = self.action(name)
         if action is None:
             return {}
-        default = self.default(name)
-        others = [value for value in values or action.choices or () if value != default]
-        return {name: Option(default, others, invalid)}
+        return {name: varying(self.default(name), values or action.choices or (), invalid)}

@@ -15,88 +15,82 @@ SCORES = Field("scores", lambda draw: 3 * draw.normal(*draw.slots), role="traine
 
 
 def _function(
-    run: Any, location: Any, output: str, formula: Any, taken: str = "", **target: Any
+    path: str, run: Any, output: str, formula: Any, taken: str = "", **target: Any
 ) -> Target:
+    """`path` is the function's or class's, within `openrlhf.models`."""
+    module, name = path.split(".")
     return Target(
         run=run,
-        claims={output: Claim(formula, f"the name and docstring of {location.__name__}{taken}")},
-        location=location,
-        description=f"{location.__name__}, called directly",
+        claims={output: Claim(formula, f"the name and docstring of {name}{taken}")},
+        location=getattr(load(f"models.{module}"), name),
+        description=f"{name}, called directly",
         stand_ins=[PLACEHOLDERS],
         **target,
     )
 
 
 def masked_mean(flags: Flags) -> Target:
-    function, options = load("models.utils").masked_mean, {"dim": Option(None, [-1])}
     return _function(
+        "utils.masked_mean",
         functions.run_masked_mean,
-        function,
         "mean",
         claims.mean_log_prob,
-        options=options,
+        options={"dim": Option(None, [-1])},
         optional_mask=True,
     )
 
 
 def masked_normalize(flags: Flags) -> Target:
-    function, reference = (
-        load("models.utils").masked_normalize,
-        claims.STANDARDISED,
-    )
     return _function(
+        "utils.masked_normalize",
         functions.run_masked_normalize,
-        function,
         "normalized",
-        reference,
+        claims.STANDARDISED,
         "; taken from its code: eps",
         family=CRITIC,
     )
 
 
 def kl_estimate(flags: Flags) -> Target:
-    function = load("models.utils").compute_approx_kl
-    options = {"kl_estimator": flags.option("algo.kl.estimator")["algo.kl.estimator"]}
     return _function(
+        "utils.compute_approx_kl",
         functions.run_kl_estimate,
-        function,
         "kl",
         claims.kl_by_token,
         "; taken from its code: the cap",
-        options=options,
+        options={"kl_estimator": flags.option("algo.kl.estimator")["algo.kl.estimator"]},
         domain=UNMASKED,
     )
 
 
 def log_probs(flags: Flags) -> Target:
-    function = load("models.utils").log_probs_from_logits
-    options = {"temperature": Option(flags.default("rollout.temperature"), [0.7], invalid=[-1.0])}
+    temperature = Option(flags.default("rollout.temperature"), [0.7], invalid=[-1.0])
     return _function(
+        "utils.log_probs_from_logits",
         functions.run_log_probs,
-        function,
         "logp",
         claims.sampled_log_prob,
-        options=options,
+        options={"temperature": temperature},
         family=LOGITS,
         domain=UNMASKED,
     )
 
 
 def logit_entropy(flags: Flags) -> Target:
-    function, reference = (
-        load("models.utils").compute_entropy,
-        claims.LOGIT_ENTROPY,
-    )
     return _function(
-        functions.run_entropy, function, "entropy", reference, family=LOGITS, domain=UNMASKED
+        "utils.compute_entropy",
+        functions.run_entropy,
+        "entropy",
+        claims.LOGIT_ENTROPY,
+        family=LOGITS,
+        domain=UNMASKED,
     )
 
 
 def language_model(flags: Flags) -> Target:
-    loss = load("models.loss").GPTLMLoss
     return _function(
+        "loss.GPTLMLoss",
         functions.run_language_model_loss,
-        loss,
         "loss",
         claims.LANGUAGE_MODEL,
         family=LOGITS,
@@ -106,8 +100,8 @@ def language_model(flags: Flags) -> Target:
 
 def reward_model(name: str, flags: Flags) -> Target:
     return _function(
+        f"loss.{name}",
         partial(functions.run_reward_loss, name=name),
-        getattr(load("models.loss"), name),
         "loss",
         claims.RANKING,
         family=PAIRS.having(SCORES),

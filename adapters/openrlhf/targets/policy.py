@@ -30,14 +30,14 @@ def _step(flags: Flags, fixed: Mapping[str, Any], reads: Sequence[str]) -> Any:
     )
 
 
+def through_trainer(loss: str, **target: Any) -> Target:
+    """A class of `models.loss`, as its trainer calls it."""
+    defaults = {"domain": STEP, "location": getattr(load("models.loss"), loss)}
+    return Target(reach="caller", stand_ins=TRAINER_STAND_INS, **defaults | target)
+
+
 def _actor(flags: Flags, fixed: Mapping[str, Any], reads: Sequence[str], **target: Any) -> Target:
-    shared = {"domain": STEP, "location": load("models.loss").PolicyLoss}
-    return Target(
-        run_step=_step(flags, fixed, reads),
-        reach="caller",
-        stand_ins=TRAINER_STAND_INS,
-        **{**shared, **target},
-    )
+    return through_trainer("PolicyLoss", run_step=_step(flags, fixed, reads), **target)
 
 
 def _clip_options(flags: Flags) -> dict[str, Any]:

@@ -33,21 +33,24 @@ def configured(config: str, settings: Settings) -> Any:
     return getattr(losses, config)(**settings)
 
 
+def summed(teacher: bool, step: Step, *arguments: Any, **keywords: Any) -> Outputs:
+    """`compute_loss` on each micro-batch's sequences, followed by these arguments."""
+    inputs = [sequences(batch, teacher) for batch in step[0]]
+    return {"loss": sum(losses.compute_loss(*each, *arguments, **keywords)[0] for each in inputs)}
+
+
 def one_loss(config: str, teacher: bool, step: Step, settings: Settings) -> Outputs:
     """To v0.5.0: the config names the one loss."""
     loss_fn = losses.setup_loss_fn(configured(config, settings))
     scale = token_count([batch.mask for batch in step[0]])
-    teacher = teacher or bool(settings.get("teacher_tau"))
-    parts = [losses.compute_loss(*sequences(b, teacher), loss_fn, scale)[0] for b in step[0]]
-    return {"loss": sum(parts)}
+    return summed(teacher or bool(settings.get("teacher_tau")), step, loss_fn, scale)
 
 
 def by_mode(mode: str, config: str, teacher: bool, step: Step, settings: Settings) -> Outputs:
     """v0.6.0: the batch's training mode picks the loss."""
     loss_fns = losses.setup_loss_fns(configured(config, settings))
     scale = token_count([batch.mask for batch in step[0]])
-    parts = [losses.compute_loss(*sequences(b, teacher), loss_fns, scale, mode)[0] for b in step[0]]
-    return {"loss": sum(parts)}
+    return summed(teacher, step, loss_fns, scale, mode)
 
 
 def rl_component(config: str, teacher: bool, step: Step, settings: Settings) -> Outputs:
@@ -56,11 +59,7 @@ def rl_component(config: str, teacher: bool, step: Step, settings: Settings) -> 
     scale = token_count([batch.mask for batch in step[0]])
     streams = {"rl_weights": None, "ce_weights": None, "ref_kl_weights": None}
     scales = {"rl_scale": scale, "ce_scale": 1, "ref_kl_scale": 1}
-    parts = [
-        losses.compute_loss(*sequences(batch, teacher), rl_loss_fn=loss_fn, **streams, **scales)[0]
-        for batch in step[0]
-    ]
-    return {"loss": sum(parts)}
+    return summed(teacher, step, rl_loss_fn=loss_fn, **streams, **scales)
 
 
 def with_streams(

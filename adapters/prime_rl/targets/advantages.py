@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from rlparity.adapters.declaring import of_advantages
 from rlparity.adapters.prime_rl import claims
 from rlparity.adapters.prime_rl.drivers import advantages as drivers
 from rlparity.adapters.prime_rl.drivers.options import options_of
@@ -95,11 +96,9 @@ def cost_penalty_target() -> Target:
 
     return Target(
         run=drivers.with_costs,
-        claims={
-            "advantages": Claim(
-                claims.cost_penalised, basis="the fields of LinearLengthPenaltyConfig"
-            )
-        },
+        claims=of_advantages(
+            claims.cost_penalised, basis="the fields of LinearLengthPenaltyConfig"
+        ),
         options=options_of(LinearLengthPenaltyConfig),
         family=GROUPS.having(count("input_tokens", 500), count("turns", 4)),
         domain=WITH_LENGTHS,
@@ -135,9 +134,7 @@ def function_target() -> Target:
         domain = replace(domain, groups="equal")
     return Target(
         run=run,
-        claims={
-            "advantages": Claim(claims.baseline_claim, basis="its docstring, and its config's")
-        },
+        claims=of_advantages(claims.baseline_claim, basis="its docstring, and its config's"),
         options=options_of(config),
         family=GROUPS,
         domain=domain,
@@ -155,11 +152,9 @@ def length_penalty_target() -> Target:
     return replace(
         function_target(),
         run=partial(drivers.raw_rollouts, True),
-        claims={
-            "advantages": Claim(
-                claims.length_penalised, basis="the fields of LinearLengthPenaltyConfig"
-            )
-        },
+        claims=of_advantages(
+            claims.length_penalised, basis="the fields of LinearLengthPenaltyConfig"
+        ),
         options=options_of(LinearLengthPenaltyConfig),
         exempt=PENALISED,
         description="The default advantage with the linear length penalty",

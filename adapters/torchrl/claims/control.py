@@ -71,10 +71,6 @@ def bellman(reference: type[TokenLoss], settings: Settings, **conventions: Any) 
     return reduced(reference, settings, **shared, **conventions)
 
 
-def likelihood(settings: Settings) -> Reference:
-    return reduced(ActionLikelihood, settings)
-
-
 def regression(settings: Settings) -> Reference:
     return reduced(
         ActionRegression,
@@ -136,14 +132,13 @@ def td3_critic(settings: Settings) -> Reference:
     return bellman(TD3Critic, settings, **noise)
 
 
-def conservative(settings: Settings) -> Reference:
-    temperature, weight = settings["temperature"], settings["min_q_weight"]
-    return reduced(Conservative, settings, temperature=temperature, weight=weight)
+def conservative(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> Reference:
+    shared = {"temperature": settings["temperature"], "weight": settings["min_q_weight"]}
+    return reduced(reference, settings, **shared, **conventions)
 
 
 def constrained(reference: type[TokenLoss], settings: Settings) -> Reference:
-    fields = {"temperature": settings["temperature"], "weight": settings["min_q_weight"]}
-    return reduced(reference, settings, threshold=settings["lagrange_thresh"], **fields)
+    return conservative(reference, settings, threshold=settings["lagrange_thresh"])
 
 
 def cloning_with_entropy(settings: Settings) -> Reference:
@@ -159,17 +154,19 @@ def stated(basis: str, **formulas: Callable[[Settings], Reference]) -> dict[str,
     return {output: Claim(formula, basis) for output, formula in formulas.items()}
 
 
+LIKELIHOOD = partial(reduced, ActionLikelihood)
+CONSERVATIVE = partial(conservative, Conservative)
 SOFT_ACTOR = partial(reduced, SoftActor)
 TEMPERATURE = {"loss_alpha": temperature_claim(Temperature, -ACTION_SIZE)}
 LOSSES = {
-    "bc": stated("BCLoss docstring: −E[log π(a_expert | s)]", loss_bc=likelihood),
+    "bc": stated("BCLoss docstring: −E[log π(a_expert | s)]", loss_bc=LIKELIHOOD),
     "bc_deterministic": stated(
         "BCLoss: `loss_function`, or else the squared error", loss_bc=regression
     ),
     "dt": stated("DTLoss docstring, and the paper that it names", loss=regression),
     "online_dt": stated(
         "OnlineDTLoss docstring: arXiv 2202.05607",
-        loss_log_likelihood=likelihood,
+        loss_log_likelihood=LIKELIHOOD,
         loss_entropy=partial(reduced, SoftEntropy),
         loss_alpha=partial(reduced, Temperature, target_entropy=-ACTION_SIZE),
     ),
@@ -232,7 +229,7 @@ LOSSES = {
     ),
     "cql": stated(
         "CQLLoss docstring: arXiv 2006.04779, with its authors' code",
-        loss_cql=conservative,
+        loss_cql=CONSERVATIVE,
         loss_qvalue=lambda s: bellman(SoftCritic, s, entropy=not s["deterministic_backup"]),
         loss_actor=SOFT_ACTOR,
         loss_actor_bc=cloning_with_entropy,
@@ -262,7 +259,7 @@ LOSSES = {
 def lagrange(release: Release) -> dict[str, Claim]:
     basis = "CQLLoss docstring: `with_lagrange`"
     if not release.at_least(0, 15):  # Earlier docs give the multiplier's loss no formula.
-        return {"loss_cql": Claim(conservative, basis), "loss_alpha_prime": Claim()}
+        return {"loss_cql": Claim(CONSERVATIVE, basis), "loss_alpha_prime": Claim()}
     return stated(
         basis,
         loss_cql=partial(constrained, LagrangeConservative),

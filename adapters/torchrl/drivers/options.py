@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+from rlparity.adapters.declaring import varying
 from rlparity.api import Option
 
 
@@ -18,8 +19,7 @@ def options_of(constructor: Any, **tried: Option) -> dict[str, Option]:
         if name in parameters:
             default = parameters[name].default
             default = option.default if default is None else default
-            values = [value for value in option.values if value != default]
-            options[name] = Option(default, values, option.invalid)
+            options[name] = varying(default, option.values, option.invalid)
     return options
 
 

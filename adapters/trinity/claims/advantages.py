@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from rlparity.adapters.declaring import of_advantages
 from rlparity.adapters.trinity.drivers.fields import STEPS, UNTIED, WITH_GREEDY, WITH_SIGNAL
 from rlparity.adapters.trinity.drivers.registries import Values
 from rlparity.api import Claim, Settings
@@ -42,7 +43,7 @@ STUDENT = {"old_log_probs": "old_logp"}
 @dataclass(frozen=True)
 class Estimator:
     description: str = "An advantage function that this adapter does not know."
-    claims: Mapping[str, Claim] = field(default_factory=lambda: {"advantages": Claim()})
+    claims: Mapping[str, Claim] = field(default_factory=of_advantages)
     values: Values = field(default_factory=dict)
     invalid: Values = field(default_factory=dict)
     inputs: Mapping[str, str] = field(default_factory=lambda: OUTCOMES)
@@ -56,13 +57,12 @@ class Estimator:
 
 
 def grouped(formula: Callable[[Any, Settings], Reference], basis: str) -> dict[str, Claim]:
-    claim = Claim(
+    return of_advantages(
         partial(formula, from_code("reward")),
         f"{basis}; taken from its code: what a group of one gets",
         paper=partial(formula, "zero"),
         convention="A group of one keeps its reward: Trinity takes its mean as 0 and its std as 1.",
     )
-    return {"advantages": claim}
 
 
 def grpo(singleton: Singleton, s: Settings) -> Reference:
@@ -160,15 +160,13 @@ ESTIMATORS = {
     ),
     "gigpo": Estimator(
         "GiGPO: an advantage among runs plus one among the steps that share a state.",
-        {
-            "advantages": Claim(
-                partial(gigpo, from_code("reward"), from_code("batch")),
-                "its docstrings; taken from its code: the convention on states and lone runs",
-                paper=partial(gigpo, "zero", "group"),
-                convention="Steps that share a state are compared across the whole batch, not "
-                "within a task, and a task's only run keeps its reward.",
-            )
-        },
+        of_advantages(
+            partial(gigpo, from_code("reward"), from_code("batch")),
+            "its docstrings; taken from its code: the convention on states and lone runs",
+            paper=partial(gigpo, "zero", "group"),
+            convention="Steps that share a state are compared across the whole batch, not "
+            "within a task, and a task's only run keeps its reward.",
+        ),
         {"omega": [0.5], "gamma": [0.9], "fnorm": ["std"]},
         {"gamma": [1.5], "fnorm": ["max"]},
         MULTI_STEP | {"env_state_hash": "state"},
@@ -190,11 +188,11 @@ ESTIMATORS = {
         elsewhere=["drop"],
     ),
     "reinforce": Estimator(
-        "The reward itself.", {"advantages": Claim(Reward(), "its name")}, exempt=NO_GROUP_BASELINE
+        "The reward itself.", of_advantages(Reward(), "its name"), exempt=NO_GROUP_BASELINE
     ),
     "remax": Estimator(
         "The reward less that of the greedy response.",
-        {"advantages": Claim(ReMaxAdvantage(), "it names the paper")},
+        of_advantages(ReMaxAdvantage(), "it names the paper"),
         computed={"reward_baselines": "greedy_rewards"},
         family=WITH_GREEDY,
         exempt=NO_GROUP_BASELINE,
@@ -230,11 +228,7 @@ ESTIMATORS = {
     ),
     "on_policy_distill": Estimator(
         "The teacher's log-prob less the student's.",
-        {
-            "advantages": Claim(
-                lambda s: ReverseKLAdvantage(coefficient=s["kl_coef"]), "its docstring"
-            )
-        },
+        of_advantages(lambda s: ReverseKLAdvantage(coefficient=s["kl_coef"]), "its docstring"),
         {"kl_coef": [0.3]},
         inputs=TEACHER,
         computed=STUDENT,
@@ -243,16 +237,14 @@ ESTIMATORS = {
     ),
     "jsd": Estimator(
         "Minus a per-token Jensen-Shannon term between teacher and student.",
-        {
-            "advantages": Claim(
-                partial(jsd, "unweighted"),
-                "the per-token formula in its docstring",
-                paper=partial(jsd, "importance_weighted"),
-                convention="The teacher's term is taken on the student's tokens with no importance "
-                "weight. For 0 < lambda_coef < 1 the result is never positive, unlike a "
-                "divergence, so the advantage grows as the two disagree.",
-            )
-        },
+        of_advantages(
+            partial(jsd, "unweighted"),
+            "the per-token formula in its docstring",
+            paper=partial(jsd, "importance_weighted"),
+            convention="The teacher's term is taken on the student's tokens with no importance "
+            "weight. For 0 < lambda_coef < 1 the result is never positive, unlike a "
+            "divergence, so the advantage grows as the two disagree.",
+        ),
         {"lambda_coef": [0, 0.2, 1], "kl_coef": [0.3], "temperature": [2.0], "chunk_size": [64]},
         {"lambda_coef": [1.5]},
         TEACHER,
@@ -264,7 +256,6 @@ ESTIMATORS = {
         "GRPO, without negative tokens whose entropy signal is far below the batch's.",
         grouped(clip_b, "its docstring and comments"),
         {"mu": [0.5]},
-        inputs=OUTCOMES,
         computed={"rollout_log_probs": "old_logp", "entropys": "entropy"},
         family=UNTIED,
     ),
@@ -272,7 +263,6 @@ ESTIMATORS = {
         "GRPO, without negative tokens whose entropy signal is far below its expectation.",
         grouped(clip_v, "its docstring and comments"),
         {"mu": [0.5, 1.5], "max_frac": [0.125, 1.0]},
-        inputs=OUTCOMES,
         computed=STUDENT | {"entropys": "entropy", "necs": "expected_signal"},
         family=WITH_SIGNAL,
     ),

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rlparity.adapters.declaring import varying
 from rlparity.api import Option
 
 REGISTRIES = {
@@ -39,11 +40,7 @@ def options(function: Any, values: Values, invalid: Values | None = None) -> dic
         if name in values
     }
     return {
-        name: Option(
-            default,
-            [value for value in values.get(name, ()) if value != default],
-            (invalid or {}).get(name, ()),
-        )
+        name: varying(default, values.get(name, ()), (invalid or {}).get(name, ()))
         for name, default in (declared | configured).items()
         if default is None or isinstance(default, str | int | float)
     }

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any
 
+from rlparity.adapters.declaring import varying
 from rlparity.api import Option, Release
 
 
@@ -33,18 +34,15 @@ class Algorithm:
     def log_prob_results(self) -> int:
         return 3 if self.release.at_least(1, 7) else 2
 
-    def default(self, name: str) -> Any:
-        field = self.fields[name]
-        return field.default_factory() if field.default is MISSING else field.default
-
     def option(
         self, name: str, values: Sequence[Any] = (), invalid: Sequence[Any] = ()
     ) -> dict[str, Option]:
         """The field as an option; {} if this release does not have it."""
         if name not in self.fields:
             return {}
-        default = self.default(name)
-        return {name: Option(default, [value for value in values if value != default], invalid)}
+        field = self.fields[name]
+        default = field.default_factory() if field.default is MISSING else field.default
+        return {name: varying(default, values, invalid)}
 
     def loss_types(self) -> list[str]:
         """TRL has no registry: these are the names that its loss compares `loss_type` with."""

@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rlparity.adapters.declaring import of_advantages
 from rlparity.adapters.trl import claims
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.grpo_trainer import scored_advantages
 from rlparity.adapters.trl.targets.policy import SCORING_STAND_INS
-from rlparity.api import Claim, Domain, Target
+from rlparity.api import Domain, Target
 from rlparity.families import GROUPS
 from rlparity.families.group_fields import REWARDS
 
@@ -32,11 +33,9 @@ def _target(
             returns=algorithm.log_prob_results,
             two_rewards=two_rewards,
         ),
-        claims={
-            "advantages": Claim(
-                formula, f"the docstring of {algorithm.name}Config; taken from its code: eps"
-            )
-        },
+        claims=of_advantages(
+            formula, f"the docstring of {algorithm.name}Config; taken from its code: eps"
+        ),
         family=GROUPS.having(replace(REWARDS, name="second_rewards")) if two_rewards else GROUPS,
         reach="caller",
         location=algorithm.trainer._generate_and_score_completions,

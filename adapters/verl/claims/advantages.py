@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from rlparity.adapters.declaring import of_advantages
 from rlparity.api import Claim, Settings
 from rlparity.references import (
     GAE,
@@ -30,15 +31,11 @@ EPS = from_code(1e-6)
 Claims = dict[str, Claim]
 
 
-def _advantages(*reference: Any, **details: Any) -> Claims:
-    return {"advantages": Claim(*reference, **details)}
-
-
 def _keeping_lone_rewards(
     formula: Callable[[Any, Settings], Reference], basis: str, also_taken: str = ""
 ) -> Claims:
     """No paper defines a group of one; utils/groupwise.py states what verl gives it."""
-    return _advantages(
+    return of_advantages(
         partial(formula, from_code("reward")),
         basis=f"{basis}; taken from its code: what a group of one gets{also_taken}",
         paper=partial(formula, "zero"),
@@ -72,7 +69,7 @@ GRPO = _keeping_lone_rewards(
 RLOO = _keeping_lone_rewards(
     lambda singleton, _: RLOOAdvantage(singleton=singleton), "its docstring names arXiv 2402.14740"
 )
-TOKEN_BASELINE = _advantages(OptimalTokenBaseline(eps=1e-8), basis="docs/algo/otb.md")
+TOKEN_BASELINE = of_advantages(OptimalTokenBaseline(eps=1e-8), basis="docs/algo/otb.md")
 ADVANTAGES = {
     "gae": {
         "advantages": Claim(
@@ -86,7 +83,7 @@ ADVANTAGES = {
     },
     "grpo": GRPO,
     "grpo_vectorized": GRPO,
-    "grpo_passk": _advantages(
+    "grpo_passk": of_advantages(
         lambda s: PassAtKAdvantage(**_std(s)),
         basis="its docstring names arXiv 2503.19595; taken from its code: eps",
     ),
@@ -100,7 +97,7 @@ ADVANTAGES = {
         lambda singleton, _: GPGAdvantage(singleton=singleton),
         "docs/algo/gpg.md names arXiv 2504.02546",
     ),
-    "remax": _advantages(ReMaxAdvantage(), basis="its docstring names arXiv 2310.10505"),
+    "remax": of_advantages(ReMaxAdvantage(), basis="its docstring names arXiv 2310.10505"),
     "reinforce_plus_plus": {
         "advantages": Claim(
             lambda s: _whitened(DiscountedReturn(gamma=s["gamma"])),

@@ -85,6 +85,10 @@ def _dppo_loss(divergence: str, **conventions: Any) -> PolicyLoss:
     )
 
 
+COVARIANCE_BASIS = (
+    "docs/algo/entropy.md names arXiv 2505.22617; "
+    "taken from its code: the budget, rounded down to at least one token"
+)
 POLICY_LOSSES = {
     "vanilla": PolicyLoss(
         description="Dual-clip PPO, the default policy loss",
@@ -148,31 +152,19 @@ POLICY_LOSSES = {
             cov_high=s["clip_cov_ub"],
             **MEAN,
         ),
-        basis="docs/algo/entropy.md names arXiv 2505.22617; "
-        "taken from its code: the budget, rounded down to at least one token",
+        basis=COVARIANCE_BASIS,
         varied={**CLIPS, "clip_cov_ratio": (1.0,), "clip_cov_lb": (0.2,), "clip_cov_ub": (2.0,)},
     ),
     "kl_cov": PolicyLoss(
         description="KL-Cov: a KL penalty on the tokens of highest covariance",
         formula=lambda s: KLCov(fraction=s["kl_cov_ratio"], kl_coef=s["ppo_kl_coef"], **MEAN),
-        basis="docs/algo/entropy.md names arXiv 2505.22617; "
-        "taken from its code: the budget, rounded down to at least one token",
+        basis=COVARIANCE_BASIS,
         varied={"kl_cov_ratio": (0.25,), "ppo_kl_coef": (1.0,)},
     ),
 }
 UNKNOWN = PolicyLoss(description="A registered policy loss with no claim", varied=DUAL_CLIPS)
-# kl_cov logs the absolute log-ratio under the same name.
-LOG_PPO_KL = (
-    "vanilla",
-    "gspo",
-    "cispo",
-    "sapo",
-    "geo_mean",
-    "dro",
-    "dppo_tv",
-    "dppo_kl",
-    "clip_cov",
-)
+# kl_cov logs the absolute log-ratio under the same name, and gpg has no ratio.
+LOG_PPO_KL = POLICY_LOSSES.keys() - {"gpg", "kl_cov"}
 
 
 def follows_mode(release: Release, loss: PolicyLoss) -> bool:

@@ -5,6 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, cast
 
+from rlparity.adapters.declaring import varying
 from rlparity.api import Option
 
 Varied = Mapping[str, Sequence[Any]]
@@ -49,10 +50,6 @@ def actor() -> dict[str, Any]:
 
 def options(defaults: Mapping[str, Any], varied: Varied) -> dict[str, Option]:
     return {
-        name: Option(
-            defaults[name],
-            [value for value in values if value != defaults[name]],
-            INVALID.get(name, ()),
-        )
+        name: varying(defaults[name], values, INVALID.get(name, ()))
         for name, values in varied.items()
     }

@@ -77,15 +77,14 @@ def two_reward_advantage(name: str, batch: Batch, settings: Settings) -> Outputs
     return {"advantages": estimate(name, data, config)["advantages"]}
 
 
-def return_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:
-    result = estimate(name, proto(batch.mask, token_level_rewards=batch.token_rewards), settings)
+def return_advantage(name: str, batch: Batch, settings: Settings, **given: Tensor) -> Outputs:
+    data = proto(batch.mask, token_level_rewards=batch.token_rewards, **given)
+    result = estimate(name, data, settings)
     return {"advantages": result["advantages"], "returns": result["returns"]}
 
 
 def critic_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:
-    data = proto(batch.mask, token_level_rewards=batch.token_rewards, values=batch.values)
-    result = estimate(name, data, settings)
-    return {"advantages": result["advantages"], "returns": result["returns"]}
+    return return_advantage(name, batch, settings, values=batch.values)
 
 
 def token_baseline_advantage(name: str, batch: Batch, settings: Settings) -> Outputs:

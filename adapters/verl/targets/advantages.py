@@ -15,6 +15,7 @@ from rlparity.families.group_fields import draw_rewards
 BY_STD: shipped.Varied = {"norm_adv_by_std_in_grpo": (True, False)}
 # These estimators loop over columns in Python.
 NARROW = Domain(max_width=200)
+BY_POSITION = {"ties": "its baseline belongs to a position, and not to a group's rewards"}
 
 
 def _draw_sum_of_squares(draw: Draw) -> Tensor:
@@ -88,7 +89,7 @@ ESTIMATORS = {
         description="A baseline for each position, for responses of one turn",
         driver=trainer.token_baseline_advantage,
         family=WITH_SQUARES,
-        exempt={"ties": "its baseline belongs to a position, and not to a group's rewards"},
+        exempt=BY_POSITION,
         domain=Domain(padding="right", holes=False),
         twin="tir_optimal_token_baseline",
     ),
@@ -96,7 +97,7 @@ ESTIMATORS = {
         description="A baseline for each position, for responses with tool output",
         driver=trainer.token_baseline_advantage,
         family=WITH_SQUARES,
-        exempt={"ties": "its baseline belongs to a position, and not to a group's rewards"},
+        exempt=BY_POSITION,
     ),
 }
 UNKNOWN = Estimator(

@@ -11,7 +11,7 @@ from rlparity.adapters.verl.targets.policy import function_of, through_engine
 from rlparity.api import Claim, Option, Release, Target
 from rlparity.families import ROLLOUT_LOGP, TOKENS
 
-WITH_ROLLOUT = TOKENS.having(ROLLOUT_LOGP)
+_correction = partial(Target, family=TOKENS.having(ROLLOUT_LOGP), covers=["rollout_correction"])
 THRESHOLDS: dict[tuple[int, ...], tuple[Any, ...]] = {(0, 6): (5.0,), (0, 8): (5.0, "0.6_1.4")}
 RATIO_REJECTION: dict[tuple[int, ...], shipped.Varied] = {
     (0, 6): {
@@ -52,17 +52,15 @@ def _weight_settings(release: Release) -> shipped.Varied:
 def weights_target(release: Release) -> Target:
     from verl.trainer.ppo.rollout_corr_helper import compute_rollout_correction_weights
 
-    return Target(
+    return _correction(
         run=trainer.importance_weights,
         claims={
             "weights": Claim(claims.importance_weights, basis=f"{claims.BASIS}; {claims.TAKEN}")
         },
         options=_options(_weight_settings(release), "rollout_is"),
-        family=WITH_ROLLOUT,
         description="Importance weights between the rollout engine and the trainer",
         reach="caller",
         location=compute_rollout_correction_weights,
-        covers=["rollout_correction"],
     )
 
 
@@ -74,7 +72,7 @@ def mismatch_weights_target(release: Release) -> Target:
         "rollout_is_mode": ("mask",),
         "rollout_is_threshold": (5.0,),
     }
-    return Target(
+    return _correction(
         run=functions.mismatch_weights,
         claims={
             "weights": Claim(
@@ -85,25 +83,21 @@ def mismatch_weights_target(release: Release) -> Target:
         options=shipped.options(
             shipped.section("algorithm") | {"rollout_is_threshold": 2.0}, varied
         ),
-        family=WITH_ROLLOUT,
         description="Importance weights between the rollout engine and the trainer, with no veto",
         location=compute_rollout_importance_weights,
-        covers=["rollout_correction"],
     )
 
 
 def _rejection_target(formula: Any, varied: shipped.Varied, description: str) -> Target:
     from verl.trainer.ppo.rollout_corr_helper import compute_rollout_rejection_mask
 
-    return Target(
+    return _correction(
         run=trainer.kept_tokens,
         claims={"kept": Claim(formula, basis=f"{claims.BASIS}, on the acceptance set")},
         options=_options(varied, "rollout_rs", "rollout_rs_threshold"),
-        family=WITH_ROLLOUT,
         description=description,
         reach="caller",
         location=compute_rollout_rejection_mask,
-        covers=["rollout_correction"],
     )
 
 
@@ -125,7 +119,7 @@ def corrected_policy_target(release: Release) -> Target:
     names = [name for name in by_token if name in POLICY_LOSS_REGISTRY]
     varied = {"loss_mode": names, "rollout_is": ("token", "sequence"), "rollout_is_threshold": ()}
     required = {key: Option(x) for name in names for key, x in POLICY_LOSSES[name].required.items()}
-    return Target(
+    return _correction(
         run=trainer.corrected_policy_loss,
         claims={
             "loss": Claim(
@@ -134,12 +128,10 @@ def corrected_policy_target(release: Release) -> Target:
             )
         },
         options=_options(varied, "rollout_is") | required,
-        family=WITH_ROLLOUT,
         description="Policy losses under the trainer's importance weights",
         reach="caller",
         location=ppo_loss,
         stand_ins=engine.STAND_INS[:2],
-        covers=["rollout_correction"],
     )
 
 

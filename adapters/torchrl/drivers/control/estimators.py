@@ -1,5 +1,6 @@
 """How the value estimators are called, on values computed beforehand."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tensordict import TensorDict
@@ -32,12 +33,8 @@ def run_masked_gae(batch: Batch, settings: Settings) -> Outputs:
     return estimates(estimator(data))
 
 
-def run_masked_gae_twin(batch: Batch, settings: Settings) -> Outputs:
-    return run_masked_gae(batch, {**settings, "vectorized": not settings["vectorized"]})
-
-
-def run_estimator_twin(name: str, batch: Batch, settings: Settings) -> Outputs:
-    return run_estimator(name, batch, {**settings, "vectorized": not settings["vectorized"]})
+def in_other_form(run: Callable[..., Outputs], batch: Batch, settings: Settings) -> Outputs:
+    return run(batch, {**settings, "vectorized": not settings["vectorized"]})
 
 
 def run_td1_looped(batch: Batch, settings: Settings) -> Outputs:

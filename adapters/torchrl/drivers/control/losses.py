@@ -5,7 +5,6 @@ from typing import Any
 import torch
 
 from rlparity.adapters.torchrl.drivers.control.stand_ins import (
-    action_critic,
     categorical_actor,
     deterministic_actor,
     discriminator_network,
@@ -86,13 +85,13 @@ def run_kl_penalty(name: str, batch: Batch, settings: Settings) -> Outputs:
     return {**evaluate(loss, data), "beta": loss.beta}
 
 
-def transitions(batch: Batch, settings: Settings) -> Any:
+def transitions(batch: Batch, settings: Settings, action: torch.Tensor) -> Any:
     following = {"observation": batch.next_observation, **outcome(batch)}
-    return steps(batch, settings, action=batch.action, next=following)
+    return steps(batch, settings, action=action, next=following)
 
 
 def transitions_with_noise(batch: Batch, settings: Settings) -> Any:
-    data = transitions(batch, settings)
+    data = transitions(batch, settings, batch.action)
     data["noise"], data["next", "noise"] = batch.noise, batch.next_noise
     return data
 
@@ -102,7 +101,7 @@ def run_ddpg(name: str, batch: Batch, settings: Settings) -> Outputs:
     use_weights(loss, actor=batch.controller, value=batch.q[0], target_value=batch.target_q[0])
     if settings["delay_actor"]:
         use_weights(loss, target_actor=batch.target_controller)
-    return evaluate(loss, transitions(batch, settings))
+    return evaluate(loss, transitions(batch, settings, batch.action))
 
 
 def run_td3(name: str, batch: Batch, settings: Settings) -> Outputs:
@@ -110,7 +109,7 @@ def run_td3(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = kept_loss(name, *networks, bounds=(-1.0, 1.0), **settings)
     use_weights(loss, actor=batch.controller, target_actor=batch.target_controller)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
-    data = transitions(batch, settings)
+    data = transitions(batch, settings, batch.action)
     with given_draws(torch, "randn_like", batch.next_noise):
         return evaluate(loss, data)
 
@@ -142,7 +141,7 @@ def run_iql(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = kept_loss(name, gaussian_actor(), q_network(), value_network(), **settings)
     use_weights(loss, actor=batch.actor, value=batch.critic)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
-    return evaluate(loss, transitions(batch, settings))
+    return evaluate(loss, transitions(batch, settings, batch.action))
 
 
 def run_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
@@ -163,15 +162,10 @@ def run_cql_lagrange(name: str, batch: Batch, settings: Settings) -> Outputs:
     return {key: outputs[key] for key in ("loss_cql", "loss_alpha_prime")}
 
 
-def choices(batch: Batch, settings: Settings) -> Any:
-    following = {"observation": batch.next_observation, **outcome(batch)}
-    return steps(batch, settings, action=batch.choice, next=following)
-
-
 def run_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = kept_loss(name, greedy_actor(), action_space="categorical", **settings)
     use_weights(loss, value=batch.action_q[0], target_value=batch.target_action_q[0])
-    return evaluate(loss, choices(batch, settings))
+    return evaluate(loss, transitions(batch, settings, batch.choice))
 
 
 def run_discrete_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
@@ -180,20 +174,20 @@ def run_discrete_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
     use_weights(loss, value=batch.action_q[0].detach(), target_value=batch.target_action_q[0])
     loss.make_value_estimator(gamma=settings["gamma"])
     use_weights(loss, value=batch.action_q[0])
-    return evaluate(loss, choices(batch, settings))
+    return evaluate(loss, transitions(batch, settings, batch.choice))
 
 
 def run_discrete_iql(name: str, batch: Batch, settings: Settings) -> Outputs:
-    networks = categorical_actor(), action_critic("state_action_value"), value_network()
+    networks = categorical_actor(), value_network("state_action_value"), value_network()
     loss = kept_loss(name, *networks, action_space="categorical", **settings)
     use_weights(loss, actor=batch.chooser, value=batch.critic)
     use_weights(loss, qvalue=batch.action_q, target_qvalue=batch.target_action_q)
-    return evaluate(loss, choices(batch, settings))
+    return evaluate(loss, transitions(batch, settings, batch.choice))
 
 
 def run_discrete_sac(name: str, batch: Batch, settings: Settings) -> Outputs:
-    networks, count = (categorical_actor(), action_critic("action_value")), len(batch.chooser)
+    networks, count = (categorical_actor(), value_network("action_value")), len(batch.chooser)
     loss = kept_loss(name, *networks, action_space="categorical", num_actions=count, **settings)
     use_weights(loss, actor=batch.chooser, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.action_q, target_qvalue=batch.target_action_q)
-    return evaluate(loss, choices(batch, settings))
+    return evaluate(loss, transitions(batch, settings, batch.choice))

@@ -106,8 +106,9 @@ def deterministic_actor() -> Any:
 
 
 @kept
-def value_network() -> Any:
-    return TensorDictModule(Network(), ["observation"], ["state_value"])
+def value_network(writes: str = "state_value") -> Any:
+    """One value a state, or one for each discrete action: its weight decides."""
+    return TensorDictModule(Network(), ["observation"], [writes])
 
 
 @kept
@@ -178,11 +179,6 @@ def greedy_actor() -> Any:
 def categorical_actor() -> Any:
     logits = TensorDictModule(Network(), ["observation"], ["logits"])
     return ProbabilisticActor(logits, in_keys=["logits"], distribution_class=Categorical)
-
-
-@kept
-def action_critic(writes: str) -> Any:
-    return TensorDictModule(Network(), ["observation"], [writes])
 
 
 @kept

@@ -15,7 +15,6 @@ from rlparity.families import Batch
 from rlparity.families.transitions import EPISODES
 
 GIVEN_VALUES = "the critic: its values are part of the batch"
-OTHER_FORM = "the opposite setting of `vectorized`"
 UNMASKED = Domain(padding="none")
 RIGHT_PADDED = Domain(padding="right", holes=False)
 
@@ -28,17 +27,21 @@ def discounts(kind: Any, *names: str) -> dict[str, Option]:
 
 def estimator_target(
     estimator: type,
-    run: Callable[[Batch, Settings], Outputs],
     description: str,
     formula: claims.Estimate,
     options: Mapping[str, Option],
     *,
+    run: Callable[[Batch, Settings], Outputs] | None = None,
     twin: Twin | None = None,
     domain: Domain = UNMASKED,
     stand_ins: Sequence[str] = (),
     taken: str = "",
 ) -> Target:
     basis = f"{estimator.__name__} docstring"
+    run = run or partial(drivers.run_estimator, estimator.__name__)
+    if "vectorized" in options:
+        other_form = partial(drivers.in_other_form, run)
+        twin = Twin("the opposite setting of `vectorized`", other_form, own_code=True)
     return Target(
         run=run,
         claims={
@@ -61,7 +64,6 @@ def gae(release: Release) -> Target:
     masked = release.at_least(0, 15)
     return estimator_target(
         value.GAE,
-        drivers.run_masked_gae if masked else partial(drivers.run_estimator, "GAE"),
         "Generalised advantage estimation",
         claims.gae_formula,
         {
@@ -69,29 +71,20 @@ def gae(release: Release) -> Target:
             **option(value.GAE, "average_gae", [True]),
             **option(value.GAE, "vectorized"),
         },
-        twin=Twin(
-            OTHER_FORM,
-            drivers.run_masked_gae_twin if masked else partial(drivers.run_estimator_twin, "GAE"),
-            own_code=True,
-        ),
+        run=drivers.run_masked_gae if masked else None,
         domain=RIGHT_PADDED if masked else UNMASKED,
         taken="; taken from its code: the floor of average_gae's std",
     )
 
 
 def td0(release: Release) -> Target:
-    run, options = (
-        partial(drivers.run_estimator, "TD0Estimator"),
-        discounts(ValueEstimators.TD0, "gamma"),
-    )
-    formula = partial(claims.lambda_return, 0.0)
-    return estimator_target(value.TD0Estimator, run, "The one-step return", formula, options)
+    formula, options = partial(claims.lambda_return, 0.0), discounts(ValueEstimators.TD0, "gamma")
+    return estimator_target(value.TD0Estimator, "The one-step return", formula, options)
 
 
 def td1(release: Release) -> Target:
     return estimator_target(
         value.TD1Estimator,
-        partial(drivers.run_estimator, "TD1Estimator"),
         "The return to the end of the episode",
         partial(claims.lambda_return, 1.0),
         discounts(ValueEstimators.TD1, "gamma"),
@@ -102,23 +95,18 @@ def td1(release: Release) -> Target:
 def td_lambda(release: Release) -> Target:
     return estimator_target(
         value.TDLambdaEstimator,
-        partial(drivers.run_estimator, "TDLambdaEstimator"),
         "The λ-return",
         partial(claims.lambda_return, None),
         {
             **discounts(ValueEstimators.TDLambda, "gamma", "lmbda"),
             **option(value.TDLambdaEstimator, "vectorized"),
         },
-        twin=Twin(
-            OTHER_FORM, partial(drivers.run_estimator_twin, "TDLambdaEstimator"), own_code=True
-        ),
     )
 
 
 def vtrace(release: Release) -> Target:
     return estimator_target(
         value.VTrace,
-        drivers.run_vtrace,
         "V-trace",
         claims.vtrace_formula,
         {
@@ -126,5 +114,6 @@ def vtrace(release: Release) -> Target:
             **option(value.VTrace, "rho_thresh", [2.0], [-1.0]),
             **option(value.VTrace, "c_thresh", [0.5]),
         },
+        run=drivers.run_vtrace,
         stand_ins=[NETWORKS],
     )

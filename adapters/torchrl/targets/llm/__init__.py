@@ -13,14 +13,10 @@ from rlparity.api import Catalogue, Release, Target
 TARGETS: dict[str, tuple[str, tuple[int, ...], str, tuple[Any, ...]]] = {
     "torchrl/grpo": ("GRPOLoss", (), "policy.grpo_target", ()),
     "torchrl/llm/kl_mask": ("GRPOLoss", (0, 11), "policy.kl_mask_target", ()),
-    "torchrl/llm/padded": ("GRPOLoss", (), "policy.masking_target", ("padded",)),
-    "torchrl/llm/unpadded": ("GRPOLoss", (), "policy.masking_target", ("unpadded",)),
-    "torchrl/llm/token_advantages": (
-        "GRPOLoss",
-        (),
-        "policy.masking_target",
-        ("token_advantages",),
-    ),
+    **{
+        f"torchrl/llm/{layout}": ("GRPOLoss", (), "policy.masking_target", (layout,))
+        for layout in ("padded", "unpadded", "token_advantages")
+    },
     "torchrl/sft": ("SFTLoss", (), "supervised.sft_target", ()),
     "torchrl/minor_sft": ("SFTLoss", (), "supervised.minor_sft_target", ()),
     "torchrl/distillation": ("DistillationLoss", (), "supervised.distillation_target", ()),

@@ -1,0 +1,24 @@
+"""What the adapters share in declaring their options, claims and catalogues."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rlparity.api import Catalogue, Claim, Option
+
+
+def varying(default: Any, values: Sequence[Any], invalid: Sequence[Any] = ()) -> Option:
+    """An option that tries those of the values that are not this release's default."""
+    return Option(default, [value for value in values if value != default], invalid)
+
+
+def of_advantages(*claim: Any, **details: Any) -> dict[str, Claim]:
+    """The claims of a target whose one output is the advantages."""
+    return {"advantages": Claim(*claim, **details)}
+
+
+def merged(first: Catalogue, second: Catalogue) -> Catalogue:
+    return Catalogue(
+        targets={**first.targets, **second.targets},
+        registered=[*first.registered, *second.registered],
+        left_out={**first.left_out, **second.left_out},
+    )
