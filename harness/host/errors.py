@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+INTERRUPTED = "the run was interrupted"
+"""Why an upstream or a target has no answer after Ctrl-C."""
+
 
 class UsageError(Exception):
     """The user asked for something wrong. Exit code 2."""

@@ -19,20 +19,13 @@ from rlparity.host.cli.options import parse_sources
 from rlparity.host.errors import WorkerFailed
 from rlparity.host.project.config import find_config
 from rlparity.host.project.project import Project, load_project
+from rlparity.host.runs.checking import gather
 from rlparity.host.runs.merging import merge
 from rlparity.host.runs.results import now, tool_versions
-from rlparity.host.upstreams.spec import find_upstream
-from rlparity.host.workers.counterparts import Counterparts, excused
+from rlparity.host.workers.counterparts import Counterparts
 from rlparity.host.workers.process import Worker
 from rlparity.model.recipe import Recipe
-from rlparity.model.requests import (
-    Checked,
-    CheckTarget,
-    FileSource,
-    Plan,
-    Replayed,
-    ReplayWitness,
-)
+from rlparity.model.requests import Checked, CheckTarget, FileSource, Plan, Replayed, ReplayWitness
 from rlparity.model.run import Run
 from rlparity.pytest_plugin.invocation import Invocation
 from rlparity.report import json_file
@@ -50,13 +43,13 @@ class Session:
     def __init__(self, asked: Invocation) -> None:
         self.asked = asked
         self._runs: dict[str, Run] = {}
-        self._counterparts = Counterparts(lambda name: self.project.counterpart(name), Worker)
+        self._counterparts = Counterparts(lambda name: self.project.locate(name), Worker)
 
     @cached_property
     def project(self) -> Project:
         project = load_project(find_config(self.asked.root), self.asked.root)
-        project.sources.update(parse_sources(self.asked.sources))
-        project.optional.update(find_upstream(name).name for name in self.asked.optional)
+        project.add_sources(parse_sources(self.asked.sources))
+        project.add_optional(self.asked.optional)
         return project
 
     def check_once(self, key: str, path: Path, name: str, target: "Target") -> Run:
@@ -98,20 +91,15 @@ class Session:
         with _random_state_kept():
             plan = Plan(seed=seed, recipes=_recipes(seed, cases), illustrate=bool(asked.out))
             checked = self._search(path, f"{path.stem}/{name}".lower(), target, plan)
-        checked = excused(checked, project.optional)
-        errors = any(result.outcome == "error" for result in checked.results)
-        run = Run(
-            complete=not (errors or checked.unavailable),
+        blank = Run(
+            complete=False,
             seed=seed,
             started=started,
             seconds=time.monotonic() - began,
             tools=tool_versions() | {"cases": str(cases)},
             fail_on=asked.fail_on or project.config.fail_on,
-            upstreams=checked.unavailable,
-            targets=[checked.info],
-            results=checked.results,
-            findings=checked.findings,
         )
+        run = gather(blank, [checked], project.optional)
         return replace(run, stale=stale_findings(run, project.accepted)) if run.complete else run
 
     def _search(self, path: Path, target_id: str, target: "Target", plan: Plan) -> Checked:

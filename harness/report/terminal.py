@@ -36,8 +36,8 @@ _FEW = 8
 _INDENT = 7
 
 
-def print_summary(run: Run, console: Console, out_dir: Path | None) -> None:
-    """`out_dir` is where the reports were written, or None if they were not."""
+def print_summary(run: Run, console: Console, out_dir: Path) -> None:
+    """`out_dir` is where the reports were written."""
     if run.command == "upgrade":
         _print_changes(run, console)
     else:
@@ -53,11 +53,10 @@ def print_summary(run: Run, console: Console, out_dir: Path | None) -> None:
     _line(console, tally(run))
     _line(console, result.sentence, _STYLES.get(result.state, "bold yellow"))
     _line(console, f"{subject(run)}; seed {run.seed}".removeprefix("; "))
-    if out_dir is not None:
-        _line(console, f"Report: {Path(out_dir) / 'report.html'}")
+    _line(console, f"Report: {out_dir / 'report.html'}")
 
 
-def _print_findings(run: Run, console: Console, out_dir: Path | None) -> None:
+def _print_findings(run: Run, console: Console, out_dir: Path) -> None:
     groups = group_findings(run)
     names = finding_names(run)
     unaccepted = [group for group in groups if group.standing != "accepted"]
@@ -70,10 +69,10 @@ def _print_findings(run: Run, console: Console, out_dir: Path | None) -> None:
         console.print()
         _heading(console, first.severity, f"{first.target}  {first.output}", group_place(group))
         _details(console, group_lines(group))
-        if first.script and out_dir is not None:
-            script = Path(out_dir) / "repro" / f"{names[first.id, first.version]}.py"
+        if first.script:
+            script = out_dir / "repro" / f"{names[first.id, first.version]}.py"
             _line(console, f"{'':{_INDENT}}Reproduce: python {shlex.quote(str(script))}")
-    if out_dir is not None and run.upstreams and any(group.first.script for group in failing):
+    if run.upstreams and any(group.first.script for group in failing):
         console.print()
         _line(
             console, "A script needs its upstream installed; `rlparity replay ID` does not.", "dim"

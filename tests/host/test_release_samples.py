@@ -54,7 +54,7 @@ def replayed(items, subject, result):
     project, owner = load_project(), Path(subject.partition("==")[0]).stem
     ids = [each["id"] for each in items if each["target"].startswith(f"{owner}/")]
     assert len(ids) >= 5
-    with Worker(environment_of(subject, project, {})) as worker:
+    with Worker(environment_of(subject, project)) as worker:
         listing = worker.ask(ListTargets())
         return {id: find_stored(id, result, project).outcome(worker, listing) for id in ids}
 

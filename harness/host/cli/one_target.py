@@ -1,7 +1,7 @@
 """A single target, as named on the command line."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +9,9 @@ from pathlib import Path
 from rlparity.host.errors import Unavailable, UsageError, suggestion
 from rlparity.host.project.project import Project
 from rlparity.host.upstreams.environments import Environment
-from rlparity.host.upstreams.subjects import prepare
 from rlparity.host.workers.process import Worker
 from rlparity.model.requests import FileSource, ListTargets
-from rlparity.model.targets import TargetInfo
+from rlparity.model.targets import TargetInfo, Upstream
 from rlparity.model.witness import Setting, Settings
 
 
@@ -20,7 +19,6 @@ from rlparity.model.witness import Setting, Settings
 def open_target(
     name: str,
     project: Project,
-    sources: Mapping[str, Path],
     installed: bool,
     timeout: float,
     *,
@@ -28,7 +26,7 @@ def open_target(
 ) -> Iterator[tuple[Worker, TargetInfo]]:
     """With `unmarked`, FILE.py::FUNCTION may name a function that is not marked as a target."""
     subject, wanted = _parse(name)
-    environment = environment_of(subject, project, sources, installed)
+    environment = environment_of(subject, project, installed)
     if unmarked and wanted and isinstance(environment.source, FileSource):
         source = replace(environment.source, function=name.partition("::")[2])
         environment = replace(environment, source=source)
@@ -46,16 +44,11 @@ def open_target(
         yield worker, info
 
 
-def environment_of(
-    subject: str, project: Project, sources: Mapping[str, Path], installed: bool = False
-) -> Environment:
-    """For NAME[==VERSION] or FILE.py, as `check` would take it."""
-    sources = {**({} if installed else project.sources), **sources}
-    subjects = project.subjects([subject], sources, pinned=not installed)
-    environments, unavailable = prepare(subjects, sources, use_installed=installed)
-    if unavailable:
-        raise Unavailable(unavailable[0].reason)
-    return project.with_plugins(environments[0])
+def environment_of(subject: str, project: Project, installed: bool = False) -> Environment:
+    found = project.locate(subject, installed)
+    if isinstance(found, Upstream):
+        raise Unavailable(found.reason)
+    return found
 
 
 def _parse(name: str) -> tuple[str, str | None]:

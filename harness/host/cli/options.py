@@ -10,6 +10,7 @@ from typer import Argument, Option
 from rlparity.host.errors import UsageError
 from rlparity.host.limits import DEFAULT_CASES as DEFAULT_CASES
 from rlparity.host.limits import MAX_CASES
+from rlparity.host.project.project import Project, load_project
 from rlparity.host.runs.results import DEFAULT_OUT as DEFAULT_OUT
 from rlparity.host.runs.results import LATEST_RESULT
 from rlparity.host.upstreams.spec import find_upstream
@@ -116,6 +117,16 @@ Assignments = Annotated[
 ]
 
 
+def open_project(
+    config: Path | None, sources: list[str] | None, plugins: list[str] | None = None
+) -> Project:
+    """The project, with what --source and --plugin add to its config."""
+    project = load_project(config)
+    project.add_plugins(_parse_plugins(plugins))
+    project.add_sources(parse_sources(sources))
+    return project
+
+
 def parse_sources(given: list[str] | None) -> dict[str, Path]:
     sources = {}
     for each in given or []:
@@ -129,7 +140,7 @@ def parse_sources(given: list[str] | None) -> dict[str, Path]:
     return sources
 
 
-def parse_plugins(given: list[str] | None) -> dict[str, list[str]]:
+def _parse_plugins(given: list[str] | None) -> dict[str, list[str]]:
     plugins: dict[str, list[str]] = {}
     for each in given or []:
         name, _, module = each.partition("=")

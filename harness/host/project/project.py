@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +16,7 @@ from rlparity.host.project.pin_files import pin_files
 from rlparity.host.project.pinned_version import Pin, find_pin
 from rlparity.host.project.profiles import Profile, read_profile
 from rlparity.host.upstreams.environments import Environment, is_checkout
+from rlparity.host.upstreams.interpreters import Interpreter
 from rlparity.host.upstreams.spec import UpstreamSpec, all_upstreams, find_upstream
 from rlparity.host.upstreams.subjects import NamedUpstream, UpstreamOrFile, parse_subject, prepare
 from rlparity.model.requests import UpstreamSource
@@ -31,6 +32,8 @@ class Project:
     root: Path
     config: Config
     config_path: Path | None = None
+    given_sources: dict[str, Path] = field(default_factory=dict)
+    """Those that an option named. They are among `sources` too."""
 
     @property
     def accepted_path(self) -> Path:
@@ -80,40 +83,57 @@ class Project:
             raise UsageError(f"{self.config_path}: check: {error}") from None
         return [self.root / each if isinstance(each, Path) else each for each in found]
 
-    def subjects(
-        self, given: Sequence[str] | None, sources: Mapping[str, Path], *, pinned: bool = True
-    ) -> list[UpstreamOrFile]:
+    def subjects(self, given: Sequence[str] | None, *, pinned: bool = True) -> list[UpstreamOrFile]:
         """With `pinned`, an upstream that is named without a version gets the project's pin."""
         found = [parse_subject(text) for text in given] if given else self.named()
         if not pinned or not (given or self.config_path):
             return found
-        return [
-            self._pinned(each, sources) if isinstance(each, NamedUpstream) else each
-            for each in found
-        ]
+        return [self._pinned(each) if isinstance(each, NamedUpstream) else each for each in found]
 
-    def _pinned(self, wanted: NamedUpstream, sources: Mapping[str, Path]) -> NamedUpstream:
-        spec, source = wanted.spec, sources.get(wanted.spec.name)
+    def _pinned(self, wanted: NamedUpstream) -> NamedUpstream:
+        spec, source = wanted.spec, self.sources.get(wanted.spec.name)
         if wanted.version or (source and is_checkout(source)) or not (pin := self.pin(spec)):
             return wanted
         announce(f"{spec.name} {pin.version}, as pinned in {pin.place}")
         return NamedUpstream(spec, pin.version, pin.fork)
 
+    def add_sources(self, sources: Mapping[str, Path]) -> None:
+        self.given_sources.update(sources)
+        self.sources.update(sources)
+
+    def add_optional(self, names: Sequence[str]) -> None:
+        self.optional.update(find_upstream(name).name for name in names)
+
     def add_plugins(self, plugins: Mapping[str, list[str]]) -> None:
         for name, modules in plugins.items():
             self.plugins.setdefault(name, []).extend(modules)
 
+    def environments(
+        self,
+        subjects: Sequence[UpstreamOrFile],
+        installed: bool = False,
+        interpreter: Interpreter | None = None,
+    ) -> tuple[list[Environment], list[Upstream]]:
+        """As `prepare`, with the project's sources and plugins."""
+        # Beside an installed upstream the config's source is passed over, and an option's refused.
+        sources = self.given_sources if installed else self.sources
+        found, missing = prepare(
+            subjects, sources, use_installed=installed, interpreter=interpreter
+        )
+        return [self.with_plugins(each) for each in found], missing
+
+    def locate(self, subject: str, installed: bool = False) -> Environment | Upstream:
+        """Where NAME[==VERSION] or FILE.py runs, as `check` would take it; or why it cannot."""
+        subjects = self.subjects([subject], pinned=not installed)
+        found, missing = self.environments(subjects, installed)
+        return missing[0] if missing else found[0]
+
     def with_plugins(self, environment: Environment) -> Environment:
         source = environment.source
         if not isinstance(source, UpstreamSource):
-            return replace(environment, find_upstream=self.counterpart)
+            return replace(environment, find_upstream=self.locate)
         plugins = [*source.plugins, *self.plugins.get(source.release.name, [])]
         return replace(environment, source=replace(source, plugins=plugins))
-
-    def counterpart(self, name: str) -> Environment | Upstream:
-        """Where an upstream that a user's target claims to equal runs, or why it cannot."""
-        environments, unavailable = prepare(self.subjects([name], self.sources), self.sources)
-        return unavailable[0] if unavailable else self.with_plugins(environments[0])
 
     def profile_for(self, target: TargetInfo) -> Settings | None:
         """None without a profile, and for a target that the profile does not reach."""

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlparity.host.acceptance.rules import judge_finding, stale_findings, with_stored
-from rlparity.host.errors import UsageError, WorkerFailed
+from rlparity.host.errors import UsageError
 from rlparity.host.project.project import Project
 from rlparity.host.runs.results import tool_versions
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
-from rlparity.host.workers.counterparts import excused
 from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker
 from rlparity.model.requests import (
@@ -36,7 +35,6 @@ class Checking:
     jobs: int
     timeout: float
     logs: Path | None = None
-    optional: Collection[str] = ()
     deadline: float | None = None
     """On the monotonic clock. The time left is shared among the targets left."""
     refusal: UsageError | None = None
@@ -47,11 +45,19 @@ class Checking:
     ) -> Run:
         self._pool = Pool(self._select, self._check, self.jobs, self.timeout, self.logs)
         environments = [replace(e, large_tensors=bool(self.plan.batches)) for e in environments]
-        visits = self._pool.run([self.project.with_plugins(each) for each in environments])
+        visits = self._pool.run(environments)
         self.refusal = next((v.failure for v in visits if isinstance(v.failure, UsageError)), None)
-        if self._pool.interrupted:
-            blank = replace(blank, problems=[*blank.problems, "The run was interrupted."])
-        run = gather(visits, unavailable, blank, self.optional)
+        files = [visit for visit in visits if isinstance(visit.environment.source, FileSource)]
+        loaded = [v.environment.upstream(v.listing, v.failure) for v in visits if v not in files]
+        torch = next((visit.listing.torch_version for visit in visits if visit.listing), None)
+        blank = replace(
+            blank,
+            tools=tool_versions(torch) | blank.tools,
+            upstreams=[*loaded, *unavailable],
+            problems=[*self._pool.problems, *(str(file.failure) for file in files if file.failure)],
+        )
+        checked = [_answer(visit, target) for visit in visits for target in visit.selected]
+        run = gather(blank, checked, self.project.optional)
         # The batch may fit a target of another shard.
         unused = [batch for batch in run.batches if batch.not_run and not batch.ran]
         if unused and not run.shard:
@@ -89,51 +95,33 @@ class Checking:
         return left * min(self.jobs / (self._pool.targets_left() + 1), 1)
 
 
-def upstream_of(visit: Visit[Checked], optional: Collection[str] = ()) -> Upstream | None:
-    source = visit.environment.source
-    if isinstance(source, FileSource):
-        return None
-    return Upstream(
-        name=source.release.name,
-        version=source.release.version,
-        status="live" if visit.listing else "unavailable",
-        reason=None if visit.listing else str(visit.failure or "the run was interrupted"),
-        optional=source.release.name in optional,
-        coverage=visit.listing.coverage if visit.listing else [],
-    )
-
-
-def gather(
-    visits: Sequence[Visit[Checked]],
-    unavailable: Sequence[Upstream],
-    blank: Run,
-    optional: Collection[str],
-) -> Run:
-    checked = [_answer(visit, target) for visit in visits for target in visit.selected]
-    upstreams = [*filter(None, (upstream_of(visit, optional) for visit in visits)), *unavailable]
-    checked = [excused(each, optional) for each in checked]
+def gather(blank: Run, checked: Sequence[Checked], optional: Collection[str]) -> Run:
+    """The run with what came of its targets, and with any upstream that they lacked."""
+    checked = [_excused(each, optional) for each in checked]
+    upstreams = [replace(each, optional=each.name in optional) for each in blank.upstreams]
     lacking = {(u.name, u.version): u for each in checked for u in each.unavailable}
     upstreams += [each for each in lacking.values() if each not in upstreams]
     results = [result for each in checked for result in each.results]
-    problems = blank.problems + [
-        str(visit.failure)
-        for visit in visits
-        if visit.failure and isinstance(visit.environment.source, FileSource)
-    ]
-    torch = next((visit.listing.torch_version for visit in visits if visit.listing), None)
     return replace(
         blank,
-        complete=not problems
+        complete=not blank.problems
         and all(upstream.status == "live" for upstream in upstreams)
         and all(result.outcome != "error" for result in results),
-        tools=tool_versions(torch) | blank.tools,
         upstreams=upstreams,
         targets=[each.info for each in checked],
         results=results,
         findings=[finding for each in checked for finding in each.findings],
-        problems=problems,
         batches=[_with_targets(batch, checked) for batch in blank.batches],
     )
+
+
+def _excused(checked: Checked, optional: Collection[str]) -> Checked:
+    """A target is skipped, and no error, if the upstream that it lacks is optional."""
+    missing = [replace(each, optional=each.name in optional) for each in checked.unavailable]
+    if not missing or not all(each.optional for each in missing):
+        return checked
+    results = [replace(result, outcome="not_reached") for result in checked.results]
+    return replace(checked, results=results, unavailable=missing)
 
 
 def _with_targets(batch: BatchProfile, checked: Sequence[Checked]) -> BatchProfile:
@@ -154,7 +142,7 @@ def _nothing_ran_on(batch: BatchProfile) -> str:
 
 
 def _answer(visit: Visit[Checked], target: TargetInfo) -> Checked:
-    answer = visit.answers.get(target.id, WorkerFailed("the run was interrupted"))
+    answer = visit.answer(target)
     if isinstance(answer, Checked):
         return answer
     results = unjudged(target.id, target.version, "error", str(answer))

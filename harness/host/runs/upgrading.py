@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
+from rlparity.host.errors import UsageError, WorkerFailed
 from rlparity.host.project.project import Project
 from rlparity.host.runs.results import tool_versions
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
-from rlparity.host.workers.pool import Pool
+from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker, log_of
 from rlparity.model.findings import Change, ChangeKind, stable_id
 from rlparity.model.requests import (
@@ -20,10 +20,9 @@ from rlparity.model.requests import (
     Listing,
     ListTargets,
     Plan,
-    UpstreamSource,
 )
 from rlparity.model.run import Comparison, Result, Run
-from rlparity.model.targets import TargetInfo, Upstream
+from rlparity.model.targets import TargetInfo
 from rlparity.model.toy import Toy, TrainToy, training_plots
 
 
@@ -45,13 +44,7 @@ class Upgrade:
         self._selection = Selection(self.keyword)
         self._spare: Worker | None = self._old_worker()
         first = self._spare
-        pool = Pool[Compared](
-            select=self._select,
-            work=self._compare,
-            jobs=self.jobs,
-            timeout=self.timeout,
-            logs=self.logs,
-        )
+        pool = Pool(self._select, self._compare, self.jobs, self.timeout, self.logs)
         # Both versions import at the same time.
         with ThreadPoolExecutor(1) as background:
             self._old_listing = background.submit(first.ask, ListTargets())
@@ -69,20 +62,19 @@ class Upgrade:
             raise refusal
         before = None if self._old_listing.exception() else self._old_listing.result()
         upstreams = [
-            replace(_upstream(self.old, before, failure), coverage=[]),
-            _upstream(self.new, visit.listing, visit.failure),
+            replace(self.old.upstream(before, failure), coverage=[]),
+            self.new.upstream(visit.listing, visit.failure),
         ]
-        problems = ["The run was interrupted."] if pool.interrupted else []
-        run = replace(blank, upstreams=upstreams, problems=problems, tools=tool_versions())
+        run = replace(blank, upstreams=upstreams, problems=pool.problems, tools=tool_versions())
         if before is None or visit.listing is None:
             return run
         removed = self._removed(before, visit.listing)
         if not self._selection.matched:
             raise self._selection.nothing_selected()
-        return self._gathered(run, visit.selected, removed, visit.answers)
+        return self._gathered(run, visit, removed)
 
     def _old_worker(self) -> Worker:
-        return Worker(self.old, self.timeout, self.logs and log_of(self.old, self.logs))
+        return Worker(self.old, self.timeout, log_of(self.old, self.logs))
 
     def _select(self, environment: Environment, listing: Listing) -> list[TargetInfo]:
         if self._old_listing.exception():
@@ -134,18 +126,13 @@ class Upgrade:
         )
         return self._placed(change, target)
 
-    def _gathered(
-        self,
-        run: Run,
-        targets: list[TargetInfo],
-        removed: list[TargetInfo],
-        answers: dict[str, Compared | WorkerFailed],
-    ) -> Run:
-        compared = [each for t in targets if isinstance(each := answers.get(t.id), Compared)]
+    def _gathered(self, run: Run, visit: Visit[Compared], removed: list[TargetInfo]) -> Run:
+        targets = visit.selected
+        compared = [each for each in map(visit.answer, targets) if isinstance(each, Compared)]
         changes = [change for each in compared for change in each.changes]
         gone = f"No longer in {run.upstreams[1].version}."
         changes += [self._presence(target, "removed", gone) for target in removed]
-        errors = list(_errors(targets, answers))
+        errors = list(_errors(visit))
         run = replace(
             run,
             complete=not errors and not run.problems,
@@ -183,11 +170,9 @@ def _with_training(change: Change, old: Worker, new: Worker) -> Change:
     return replace(change, plots=training_plots(toy, before.calibration, curves))
 
 
-def _errors(
-    targets: list[TargetInfo], answers: dict[str, Compared | WorkerFailed]
-) -> Iterator[Result]:
-    for target in targets:
-        answer = answers.get(target.id, WorkerFailed("the run was interrupted"))
+def _errors(visit: Visit[Compared]) -> Iterator[Result]:
+    for target in visit.selected:
+        answer = visit.answer(target)
         if reason := answer.error if isinstance(answer, Compared) else str(answer):
             yield Result(
                 target=target.id,
@@ -196,26 +181,3 @@ def _errors(
                 outcome="error",
                 reason=reason,
             )
-
-
-def _upstream(
-    environment: Environment, listing: Listing | None, failure: BaseException | None
-) -> Upstream:
-    assert isinstance(environment.source, UpstreamSource)
-    release = environment.source.release
-    return Upstream(
-        name=release.name,
-        version=release.version,
-        status="live" if listing else "unavailable",
-        reason=None if listing else str(failure or "the run was interrupted"),
-        coverage=listing.coverage if listing else [],
-    )
-
-
-def version_of(environment: Environment) -> str:
-    assert isinstance(environment.source, UpstreamSource)
-    return environment.source.release.version
-
-
-def unavailable(name: str, version: str, error: Unavailable) -> Upstream:
-    return Upstream(name=name, version=version, status="unavailable", reason=str(error))

@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from rlparity.host.documents import read_text, read_toml
-from rlparity.host.errors import Unavailable, UsageError
+from rlparity.host.errors import INTERRUPTED, Unavailable, UsageError
 from rlparity.host.upstreams.git import Repository, as_version, clone
 from rlparity.host.upstreams.interpreters import Interpreter
 from rlparity.host.upstreams.overlays import overlay
@@ -24,7 +24,7 @@ from rlparity.host.upstreams.releases import (
     require_supported,
 )
 from rlparity.host.upstreams.spec import UpstreamSpec
-from rlparity.model.requests import FileSource, Release, Source, UpstreamSource
+from rlparity.model.requests import FileSource, Listing, Release, Source, UpstreamSource
 from rlparity.model.targets import Upstream
 
 THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -53,7 +53,22 @@ class Environment:
     def label(self) -> str:
         if isinstance(self.source, FileSource):
             return self.source.path
-        return f"{self.source.release.name} {self.source.release.version}"
+        return f"{self.release.name} {self.release.version}"
+
+    @property
+    def release(self) -> Release:
+        assert isinstance(self.source, UpstreamSource)
+        return self.source.release
+
+    def upstream(self, listing: Listing | None, failure: BaseException | None) -> Upstream:
+        """For the result: it is live if its targets could be listed."""
+        return Upstream(
+            name=self.release.name,
+            version=self.release.version,
+            status="live" if listing else "unavailable",
+            reason=None if listing else str(failure or INTERRUPTED),
+            coverage=listing.coverage if listing else [],
+        )
 
     def variables(self) -> dict[str, str]:
         """The whole process environment of a worker, or of a script run beside the upstream."""
@@ -127,10 +142,13 @@ def _version_of_tree_in(spec: UpstreamSpec, path: list[str]) -> Version | None:
     if (holder := next(holders, None)) is None:
         return None
     tree = holder.parent if holder.name in spec.paths else holder
+    return max(filter(None, [_declared_version(spec, tree), _tagged_version(tree)]), default=None)
+
+
+def _tagged_version(tree: Path) -> Version | None:
     repository = Repository.at(tree)
     head = repository.commit("HEAD") if repository else None
-    tagged = repository.nearest_version(head) if repository and head else None
-    return max(filter(None, [_declared_version(spec, tree), tagged]), default=None)
+    return repository.nearest_version(head) if repository and head else None
 
 
 def upstream_environment(
@@ -184,12 +202,10 @@ def _ref(spec: UpstreamSpec, repository: Repository, ref: str) -> Environment:
 def _checkout(spec: UpstreamSpec, folder: Path, stated: str | None) -> Environment:
     if stated is not None and as_version(stated) is None:
         raise UsageError(f"{folder} is not a git repository, so it has no {stated!r}.")
-    repository = Repository.at(folder)
-    head = repository.commit("HEAD") if repository else None
-    tagged = repository.nearest_version(head) if repository and head else None
+    tagged = _tagged_version(folder)
     number = as_version(stated or "") or _newest(spec, _declared_version(spec, folder), tagged)
     label = f"{number.public}+local.{_fingerprint(spec, folder)}"
-    return _tree(spec, folder, label, number, repository, past=True)
+    return _tree(spec, folder, label, number, Repository.at(folder), past=True)
 
 
 def _fingerprint(spec: UpstreamSpec, folder: Path) -> str:

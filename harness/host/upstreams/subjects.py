@@ -1,6 +1,6 @@
 """What a command was asked to look at: upstreams at some version, and the user's files."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,14 +39,12 @@ def prepare(
     sources: Mapping[str, Path],
     *,
     use_installed: bool = False,
-    optional: Collection[str] = (),
     interpreter: Interpreter | None = None,
 ) -> tuple[list[Environment], list[Upstream]]:
     """The environments, files first and each once; and the upstreams that could not be had."""
     files = {each.resolve(): each for each in subjects if isinstance(each, Path)}
     environments = [file_environment(path, interpreter) for path in files.values()]
     flag = "--python" if interpreter else "--installed"
-    use_installed = use_installed or interpreter is not None
     unavailable = []
     for wanted in (each for each in subjects if isinstance(each, NamedUpstream)):
         spec, source = wanted.spec, sources.get(wanted.spec.name)
@@ -65,7 +63,6 @@ def prepare(
                     version="installed" if use_installed else wanted.version or spec.pin,
                     status="unavailable",
                     reason=str(error),
-                    optional=spec.name in optional,
                 )
             )
         else:

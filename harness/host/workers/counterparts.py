@@ -1,12 +1,11 @@
 """The workers of the upstreams that a user's targets claim to equal."""
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Protocol
 
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.upstreams.environments import Environment
-from rlparity.model.requests import AskWorker, Checked, UpstreamSource, WorkerReply
+from rlparity.model.requests import AskWorker, WorkerReply
 from rlparity.model.targets import Upstream
 
 Finder = Callable[[str], Environment | Upstream]
@@ -41,7 +40,7 @@ class Counterparts:
             try:
                 return worker.ask(question)
             except Unavailable as error:
-                self._known[name] = unavailable = _unavailable(worker.environment, str(error))
+                self._known[name] = unavailable = worker.environment.upstream(None, error)
                 return unavailable
         except (UsageError, WorkerFailed) as error:
             return str(error)
@@ -50,18 +49,3 @@ class Counterparts:
         for worker in self._known.values():
             if not isinstance(worker, Upstream):
                 worker.close()
-
-
-def _unavailable(environment: Environment, reason: str) -> Upstream:
-    assert isinstance(environment.source, UpstreamSource)
-    release = environment.source.release
-    return Upstream(name=release.name, version=release.version, status="unavailable", reason=reason)
-
-
-def excused(checked: Checked, optional: Collection[str]) -> Checked:
-    """A target is skipped, and no error, if the upstream that it lacks is optional."""
-    missing = [replace(each, optional=each.name in optional) for each in checked.unavailable]
-    if not missing or not all(each.optional for each in missing):
-        return checked
-    results = [replace(result, outcome="not_reached") for result in checked.results]
-    return replace(checked, results=results, unavailable=missing)

@@ -1,7 +1,6 @@
 """Keeps a number of workers busy across several environments, with few imports."""
 
 import os
-import re
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic
 
-from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
+from rlparity.host.errors import INTERRUPTED, Unavailable, UsageError, WorkerFailed
 from rlparity.host.progress import Progress
 from rlparity.host.upstreams.environments import Environment
-from rlparity.host.workers.process import DEFAULT_TIMEOUT, Worker
+from rlparity.host.workers.process import DEFAULT_TIMEOUT, Worker, log_of
 from rlparity.model.requests import Answer, Listing, ListTargets
 from rlparity.model.targets import TargetInfo
 
@@ -25,7 +24,7 @@ def default_jobs() -> int:
     return min(cores or 1, 8)
 
 
-@dataclass
+@dataclass(eq=False)
 class Visit(Generic[Answer]):
     """What came of one environment."""
 
@@ -38,7 +37,9 @@ class Visit(Generic[Answer]):
     """By target. One is missing only if the run was interrupted."""
     waiting: deque[TargetInfo] = field(default_factory=deque)
     workers: int = 0
-    opened: bool = False
+
+    def answer(self, target: TargetInfo) -> Answer | WorkerFailed:
+        return self.answers.get(target.id, WorkerFailed(INTERRUPTED))
 
 
 @dataclass
@@ -71,6 +72,10 @@ class Pool(Generic[Answer]):
         if self._crash:
             raise self._crash
         return self._visits
+
+    @property
+    def problems(self) -> list[str]:
+        return ["The run was interrupted."] if self.interrupted else []
 
     def targets_left(self) -> float:
         """Not yet started. An environment that is not listed yet counts as an average one."""
@@ -111,24 +116,20 @@ class Pool(Generic[Answer]):
         """An environment that nobody has opened, or else the one with the longest queue."""
         with self._changed:
             while not self._stopped:
-                fresh = [visit for visit in self._visits if not visit.opened]
+                fresh = [visit for visit in self._visits if not visit.workers]
                 busy = [v for v in self._visits if len(v.waiting) > WORTH_AN_IMPORT * v.workers]
                 if fresh or busy:
                     visit = (
                         fresh[0] if fresh else max(busy, key=lambda v: len(v.waiting) / v.workers)
                     )
-                    visit.opened = True
                     visit.workers += 1
-                    self._workers.append(Worker(visit.environment, self.timeout, self._log(visit)))
+                    log = log_of(visit.environment, self.logs)
+                    self._workers.append(Worker(visit.environment, self.timeout, log))
                     return visit, self._workers[-1], bool(fresh)
                 if all(visit.listing or visit.failure for visit in self._visits):
                     break
                 self._changed.wait()
         return None
-
-    def _log(self, visit: Visit[Answer]) -> Path | None:
-        name = re.sub(r"[^\w.+]+", "-", visit.environment.label).strip("-.")[-100:]
-        return self.logs / f"{name}.log" if self.logs else None
 
     def _open(self, visit: Visit[Answer], worker: Worker) -> None:
         self._progress.starting(f"loading {visit.environment.label}")

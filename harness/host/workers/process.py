@@ -171,8 +171,9 @@ class Worker:
         return answer
 
 
-def log_of(environment: Environment, logs: Path) -> Path:
-    return logs / (re.sub(r"[^\w.+]+", "-", environment.label).strip("-.")[-100:] + ".log")
+def log_of(environment: Environment, logs: Path | None) -> Path | None:
+    name = re.sub(r"[^\w.+]+", "-", environment.label).strip("-.")[-100:]
+    return logs / f"{name}.log" if logs else None
 
 
 def _death(code: int) -> str:

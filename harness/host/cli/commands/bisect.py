@@ -8,10 +8,9 @@ from rlparity.host.cli import options
 from rlparity.host.cli.commands.upgrade import Name
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import say
-from rlparity.host.project.project import load_project
 from rlparity.host.runs.bisecting import Bisection
 from rlparity.host.runs.replaying import Replayable, find_stored, stored_change
-from rlparity.host.runs.upgrading import Upgrade, version_of
+from rlparity.host.runs.upgrading import Upgrade
 from rlparity.host.upstreams.environments import Environment, resolve
 from rlparity.host.upstreams.history import history
 from rlparity.host.upstreams.spec import find_upstream
@@ -49,8 +48,8 @@ def bisect(
         raise UsageError("Give either --id or -k.")
     if result and not ids:
         raise UsageError("--from needs --id.")
-    spec, project = find_upstream(name), load_project(config)
-    folder = (project.sources | options.parse_sources(source)).get(spec.name)
+    spec, project = find_upstream(name), options.open_project(config, source)
+    folder = project.sources.get(spec.name)
     items = [find_stored(each, result, project) for each in ids or []]
     if other := next((each for each in items if not each.target.startswith(f"{spec.name}/")), None):
         raise UsageError(f"{other.id} is about {other.target}, which is no target of {spec.name}.")
@@ -59,8 +58,8 @@ def bisect(
         return project.with_plugins(resolve(spec, version, folder))
 
     before, after = resolved(old), resolved(new)
-    ends = {version_of(before): before, version_of(after): after}
-    span = history(spec, version_of(before), version_of(after), folder)
+    first, last = before.release.version, after.release.version
+    ends, span = {first: before, last: after}, history(spec, first, last, folder)
     limit, complete = options.time_limit(timeout, cases), True
     if not items:
         plan = Plan(seed=seed, recipes=draw_recipes(seed, cases), illustrate=False)
@@ -68,12 +67,7 @@ def bisect(
         run = upgrade.run(Run(complete=False, command="upgrade", seed=seed))
         items, complete = _changes(run), run.complete
     bisection = Bisection(
-        version_of(before),
-        version_of(after),
-        span,
-        lambda version: ends.get(version) or resolved(version),
-        items,
-        limit,
+        first, last, span, lambda version: ends.get(version) or resolved(version), items, limit
     )
     turns = []
     for item in items:

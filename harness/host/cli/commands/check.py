@@ -12,13 +12,11 @@ from rlparity.host.cli.finish import exit_code, finish, prepare_outputs
 from rlparity.host.errors import UsageError
 from rlparity.host.limits import MAX_CASES
 from rlparity.host.progress import announce
-from rlparity.host.project.project import load_project
 from rlparity.host.runs.checking import Checking
 from rlparity.host.runs.results import now
 from rlparity.host.runs.selection import Selection, parse_shard
 from rlparity.host.upstreams.interpreters import find_interpreter
-from rlparity.host.upstreams.spec import find_upstream
-from rlparity.host.upstreams.subjects import NamedUpstream, prepare
+from rlparity.host.upstreams.subjects import NamedUpstream
 from rlparity.host.workers.pool import default_jobs
 from rlparity.model.requests import Plan
 from rlparity.model.run import Run
@@ -87,24 +85,19 @@ def check(
     )
     interpreter = None if python is None else find_interpreter(python)
     installed = installed or interpreter is not None
-    project = load_project(config)
-    project.add_plugins(options.parse_plugins(plugin))
+    project = options.open_project(config, source, plugin)
     selection = Selection(keyword, parse_shard(shard))
-    sources = ({} if installed else project.sources) | options.parse_sources(source)
-    project.sources.update(sources)
-    wanted = project.subjects(subjects, sources, pinned=not (installed or latest))
+    wanted = project.subjects(subjects, pinned=not (installed or latest))
     if latest:
         wanted = [e if isinstance(e, Path) else NamedUpstream(e.spec, "latest") for e in wanted]
-    excused = project.optional | {find_upstream(name).name for name in optional or []}
+    project.add_optional(optional or [])
     logs = prepare_outputs(out, json)
     seed = fresh_seed() if seed is None else seed
     cases = project.config.cases if cases is None else cases
     chosen = {"python": interpreter and interpreter.version, "device": device, "dtype": plan.dtype}
 
     with staged(batch or []) as saved:
-        environments, unavailable = prepare(
-            wanted, sources, use_installed=installed, optional=excused, interpreter=interpreter
-        )
+        environments, unavailable = project.environments(wanted, installed, interpreter)
         announce(f"Seed {seed}")
         checking = Checking(
             project=project,
@@ -113,7 +106,6 @@ def check(
             jobs=jobs or saved.fitting_jobs(default_jobs()),
             timeout=options.time_limit(timeout, cases, saved.slots),
             logs=logs,
-            optional=excused,
             deadline=None if budget is None else began + budget,
         )
         blank = Run(

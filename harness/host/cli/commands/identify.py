@@ -5,7 +5,6 @@ from typer import Exit
 from rlparity.host.cli import options
 from rlparity.host.cli.one_target import open_target, parse_settings
 from rlparity.host.progress import say
-from rlparity.host.project.project import load_project
 from rlparity.model.requests import IdentifyTarget, Identity
 
 
@@ -19,9 +18,8 @@ def identify(
     timeout: options.TimeLimit = 600.0,
 ) -> None:
     """Find the reference, and its fields, that a target or a function of a batch computes."""
-    project, sources = load_project(config), options.parse_sources(source)
-    project.sources.update(sources)
-    with open_target(target, project, sources, installed, timeout, unmarked=True) as (worker, info):
+    project = options.open_project(config, source)
+    with open_target(target, project, installed, timeout, unmarked=True) as (worker, info):
         settings = parse_settings(assignments, info)
         found = worker.ask(IdentifyTarget(target=info.id, settings=settings, seed=seed))
     for identity in found:

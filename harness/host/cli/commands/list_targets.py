@@ -7,10 +7,8 @@ from typer import Exit
 from rlparity.host.cli import options
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import announce
-from rlparity.host.project.project import load_project
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
-from rlparity.host.upstreams.subjects import prepare
 from rlparity.host.workers.pool import Pool, default_jobs
 from rlparity.model.requests import Listing
 from rlparity.model.targets import TargetInfo
@@ -24,10 +22,9 @@ def list_targets(
     config: options.ConfigFile = None,
 ) -> None:
     """List targets with their claims and reach, and what an upstream has that no target runs."""
-    project = load_project(config)
-    sources = ({} if installed else project.sources) | options.parse_sources(source)
-    wanted = project.subjects(subjects, sources, pinned=not installed)
-    environments, unavailable = prepare(wanted, sources, use_installed=installed)
+    project = options.open_project(config, source)
+    wanted = project.subjects(subjects, pinned=not installed)
+    environments, unavailable = project.environments(wanted, installed)
     selection = Selection(keyword)
     shown: dict[str, list[TargetInfo]] = {}
 
@@ -36,7 +33,7 @@ def list_targets(
         return []
 
     pool = Pool[None](select=select, work=lambda *_: None, jobs=default_jobs())
-    visits = pool.run([project.with_plugins(each) for each in environments])
+    visits = pool.run(environments)
     if pool.interrupted:
         raise KeyboardInterrupt
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -8,7 +8,6 @@ from rlparity.host.cli import options
 from rlparity.host.cli.one_target import environment_of, open_target, parse_settings
 from rlparity.host.errors import UsageError, suggestion
 from rlparity.host.progress import say
-from rlparity.host.project.project import load_project
 from rlparity.host.runs.selection import Selection
 from rlparity.host.workers.process import Worker
 from rlparity.model.requests import ListTargets, Match, MatchTarget
@@ -32,11 +31,10 @@ def match(
     timeout: options.TimeLimit = 600.0,
 ) -> None:
     """Find the settings of another framework that give a target's gradients."""
-    project, sources = load_project(config), options.parse_sources(source)
-    project.sources.update(sources)
-    searched, selection = environment_of(upstream, project, sources), Selection(keyword)
+    project = options.open_project(config, source)
+    searched, selection = environment_of(upstream, project), Selection(keyword)
     with (
-        open_target(target, project, sources, False, timeout, unmarked=True) as (other, info),
+        open_target(target, project, False, timeout, unmarked=True) as (other, info),
         Worker(searched, timeout) as worker,
     ):
         output = _output(output, info)

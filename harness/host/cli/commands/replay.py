@@ -1,6 +1,5 @@
 """`rlparity replay`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from rlparity.host.cli import options
 from rlparity.host.cli.one_target import environment_of
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import say
-from rlparity.host.project.project import Project, load_project
+from rlparity.host.project.project import Project
 from rlparity.host.runs.replaying import Replayable, find_stored
 from rlparity.host.upstreams.environments import Environment, is_checkout
 from rlparity.host.upstreams.history import ref_of
@@ -37,13 +36,11 @@ def replay(
     timeout: options.TimeLimit = DEFAULT_TIMEOUT,
 ) -> None:
     """Run the stored witness of a finding or a change again, on any version."""
-    project, sources = load_project(config), options.parse_sources(source)
-    project.add_plugins(options.parse_plugins(plugin))
-    project.sources.update(sources)
+    project = options.open_project(config, source, plugin)
     stored = find_stored(given, result, project)
     if stored.witness is None:
         raise UsageError(f"{stored.id} has no witness: it is no change in the numbers.")
-    environment = _environment(stored, version, project, sources, installed)
+    environment = _environment(stored, version, project, installed)
     with Worker(environment, timeout) as worker:
         outcome = stored.outcome(worker, worker.ask(ListTargets()))
     say(f"{stored.target}  {stored.output}  ({environment.label})", "bold")
@@ -52,24 +49,20 @@ def replay(
 
 
 def _environment(
-    stored: Replayable,
-    version: str | None,
-    project: Project,
-    sources: Mapping[str, Path],
-    installed: bool,
+    stored: Replayable, version: str | None, project: Project, installed: bool
 ) -> Environment:
     name = stored.target.partition("/")[0]
     if stored.version == "local":
-        return environment_of(_users_file(name, version, project), project, sources)
-    folder = {**project.sources, **sources}.get(name)
+        return environment_of(_users_file(name, version, project), project)
+    folder = project.sources.get(name)
     if version is None and not installed:
         # A checkout given now is what is asked about; the project's own is where it was found.
-        as_it_stands = name in sources or "+local" in stored.version
+        as_it_stands = name in project.given_sources or "+local" in stored.version
         if not (as_it_stands and folder and is_checkout(folder)):
             version = ref_of(stored.version)
             if version is None:
                 raise UsageError(f"{stored.id} was found in a checkout. Name it, or a version.")
-    return environment_of(f"{name}=={version}" if version else name, project, sources, installed)
+    return environment_of(f"{name}=={version}" if version else name, project, installed)
 
 
 def _users_file(stem: str, given: str | None, project: Project) -> str:

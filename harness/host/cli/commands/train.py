@@ -11,8 +11,8 @@ from rlparity.host.cli import options
 from rlparity.host.cli.one_target import open_target, parse_settings
 from rlparity.host.documents import write_atomically
 from rlparity.host.errors import UsageError
-from rlparity.host.project.project import load_project
 from rlparity.model.toy import Curves, Toy, TrainToy, describe, training_plots
+from rlparity.report.wording import printable
 
 _DEFAULT = Toy()
 _ROWS_SHOWN = 10
@@ -24,9 +24,7 @@ def _setting(help_text: str) -> object:
 
 def train(
     target: options.TargetName,
-    output: Annotated[
-        str | None, Option(metavar="NAME", help="Default: the target's main output.")
-    ] = None,
+    output: options.Output = None,
     assignments: options.Assignments = None,
     rounds: Annotated[int, _setting("Rounds of sampling.")] = _DEFAULT.rounds,
     groups: Annotated[int, _setting("Groups sampled in a round.")] = _DEFAULT.groups,
@@ -41,11 +39,10 @@ def train(
     source: options.Sources = None,
     installed: options.Installed = False,
     config: options.ConfigFile = None,
-    timeout: Annotated[float, Option(metavar="SECONDS", min=0.1, help="Time limit.")] = 600.0,
+    timeout: options.TimeLimit = 600.0,
 ) -> None:
     """Train a toy policy with a target and with its reference, and compare reward and KL."""
     from rlparity.report.html import render_training
-    from rlparity.report.wording import printable
 
     try:
         toy = Toy(
@@ -61,8 +58,8 @@ def train(
         )
     except ValueError as error:
         raise UsageError(f"{error}.") from None
-    project, sources = load_project(config), options.parse_sources(source)
-    with open_target(target, project, sources, installed, timeout) as (worker, info):
+    project = options.open_project(config, source)
+    with open_target(target, project, installed, timeout) as (worker, info):
         settings = parse_settings(assignments, info)
         trained = worker.ask(TrainToy(target=info.id, output=output, settings=settings, toy=toy))
     title = printable(f"{info.id} {info.version}, {trained.output}")
@@ -82,10 +79,7 @@ def train(
         console.print(printable(f"With the {label} it stopped: {reason}."), style="bold yellow")
     if html is not None:
         page = render_training(title, training_plots(toy, trained.calibration, curves))
-        try:
-            write_atomically(html, page)
-        except OSError as error:
-            raise UsageError(f"Cannot write {html}: {error.strerror}.") from None
+        write_atomically(html, page)
     raise Exit(3 if stops else 0)
 
 

@@ -2,25 +2,22 @@
 
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit
 
 from rlparity.host.cli import options
 from rlparity.host.cli.finish import finish, prepare_outputs
-from rlparity.host.errors import Unavailable, UsageError
+from rlparity.host.errors import UsageError
 from rlparity.host.progress import announce
-from rlparity.host.project.project import Project, load_project
+from rlparity.host.project.project import Project
 from rlparity.host.runs.results import now
-from rlparity.host.runs.upgrading import Upgrade, unavailable
-from rlparity.host.upstreams.environments import Environment, resolve
+from rlparity.host.runs.upgrading import Upgrade
 from rlparity.host.upstreams.spec import UpstreamSpec, find_upstream
 from rlparity.host.upstreams.subjects import NamedUpstream
 from rlparity.host.workers.pool import default_jobs
 from rlparity.model.requests import Plan
 from rlparity.model.run import Run
-from rlparity.model.targets import Upstream
 
 Name = Annotated[str, Argument(metavar="NAME", help="The upstream.", show_default=False)]
 Versions = Annotated[
@@ -56,23 +53,22 @@ def upgrade(
 
     if len(versions) > 2:
         raise UsageError("upgrade takes NAME [OLD] NEW: at most two versions.")
-    began, spec, project = time.monotonic(), find_upstream(name), load_project(config)
-    folder = (project.sources | options.parse_sources(source)).get(spec.name)
+    began, spec = time.monotonic(), find_upstream(name)
+    project = options.open_project(config, source, plugin)
     old = NamedUpstream(spec, versions[0]) if len(versions) == 2 else _pinned(spec, project)
     logs = prepare_outputs(out, json)
     seed = fresh_seed() if seed is None else seed
     run = Run(complete=False, command="upgrade", seed=seed, started=now(), fail_on=fail_on.literal)
-    project.add_plugins(options.parse_plugins(plugin))
     with staged(batch or []) as saved:
-        sides = [old, NamedUpstream(spec, versions[-1], old.fork)]
-        environments, missing = _resolved(sides, folder, project)
-        if missing:
+        before, old_missing = project.environments([old])
+        after, new_missing = project.environments([NamedUpstream(spec, versions[-1], old.fork)])
+        if missing := old_missing + new_missing:
             run = replace(run, upstreams=missing)
         else:
             announce(f"Seed {seed}")
             run = Upgrade(
-                old=environments[0],
-                new=environments[1],
+                old=before[0],
+                new=after[0],
                 project=project,
                 plan=Plan(seed=seed, recipes=draw_recipes(seed, cases), batches=saved.folders),
                 keyword=keyword,
@@ -82,20 +78,6 @@ def upgrade(
             ).run(replace(run, batches=saved.profiles))
     seconds = round(time.monotonic() - began, 1)
     raise Exit(finish(replace(run, seconds=seconds), out, json, exit_zero))
-
-
-def _resolved(
-    sides: list[NamedUpstream], folder: Path | None, project: Project
-) -> tuple[list[Environment], list[Upstream]]:
-    environments, missing = [], []
-    for wanted in sides:
-        spec = wanted.spec
-        try:
-            found = resolve(spec, wanted.version, folder, wanted.fork)
-            environments.append(project.with_plugins(found))
-        except Unavailable as error:
-            missing.append(unavailable(spec.name, wanted.version or spec.pin, error))
-    return environments, missing
 
 
 def _pinned(spec: UpstreamSpec, project: Project) -> NamedUpstream:
