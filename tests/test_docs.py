@@ -72,3 +72,18 @@ def test_the_readmes_loss_passes_and_fails_once_it_counts_padding(tmp_path):
     done = run_cli("check", "losses.py", cwd=tmp_path)
     assert done.returncode == 1
     assert "Divides by the padded size" in done.stdout
+
+
+def test_the_reference_pages_show_what_their_example_prints(tmp_path):
+    checks, diagnosis = "docs/reference/checks.md", "docs/reference/diagnosis.md"
+    write_files(checks, tmp_path)
+    commands = [blocks(page, "sh")[0].split()[1:] for page in (checks, diagnosis)]
+    printed = "".join(run_cli(*command, cwd=tmp_path).stdout for command in commands)
+    for shown in (*blocks(checks, "text"), *blocks(diagnosis, "text")):
+        assert [line for line in shown.splitlines() if line not in printed] == []
+
+
+def test_the_api_pages_test_passes():
+    names = {}
+    exec(blocks("docs/reference/api.md", "python")[0], names)
+    names["test_loss"]()
