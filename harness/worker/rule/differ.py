@@ -194,6 +194,8 @@ def _is_rounding(
         if measured is None or not measured.finite or measured.value.shape != base.value.shape:
             return False
         noise = gap(measured, base)
+        if not field:  # Terms that cancel in the value still show in its gradient.
+            noise += sum(float((new - old).abs().sum()) for _, new, old in measured.beside(base))
         if moved <= 4 * noise:
             return trial.subject.draws_random_numbers or _repeats_itself(trial, output)
         # One draw may move it little by chance, but not a thousand times too little.

@@ -11,6 +11,7 @@ from in_process import check, subject_of
 from live import environment_of, run_check
 from sample_runs import HOSTILE
 from script_runs import run_scripts
+from user_files import USER_FILES
 
 from rlparity.api import Option, Target, Twin
 from rlparity.host.upstreams.spec import upstream_names
@@ -21,7 +22,7 @@ from rlparity.worker.scripts.writer import write_script
 
 @pytest.fixture(scope="module")
 def users_findings():
-    return run_check(Path(__file__).with_name("faulty_losses.py"), "--cases", 0).findings
+    return run_check(USER_FILES / "one_of_each_kind.py", "--cases", 0).findings
 
 
 @pytest.fixture(scope="module")

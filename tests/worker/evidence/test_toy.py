@@ -1,11 +1,11 @@
 import math
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
 from in_process import check, subject_of
 from live import environment_of, run_cli
+from user_files import USER_FILES
 
 import rlparity
 from rlparity.host.workers.process import Worker
@@ -19,13 +19,13 @@ from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.targets.loading import load_suite
 
-LOSSES = Path(__file__).with_name("faulty_losses.py")
+LOSSES = USER_FILES / "one_of_each_kind.py"
 
 
 @pytest.fixture(scope="module")
 def faulty():
     suite = load_suite(FileSource(path=str(LOSSES)))
-    return lambda name: suite.subject(f"faulty_losses/{name}")
+    return lambda name: suite.subject(f"one_of_each_kind/{name}")
 
 
 def trained(subject, calibration=None, **toy):
@@ -197,7 +197,7 @@ def test_the_command_prints_both_curves_and_writes_a_page(tmp_path):
     [
         (["verl/policy/gspo", "--learning-rate", "nan"], "learning_rate must be above 0"),
         (["verl"], "not a target's id"),
-        ([f"{LOSSES}::paded"], "Did you mean 'faulty_losses/padded'?"),
+        ([f"{LOSSES}::paded"], "Did you mean 'one_of_each_kind/padded'?"),
     ],
     ids=["setting", "no id", "typo"],
 )
