@@ -21,7 +21,6 @@ from rlparity.worker.cases.schedule import drawn_cases, fixed_cases
 from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.rule.tolerance import BFLOAT16
 from rlparity.worker.rule.trial import Examiner, Input, Trial
-from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.targets.loading import declared_target, load_suite
 from rlparity.worker.targets.subject import Subject
 
@@ -30,7 +29,7 @@ LADDER = [round(0.005 * step, 3) for step in range(1, 41)] + [0.25, 0.5, 1.0, fl
 
 def needed(subject: Subject, plan: Plan) -> float:
     """The least relative tolerance at which rounding alone fails no value and no gradient."""
-    examiner, step = Examiner(LocalSide(subject), dtype="bfloat16"), 0
+    examiner, step = Examiner(subject, dtype="bfloat16"), 0
     for planned in (*fixed_cases(subject, {}), *drawn_cases(subject, plan, {})):
         trial = examiner.trial(planned.recipe, planned.settings)
         for output in _right_in_float32(trial):

@@ -134,16 +134,14 @@ WorkerReply = bytes | Upstream | str
 """The answer, or the upstream if it is unavailable, or what else went wrong."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Replayed:
-    fails: bool
-    judged: bool = True
-    """False if the check gave no verdict on this version: that is no pass."""
-    same_outputs: bool
-    """Whether every exhibit gave the stored numbers, or raised the same kind of exception."""
+    state: str | None
+    """Equal on two versions that behave alike: "holds" or "fails" for a finding, and "old", "new"
+    or "neither" for a change. None if this version cannot be judged: that is no pass."""
     summary: str
-    witness: Witness | None
-    """As it is now; None if the check holds."""
+    same_outputs: bool = False
+    """Of a finding: every exhibit gave the stored numbers, or raised the same kind of exception."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +156,10 @@ class ReplayWitness(Request[Replayed]):
     allowed: list[StoredCause] = field(default_factory=list)
     """The causes of the findings that this one allows for."""
     device: str = "cpu"
+
+
+class ReplayChange(ReplayWitness):
+    handler = "rlparity.worker.handlers.replay:replay_change"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,21 +177,6 @@ class CompareTarget(Request[Compared]):
 
     target: str
     plan: Plan
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReplayedChange:
-    like: Literal["old", "new", "neither"]
-    summary: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReplayChange(Request[ReplayedChange]):
-    handler = "rlparity.worker.handlers.replay:replay_change"
-
-    target: str
-    output: str
-    witness: Witness
 
 
 @dataclass(frozen=True, kw_only=True)

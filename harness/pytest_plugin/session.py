@@ -22,8 +22,7 @@ from rlparity.host.project.project import Project, load_project
 from rlparity.host.runs.checking import gather
 from rlparity.host.runs.merging import merge
 from rlparity.host.runs.results import now, tool_versions
-from rlparity.host.workers.counterparts import Counterparts
-from rlparity.host.workers.process import Worker
+from rlparity.host.workers.process import Counterparts
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Checked, CheckTarget, FileSource, Plan, Replayed, ReplayWitness
 from rlparity.model.run import Run
@@ -43,7 +42,7 @@ class Session:
     def __init__(self, asked: Invocation) -> None:
         self.asked = asked
         self._runs: dict[str, Run] = {}
-        self._counterparts = Counterparts(lambda name: self.project.locate(name), Worker)
+        self._counterparts = Counterparts(lambda name: self.project.locate(name))
 
     @cached_property
     def project(self) -> Project:

@@ -16,6 +16,7 @@ import signal
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -92,7 +93,8 @@ def serve(requests: Connection, answers: Connection) -> None:
             return
         try:
             module, _, function = request.handler.partition(":")
-            answers.send(("ok", getattr(import_module(module), function)(suite, request)))
+            with warnings.catch_warnings(action="ignore"):  # Cases provoke them by the thousand.
+                answers.send(("ok", getattr(import_module(module), function)(suite, request)))
         except SuiteError as error:
             answers.send(("refused", str(error)))
         except BaseException as error:

@@ -5,14 +5,7 @@ from typing import Literal
 from torch import Tensor
 
 from rlparity.references.core.reference import Expression
-from rlparity.references.core.tokens import (
-    TERM_FLOOR,
-    Expected,
-    Level,
-    Tokens,
-    as_mask,
-    pooled,
-)
+from rlparity.references.core.tokens import TERM_FLOOR, Expected, Level, Tokens, as_mask, pooled
 from rlparity.references.corrections.importance import (
     Between,
     log_mismatch,

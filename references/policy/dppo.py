@@ -6,12 +6,7 @@ import torch
 from torch import Tensor
 
 from rlparity.references.core.reference import Reference, TokenLoss
-from rlparity.references.core.tokens import (
-    Expected,
-    Tokens,
-    as_mask,
-    pooled,
-)
+from rlparity.references.core.tokens import Expected, Tokens, as_mask, pooled
 from rlparity.references.policy.ppo import importance_ratio
 from rlparity.references.policy.taught import TaughtLoss
 

@@ -5,9 +5,7 @@ from torch import Tensor
 
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Expected, Tokens
-from rlparity.references.policy.ppo import (
-    importance_ratio,
-)
+from rlparity.references.policy.ppo import importance_ratio
 
 
 class SAPO(TokenLoss):

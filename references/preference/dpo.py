@@ -11,12 +11,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from rlparity.references.core.reference import Expression
-from rlparity.references.core.tokens import (
-    TERM_FLOOR,
-    Expected,
-    Tokens,
-    over_rows,
-)
+from rlparity.references.core.tokens import TERM_FLOOR, Expected, Tokens, over_rows
 
 
 def row_log_ratios(tokens: Tokens, weights: Tensor) -> Tensor:

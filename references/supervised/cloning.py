@@ -7,13 +7,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from rlparity.references.core.reference import Expression, Reference, TokenLoss
-from rlparity.references.core.tokens import (
-    TERM_FLOOR,
-    Expected,
-    Reduction,
-    Tokens,
-    over_rows,
-)
+from rlparity.references.core.tokens import TERM_FLOOR, Expected, Reduction, Tokens, over_rows
 from rlparity.references.preference.dpo import row_log_ratios, row_noise
 
 

@@ -4,7 +4,6 @@ import runpy
 
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.rule.trial import Examiner
-from rlparity.worker.sides.local import LocalSide
 
 
 def figures(suite, request):
@@ -20,7 +19,7 @@ def departing(suite, request):
 
 
 def _departures(subject):
-    examiner, options = Examiner(LocalSide(subject)), subject.target.options
+    examiner, options = Examiner(subject), subject.target.options
     recipe = subject.target.family.recipes[0]
     for settings in [{}, *({key: x} for key in options for x in options[key].values)]:
         trial = examiner.trial(recipe, settings)

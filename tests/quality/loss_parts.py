@@ -2,17 +2,7 @@
 
 import torch
 
-from rlparity.references import (
-    CISPO,
-    DPO,
-    DPPO,
-    GAE,
-    GSPO,
-    KL,
-    PPO,
-    GRPOAdvantage,
-    RLOOAdvantage,
-)
+from rlparity.references import CISPO, DPO, DPPO, GAE, GSPO, KL, PPO, GRPOAdvantage, RLOOAdvantage
 
 LOW, HIGH = 0.2, 0.28
 GAMMA, LAM = 0.99, 0.95

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.progress import announce
-from rlparity.host.runs.replaying import Behaviour, Replayable
+from rlparity.host.runs.replaying import Replayable
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.upstreams.history import History, boundary
 from rlparity.host.workers.process import Worker
-from rlparity.model.requests import ListTargets
+from rlparity.model.requests import ListTargets, Replayed
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Bisection:
     environment: Callable[[str], Environment]
     items: Sequence[Replayable]
     timeout: float
-    _outcomes: dict[int, dict[str, Behaviour]] = field(default_factory=dict)
+    _outcomes: dict[int, dict[str, Replayed]] = field(default_factory=dict)
 
     @property
     def versions(self) -> list[str]:
@@ -54,7 +54,7 @@ class Bisection:
         return Turn(lines, True, exact and high == low + 1)
 
     def _boundary(
-        self, item: Replayable, low: int, is_past: Callable[[Behaviour], bool]
+        self, item: Replayable, low: int, is_past: Callable[[Replayed], bool]
     ) -> tuple[int, int]:
         def judged(index: int) -> bool | None:
             outcome = self._outcome(item, index)
@@ -73,7 +73,7 @@ class Bisection:
             f"Those tried in between could not be judged: {why}",
         ]
 
-    def _outcome(self, item: Replayable, index: int) -> Behaviour:
+    def _outcome(self, item: Replayable, index: int) -> Replayed:
         """A version is loaded once, for all the items."""
         if index not in self._outcomes:
             try:
@@ -83,11 +83,11 @@ class Bisection:
                     listing = worker.ask(ListTargets())
                     outcomes = {each.id: each.outcome(worker, listing) for each in self.items}
             except (Unavailable, UsageError, WorkerFailed) as error:
-                outcomes = {each.id: Behaviour(None, str(error)) for each in self.items}
+                outcomes = {each.id: Replayed(None, str(error)) for each in self.items}
             self._outcomes[index] = outcomes
         return self._outcomes[index][item.id]
 
 
-def _alike(one: Behaviour, other: Behaviour) -> bool:
+def _alike(one: Replayed, other: Replayed) -> bool:
     """A finding does not occur in a version that lacks its target."""
     return one.state == other.state or {one.state, other.state} == {"holds", "absent"}

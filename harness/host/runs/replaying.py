@@ -11,17 +11,10 @@ from rlparity.host.project.project import Project
 from rlparity.host.runs.results import LATEST_RESULT, read_result
 from rlparity.host.workers.process import Worker
 from rlparity.model.findings import Change, Finding, StoredCause, default_change_id
-from rlparity.model.requests import Listing, ReplayChange, ReplayWitness
+from rlparity.model.requests import Listing, ReplayChange, Replayed, ReplayWitness
 from rlparity.model.run import Run
 from rlparity.model.targets import TargetInfo
 from rlparity.model.witness import Witness
-
-
-@dataclass(frozen=True)
-class Behaviour:
-    state: str | None
-    """Equal on two versions that behave alike. None if this one cannot be judged."""
-    summary: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,41 +28,40 @@ class Replayable:
     witness: Witness | None
     allowed: list[StoredCause] = field(default_factory=list)
 
-    def outcome(self, worker: Worker, listing: Listing) -> Behaviour:
+    def outcome(self, worker: Worker, listing: Listing) -> Replayed:
         info = next((each for each in listing.targets if each.id == self.target), None)
         if info and info.broken:
-            return Behaviour(None, info.broken)
+            return Replayed(None, info.broken)
         if self.witness is None or self.output is None:
             return self._listed(info)
         if info is None:
-            return Behaviour("absent" if self.kind == "finding" else None, "It has no such target.")
+            return Replayed("absent" if self.kind == "finding" else None, "It has no such target.")
+        kind = ReplayChange if self.kind == "change" else ReplayWitness
         try:
-            return self._replayed(worker, self.output, self.witness)
+            replayed = worker.ask(
+                kind(
+                    target=self.target,
+                    output=self.output,
+                    witness=self.witness,
+                    allowed=self.allowed,
+                )
+            )
         except WorkerFailed as error:
-            return Behaviour(None, str(error))
+            return Replayed(None, str(error))
+        if replayed.state != "fails" or replayed.same_outputs:
+            return replayed
+        return Replayed("fails", f"{replayed.summary} On {self.version} it gave other numbers.")
 
-    def _replayed(self, worker: Worker, output: str, witness: Witness) -> Behaviour:
-        if self.kind == "change":
-            change = worker.ask(ReplayChange(target=self.target, output=output, witness=witness))
-            return Behaviour(change.like, change.summary)
-        replayed = worker.ask(
-            ReplayWitness(target=self.target, output=output, witness=witness, allowed=self.allowed)
-        )
-        if not replayed.fails:
-            return Behaviour("holds" if replayed.judged else None, replayed.summary)
-        other = "" if replayed.same_outputs else f" On {self.version} it gave other numbers."
-        return Behaviour("fails", f"{witness.check} fails. {replayed.summary}{other}")
-
-    def _listed(self, info: TargetInfo | None) -> Behaviour:
+    def _listed(self, info: TargetInfo | None) -> Replayed:
         """A change with no witness: a default, or a target that came or went."""
         if self.output is not None:
-            return Behaviour(None, "An output that came or went has no witness.")
+            return Replayed(None, "An output that came or went has no witness.")
         if info is None:
-            return Behaviour("absent", "It has no such target.")
+            return Replayed("absent", "It has no such target.")
         for name, value in info.defaults.items():
             if default_change_id(self.target, name) == self.id:
-                return Behaviour(repr(value), f"The default of {name} is {value!r}.")
-        return Behaviour("present", "It has this target.")
+                return Replayed(repr(value), f"The default of {name} is {value!r}.")
+        return Replayed("present", "It has this target.")
 
 
 def stored_change(change: Change, run: Run) -> Replayable:

@@ -14,13 +14,7 @@ from rlparity.host.upstreams.environments import Environment
 from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker, log_of
 from rlparity.model.findings import Change, ChangeKind, stable_id
-from rlparity.model.requests import (
-    Compared,
-    CompareTarget,
-    Listing,
-    ListTargets,
-    Plan,
-)
+from rlparity.model.requests import Compared, CompareTarget, Listing, ListTargets, Plan
 from rlparity.model.run import Comparison, Result, Run
 from rlparity.model.targets import TargetInfo
 from rlparity.model.toy import Toy, TrainToy, training_plots

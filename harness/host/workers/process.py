@@ -8,7 +8,9 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self, cast
@@ -17,8 +19,8 @@ import rlparity
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.upstreams.spec import package_folder
-from rlparity.host.workers.counterparts import Counterparts
 from rlparity.model.requests import Answer, AskWorker, FileSource, Request, WorkerReply
+from rlparity.model.targets import Upstream
 
 DEFAULT_TIMEOUT = 180.0
 # Importing a framework from a cold disk can take far longer than any of its targets.
@@ -39,9 +41,7 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._cancelled = False
         self._starting = threading.Lock()
-        self._counterparts = Counterparts(
-            environment.find_upstream, lambda other: Worker(other, timeout, log)
-        )
+        self._counterparts = Counterparts(environment.find_upstream, timeout, log)
 
     def __enter__(self) -> Self:
         return self
@@ -169,6 +169,46 @@ class Worker:
         if status == "failed":
             raise WorkerFailed(answer)
         return answer
+
+
+class Counterparts:
+    """The workers of the upstreams that a user's targets claim to equal.
+
+    Each starts at its first question. One that is unavailable is not tried again.
+    """
+
+    def __init__(
+        self,
+        find: Callable[[str], Environment | Upstream] | None,
+        timeout: float = DEFAULT_TIMEOUT,
+        log: Path | None = None,
+    ) -> None:
+        self._find, self._start = find, partial(Worker, timeout=timeout, log=log)
+        self._known: dict[str, Worker | Upstream] = {}
+
+    def answer(self, question: AskWorker) -> WorkerReply:
+        name = question.upstream
+        if self._find is None or name is None:
+            return "this command runs no upstream beside a file"
+        try:
+            if name not in self._known:
+                found = self._find(name)
+                self._known[name] = found if isinstance(found, Upstream) else self._start(found)
+            worker = self._known[name]
+            if isinstance(worker, Upstream):
+                return worker
+            try:
+                return worker.ask(question)
+            except Unavailable as error:
+                self._known[name] = unavailable = worker.environment.upstream(None, error)
+                return unavailable
+        except (UsageError, WorkerFailed) as error:
+            return str(error)
+
+    def close(self) -> None:
+        for worker in self._known.values():
+            if not isinstance(worker, Upstream):
+                worker.close()
 
 
 def log_of(environment: Environment, logs: Path | None) -> Path | None:

@@ -6,17 +6,11 @@ from typing import Self
 from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case, Variant
 from rlparity.families.transformations import Transformations
-from rlparity.worker.probes.probe import (
-    Check,
-    Conduct,
-    Effort,
-    Probe,
-    Verdict,
-)
+from rlparity.worker.probes.probe import Check, Conduct, Effort, Probe, Verdict
 from rlparity.worker.rule.differ import Quantity
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.sides.prediction import Prediction
-from rlparity.worker.targets.subject import Outline
+from rlparity.worker.targets.subject import Subject
 
 
 class Detach(Probe):
@@ -34,7 +28,7 @@ class Detach(Probe):
         call = case.call(watch_frozen=True, may_refuse=True)
         return Variant("with frozen inputs that require grad", call)
 
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
+    def compares_versions(self, old: Subject, new: Subject) -> bool:
         return True
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:

@@ -5,14 +5,7 @@ from typing import Self
 
 from rlparity.causes.cause import Explanation
 from rlparity.worker.checks import padding
-from rlparity.worker.probes.probe import (
-    Check,
-    Conduct,
-    Effort,
-    Probe,
-    Verdict,
-    finite_result,
-)
+from rlparity.worker.probes.probe import Check, Conduct, Effort, Probe, Verdict, finite_result
 from rlparity.worker.rule.trial import Input, Trial
 
 

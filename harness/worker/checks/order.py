@@ -5,12 +5,12 @@ from rlparity.families.transformations import Transformations
 from rlparity.worker.probes.law import Law
 from rlparity.worker.probes.probe import Check
 from rlparity.worker.rule.trial import Trial
-from rlparity.worker.targets.subject import Outline
 
 
 class Reordered(Law):
     check = "order"
     outputs = "all"
+    is_another_batch = True
     joins = 0
 
     def can_vary(self, trial: Trial) -> bool:
@@ -18,12 +18,6 @@ class Reordered(Law):
 
     def variant(self, case: Case, transform: Transformations) -> Variant:
         return transform.reordered(case)
-
-    def owns_exception(self, trial: Trial) -> bool:
-        return False
-
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
-        return False  # Other cases are ordered like that.
 
 
 CHECK = Check([Reordered])

@@ -7,19 +7,15 @@ from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case, Variant
 from rlparity.families.transformations import Transformations
 from rlparity.worker.probes.law import Law
-from rlparity.worker.probes.probe import (
-    Check,
-    Conduct,
-    Verdict,
-)
+from rlparity.worker.probes.probe import Check, Conduct, Verdict
 from rlparity.worker.rule.trial import Trial
-from rlparity.worker.targets.subject import Outline
+from rlparity.worker.targets.subject import Subject
 
 
 class Repadded(Law):
     check = "padding"
     outputs = "all"
-    telling = forbids_leaks = True
+    telling = forbids_leaks = is_another_batch = True
     joins = 1
 
     def can_vary(self, trial: Trial) -> bool:
@@ -27,12 +23,6 @@ class Repadded(Law):
 
     def variant(self, case: Case, transform: Transformations) -> Variant:
         return transform.repadded(case)
-
-    def owns_exception(self, trial: Trial) -> bool:
-        return False
-
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
-        return False  # Other cases are padded like that.
 
     def plainer(self, case: Case) -> Iterable[Case]:
         pads = [(0, 1), (1, 0), (0, 0), (0, 2)]
@@ -43,6 +33,7 @@ class Unmasked(Law):
     check = "padding"
     name = "unmasked"
     outputs = "all"
+    is_another_batch = True
 
     def can_vary(self, trial: Trial) -> bool:
         return trial.subject.target.optional_mask and not trial.has_padding
@@ -50,11 +41,8 @@ class Unmasked(Law):
     def variant(self, case: Case, transform: Transformations) -> Variant:
         return Variant("with no mask", case.call(omit_mask=True))
 
-    def owns_exception(self, trial: Trial) -> bool:
-        return False
-
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
-        return old.optional_mask
+    def compares_versions(self, old: Subject, new: Subject) -> bool:
+        return old.target.optional_mask
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
         if self.can_vary(trial) and self.only_the_case_is_faulty(trial, output, causes):

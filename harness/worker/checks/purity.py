@@ -8,15 +8,10 @@ from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case, Variant
 from rlparity.families.transformations import Transformations
 from rlparity.worker.probes.law import Law
-from rlparity.worker.probes.probe import (
-    Check,
-    Effort,
-    Probe,
-    Verdict,
-)
+from rlparity.worker.probes.probe import Check, Effort, Probe, Verdict
 from rlparity.worker.rule.differ import Quantity
 from rlparity.worker.rule.trial import Trial
-from rlparity.worker.targets.subject import Outline
+from rlparity.worker.targets.subject import Subject
 
 
 class Unmodified(Probe):
@@ -43,7 +38,7 @@ class AfterAnotherCall(Law):
         call = replace(case, earlier=(*case.earlier, halved)).call()
         return Variant("again, after a call on the batch halved", call)
 
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
+    def compares_versions(self, old: Subject, new: Subject) -> bool:
         return False  # Every case but the first comes after another.
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:

@@ -7,14 +7,10 @@ from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case, Variant
 from rlparity.families.transformations import Transformations
 from rlparity.worker.probes.law import Law
-from rlparity.worker.probes.probe import (
-    Check,
-    Conduct,
-    Verdict,
-)
+from rlparity.worker.probes.probe import Check, Conduct, Verdict
 from rlparity.worker.rule.differ import Quantity
 from rlparity.worker.rule.trial import Trial
-from rlparity.worker.targets.subject import Outline
+from rlparity.worker.targets.subject import Subject
 
 
 class InParts(Law):
@@ -36,8 +32,8 @@ class InParts(Law):
     def owns_exception(self, trial: Trial) -> bool:
         return not any(trial.alone(rows).base.raised for rank in trial.case.split for rows in rank)
 
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
-        return old.stepwise
+    def compares_versions(self, old: Subject, new: Subject) -> bool:
+        return old.target.run_step is not None
 
     def plainer(self, case: Case) -> Iterable[Case]:
         parts = [part for rank in case.split for part in rank]

@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from rlparity.causes.cause import Explanation
 from rlparity.references.core.conventions import parts
-from rlparity.worker.probes.probe import (
-    Check,
-    Conduct,
-    Probe,
-    Verdict,
-)
+from rlparity.worker.probes.probe import Check, Conduct, Probe, Verdict
 from rlparity.worker.rule.differ import Quantity, zero_on_ties
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.targets.listing import claimed_references

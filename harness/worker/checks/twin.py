@@ -8,15 +8,10 @@ from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case, Variant
 from rlparity.families.transformations import Transformations
 from rlparity.worker.probes.law import Law
-from rlparity.worker.probes.probe import (
-    Check,
-    Conduct,
-    Effort,
-    Verdict,
-)
+from rlparity.worker.probes.probe import Check, Conduct, Effort, Verdict
 from rlparity.worker.rule.differ import Compares
 from rlparity.worker.rule.trial import Trial
-from rlparity.worker.targets.subject import Outline
+from rlparity.worker.targets.subject import Subject
 
 
 class ThroughTwin(Law):
@@ -37,8 +32,10 @@ class ThroughTwin(Law):
     def compares(self, trial: Trial) -> Compares:
         return trial.subject.twins[self.twin].compares
 
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
-        return self.twin in old.routes and self.twin in new.routes
+    def compares_versions(self, old: Subject, new: Subject) -> bool:
+        return all(
+            self.twin in each.twins and each.twins[self.twin].own_code for each in (old, new)
+        )
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
         twin, judged = trial.subject.twins.get(self.twin), trial

@@ -19,7 +19,7 @@ from rlparity.worker.search.collect import Search
 from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import Whole
 from rlparity.worker.sides.remote import RemoteSide
-from rlparity.worker.targets.subject import Outline, Subject, outline_of
+from rlparity.worker.targets.subject import Subject
 
 MOST_CHANGES = 40
 KEPT_ALIKE = 5
@@ -69,7 +69,7 @@ class VersionFault(Fault):
 class VersionSearch(Search[VersionFault]):
     def __init__(self, subject: Subject, old: RemoteSide, plan: Plan) -> None:
         examiner, self.old = side_by_side(subject, old)
-        self.before, self.now = before, now = self.old.outline, outline_of(subject)
+        self.before, self.now = before, now = self.old.outline, subject
         both = before.defaults, now.defaults
         # The user's settings go to both versions, even where they are one version's default.
         own = {k: v for k, v in (plan.profile or {}).items() if any(d.get(k, v) != v for d in both)}
@@ -172,10 +172,10 @@ class VersionSearch(Search[VersionFault]):
         return found
 
 
-def _shared_options(before: Outline, now: Outline) -> dict[str, Option]:
+def _shared_options(before: Subject, now: Subject) -> dict[str, Option]:
     shared = {}
-    for name, new in now.options.items():
-        if (old := before.options.get(name)) is None:
+    for name, new in now.target.options.items():
+        if (old := before.target.options.get(name)) is None:
             continue
         theirs, ours = (old.default, *old.values), (new.default, *new.values)
         # A number or a switch suits any version; a word only those that know it.

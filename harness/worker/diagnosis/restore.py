@@ -38,7 +38,7 @@ def restoring_settings(
 
     @cache
     def fresh() -> Wanted:
-        recipes = [*fixed_recipes(first.subject)[:RICH], *filter(None, [lead.recipe] * 4)]
+        recipes = [*fixed_recipes(first.subject)[:RICH], *filter(None, [first.case.recipe] * 4)]
         trials = [
             first.examiner.trial(replace(recipe, seed=abs(seed) + 5000 + n), lead.settings).nudged
             for n, recipe in enumerate(recipes)

@@ -118,7 +118,7 @@ class CheckSearch(Search[Fault]):
         by_case = {each.number: each for each in alike}.values()
         small = sorted(by_case, key=lambda m: (m.trial().case.mask.numel() > 400, m.number))[:POOL]
         rich = fixed_recipes(self.subject)[:RICH]
-        failing = [each.recipe for each in small if each.recipe is not None]
+        failing = [recipe for each in small if (recipe := each.trial().case.recipe)]
 
         def trials(recipes: Sequence[Recipe], seed: int) -> list[Trial]:
             return [

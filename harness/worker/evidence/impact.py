@@ -102,10 +102,10 @@ def _size(fault: Fault, trial: Trial, on: str) -> Impact | None:
     elif InParts.check in fault.checks and InParts().can_vary(trial):
         variant, seen = InParts().observe(trial)
         after, on = seen.outputs.get(output), f"{on}, whole and then {variant.label}"
-    elif (found := lead.again(trial, fault.allowed)) and found.variant:
-        after = found.exhibits[-1][1].outputs.get(output)
-        after = after and found.variant.restored(after)
-        on += f", as saved and then {found.variant.label}"
+    elif found := lead.again(trial, fault.allowed):
+        variant, after = lead.probe.variant(trial.case, trial.transform), None
+        if moved := found.exhibits[-1][1].outputs.get(output):
+            after, on = variant.restored(moved), f"{on}, as saved and then {variant.label}"
     else:
         return None
     return _summed_up(on, [_aligned(trial, before, after)]) if before and after else None

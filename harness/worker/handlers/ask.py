@@ -1,7 +1,6 @@
 """A question from another worker about one of this worker's targets."""
 
 import difflib
-import warnings
 
 from rlparity.model.requests import AskWorker
 from rlparity.worker.handlers.equal_to import subject_of
@@ -21,5 +20,4 @@ def answer(suite: Suite, request: AskWorker) -> bytes:
         suite.subject(name)
     except Exception as error:
         raise SuiteError(f"the adapter does not fit this release: {brief(error)}") from None
-    with warnings.catch_warnings(action="ignore"):
-        return remote.answer(subject_of(suite, name), request.payload)
+    return remote.answer(subject_of(suite, name), request.payload)

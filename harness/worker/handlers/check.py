@@ -23,7 +23,7 @@ from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.scripts.writer import write_script
 from rlparity.worker.search.collect import TooLargeToShow
 from rlparity.worker.search.table import results
-from rlparity.worker.sides.local import AdapterError, LocalSide
+from rlparity.worker.sides.local import AdapterError
 from rlparity.worker.sides.remote import SideLost
 from rlparity.worker.targets.devices import held_to, why_device_is_missing
 from rlparity.worker.targets.listing import brief, describe, describe_or_explain
@@ -56,8 +56,7 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
     if plan.dtype and (own := subject.domain.dtype) not in (None, plan.dtype):
         reason = f"it is checked in {own} only, and {plan.dtype} was asked for"
         return _unjudged(info, reason, "not_reached")
-    side = LocalSide(held_to(plan.device, subject), plan.device)
-    search = CheckSearch(Examiner(side, plan.dtype), plan)
+    search = CheckSearch(Examiner(held_to(plan.device, subject), plan.device, plan.dtype), plan)
     try:
         with warnings.catch_warnings(action="ignore"):
             checked = _searched(subject, info, search)
@@ -71,9 +70,9 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
     return replace(
         checked,
         cases=search.cases,
-        calls=side.calls,
+        calls=search.examiner.side.calls,
         seconds=time.perf_counter() - started,
-        seconds_in_target=side.seconds_in_target,
+        seconds_in_target=search.examiner.side.seconds_in_target,
     )
 
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from rlparity.api import Claim, Outputs, Settings, Twin
-from rlparity.families import FAMILIES, Batch, Draw, Family, Field
+from rlparity.families import Batch, Draw, Family
 from rlparity.families.case import Call
 from rlparity.gradients import with_gradients
 from rlparity.model.requests import Checked, Plan
@@ -32,10 +32,9 @@ from rlparity.worker.handlers.counterpart import (
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.table import parse_probe
-from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.sides.remote import RemoteSide, SideLost
 from rlparity.worker.targets.loading import Suite, SuiteError
-from rlparity.worker.targets.subject import Subject
+from rlparity.worker.targets.subject import Subject, elsewhere
 
 
 def subject_of(suite: Suite, target_id: str) -> Subject:
@@ -53,23 +52,22 @@ def bound(suite: Suite, subject: Subject) -> Subject:
     for output, equality in subject.target.equalities.items():
         settings, target = dict(equality.settings), subject.target
         remote = RemoteSide(suite.ask_host, equality.target, equality.upstream, settings=settings)
-        theirs = remote.run(describe_counterpart, output, settings)
-        remote, reference = replace(remote, renamed=(theirs.output, output)), _loaded(theirs)
+        counterpart, theirs = remote.run(describe_counterpart, output, settings), remote.outline
+        remote = replace(remote, renamed=(counterpart.output, output))
         given = ", ".join(f"{name}={value!r}" for name, value in settings.items())
-        basis = f"it claims to equal {equality.target} {theirs.version}" + f" with {given}" * bool(
-            given
-        )
-        twin = Twin(_twin_name(subject, output), partial(_through, remote, theirs.read))
-        exempt = {check: why for check, why in theirs.exempt.items() if check != ThroughTwin.check}
+        basis = f"it claims to equal {equality.target} {theirs.version}"
+        claim = Claim(_loaded(counterpart), basis=f"{basis} with {given}" if given else basis)
+        twin = Twin(_twin_name(subject, output), partial(_through, remote, counterpart.read))
+        exempt = {k: why for k, why in theirs.target.exempt.items() if k != ThroughTwin.check}
         subject = subject.having(
-            claims={**target.claims, output: Claim(reference, basis=basis)},
+            claims={**target.claims, output: claim},
             twins=[*target.twins, twin],
-            family=_family(subject, theirs, remote),
+            family=_family(subject, theirs.target.family, remote),
             domain=subject.domain.shared_with(theirs.domain),
             exempt={**exempt, **target.exempt},
         )
-        if reference is None:
-            subject = _twin_only(subject, output, theirs.why_no_reference)
+        if claim.reference is None:
+            subject = _twin_only(subject, output, counterpart.why_no_reference)
     return suite.bound.setdefault(subject.id, subject)
 
 
@@ -108,20 +106,18 @@ def _loaded(theirs: Counterpart) -> Reference | None:
         return None
 
 
-def _family(subject: Subject, theirs: Counterpart, remote: RemoteSide) -> Family:
+def _family(subject: Subject, theirs: Family, remote: RemoteSide) -> Family:
     def drawn_there(name: str, draw: Draw) -> Tensor:
         asked = name, draw.recipe, draw.domain, draw.tensors, draw.shared
         drawn, draw.shared = remote.run(draw_field, *asked)
         return drawn
 
     fields = [
-        FAMILIES[spec[0]].by_name[spec[1]]
-        if isinstance(spec, tuple)
-        else Field(draw=partial(drawn_there, spec["name"]), **spec)
+        replace(spec, draw=partial(drawn_there, spec.name)) if spec.draw is elsewhere else spec
         for spec in theirs.fields
     ]
     if len(subject.target.claims) == 1:
-        return Family(theirs.family, fields, theirs.recipes)
+        return replace(theirs, fields=fields)
     family = subject.target.family.having(*fields)
     return replace(family, recipes=list(dict.fromkeys([*family.recipes, *theirs.recipes])))
 
@@ -145,7 +141,7 @@ def held_to_the_upstream(
     for finding in checked.findings:
         output, witness = finding.output, finding.witness
         if output in subject.target.equalities and parse_probe(witness.probe) == AgainstReference():
-            examiner = Examiner(LocalSide(subject, plan.device))
+            examiner = Examiner(subject, plan.device)
             trial = Trial(examiner, restore_case(subject, witness.case))
             verdicts = ThroughTwin(_twin_name(subject, output)).rerun(trial, output)
             found = next((each for each in verdicts if isinstance(each, Mismatch)), None)

@@ -1,6 +1,5 @@
 """What a target computes: its claim if that holds, or else what a search finds."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -21,18 +20,13 @@ from rlparity.worker.formulas.samples import CONFIRMING, FITTING, Sampler
 from rlparity.worker.handlers.equal_to import subject_of
 from rlparity.worker.rule.differ import Compares
 from rlparity.worker.rule.trial import Examiner, Trial
-from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.targets.loading import Suite
 from rlparity.worker.targets.subject import Subject
 
 
 def identify_target(suite: Suite, request: IdentifyTarget) -> list[Identity]:
     subject = subject_of(suite, request.target)
-    with warnings.catch_warnings(action="ignore"):
-        found = [
-            identify_output(subject, o, request.settings, request.seed) for o in subject.results
-        ]
-    return [identity for identity, _ in found]
+    return [identify_output(subject, o, request.settings, request.seed)[0] for o in subject.results]
 
 
 def computes(subject: Subject, findings: Sequence[Finding]) -> str | None:
@@ -58,7 +52,7 @@ def identify_output(
 ) -> tuple[Identity, Settings]:
     """With the fields of the reference that fits, or else of the nearest."""
     subject, seed = _with_every_field(subject), abs(seed)
-    sampler = Sampler(Examiner(LocalSide(subject)), output, subject.overrides(settings))
+    sampler = Sampler(Examiner(subject), output, subject.overrides(settings))
     claim = subject.reference(output, sampler.settings)
     fresh = sampler.draw(CONFIRMING, seed + 50, aim=claim)
     if 2 * len(fresh) <= len(CONFIRMING):
@@ -156,7 +150,7 @@ def _known_faults(sampler: Sampler, reference: Reference, seed: int) -> list[str
     subject, output = sampler.examiner.subject, sampler.output
     domain = replace(subject.domain, row_advantages=True)
     claims = {**subject.target.claims, output: Claim(reference)}
-    examiner = Examiner(LocalSide(subject.having(claims=claims, domain=domain)))
+    examiner = Examiner(subject.having(claims=claims, domain=domain))
 
     def evidence(first_seed: int) -> Evidence:
         recipes = [replace(r, seed=first_seed + n) for n, r in enumerate(CONFIRMING[:8])]

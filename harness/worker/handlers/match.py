@@ -1,7 +1,6 @@
 """Which target of an upstream, under which settings, gives another target's gradients."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -37,8 +36,7 @@ DEEPENED = 3
 def match_target(suite: Suite, request: MatchTarget) -> Matched:
     wanted = RemoteSide(suite.ask_host, request.target, settings=request.settings)
     candidates = [suite.subject(target) for target in request.candidates]
-    with warnings.catch_warnings(action="ignore"):
-        return Matching(wanted, request.output, abs(request.seed)).among(candidates)
+    return Matching(wanted, request.output, abs(request.seed)).among(candidates)
 
 
 class Matching:
@@ -56,7 +54,7 @@ class Matching:
         self.latest = _Fresh([], [], 0)
 
     def among(self, candidates: list[Subject]) -> Matched:
-        topic = self.wanted.outline.topic
+        topic = self.wanted.outline.target.topic
         candidates = sorted(candidates, key=lambda subject: subject.target.topic != topic)
         close = (search for search in self._improving(candidates) if search.score < CLOSE)
         if found := first_confirmed(close, self._counterexamples, SettingsSearch.refit):
@@ -130,9 +128,11 @@ class Matching:
             leads = {Whole: leads[Whole]}  # It shows on every other occasion too.
         ordered = sorted(leads.values(), key=lambda lead: table_order(lead.check))
         sentences = list(map(self._sentence, ordered))
-        if self.wanted.outline.stepwise != (subject.target.run_step is not None):
-            name = subject.id if self.wanted.outline.stepwise else self.wanted.target
-            sentences.append(f"Micro-batches were not compared: {name} is run on whole batches.")
+        whole = [each.id for each in (self.wanted.outline, subject) if not each.target.run_step]
+        if len(whole) == 1:
+            sentences.append(
+                f"Micro-batches were not compared: {whole[0]} is run on whole batches."
+            )
         if search.compares == "gradient" and fresh.agreeing:
             in_value = _mismatches(search, fresh.trials[: len(FITTING)], "both")
             if lead := next((each for each in in_value if each.occasion is Whole), None):

@@ -1,12 +1,11 @@
 """Running a stored witness again, on any version."""
 
 from rlparity.causes import restore_causes
-from rlparity.model.requests import ReplayChange, Replayed, ReplayedChange, ReplayWitness
+from rlparity.model.requests import ReplayChange, Replayed, ReplayWitness
 from rlparity.model.witness import Exhibit
 from rlparity.worker.cases.storing import restore_case
 from rlparity.worker.checks.split import InParts
 from rlparity.worker.evidence.change import OVERWRITES
-from rlparity.worker.evidence.exhibits import make_witness
 from rlparity.worker.evidence.summary import gives, summarise
 from rlparity.worker.handlers.equal_to import subject_of
 from rlparity.worker.probes.probe import Mismatch
@@ -14,15 +13,15 @@ from rlparity.worker.rule.differ import differ_on_call
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.across import observe
 from rlparity.worker.search.table import parse_probe
-from rlparity.worker.sides.local import AdapterError, LocalSide
+from rlparity.worker.sides.local import AdapterError
 from rlparity.worker.sides.side import Observation
 from rlparity.worker.sides.stored import StoredSide
 from rlparity.worker.targets.loading import Suite
 
 
-def _trial(suite: Suite, request: ReplayWitness | ReplayChange) -> Trial:
+def _trial(suite: Suite, request: ReplayWitness) -> Trial:
     subject = subject_of(suite, request.target)
-    return Trial(Examiner(LocalSide(subject)), restore_case(subject, request.witness.case))
+    return Trial(Examiner(subject, request.device), restore_case(subject, request.witness.case))
 
 
 def replay_witness(suite: Suite, request: ReplayWitness) -> Replayed:
@@ -32,48 +31,33 @@ def replay_witness(suite: Suite, request: ReplayWitness) -> Replayed:
     found = next((v for v in verdicts if isinstance(v, Mismatch) and v.check == stored.check), None)
     if found is None:
         # A probe whose mismatches are only remarks has nothing to say when all is well.
-        judged = bool(verdicts) or (probe.aside and output in trial.base.outputs)
+        if verdicts or (probe.aside and output in trial.base.outputs):
+            return Replayed("holds", f"{stored.check} holds on the witness.")
         why = f": it raises {trial.base.raised}" if trial.base.raised else ""
-        holds, cannot = (
-            f"{stored.check} holds on the witness.",
-            f"The witness cannot be judged{why}.",
-        )
-        summary = holds if judged else cannot
-        return Replayed(
-            fails=False, judged=judged, same_outputs=False, summary=summary, witness=None
-        )
-    random, expected = trial.subject.draws_random_numbers, found.expected(allowed)
-    return Replayed(
-        fails=True,
-        same_outputs=len(found.exhibits) == len(stored.exhibits)
-        and all(
-            (random and then.observed and output in now.outputs)
-            or _repeats(trial, output, then, now)
-            for then, (_, now) in zip(stored.exhibits, found.exhibits, strict=True)
-        ),
-        summary=summarise(found, expected, bool(allowed)),
-        witness=make_witness(found, expected),
-    )
+        return Replayed(None, f"The witness cannot be judged{why}.")
+
+    def repeats(then: Exhibit, now: Observation) -> bool:
+        by_chance = trial.subject.draws_random_numbers and then.observed and output in now.outputs
+        return bool(by_chance) or _repeats(trial, output, then, now)
+
+    now = [observation for _, observation in found.exhibits]
+    same = len(now) == len(stored.exhibits) and all(map(repeats, stored.exhibits, now))
+    summary = summarise(found, found.expected(allowed), bool(allowed))
+    return Replayed("fails", f"{stored.check} fails. {summary}", same)
 
 
-def replay_change(suite: Suite, request: ReplayChange) -> ReplayedChange:
+def replay_change(suite: Suite, request: ReplayChange) -> Replayed:
     trial, stored, output = _trial(suite, request), request.witness, request.output
     view = parse_probe(stored.probe)
     if view == InParts() and trial.subject.target.run_step is None:
         raise AdapterError("the witness needs micro-batches, which this version cannot be given")
     now = observe(trial, view)
-
-    def is_like(exhibit: Exhibit) -> bool:
-        if stored.aspect == "input":
-            return exhibit.label.endswith(OVERWRITES) == bool(now.modified)
-        return _repeats(trial, output, exhibit, now)
-
     (old, new), does = stored.exhibits, gives(now, now, output, "value", "")
-    if is_like(old):
-        return ReplayedChange(like="old", summary=f"It {does}, as {old.label} did.")
-    if is_like(new):
-        return ReplayedChange(like="new", summary=f"It {does}, as {new.label} did.")
-    return ReplayedChange(like="neither", summary=f"It {does}, unlike {old.label} or {new.label}.")
+    for state, then in ("old", old), ("new", new):
+        as_then = then.label.endswith(OVERWRITES) == bool(now.modified)
+        if as_then if stored.aspect == "input" else _repeats(trial, output, then, now):
+            return Replayed(state, f"It {does}, as {then.label} did.")
+    return Replayed("neither", f"It {does}, unlike {old.label} or {new.label}.")
 
 
 def _repeats(trial: Trial, output: str, exhibit: Exhibit, now: Observation) -> bool:

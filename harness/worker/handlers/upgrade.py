@@ -1,6 +1,5 @@
 """Comparing one target across two versions, and saying what was left out."""
 
-import warnings
 from collections.abc import Iterator
 
 from rlparity.model.requests import Compared, CompareTarget, Plan
@@ -16,8 +15,7 @@ from rlparity.worker.targets.subject import Subject
 
 def compare_target(suite: Suite, request: CompareTarget) -> Compared:
     old = RemoteSide(suite.ask_host, request.target, device=request.plan.device)
-    with warnings.catch_warnings(action="ignore"):
-        return compare(old, suite.subject(request.target), request.plan)
+    return compare(old, suite.subject(request.target), request.plan)
 
 
 def compare(old: RemoteSide, new: Subject, plan: Plan) -> Compared:
@@ -48,12 +46,12 @@ def compare(old: RemoteSide, new: Subject, plan: Plan) -> Compared:
 def _left_out(search: VersionSearch) -> Iterator[str]:
     shared = search.varied.target.options
     for side, other in (search.before, search.now), (search.now, search.before):
-        for name, option in side.options.items():
+        for name, option in side.target.options.items():
             if name not in shared:
                 yield f"only {side.version} has the setting {name}, which kept its default"
                 continue
             known = (*shared[name].values, option.default)
             if words := [value for value in option.values if value not in known]:
                 yield f"only {side.version} has {name}={', '.join(map(str, words))}"
-        if side.stepwise and not other.stepwise:
+        if side.target.run_step and not other.target.run_step:
             yield f"micro-batches, which can be run on {side.version} only"

@@ -11,13 +11,15 @@ from rlparity.worker.probes.probe import Probe, Verdict, failed_to_run
 from rlparity.worker.rule.differ import Compares, Quantity, differ, off_every_edge
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.sides.side import Observation
-from rlparity.worker.targets.subject import Outline
+from rlparity.worker.targets.subject import Subject
 
 
 class Law(Probe):
     """A subclass gives `check` and `variant`."""
 
     numeric = True
+    is_another_batch: ClassVar[bool] = False
+    """Its variant is like any case: raising on it fails `runs`, and `upgrade` needs none."""
     joins: ClassVar[int | None] = None
     """Its turn in the call that several laws share, if it takes part."""
 
@@ -25,11 +27,10 @@ class Law(Probe):
         return "both"
 
     def owns_exception(self, trial: Trial) -> bool:
-        """False if the variant is a batch like any other, on which raising fails `runs`."""
-        return True
+        return not self.is_another_batch
 
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
-        return True
+    def compares_versions(self, old: Subject, new: Subject) -> bool:
+        return not self.is_another_batch
 
     def observe(self, trial: Trial) -> tuple[Variant, Observation]:
         return trial.varied(self, lambda: self.variant(trial.case, trial.transform))
@@ -49,9 +50,7 @@ class Law(Probe):
         elif not self.owns_exception(trial):
             yield failed_to_run(self, trial, output, "exception", exhibits[1])
             return
-        yield (
-            self.mismatch(trial, output, found, exhibits, variant=variant) if found else self.check
-        )
+        yield (self.mismatch(trial, output, found, exhibits) if found else self.check)
 
     def _moved(self, trial: Trial, output: str, causes: Explanation) -> Quantity | None:
         how = self.compares(trial), not self.forbids_leaks

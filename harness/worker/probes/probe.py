@@ -10,13 +10,12 @@ from rlparity.families import Field as BatchField
 from rlparity.families.case import Case, Variant
 from rlparity.families.transformations import Transformations
 from rlparity.model.checks import CHECKS, Severity
-from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Aspect, Settings
 from rlparity.worker.rule.differ import Quantity
 from rlparity.worker.rule.trial import Input, Trial
 from rlparity.worker.sides.prediction import UNDEFINED, Prediction
 from rlparity.worker.sides.side import Observation
-from rlparity.worker.targets.subject import Outline, Subject
+from rlparity.worker.targets.subject import Subject
 
 Exhibits: TypeAlias = tuple[tuple[str, Observation], ...]
 """Labelled calls: one, or the two that should agree."""
@@ -108,7 +107,7 @@ class Probe:
         """How it hands the case over."""
         return Variant("", case.call())
 
-    def compares_versions(self, old: Outline, new: Outline) -> bool:
+    def compares_versions(self, old: Subject, new: Subject) -> bool:
         """Whether `upgrade` hands its variant to both versions."""
         return False
 
@@ -158,7 +157,6 @@ class Probe:
         exhibits: Exhibits = (),
         check: str | None = None,
         severity: Severity | None = None,
-        variant: Variant | None = None,
     ) -> "Mismatch":
         """Of this probe's check, and with that check's severity, unless others are given."""
         check = check or self.check
@@ -173,10 +171,8 @@ class Probe:
             detail=found.field,
             occasion=type(self),
             settings=trial.case.settings,
-            recipe=trial.case.recipe,
             trial=lambda: trial,
             exhibits=exhibits or (trial.exhibit,),
-            variant=variant,
         )
 
     def stored(self) -> str:
@@ -197,10 +193,8 @@ class Mismatch:
     occasion: type[Probe]
     """The probe whose kind of input it takes to show it."""
     settings: Settings
-    recipe: Recipe | None
     trial: Callable[[], Trial] = field(repr=False)
     exhibits: Exhibits = field(repr=False)
-    variant: Variant | None = field(repr=False)
     number: int = 0
     """The case's place in the run, from 1."""
     broken: Literal["ours", "theirs"] | None = None
@@ -235,7 +229,7 @@ class Mismatch:
             return False
 
     def without_tensors(self, rebuild: Callable[[], Trial]) -> "Mismatch":
-        return replace(self, trial=rebuild, exhibits=(), variant=None)
+        return replace(self, trial=rebuild, exhibits=())
 
     def expected(self, allowed: Explanation) -> Prediction | None:
         if self.aspect not in ("value", "gradient"):

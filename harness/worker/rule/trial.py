@@ -20,6 +20,7 @@ from rlparity.worker.rule.tolerance import TOLERANCES, Ruler
 from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.sides.prediction import Prediction, predict
 from rlparity.worker.sides.side import Observation
+from rlparity.worker.targets.subject import Subject
 
 Kept = TypeVar("Kept")
 LARGEST_EXPONENT = 80.0
@@ -38,8 +39,8 @@ class Input(Enum):
 class Examiner:
     """What the trials of one target share."""
 
-    def __init__(self, side: LocalSide, dtype: str | None = None) -> None:
-        self.side, self.subject = side, side.subject
+    def __init__(self, subject: Subject, device: str = "cpu", dtype: str | None = None) -> None:
+        self.subject, self.side = subject, LocalSide(subject, device)
         self.dtype: torch.dtype | None = getattr(torch, dtype) if dtype else None
         self._with_and_without: dict[str, list[Observation]] = {}
         self._kept: dict[tuple[Recipe, str], Trial] = {}

@@ -14,10 +14,10 @@ from rlparity.worker.probes.probe import Effort, Mismatch, Probe, Verdict, check
 from rlparity.worker.rule.differ import Compares, Quantity, differ_on_call, off_every_edge
 from rlparity.worker.rule.trial import Examiner, Input, Trial
 from rlparity.worker.search.table import Whole, examine, probes_for
-from rlparity.worker.sides.local import AdapterError, LocalSide
+from rlparity.worker.sides.local import AdapterError
 from rlparity.worker.sides.remote import RemoteSide
 from rlparity.worker.sides.side import Observation
-from rlparity.worker.targets.subject import Subject, outline_of
+from rlparity.worker.targets.subject import Subject
 
 
 class Across(Probe):
@@ -108,9 +108,15 @@ def view_of(mismatch: Mismatch) -> Probe:
 
 def views(trial: Trial, other: RemoteSide, effort: Effort) -> list[Probe]:
     """The ways of handing the case over that both targets take."""
-    outlines = other.outline, outline_of(trial.subject)
     probes = [p for p in probes_for(trial, effort) if p.of_the_data or effort is not Effort.SAMPLE]
-    return [Whole(), *(p for p in probes if p.compares_versions(*outlines) and p.can_vary(trial))]
+    return [
+        Whole(),
+        *(
+            p
+            for p in probes
+            if p.compares_versions(other.outline, trial.subject) and p.can_vary(trial)
+        ),
+    ]
 
 
 def side_by_side(subject: Subject, other: RemoteSide) -> tuple[Examiner, RemoteSide]:
@@ -118,10 +124,11 @@ def side_by_side(subject: Subject, other: RemoteSide) -> tuple[Examiner, RemoteS
     theirs = other.outline
     shared = subject.having(
         domain=theirs.domain.shared_with(subject.domain),
-        ranks=theirs.ranks and subject.target.ranks,
+        ranks=theirs.target.ranks and subject.target.ranks,
     )
-    unknown = theirs.fields - subject.target.family.by_name.keys()
-    examiner = Examiner(LocalSide(shared, other.device, forgiving=True))
+    unknown = theirs.target.family.by_name.keys() - subject.target.family.by_name.keys()
+    examiner = Examiner(shared, other.device)
+    examiner.side.forgiving = True
     return examiner, replace(other, unknown=frozenset(unknown))
 
 
@@ -130,7 +137,7 @@ def checks_held(
 ) -> dict[str, bool]:
     """Whether each check holds on another target's case, of those that give a verdict."""
     tensors = subject.target.family.completed(subject.domain, case.tensors, case.dtype, case.seed)
-    trial = Trial(Examiner(LocalSide(subject, device)), replace(case, tensors=tensors))
+    trial = Trial(Examiner(subject, device), replace(case, tensors=tensors))
     try:
         found = (
             probe.rerun(trial, output)

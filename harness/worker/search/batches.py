@@ -12,17 +12,16 @@ from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.probes.probe import Effort
 from rlparity.worker.rule.trial import Examiner, Input, Trial
 from rlparity.worker.search.table import examine
-from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.targets.subject import Subject
 
 
 def fields_needed(subject: Subject, device: str, settings: Settings) -> set[str]:
     """What the target and its references read under these settings, on a generated case."""
-    side = LocalSide(subject, device)
-    trial = Examiner(side).trial(fixed_recipes(subject)[0], settings)
+    trial = Examiner(subject, device).trial(fixed_recipes(subject)[0], settings)
     list(examine(trial, Effort.SAMPLE))
     predictions = filter(None, map(trial.predicted, subject.target.claims))
-    return side.read.union(subject.domain.reads, *(each.read for each in predictions)) - {"mask"}
+    read = trial.examiner.side.read | subject.domain.reads
+    return read.union(*(each.read for each in predictions)) - {"mask"}
 
 
 def trials_of(

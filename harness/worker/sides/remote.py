@@ -12,7 +12,7 @@ from rlparity.model.witness import Settings
 from rlparity.worker.sides import wire
 from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.sides.side import Observation
-from rlparity.worker.targets.subject import Outline, Subject, outline_of
+from rlparity.worker.targets.subject import Subject, outline_of
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -59,7 +59,7 @@ class RemoteSide:
         return answer
 
     @cached_property
-    def outline(self) -> Outline:
+    def outline(self) -> Subject:
         return self.run(outline_of)
 
     def __call__(self, call: Call) -> Observation:

@@ -1,12 +1,13 @@
 """A target under test, and what another worker needs to know of it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NoReturn
 
-from rlparity.api import Formula, Option, Target, Twin
-from rlparity.families import Domain
+from torch import Tensor
+
+from rlparity.api import Claim, Formula, Option, Target, Twin
+from rlparity.families import FAMILIES, Domain, Draw, Family, Field
 from rlparity.families.transformations import Transformations
 from rlparity.model.requests import Source, UpstreamSource
 from rlparity.model.witness import Settings
@@ -90,39 +91,32 @@ def version_of(source: Source) -> str:
     return source.release.version if isinstance(source, UpstreamSource) else USER_VERSION
 
 
-@dataclass(frozen=True)
-class Outline:
-    """A subject as plain data."""
-
-    version: str
-    options: Mapping[str, Option]
-    defaults: Settings
-    results: list[str]
-    fields: frozenset[str]
-    domain: Domain
-    stepwise: bool
-    ranks: bool
-    optional_mask: bool
-    topic: str | None
-    routes: list[str]
-    """The names of those twins that run code of their own."""
-
-
-def outline_of(subject: Subject) -> Outline:
-    target = subject.target
-    return Outline(
-        version=subject.version,
+def outline_of(subject: Subject) -> Subject:
+    """Without the code of its adapter and its upstream, so that another worker can be sent it."""
+    target, family = subject.target, subject.target.family
+    return subject.having(
+        run=target.run and elsewhere,
+        run_step=target.run_step and elsewhere,
+        claims={output: Claim(metric=claim.metric) for output, claim in target.claims.items()},
         options={
-            name: Option(each.default, tuple(each.values), tuple(each.invalid))
-            for name, each in target.options.items()
+            k: Option(o.default, [*o.values], [*o.invalid]) for k, o in target.options.items()
         },
-        defaults=subject.defaults,
-        results=subject.results,
-        fields=frozenset(target.family.by_name),
+        twins=[Twin(twin.name, elsewhere, own_code=twin.own_code) for twin in target.twins],
+        family=Family(family.name, list(map(_portable, family.fields)), list(family.recipes)),
         domain=subject.domain,
-        stepwise=target.run_step is not None,
-        ranks=target.ranks,
-        optional_mask=target.optional_mask,
-        topic=target.topic,
-        routes=[twin.name for twin in target.twins if twin.own_code],
+        exempt=dict(target.exempt),
+        location=None,
     )
+
+
+def elsewhere(*_: object) -> NoReturn:
+    raise RuntimeError("this code is in another worker")
+
+
+def _portable(spec: Field) -> Field:
+    home = next((f.name for f in FAMILIES.values() if f.by_name.get(spec.name) is spec), None)
+    return replace(spec, draw=partial(_built_in, home, spec.name) if home else elsewhere)
+
+
+def _built_in(family: str, name: str, draw: Draw) -> Tensor:
+    return FAMILIES[family].by_name[name].draw(draw)

@@ -48,7 +48,7 @@ def test_an_acceptance_holds_then_lapses_then_goes_stale(cli, write, monkeypatch
 
 
 def judged(accepted, now, same_outputs=True):
-    replayed = Replayed(fails=True, same_outputs=same_outputs, summary="", witness=None)
+    replayed = Replayed("fails", "", same_outputs)
     return judge_finding(now, [pin_finding(accepted, "known", None)], lambda _: replayed)
 
 

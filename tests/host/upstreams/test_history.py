@@ -1,8 +1,9 @@
 import pytest
 
 from rlparity.host.runs.bisecting import Bisection
-from rlparity.host.runs.replaying import Behaviour, Replayable
+from rlparity.host.runs.replaying import Replayable
 from rlparity.host.upstreams.history import History, boundary, ref_of
+from rlparity.model.requests import Replayed
 
 
 @pytest.mark.parametrize("first", [1, 2, 317, 999, 1000])
@@ -26,7 +27,7 @@ def test_a_results_version_is_named_again():
 def turn(kind, *states):
     item = Replayable(id="x", kind=kind, target="x/y", output="loss", version="0", witness=None)
     names = [f"v{at}" for at in range(len(states))]
-    known = {at: {"x": Behaviour(state, "So.")} for at, state in enumerate(states)}
+    known = {at: {"x": Replayed(state, "So.")} for at, state in enumerate(states)}
     return Bisection(names[0], names[-1], History(names[1:-1]), None, [item], 1, known).turn(item)
 
 

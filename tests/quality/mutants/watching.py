@@ -55,7 +55,8 @@ def _hashed(tensors):
 
 class WatchedSearch(CheckSearch):
     def __init__(self, subject, plan):
-        super().__init__(Examiner(_Fingerprinting(subject), plan.dtype), plan)
+        super().__init__(Examiner(subject, dtype=plan.dtype), plan)
+        self.examiner.side = _Fingerprinting(subject)
         self.joint = None  # its calls depend on earlier cases, and so would their fingerprints
         self.builders = list(self.planned())
 

@@ -3,15 +3,8 @@ import math
 import pytest
 from reference_cases import value
 
-from rlparity.references import (
-    DiscountedReturn,
-    GRPOAdvantage,
-    RLOOAdvantage,
-    Whitened,
-)
-from rlparity.references.advantages.baselines import (
-    BatchCentredReward,
-)
+from rlparity.references import DiscountedReturn, GRPOAdvantage, RLOOAdvantage, Whitened
+from rlparity.references.advantages.baselines import BatchCentredReward
 from rlparity.references.advantages.normalisers import (
     RowStandardised,
     SkippingFlatGroups,

@@ -157,7 +157,7 @@ def plots_of(subject):
     found = next(
         each for each in check(subject.target, cases=0).findings if each.severity == "wrong"
     )
-    return illustrate(Examiner(LocalSide(subject)), found)
+    return illustrate(Examiner(subject), found)
 
 
 def test_a_padded_denominator_is_plotted_against_the_width(faulty):

@@ -14,7 +14,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Release, UpstreamSource
 from rlparity.model.witness import StoredCase
 from rlparity.worker.rule.trial import Examiner
-from rlparity.worker.sides.local import AdapterError, LocalSide
+from rlparity.worker.sides.local import AdapterError
 from rlparity.worker.targets.devices import held_to
 
 
@@ -104,6 +104,6 @@ def test_an_upstream_that_leaves_the_device_is_an_error_and_no_finding(loss, wor
     release = Release(name="some", version="1", number=(1,))
     source = UpstreamSource(release=release, adapter="", packages=["torch", __name__.split(".")[0]])
     subject = replace(subject_of(rlparity.target()(loss)), source=source)
-    trial = Examiner(LocalSide(held_to("meta", subject), "meta")).trial(Recipe(), {})
+    trial = Examiner(held_to("meta", subject), "meta").trial(Recipe(), {})
     with pytest.raises(AdapterError, match=words):
         _ = trial.base

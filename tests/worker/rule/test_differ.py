@@ -36,7 +36,7 @@ def ppo(batch, settings):
 
 
 def examiner(claim):
-    return Examiner(LocalSide(subject_of(Target(run=ppo, claims={"loss": Claim(claim)}))))
+    return Examiner(subject_of(Target(run=ppo, claims={"loss": Claim(claim)})))
 
 
 TRIALS = st.builds(
@@ -119,7 +119,7 @@ def test_a_huge_reference_excuses_nothing_between_two_sides_that_are_far_from_it
         target = Target(
             run=lambda b, s: ppo(b, s).clamp(max=at), claims=trial.subject.target.claims
         )
-        return Examiner(LocalSide(subject_of(target))).trial(recipe, {})
+        return Examiner(subject_of(target)).trial(recipe, {})
 
     ours = capped(10)
     assert differ(ours, "loss", seen_in(ours), seen_in(capped(11))).aspect == "value"
