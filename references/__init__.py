@@ -7,7 +7,7 @@ from rlparity.references.advantages.group_relative import GRPOAdvantage, RLOOAdv
 from rlparity.references.advantages.normalisers import Whitened
 from rlparity.references.advantages.returns import GAE, DiscountedReturn
 from rlparity.references.core.combinators import Scaled, Sum
-from rlparity.references.core.reference import Reference, TokenLoss
+from rlparity.references.core.reference import Reference, TokenLoss, from_code
 from rlparity.references.core.tokens import Expected, Tokens
 from rlparity.references.policy.cispo import CISPO
 from rlparity.references.policy.dppo import DPPO
@@ -48,4 +48,5 @@ __all__ = [
     "Tokens",
     "ValueLoss",
     "Whitened",
+    "from_code",
 ]

@@ -4,30 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from rlparity import references as ref
 from rlparity.api import Claim, Settings
-from rlparity.references import (
-    DPO,
-    GAE,
-    GSPO,
-    IPO,
-    KL,
-    PPO,
-    BehaviourCloning,
-    DiscountedReturn,
-    Entropy,
-    GRPOAdvantage,
-    Reference,
-    RLOOAdvantage,
-    Scaled,
-    Sum,
-    ValueLoss,
-    Whitened,
-)
+from rlparity.references import Reference, from_code
 from rlparity.references.advantages.baselines import BatchCentredReward
 from rlparity.references.advantages.kl_in_reward import RewardAtLastToken
 from rlparity.references.advantages.normalisers import RowStandardised
 from rlparity.references.core.combinators import Clipped, Reweighted
-from rlparity.references.core.reference import from_code
 from rlparity.references.corrections.importance import GatedRatio, ImportanceWeight
 from rlparity.references.corrections.rejection import RatioRejection
 from rlparity.references.policy.dppo import BinaryTrustRegion
@@ -48,22 +31,22 @@ def bounds(pair: str) -> tuple[float, float]:
     return low, high
 
 
-def _clipped(settings: Settings, aggregation: Any) -> PPO:
+def _clipped(settings: Settings, aggregation: Any) -> ref.PPO:
     low = high = settings["actor.eps_clip"]
     if pair := settings.get("actor.eps_clip_low_high"):
         low, high = bounds(pair)
     dual_clip = settings.get("actor.dual_clip")
-    return PPO(clip_low=low, clip_high=high, dual_clip=dual_clip, aggregation=aggregation)
+    return ref.PPO(clip_low=low, clip_high=high, dual_clip=dual_clip, aggregation=aggregation)
 
 
-def ppo(settings: Settings) -> PPO:
+def ppo(settings: Settings) -> ref.PPO:
     return _clipped(settings, settings.get("actor.loss_agg_mode", "token-mean").replace("-", "_"))
 
 
 def gspo(settings: Settings) -> Reference:
     loss = _clipped(settings, "seq_mean_token_mean")
     if loss.dual_clip is None:
-        return GSPO(clip_low=loss.clip_low, clip_high=loss.clip_high)
+        return ref.GSPO(clip_low=loss.clip_low, clip_high=loss.clip_high)
     return SequenceRatio(inner=loss)
 
 
@@ -102,7 +85,7 @@ def _kl(cap: float | None, settings: Settings) -> Reference:
         return ScoreFunctionKL(
             estimator=estimator, cap=cap, ratio_cap=from_code(10.0), aggregation="token_mean"
         )
-    return KL(estimator=estimator, cap=cap, aggregation="token_mean")
+    return ref.KL(estimator=estimator, cap=cap, aggregation="token_mean")
 
 
 KL_LOSS = Claim(
@@ -111,24 +94,24 @@ KL_LOSS = Claim(
     paper=partial(_kl, None),
     convention="Each token's estimate is clamped to ±10.",
 )
-ENTROPY_BONUS = Scaled(inner=Entropy(aggregation="token_mean"), factor=-1.0)
+ENTROPY_BONUS = ref.Scaled(inner=ref.Entropy(aggregation="token_mean"), factor=-1.0)
 
 GAMMA, LAMBDA = "algo.advantage.gamma", "algo.advantage.lambd"
 NO_STD, KL_COEF, CLIP = "algo.advantage.no_std_norm", "algo.kl.init_coef", "reward.clip_range"
 BASIS = "the README's table of algorithms"
 WHITENED = f"{BASIS}; taken from its code: the whitening's variance and its floor"
 BASELINES: dict[str, Reference] = {
-    "rloo": RLOOAdvantage(),
-    "group_norm": GRPOAdvantage(std="sample", eps=from_code(1e-9)),
-    "dr_grpo": GRPOAdvantage(std=None),
-    "reinforce_baseline": GRPOAdvantage(std=None),
+    "rloo": ref.RLOOAdvantage(),
+    "group_norm": ref.GRPOAdvantage(std="sample", eps=from_code(1e-9)),
+    "dr_grpo": ref.GRPOAdvantage(std=None),
+    "reinforce_baseline": ref.GRPOAdvantage(std=None),
     "flash_reinforce": BatchCentredReward(),
 }
 
 
 def _whitened(inner: Reference, settings: Settings) -> Reference:
     std = None if settings[NO_STD] else "population"
-    return Whitened(inner=inner, std=std, eps=from_code(1e-8), eps_on="variance_floor")  # type: ignore[arg-type]
+    return ref.Whitened(inner=inner, std=std, eps=from_code(1e-8), eps_on="variance_floor")  # type: ignore[arg-type]
 
 
 def from_baseline(estimator: str, clipped: bool, settings: Settings) -> Reference:
@@ -144,42 +127,36 @@ def _along_row(inner: Reference, settings: Settings) -> Reference:
     return RewardAtLastToken(inner=inner, kl_coef=settings[KL_COEF], reward_clip=clip)
 
 
-def _gae(settings: Settings) -> Reference:
-    return _whitened(
-        _along_row(GAE(gamma=settings[GAMMA], lam=settings[LAMBDA]), settings), settings
-    )
-
-
-def _gae_returns(settings: Settings) -> Reference:
-    return _along_row(GAE(gamma=settings[GAMMA], lam=settings[LAMBDA], gives="returns"), settings)
+def _gae(settings: Settings, gives: Any = "advantages") -> Reference:
+    return _along_row(ref.GAE(gamma=settings[GAMMA], lam=settings[LAMBDA], gives=gives), settings)
 
 
 def _reinforce(settings: Settings) -> Reference:
-    return _whitened(_along_row(DiscountedReturn(gamma=settings[GAMMA]), settings), settings)
+    return _whitened(_along_row(ref.DiscountedReturn(gamma=settings[GAMMA]), settings), settings)
 
 
 ALONG_ROWS: dict[str, dict[str, Callable[[Settings], Reference]]] = {
-    "gae": {"advantages": _gae, "returns": _gae_returns},
+    "gae": {"advantages": lambda s: _whitened(_gae(s), s), "returns": lambda s: _gae(s, "returns")},
     "reinforce": {"advantages": _reinforce},
 }
 
 
 def value_loss(settings: Settings) -> Reference:
-    return ValueLoss(clip=settings["critic.value_clip"], aggregation="token_mean")
+    return ref.ValueLoss(clip=settings["critic.value_clip"], aggregation="token_mean")
 
 
 def preference(ipo: bool, settings: Settings) -> Reference:
     beta = settings["model.beta"]
     if ipo:
-        return IPO(beta=beta)
-    loss = DPO(beta=beta, label_smoothing=settings["model.label_smoothing"])
+        return ref.IPO(beta=beta)
+    loss = ref.DPO(beta=beta, label_smoothing=settings["model.label_smoothing"])
     if coefficient := settings["model.nll_loss_coef"]:
         likelihood = ChosenLikelihood(aggregation="seq_mean_token_mean")
-        return Sum(first=loss, second=Scaled(inner=likelihood, factor=coefficient))
+        return ref.Sum(first=loss, second=ref.Scaled(inner=likelihood, factor=coefficient))
     return loss
 
 
-SUPERVISED = BehaviourCloning(aggregation="token_mean")
+SUPERVISED = ref.BehaviourCloning(aggregation="token_mean")
 
 
 def mean_log_prob(settings: Settings) -> Reference:
@@ -187,7 +164,7 @@ def mean_log_prob(settings: Settings) -> Reference:
 
 
 def kl_by_token(settings: Settings) -> Reference:
-    return KL(estimator=settings["kl_estimator"], cap=KL_CAP, aggregation="per_token")
+    return ref.KL(estimator=settings["kl_estimator"], cap=KL_CAP, aggregation="per_token")
 
 
 def sampled_log_prob(settings: Settings) -> Reference:
@@ -196,5 +173,5 @@ def sampled_log_prob(settings: Settings) -> Reference:
 
 STANDARDISED = RowStandardised(eps=from_code(1e-8))
 LOGIT_ENTROPY = SoftmaxEntropy(aggregation="per_token")
-LANGUAGE_MODEL = Scaled(inner=TokenLogSoftmax(aggregation="token_mean"), factor=-1.0)
+LANGUAGE_MODEL = ref.Scaled(inner=TokenLogSoftmax(aggregation="token_mean"), factor=-1.0)
 RANKING = BradleyTerry()

@@ -10,13 +10,9 @@ from typing import Any, TypeAlias
 from rlparity.adapters.prime_rl.drivers import advantages as drivers
 from rlparity.api import Claim, Settings
 from rlparity.references import DPPO, BehaviourCloning, GRPOAdvantage, Reference, Sum, TokenLoss
+from rlparity.references.advantages import shaping
 from rlparity.references.advantages.baselines import OPOAdvantage, RunningBaselineAdvantage
 from rlparity.references.advantages.group_relative import MaxRLAdvantage
-from rlparity.references.advantages.shaping import (
-    CostPenalisedAdvantage,
-    LengthPenalisedAdvantage,
-    LengthRescaledAdvantage,
-)
 from rlparity.references.core.combinators import WeightedComponent
 from rlparity.references.core.tokens import Aggregation
 from rlparity.references.policy.dppo import ProbabilityGated
@@ -103,7 +99,7 @@ def claim_for(loss: str, settings: Collection[str], aggregation: Aggregation) ->
     known = OTHER_LOSSES.get(loss)
     if loss == "default":
         known = next((era for name, era in DEFAULT_ERAS.items() if name in settings), None)
-    return Claim() if known is None else Claim(partial(known[0], aggregation), basis=known[1])
+    return Claim() if known is None else Claim(partial(known[0], aggregation), known[1])
 
 
 def three_components(settings: Settings) -> Reference:
@@ -121,7 +117,7 @@ MAX_RL = MaxRLAdvantage()
 
 def baseline_claim(settings: Settings) -> Reference:
     if settings.get("length_shaping_alpha") is not None:
-        return LengthRescaledAdvantage(alpha=settings["length_shaping_alpha"])
+        return shaping.LengthRescaledAdvantage(alpha=settings["length_shaping_alpha"])
     weighted = settings.get("length_weighted_mean") or settings.get("length_weighted_baseline")
     return OPOAdvantage() if weighted else CENTRED
 
@@ -131,7 +127,7 @@ def running_baseline(settings: Settings) -> Reference:
 
 
 def cost_penalised(settings: Settings) -> Reference:
-    return CostPenalisedAdvantage(
+    return shaping.CostPenalisedAdvantage(
         output_weight=settings["num_output_tokens_weight"],
         input_weight=settings["num_input_tokens_weight"],
         turns_weight=settings["num_turns_weight"],
@@ -139,7 +135,7 @@ def cost_penalised(settings: Settings) -> Reference:
 
 
 def length_penalised(settings: Settings) -> Reference:
-    return LengthPenalisedAdvantage(
+    return shaping.LengthPenalisedAdvantage(
         coefficient=settings["coef"],
         max_length=drivers.MAX_SEQ_LEN,
         times_reward=settings["gate_by_correctness"],

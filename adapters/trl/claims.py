@@ -3,28 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from rlparity import references as ref
 from rlparity.api import Claim, Settings
-from rlparity.references import (
-    CISPO,
-    DPO,
-    GSPO,
-    IPO,
-    KL,
-    PPO,
-    SAPO,
-    Entropy,
-    GRPOAdvantage,
-    Reference,
-    RLOOAdvantage,
-    Scaled,
-    Sum,
-    TokenLoss,
-)
+from rlparity.references import Reference, from_code
 from rlparity.references.advantages.group_relative import DecoupledAdvantage
 from rlparity.references.advantages.kl_in_reward import SequenceKLPenalty
 from rlparity.references.advantages.normalisers import StandardisedRows
 from rlparity.references.core.combinators import Clipped, Reweighted
-from rlparity.references.core.reference import from_code
 from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.policy.ppo import SequenceMaskedPPO
 from rlparity.references.policy.product_ratio import VESPO, SequencePPO
@@ -59,22 +44,24 @@ def clips(settings: Settings) -> dict[str, Any]:
     return {"clip_low": low, "clip_high": low if high is None else high}
 
 
-def clipped(settings: Settings) -> TokenLoss:
-    return PPO(**clips(settings), dual_clip=settings.get("delta"), **aggregated(settings))
+def clipped(settings: Settings) -> ref.TokenLoss:
+    return ref.PPO(**clips(settings), dual_clip=settings.get("delta"), **aggregated(settings))
 
 
-def cispo(settings: Settings) -> TokenLoss:
+def cispo(settings: Settings) -> ref.TokenLoss:
     """`epsilon_high` is the cap itself. Left unset, the paper's 1 + ε is all that is documented."""
     cap = settings["epsilon_high"]
-    return CISPO(clip_high=settings["epsilon"] if cap is None else cap - 1, **aggregated(settings))
+    return ref.CISPO(
+        clip_high=settings["epsilon"] if cap is None else cap - 1, **aggregated(settings)
+    )
 
 
-def sapo(settings: Settings) -> TokenLoss:
+def sapo(settings: Settings) -> ref.TokenLoss:
     positive, negative = settings["sapo_temperature_pos"], settings["sapo_temperature_neg"]
-    return SAPO(tau_positive=positive, tau_negative=negative, **aggregated(settings))
+    return ref.SAPO(tau_positive=positive, tau_negative=negative, **aggregated(settings))
 
 
-def vespo(settings: Settings) -> TokenLoss:
+def vespo(settings: Settings) -> ref.TokenLoss:
     return VESPO(
         k_positive=settings["vespo_k_pos"],
         lambda_positive=settings["vespo_lambda_pos"],
@@ -85,7 +72,7 @@ def vespo(settings: Settings) -> TokenLoss:
     )
 
 
-SURROGATES: dict[str, Callable[[Settings], TokenLoss]] = {
+SURROGATES: dict[str, Callable[[Settings], ref.TokenLoss]] = {
     "cispo": cispo,
     "sapo": sapo,
     "vespo": vespo,
@@ -96,23 +83,23 @@ def policy_term(settings: Settings) -> Reference:
     loss = SURROGATES.get(settings["loss_type"], clipped)(settings)
     if settings.get("importance_sampling_level") != "sequence":
         return loss
-    if isinstance(loss, PPO) and loss.dual_clip is None:
-        return GSPO(**clips(settings), **aggregated(settings))
+    if isinstance(loss, ref.PPO) and loss.dual_clip is None:
+        return ref.GSPO(**clips(settings), **aggregated(settings))
     return SequenceRatio(inner=loss)
 
 
 def kl_term(settings: Settings) -> Reference:
     if settings["use_bias_correction_kl"]:
         return RatioWeightedK3(**aggregated(settings))
-    return KL(estimator="k3", **aggregated(settings))
+    return ref.KL(estimator="k3", **aggregated(settings))
 
 
 def grpo_loss(settings: Settings) -> Reference:
     loss = policy_term(settings)
     if beta := settings.get("beta"):
-        loss = Sum(first=loss, second=Scaled(inner=kl_term(settings), factor=beta))
+        loss = ref.Sum(first=loss, second=ref.Scaled(inner=kl_term(settings), factor=beta))
     if settings["loss_type"] == "dr_grpo":
-        return Scaled(inner=loss, factor=1 / settings["max_completion_length"])
+        return ref.Scaled(inner=loss, factor=1 / settings["max_completion_length"])
     return loss
 
 
@@ -135,7 +122,7 @@ def rloo_loss(settings: Settings) -> Reference:
 
 
 def entropy_bonus(settings: Settings) -> Reference:
-    return Scaled(inner=Entropy(aggregation="token_mean"), factor=-1.0)
+    return ref.Scaled(inner=ref.Entropy(aggregation="token_mean"), factor=-1.0)
 
 
 def on_top_entropy(settings: Settings) -> Reference:
@@ -153,13 +140,13 @@ EPS = from_code(1e-4)
 
 def grpo_advantage(settings: Settings) -> Reference:
     if settings["scale_rewards"] == "none":
-        return GRPOAdvantage(std=None)
-    return GRPOAdvantage(std="sample", eps=EPS, std_over=settings["scale_rewards"])
+        return ref.GRPOAdvantage(std=None)
+    return ref.GRPOAdvantage(std="sample", eps=EPS, std_over=settings["scale_rewards"])
 
 
 def decoupled_advantage(settings: Settings) -> Reference:
     first, second = map(float, (settings["reward_weights"] or "1 1").split())
-    each = GRPOAdvantage(std="sample", eps=EPS)
+    each = ref.GRPOAdvantage(std="sample", eps=EPS)
     summed = DecoupledAdvantage(each=each, first_weight=first, second_weight=second)
     return StandardisedRows(inner=summed, eps=EPS)
 
@@ -167,7 +154,9 @@ def decoupled_advantage(settings: Settings) -> Reference:
 def leave_one_out(settings: Settings) -> Reference:
     clip = settings["reward_clip_range"]
     advantage: Reference = SequenceKLPenalty(
-        inner=RLOOAdvantage(), beta=settings["beta"], reward_clip=clip and float(clip.split()[1])
+        inner=ref.RLOOAdvantage(),
+        beta=settings["beta"],
+        reward_clip=clip and float(clip.split()[1]),
     )
     if settings["normalize_advantages"]:
         return StandardisedRows(inner=advantage, eps=EPS)
@@ -184,7 +173,7 @@ DIVERGENCES = {
 
 def _sigmoid(s: Settings) -> Reference:
     if s["f_divergence_type"] == "reverse_kl" and s["ld_alpha"] is None:
-        return DPO(beta=s["beta"])
+        return ref.DPO(beta=s["beta"])
     return FDPO(
         beta=s["beta"],
         divergence=DIVERGENCES[s["f_divergence_type"]],  # type: ignore[arg-type]
@@ -195,8 +184,8 @@ def _sigmoid(s: Settings) -> Reference:
 
 FORMULAS: dict[str, Formula] = {
     "sigmoid": _sigmoid,
-    "sigmoid_norm": lambda s: DPO(beta=s["beta"], over_tokens="mean"),
-    "ipo": lambda s: IPO(beta=s["beta"], over_tokens=from_code("mean")),
+    "sigmoid_norm": lambda s: ref.DPO(beta=s["beta"], over_tokens="mean"),
+    "ipo": lambda s: ref.IPO(beta=s["beta"], over_tokens=from_code("mean")),
     "hinge": lambda s: variants.HingeDPO(beta=s["beta"]),
     "robust": lambda s: variants.RobustDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
     "udpo": lambda s: variants.UDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
@@ -219,6 +208,6 @@ def dpo_claim(name: str) -> Claim:
     return Claim(
         FORMULAS[name],
         "the paper of this loss; taken from its code: the mean over tokens",
-        paper=lambda s: IPO(beta=s["beta"]),
+        paper=lambda s: ref.IPO(beta=s["beta"]),
         convention="Log-ratios are averaged over each completion's tokens, not summed.",
     )

@@ -35,6 +35,7 @@ _IN_WORDS: dict[tuple[str, object], str] = {
     ("clip_low", None): "Has no lower clip",
     ("clip_high", None): "Has no upper clip",
     ("dual_clip", None): "Has no dual clip",
+    ("target_network", False): "Bootstraps from the online network, not from the target one",
 }
 
 
@@ -56,10 +57,8 @@ class Convention(Cause):
         fact = f"{name}={self.value!r}, where the claim has {was!r}"
         if name == "std" and was is None:
             return f"Divides by the standard deviation: {fact}."
-        part = dict(parts(claimed)).get(self.path.removesuffix(name)) if claimed else None
-        phrases = {**_IN_WORDS, **(part.in_words if part else {})}
-        if (name, self.value) in phrases:
-            return f"{phrases[name, self.value]}: {fact}."
+        if (name, self.value) in _IN_WORDS:
+            return f"{_IN_WORDS[name, self.value]}: {fact}."
         return f"Computes with {fact}."
 
 
@@ -74,9 +73,8 @@ class MixedBounds(Cause):
             for low, high in _BOUNDS:
                 if hasattr(part, low) and hasattr(part, high):
                     a, b = getattr(part, low), getattr(part, high)
-                    a, b = {"swapped": (b, a), "low": (a, a), "high": (b, b), "none": (None, None)}[
-                        self.how
-                    ]
+                    mixed = {"swapped": (b, a), "low": (a, a), "high": (b, b)}
+                    a, b = mixed.get(self.how, (None, None))
                     reference = with_convention(reference, prefix + low, a)
                     reference = with_convention(reference, prefix + high, b)
         return reference

@@ -94,10 +94,8 @@ class StepsThroughHoles(Cause):
         if name == "mask":
             return (mask.flip(1).cumsum(1) > 0).flip(1) | self.past_the_end
         tensor = lookup(name)
-        zeroed = name in self.zeroed.split() or (
-            self.zeroed == "all" and tensor.shape == mask.shape
-        )
-        return tensor * mask if zeroed else tensor
+        with_all = self.zeroed == "all" and tensor.shape == mask.shape
+        return tensor * mask if with_all or name in self.zeroed.split() else tensor
 
 
 class PaddedOnTheOtherSide(Cause):

@@ -4,24 +4,23 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from rlparity.model.checks import Severity
+from rlparity.model.record import Record
 from rlparity.model.targets import ClaimInfo
 from rlparity.model.witness import Array, Settings, Witness
 
 
-@dataclass(frozen=True, kw_only=True)
-class StoredCause:
+class StoredCause(Record):
     """A cause from the diagnosis library, with its fitted parameters."""
 
     name: str
     parameters: Settings = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plot:
+class Plot(Record):
     kind: Literal["cause", "training"]
     title: str
     x_label: str
@@ -31,8 +30,7 @@ class Plot:
     caption: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Impact:
+class Impact(Record):
     """How far two losses are apart on realistic batches. None where it has no meaning."""
 
     on: str
@@ -49,8 +47,7 @@ class Impact:
     """And the [row, column] of the tokens that it needs in them; at most the first 256."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Record):
     id: str
     target: str
     version: str
@@ -88,8 +85,7 @@ class Finding:
 ChangeKind = Literal["fixed", "regressed", "changed", "default", "added", "removed"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Change:
+class Change(Record):
     id: str
     target: str
     kind: ChangeKind

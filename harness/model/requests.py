@@ -6,6 +6,7 @@ from typing import ClassVar, Generic, Literal, TypeVar
 
 from rlparity.model.findings import Change, Finding, Impact, StoredCause
 from rlparity.model.recipe import Recipe
+from rlparity.model.record import Record
 from rlparity.model.run import Comparison, Result
 from rlparity.model.targets import Coverage, TargetInfo, Upstream
 from rlparity.model.witness import Settings, StoredCase, Witness
@@ -14,13 +15,12 @@ Answer = TypeVar("Answer")
 Entry = TypeVar("Entry")
 
 
-class Request(Generic[Answer]):
+class Request(Record, Generic[Answer]):
     handler: ClassVar[str]
     """ "module:function". The worker calls it with the loaded suite and this request."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Release:
+class Release(Record):
     """An upstream at one version, as an adapter sees it."""
 
     name: str
@@ -38,8 +38,7 @@ class Release:
         return table[max((key for key in table if self.at_least(*key)), default=min(table))]
 
 
-@dataclass(frozen=True, kw_only=True)
-class UpstreamSource:
+class UpstreamSource(Record):
     release: Release
     adapter: str
     """The module whose `catalogue(release)` lists the targets."""
@@ -50,8 +49,7 @@ class UpstreamSource:
     """The user's modules or files that register losses, imported before the catalogue is read."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileSource:
+class FileSource(Record):
     path: str
     function: str | None = None
     """Only this function of the file, whether or not it is marked as a target."""
@@ -60,20 +58,17 @@ class FileSource:
 Source = UpstreamSource | FileSource
 
 
-@dataclass(frozen=True, kw_only=True)
-class Listing:
+class Listing(Record):
     targets: list[TargetInfo]
     coverage: list[Coverage]
     torch_version: str
 
 
-@dataclass(frozen=True)
 class ListTargets(Request[Listing]):
     handler = "rlparity.worker.targets.listing:list_targets"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
+class Plan(Record):
     """What to run on one target, besides the fixed recipes."""
 
     seed: int
@@ -95,8 +90,7 @@ class Plan:
     """Whether findings get scripts and plots."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Checked:
+class Checked(Record):
     info: TargetInfo
     results: list[Result]
     findings: list[Finding]
@@ -110,7 +104,6 @@ class Checked:
     """Those that the target claims to equal, and that could not be had."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class CheckTarget(Request[Checked]):
     handler = "rlparity.worker.handlers.check:check_target"
 
@@ -118,7 +111,6 @@ class CheckTarget(Request[Checked]):
     plan: Plan
 
 
-@dataclass(frozen=True, kw_only=True)
 class AskWorker(Request[bytes]):
     """From one worker to another, in the middle of a request. The host passes it on unread."""
 
@@ -144,7 +136,6 @@ class Replayed:
     """Of a finding: every exhibit gave the stored numbers, or raised the same kind of exception."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReplayWitness(Request[Replayed]):
     """Of the witness's exhibits only `observed` and `raised` are read."""
 
@@ -162,14 +153,12 @@ class ReplayChange(ReplayWitness):
     handler = "rlparity.worker.handlers.replay:replay_change"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Compared:
+class Compared(Record):
     comparison: Comparison
     changes: list[Change] = field(default_factory=list)
     error: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class CompareTarget(Request[Compared]):
     """For the new version's worker, with the old version's as its partner."""
 
@@ -179,8 +168,7 @@ class CompareTarget(Request[Compared]):
     plan: Plan
 
 
-@dataclass(frozen=True, kw_only=True)
-class Identity:
+class Identity(Record):
     output: str
     reference: str | None
     """The repr of the reference that fits, or None."""
@@ -191,7 +179,6 @@ class Identity:
     """Why no search could be made."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class IdentifyTarget(Request[list[Identity]]):
     handler = "rlparity.worker.handlers.identify:identify_target"
 
@@ -200,8 +187,7 @@ class IdentifyTarget(Request[list[Identity]]):
     seed: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Match:
+class Match(Record):
     target: str
     output: str
     settings: Settings
@@ -214,14 +200,12 @@ class Match:
     impact: Impact | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Matched:
+class Matched(Record):
     match: Match | None
     """None if no target takes the same inputs and gives the same kind of output."""
     not_tried: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True, kw_only=True)
 class MatchTarget(Request[Matched]):
     """For the worker of the upstream that is searched, with that of `target` as its partner."""
 

@@ -1,10 +1,11 @@
 """Everything that one run found: what the JSON holds and every report reads."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from rlparity.model.checks import CHECKS
 from rlparity.model.findings import Change, Finding
+from rlparity.model.record import Record
 from rlparity.model.targets import TargetInfo, Upstream
 
 SCHEMA = 1
@@ -12,8 +13,7 @@ PROFILE_CLIP = 0.2
 Outcome = Literal["pass", "fail", "error", "not_reached", "not_applicable"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Record):
     target: str
     version: str
     check: str
@@ -30,8 +30,7 @@ def unjudged(target: str, version: str, outcome: Outcome, reason: str) -> list[R
     ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(Record):
     """What an upgrade compared in one target, and what it could not."""
 
     target: str
@@ -40,8 +39,7 @@ class Comparison:
     not_compared: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True, kw_only=True)
-class BatchProfile:
+class BatchProfile(Record):
     """A description of a user's saved batch."""
 
     name: str
@@ -62,8 +60,7 @@ class BatchProfile:
     """The reason, by target."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Run:
+class Run(Record):
     schema: int = SCHEMA
     complete: bool
     command: Literal["check", "upgrade"] = "check"

@@ -1,15 +1,15 @@
 """Descriptions of what is under test: upstreams, their targets and how much is covered."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from rlparity.model.record import Record
 from rlparity.model.witness import Settings
 
 Reach = Literal["function", "caller"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ClaimInfo:
+class ClaimInfo(Record):
     output: str
     reference: str | None
     """The reference's repr; None where the output gets the laws alone."""
@@ -22,8 +22,7 @@ class ClaimInfo:
     metric: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class TargetInfo:
+class TargetInfo(Record):
     id: str
     upstream: str | None
     """None for a user's own target."""
@@ -43,8 +42,7 @@ class TargetInfo:
     """Why the adapter could not build this target."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Coverage:
+class Coverage(Record):
     """One entry of an upstream's registries, set against the targets."""
 
     name: str
@@ -53,8 +51,7 @@ class Coverage:
     reason: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Upstream:
+class Upstream(Record):
     name: str
     version: str
     status: Literal["live", "unavailable"]

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from rlparity.model.findings import Plot
+from rlparity.model.record import Record
 from rlparity.model.requests import Request
 from rlparity.model.witness import Array, Settings
 
@@ -20,8 +21,7 @@ _COUNTS = {
 _MAX_SLOTS = 2**22
 
 
-@dataclass(frozen=True, kw_only=True)
-class Toy:
+class Toy(Record):
     rounds: int = 20
     groups: int = 4
     group_size: int = 8
@@ -49,8 +49,7 @@ class Toy:
             raise ValueError(f"beta must be at least 0 and finite, not {self.beta}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Calibration:
+class Calibration(Record):
     """How an output enters training. Two runs are comparable only if they share one."""
 
     role: Literal["policy", "penalty"]
@@ -58,8 +57,7 @@ class Calibration:
     """Its gradient's size beside a token mean's. It is divided out, so one rate suits all."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Curves:
+class Curves(Record):
     """Exact figures before the first round and after each."""
 
     reward: list[float]
@@ -68,8 +66,7 @@ class Curves:
     """Why the curves end early."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Trained:
+class Trained(Record):
     output: str
     refusal: str | None = None
     """Why this output cannot train the toy. If so, the rest is None."""
@@ -78,7 +75,6 @@ class Trained:
     reference: Curves | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class TrainToy(Request[Trained]):
     handler = "rlparity.worker.handlers.train:train_toy"
 

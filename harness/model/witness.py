@@ -1,7 +1,9 @@
 """Concrete cases and the numbers measured on them, in a form that can be stored."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, TypeAlias
+
+from rlparity.model.record import Record
 
 Setting: TypeAlias = bool | int | float | str | None
 Settings: TypeAlias = dict[str, Setting]
@@ -13,8 +15,7 @@ Aspect: TypeAlias = Literal["value", "gradient", "exception", "input", "accepted
 """What is amiss: a number, a raised exception, a modified input or an accepted setting."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class StoredCase:
+class StoredCase(Record):
     """All that is needed to examine a case again, on any version."""
 
     batch: dict[str, Array]
@@ -29,15 +30,13 @@ class StoredCase:
     """The batches of the steps before this one."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Numbers:
+class Numbers(Record):
     value: Array
     gradients: dict[str, Array] = field(default_factory=dict)
     """By the name of the differentiated field, in that field's shape."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Exhibit:
+class Exhibit(Record):
     """One call of the target and what came of it."""
 
     label: str
@@ -54,8 +53,7 @@ class Exhibit:
     raised: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Witness:
+class Witness(Record):
     case: StoredCase
     probe: str
     """The procedure that fails on `case`; a replay runs it again."""

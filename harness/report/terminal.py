@@ -11,13 +11,7 @@ from rich.text import Text
 
 from rlparity.model.findings import Change
 from rlparity.model.run import Run
-from rlparity.report.grouping import (
-    FindingGroup,
-    finding_names,
-    group_findings,
-    owner,
-    ranked_changes,
-)
+from rlparity.report import grouping
 from rlparity.report.sentences import batch_text, change_lines, group_lines, group_place, tally
 from rlparity.report.verdict import extent, gaps, subject, verdict
 from rlparity.report.wording import counted, one_line, printable, some
@@ -57,8 +51,8 @@ def print_summary(run: Run, console: Console, out_dir: Path) -> None:
 
 
 def _print_findings(run: Run, console: Console, out_dir: Path) -> None:
-    groups = group_findings(run)
-    names = finding_names(run)
+    groups = grouping.group_findings(run)
+    names = grouping.finding_names(run)
     unaccepted = [group for group in groups if group.standing != "accepted"]
     notes = [group for group in unaccepted if group.first.severity == "note"]
     failing = [group for group in groups if group.standing == "failing"]
@@ -87,18 +81,18 @@ def _print_findings(run: Run, console: Console, out_dir: Path) -> None:
         _heading(console, "note", "", f"{listed}; the report has each.")
 
 
-def _print_in_one_line(group: FindingGroup, console: Console) -> None:
+def _print_in_one_line(group: grouping.FindingGroup, console: Console) -> None:
     first = group.first
     targets = {finding.target for finding in group.findings}
     where = f"{first.target}  {some((each.output for each in group.findings), 2)}"
     if len(targets) > 1:
-        where = f"{owner(first.target)}, {counted(len(targets), 'target')}"
+        where = f"{grouping.owner(first.target)}, {counted(len(targets), 'target')}"
     outside = " (outside your profile)" if group.standing == "outside" else ""
     _heading(console, first.severity, where + outside, one_line(group.headline, 200))
 
 
 def _print_changes(run: Run, console: Console) -> None:
-    ranked = ranked_changes(run)
+    ranked = grouping.ranked_changes(run)
     lesser = [(standing, c) for standing, c in ranked if standing in ("reported", "outside")]
     for standing, change in ranked:
         if standing == "failing" or (standing != "accepted" and len(lesser) <= _FEW):

@@ -93,9 +93,6 @@ class SoftCritic(BellmanError):
     """Σᵢ distance(Qᵢ(s, a) − r − γ·(minⱼ Q̄ⱼ(s′, a′) − α·log π(a′ | s′))), with a′ ~ π"""
 
     paper = "SAC, arXiv 1812.05905"
-    in_words = {
-        ("target_network", False): "Bootstraps from the online network, not from the target one"
-    }
 
     entropy: bool = True
     """Whether the backup holds the entropy term."""

@@ -3,20 +3,10 @@
 import json
 import math
 import types
+import typing
 from dataclasses import Field, dataclass, fields
 from functools import cache
-from typing import (
-    Any,
-    ClassVar,
-    Literal,
-    TypeVar,
-    Union,
-    cast,
-    dataclass_transform,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Any, ClassVar, Literal, TypeVar, Union, cast, dataclass_transform
 
 from torch import Tensor
 
@@ -48,8 +38,6 @@ class Reference:
     """Whether the formula is defined only for advantages that are constant along a row."""
     signed: ClassVar[tuple[str, ...]] = ()
     """Numeric fields that may be negative."""
-    in_words: ClassVar[dict[tuple[str, object], str]] = {}
-    """By field and value: what a diagnosis says of a target that computes with it."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True, repr=False)(cls)
@@ -98,7 +86,7 @@ def choices(reference: Reference) -> dict[str, tuple[Any, ...]]:
 
 @cache
 def _choices(kind: type) -> dict[str, tuple[Any, ...]]:
-    hints = get_type_hints(kind)
+    hints = typing.get_type_hints(kind)
     return {f.name: _literals(hints[f.name]) for f in fields(kind)}
 
 
@@ -107,10 +95,10 @@ def _literals(hint: Any) -> tuple[Any, ...]:
         return (False, True)
     if hint is types.NoneType:
         return (None,)
-    if get_origin(hint) is Literal:
-        return get_args(hint)
-    if get_origin(hint) in (Union, types.UnionType):
-        parts = [_literals(part) for part in get_args(hint)]
+    if typing.get_origin(hint) is Literal:
+        return typing.get_args(hint)
+    if typing.get_origin(hint) in (Union, types.UnionType):
+        parts = [_literals(part) for part in typing.get_args(hint)]
         return sum(parts, ()) if all(parts) else ()
     return ()
 

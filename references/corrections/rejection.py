@@ -6,12 +6,7 @@ from torch import Tensor
 
 from rlparity.references.core.reference import Expression
 from rlparity.references.core.tokens import TERM_FLOOR, Expected, Level, Tokens, as_mask, pooled
-from rlparity.references.corrections.importance import (
-    Between,
-    log_mismatch,
-    mismatch_size,
-    within_bounds,
-)
+from rlparity.references.corrections import importance
 from rlparity.references.regularisers.kl import kl_estimate
 
 
@@ -22,18 +17,18 @@ class RatioRejection(Expression):
     low: float | None = None
     """1 / high, unless given."""
     high: float
-    between: Between = "old_and_rollout"
+    between: importance.Between = "old_and_rollout"
 
     def log_ratio(self, tokens: Tokens) -> Tensor:
-        return log_mismatch(tokens, self.between)
+        return importance.log_mismatch(tokens, self.between)
 
     def formula(self, tokens: Tokens) -> Expected:
         log_ratio = pooled(tokens, self.log_ratio(tokens), self.level)
         low = 1 / self.high if self.low is None else self.low
-        return as_mask(within_bounds(tokens, log_ratio, low, self.high))
+        return as_mask(importance.within_bounds(tokens, log_ratio, low, self.high))
 
     def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
-        tokens.widen_edges("bounds", mismatch_size(tokens, self.between, self.level))
+        tokens.widen_edges("bounds", importance.mismatch_size(tokens, self.between, self.level))
         return result
 
 
@@ -45,10 +40,10 @@ class DivergenceRejection(Expression):
     estimator: Literal["k2", "k3"]
     level: Level = "token"
     high: float
-    between: Between = "old_and_rollout"
+    between: importance.Between = "old_and_rollout"
 
     def estimates(self, tokens: Tokens) -> Tensor:
-        return kl_estimate(tokens, -log_mismatch(tokens, self.between), self.estimator)
+        return kl_estimate(tokens, -importance.log_mismatch(tokens, self.between), self.estimator)
 
     def formula(self, tokens: Tokens) -> Expected:
         divergence = pooled(tokens, self.estimates(tokens), self.level)

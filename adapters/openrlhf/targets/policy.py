@@ -102,21 +102,14 @@ DIVERGENCE_GATES = {"binary_kl": "kl", "tv": "total_variation"}
 
 
 def _corrected(
-    flags: Flags,
-    chosen: Mapping[str, Any],
-    weight: claims.Weight,
-    taken: str = "",
-    **target: Any,
+    flags: Flags, chosen: Mapping[str, Any], weight: claims.Weight, taken: str = "", **target: Any
 ) -> Target:
-    claim = Claim(
-        partial(claims.corrected_ppo, weight),
-        f"the help of the is_correction flags{taken}",
-    )
+    basis = f"the help of the is_correction flags{taken}"
     return _actor(
         flags,
         {claims.CORRECTION + name: value for name, value in chosen.items()},
         ["old_logp", "advantages", "rollout_logp"],
-        claims={"loss": claim},
+        claims={"loss": Claim(partial(claims.corrected_ppo, weight), basis)},
         family=WITH_ROLLOUT,
         description="PPO, corrected for the gap between the trainer's and vLLM's log-probs",
         **target,

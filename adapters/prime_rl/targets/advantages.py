@@ -74,7 +74,7 @@ def algorithm_target(name: str) -> Target:
     algorithm = ALGORITHM_CLASSES[name]
     fields: dict[str, Any] = {"run": partial(drivers.rewards_alone, name), "family": GROUPS}
     fields |= ALGORITHMS.get(name, {})
-    claim = Claim(fields.pop("claim", None), basis=f"the docstring of {algorithm.__name__}")
+    claim = Claim(fields.pop("claim", None), f"the docstring of {algorithm.__name__}")
     return Target(
         claims={"advantages": claim},
         options=options_of(drivers.config_class(AlgoConfig, name)),
@@ -96,9 +96,7 @@ def cost_penalty_target() -> Target:
 
     return Target(
         run=drivers.with_costs,
-        claims=of_advantages(
-            claims.cost_penalised, basis="the fields of LinearLengthPenaltyConfig"
-        ),
+        claims=of_advantages(claims.cost_penalised, "the fields of LinearLengthPenaltyConfig"),
         options=options_of(LinearLengthPenaltyConfig),
         family=GROUPS.having(count("input_tokens", 500), count("turns", 4)),
         domain=WITH_LENGTHS,
@@ -134,7 +132,7 @@ def function_target() -> Target:
         domain = replace(domain, groups="equal")
     return Target(
         run=run,
-        claims=of_advantages(claims.baseline_claim, basis="its docstring, and its config's"),
+        claims=of_advantages(claims.baseline_claim, "its docstring, and its config's"),
         options=options_of(config),
         family=GROUPS,
         domain=domain,
@@ -152,9 +150,7 @@ def length_penalty_target() -> Target:
     return replace(
         function_target(),
         run=partial(drivers.raw_rollouts, True),
-        claims=of_advantages(
-            claims.length_penalised, basis="the fields of LinearLengthPenaltyConfig"
-        ),
+        claims=of_advantages(claims.length_penalised, "the fields of LinearLengthPenaltyConfig"),
         options=options_of(LinearLengthPenaltyConfig),
         exempt=PENALISED,
         description="The default advantage with the linear length penalty",

@@ -7,47 +7,10 @@ from typing import Any
 
 from rlparity.api import Claim, Release, Settings
 from rlparity.families.transitions import ACTION_SIZE, CHOICES
-from rlparity.references import Reference, Scaled, Sum, TokenLoss, Whitened
-from rlparity.references.control.discrete import (
-    DQN,
-    DiscreteAdvantageWeighted,
-    DiscreteConservative,
-    DiscreteExpectile,
-    DiscreteImplicitCritic,
-    DiscreteSoftActor,
-    DiscreteSoftCritic,
-    DiscreteTemperature,
-)
+from rlparity.references import Reference, Scaled, Sum, TokenLoss, Whitened, from_code
+from rlparity.references.control import discrete, off_policy, offline, on_policy
 from rlparity.references.control.imitation import ActionLikelihood, ActionRegression, Discriminator
-from rlparity.references.control.off_policy import (
-    DDPGCritic,
-    DeterministicActor,
-    SoftActor,
-    SoftCritic,
-    SoftEntropy,
-    SoftValue,
-    TD3Critic,
-    Temperature,
-)
-from rlparity.references.control.offline import (
-    AdvantageWeighted,
-    Conservative,
-    Expectile,
-    ImplicitCritic,
-    LagrangeConservative,
-    LagrangeMultiplier,
-    RegularisedActor,
-)
-from rlparity.references.control.on_policy import (
-    AdaptedBeta,
-    CriticLoss,
-    EntropyBonus,
-    KLPenalty,
-    PolicyGradient,
-    Surrogate,
-)
 from rlparity.references.control.value_targets import EpisodicGAE, Gives, LambdaReturn, VTrace
-from rlparity.references.core.reference import from_code
 
 # A reduction of None is documented as "mean".
 AGGREGATIONS = {None: "token_mean", "mean": "token_mean", "sum": "token_sum", "none": "per_token"}
@@ -83,16 +46,18 @@ def regression(settings: Settings) -> Reference:
 def surrogate(settings: Settings) -> Reference:
     normalised = {"std": "sample", "std_floor": from_code(1e-6)}
     fields = normalised if settings.get("normalize_advantage") else {}
-    return reduced(Surrogate, settings, clip=settings.get("clip_epsilon"), **fields)
+    return reduced(on_policy.Surrogate, settings, clip=settings.get("clip_epsilon"), **fields)
 
 
 def entropy_bonus(settings: Settings) -> Reference:
-    return reduced(EntropyBonus, settings, coefficient=settings["entropy_coeff"] or ENTROPY_COEFF)
+    return reduced(
+        on_policy.EntropyBonus, settings, coefficient=settings["entropy_coeff"] or ENTROPY_COEFF
+    )
 
 
 def critic_loss(settings: Settings) -> Reference:
     return reduced(
-        CriticLoss,
+        on_policy.CriticLoss,
         settings,
         distance=settings["loss_critic_type"],
         coefficient=settings.get("critic_coeff") or CRITIC_COEFF,
@@ -100,8 +65,8 @@ def critic_loss(settings: Settings) -> Reference:
     )
 
 
-def adapted_beta(settings: Settings) -> AdaptedBeta:
-    return AdaptedBeta(
+def adapted_beta(settings: Settings) -> on_policy.AdaptedBeta:
+    return on_policy.AdaptedBeta(
         beta=settings["beta"],
         target=settings["dtarg"],
         increment=settings["increment"],
@@ -116,7 +81,7 @@ def side_claims(loss: str) -> dict[str, Claim]:
     }
 
 
-def temperature_claim(reference: type[Temperature], target_entropy: float) -> Claim:
+def temperature_claim(reference: type[off_policy.Temperature], target_entropy: float) -> Claim:
     formula = partial(reduced, reference, target_entropy=target_entropy)
     return Claim(
         partial(formula, multiplier=from_code("log_alpha")),
@@ -129,7 +94,7 @@ def temperature_claim(reference: type[Temperature], target_entropy: float) -> Cl
 
 def td3_critic(settings: Settings) -> Reference:
     noise = {name: settings[name] for name in ("policy_noise", "noise_clip")}
-    return bellman(TD3Critic, settings, **noise)
+    return bellman(off_policy.TD3Critic, settings, **noise)
 
 
 def conservative(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> Reference:
@@ -142,7 +107,9 @@ def constrained(reference: type[TokenLoss], settings: Settings) -> Reference:
 
 
 def cloning_with_entropy(settings: Settings) -> Reference:
-    return Sum(first=reduced(ActionLikelihood, settings), second=reduced(SoftEntropy, settings))
+    return Sum(
+        first=reduced(ActionLikelihood, settings), second=reduced(off_policy.SoftEntropy, settings)
+    )
 
 
 def discriminator(settings: Settings) -> Reference:
@@ -155,9 +122,9 @@ def stated(basis: str, **formulas: Callable[[Settings], Reference]) -> dict[str,
 
 
 LIKELIHOOD = partial(reduced, ActionLikelihood)
-CONSERVATIVE = partial(conservative, Conservative)
-SOFT_ACTOR = partial(reduced, SoftActor)
-TEMPERATURE = {"loss_alpha": temperature_claim(Temperature, -ACTION_SIZE)}
+CONSERVATIVE = partial(conservative, offline.Conservative)
+SOFT_ACTOR = partial(reduced, off_policy.SoftActor)
+TEMPERATURE = {"loss_alpha": temperature_claim(off_policy.Temperature, -ACTION_SIZE)}
 LOSSES = {
     "bc": stated("BCLoss docstring: −E[log π(a_expert | s)]", loss_bc=LIKELIHOOD),
     "bc_deterministic": stated(
@@ -167,8 +134,8 @@ LOSSES = {
     "online_dt": stated(
         "OnlineDTLoss docstring: arXiv 2202.05607",
         loss_log_likelihood=LIKELIHOOD,
-        loss_entropy=partial(reduced, SoftEntropy),
-        loss_alpha=partial(reduced, Temperature, target_entropy=-ACTION_SIZE),
+        loss_entropy=partial(reduced, off_policy.SoftEntropy),
+        loss_alpha=partial(reduced, off_policy.Temperature, target_entropy=-ACTION_SIZE),
     ),
     "gail": stated("GAILLoss docstring, and the paper that it names", loss=discriminator),
     "clip_ppo": stated(
@@ -178,81 +145,88 @@ LOSSES = {
     "ppo": stated("PPOLoss docstring", loss_objective=surrogate) | side_claims("PPOLoss"),
     "kl_penalty_ppo": stated(
         "KLPENPPOLoss docstring, and section 4 of the PPO paper",
-        loss_objective=lambda s: reduced(KLPenalty, s, schedule=adapted_beta(s)),
+        loss_objective=lambda s: reduced(on_policy.KLPenalty, s, schedule=adapted_beta(s)),
         beta=adapted_beta,
     )
     | side_claims("KLPENPPOLoss"),
     "a2c": stated(
-        "A2CLoss docstring: arXiv 1602.01783", loss_objective=partial(reduced, PolicyGradient)
+        "A2CLoss docstring: arXiv 1602.01783",
+        loss_objective=partial(reduced, on_policy.PolicyGradient),
     )
     | side_claims("A2CLoss"),
     "reinforce": {
         "loss_actor": Claim(
-            partial(reduced, PolicyGradient), "ReinforceLoss docstring: Williams 1992"
+            partial(reduced, on_policy.PolicyGradient), "ReinforceLoss docstring: Williams 1992"
         ),
         "loss_value": Claim(critic_loss, "ReinforceLoss docstring: `loss_critic_type`"),
     },
     "ddpg": stated(
         "DDPGLoss docstring",
-        loss_value=lambda s: bellman(DDPGCritic, s, target_actor=s["delay_actor"]),
-        loss_actor=partial(reduced, DeterministicActor),
+        loss_value=lambda s: bellman(off_policy.DDPGCritic, s, target_actor=s["delay_actor"]),
+        loss_actor=partial(reduced, off_policy.DeterministicActor),
     ),
     "td3": stated(
-        "TD3Loss docstring", loss_qvalue=td3_critic, loss_actor=partial(reduced, DeterministicActor)
+        "TD3Loss docstring",
+        loss_qvalue=td3_critic,
+        loss_actor=partial(reduced, off_policy.DeterministicActor),
     ),
     "td3_bc": stated(
         "TD3BCLoss docstring: arXiv 2106.06860",
-        loss_actor=lambda s: reduced(RegularisedActor, s, alpha=s["alpha"]),
+        loss_actor=lambda s: reduced(offline.RegularisedActor, s, alpha=s["alpha"]),
         loss_qvalue=td3_critic,
     ),
     "sac": stated(
         "SACLoss docstring: arXiv 1812.05905",
         loss_actor=SOFT_ACTOR,
-        loss_qvalue=partial(bellman, SoftCritic),
+        loss_qvalue=partial(bellman, off_policy.SoftCritic),
     )
     | TEMPERATURE,
     "crossq": stated(
         "CrossQLoss docstring, and the paper that it names",
         loss_actor=SOFT_ACTOR,
-        loss_qvalue=partial(bellman, SoftCritic, target_network=False),
+        loss_qvalue=partial(bellman, off_policy.SoftCritic, target_network=False),
     )
     | TEMPERATURE,
     "sac_value": stated(
         "SACLoss docstring: arXiv 1801.01290",
-        loss_value=lambda s: reduced(SoftValue, s, distance=s["loss_function"]),
+        loss_value=lambda s: reduced(off_policy.SoftValue, s, distance=s["loss_function"]),
     ),
     "iql": stated(
         "IQLLoss docstring: arXiv 2110.06169",
-        loss_actor=lambda s: reduced(AdvantageWeighted, s, beta=s["temperature"]),
-        loss_qvalue=partial(bellman, ImplicitCritic),
-        loss_value=lambda s: reduced(Expectile, s, expectile=s["expectile"]),
+        loss_actor=lambda s: reduced(offline.AdvantageWeighted, s, beta=s["temperature"]),
+        loss_qvalue=partial(bellman, offline.ImplicitCritic),
+        loss_value=lambda s: reduced(offline.Expectile, s, expectile=s["expectile"]),
     ),
     "cql": stated(
         "CQLLoss docstring: arXiv 2006.04779, with its authors' code",
         loss_cql=CONSERVATIVE,
-        loss_qvalue=lambda s: bellman(SoftCritic, s, entropy=not s["deterministic_backup"]),
+        loss_qvalue=lambda s: bellman(
+            off_policy.SoftCritic, s, entropy=not s["deterministic_backup"]
+        ),
         loss_actor=SOFT_ACTOR,
         loss_actor_bc=cloning_with_entropy,
     )
     | TEMPERATURE,
-    "dqn": stated("DQNLoss docstring", loss=lambda s: bellman(DQN, s, double=s["double_dqn"])),
+    "dqn": stated(
+        "DQNLoss docstring", loss=lambda s: bellman(discrete.DQN, s, double=s["double_dqn"])
+    ),
     "discrete_cql": stated(
         "DiscreteCQLLoss docstring: arXiv 2006.04779",
-        loss_qvalue=lambda s: Scaled(inner=bellman(DQN, s), factor=0.5),
-        loss_cql=partial(reduced, DiscreteConservative),
+        loss_qvalue=lambda s: Scaled(inner=bellman(discrete.DQN, s), factor=0.5),
+        loss_cql=partial(reduced, discrete.DiscreteConservative),
     ),
     "discrete_iql": stated(
         "DiscreteIQLLoss docstring: arXiv 2110.06169",
-        loss_actor=lambda s: reduced(DiscreteAdvantageWeighted, s, beta=s["temperature"]),
-        loss_qvalue=partial(bellman, DiscreteImplicitCritic),
-        loss_value=lambda s: reduced(DiscreteExpectile, s, expectile=s["expectile"]),
+        loss_actor=lambda s: reduced(discrete.DiscreteAdvantageWeighted, s, beta=s["temperature"]),
+        loss_qvalue=partial(bellman, discrete.DiscreteImplicitCritic),
+        loss_value=lambda s: reduced(discrete.DiscreteExpectile, s, expectile=s["expectile"]),
     ),
     "discrete_sac": stated(
         "DiscreteSACLoss docstring",
-        loss_actor=partial(reduced, DiscreteSoftActor),
-        loss_qvalue=partial(bellman, DiscreteSoftCritic),
+        loss_actor=partial(reduced, discrete.DiscreteSoftActor),
+        loss_qvalue=partial(bellman, discrete.DiscreteSoftCritic),
     )
-    | {"loss_alpha": temperature_claim(DiscreteTemperature, TARGET_ENTROPY)},
+    | {"loss_alpha": temperature_claim(discrete.DiscreteTemperature, TARGET_ENTROPY)},
 }
 
 
@@ -262,8 +236,8 @@ def lagrange(release: Release) -> dict[str, Claim]:
         return {"loss_cql": Claim(CONSERVATIVE, basis), "loss_alpha_prime": Claim()}
     return stated(
         basis,
-        loss_cql=partial(constrained, LagrangeConservative),
-        loss_alpha_prime=partial(constrained, LagrangeMultiplier),
+        loss_cql=partial(constrained, offline.LagrangeConservative),
+        loss_alpha_prime=partial(constrained, offline.LagrangeMultiplier),
     )
 
 

@@ -4,19 +4,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rlparity import references as ref
 from rlparity.api import Claim, Settings
-from rlparity.references import (
-    CISPO,
-    KL,
-    PPO,
-    BehaviourCloning,
-    Entropy,
-    GRPOAdvantage,
-    Reference,
-    Scaled,
-)
+from rlparity.references import Reference, from_code
 from rlparity.references.advantages.multi_turn import TrajectoryAdvantage
-from rlparity.references.core.reference import from_code
 from rlparity.references.core.tokens import Aggregation
 from rlparity.references.policy.ppo import ClippedRatio, KLMaskedPPO, PPOOnLogits
 from rlparity.references.preference.reward_model import BradleyTerry, SquaredScores
@@ -49,7 +40,7 @@ def surrogate(formula: Any, settings: Settings, **fields: Any) -> Reference:
 
 
 def scaled(reference: Reference, factor: float) -> Reference:
-    return reference if factor == 1 else Scaled(inner=reference, factor=factor)
+    return reference if factor == 1 else ref.Scaled(inner=reference, factor=factor)
 
 
 def kl_penalty(coefficient: str, against: Any, settings: Settings) -> Reference | None:
@@ -57,28 +48,28 @@ def kl_penalty(coefficient: str, against: Any, settings: Settings) -> Reference 
         return None
     # The penalty is one number even where the objective is left unreduced.
     mode = "token_mean" if aggregation(settings) == "per_token" else aggregation(settings)
-    return scaled(KL(estimator="k3", against=against, aggregation=mode), settings[coefficient])
+    return scaled(ref.KL(estimator="k3", against=against, aggregation=mode), settings[coefficient])
 
 
 def entropy_bonus(settings: Settings) -> Reference:
-    return scaled(Entropy(aggregation=aggregation(settings)), -settings["entropy_coeff"])
+    return scaled(ref.Entropy(aggregation=aggregation(settings)), -settings["entropy_coeff"])
 
 
 def kl_masked(settings: Settings) -> Reference:
     threshold = settings["kl_mask_threshold"]
     if not threshold:
-        return surrogate(PPO, settings)
+        return surrogate(ref.PPO, settings)
     return surrogate(KLMaskedPPO, settings, threshold=threshold, empty_rows="count")
 
 
-OBJECTIVE = Claim(partial(surrogate, PPO), basis="the docstring of GRPOLoss")
+OBJECTIVE = Claim(partial(surrogate, ref.PPO), "the docstring of GRPOLoss")
 ON_LOGITS = partial(surrogate, PPOOnLogits)
 SUBCLASS_CLAIMS = {
-    "DAPO": Claim(partial(surrogate, PPO), basis="its docstring: eq. 10 of arXiv 2503.14476"),
+    "DAPO": Claim(partial(surrogate, ref.PPO), "its docstring: eq. 10 of arXiv 2503.14476"),
     "CISPOLoss": Claim(
         partial(surrogate, ClippedRatio),
-        basis="the formula in its docstring",
-        paper=partial(surrogate, CISPO),
+        "the formula in its docstring",
+        paper=partial(surrogate, ref.CISPO),
         convention="Differentiates the clipped ratio itself, so a clipped token gets no gradient; "
         "the paper stops the ratio's gradient so that every token keeps one.",
     ),
@@ -87,7 +78,7 @@ SUBCLASS_CLAIMS = {
 
 def grpo_outputs() -> dict[str, Claim]:
     in_kl = "objectives/llm/grpo.py, GRPOLoss._kl_to_ref"
-    to_ref = KL(estimator="k3", aggregation="token_mean")
+    to_ref = ref.KL(estimator="k3", aggregation="token_mean")
     to_inference = replace(to_ref, against="old_logp")
     return {
         "loss_objective": OBJECTIVE,
@@ -97,11 +88,11 @@ def grpo_outputs() -> dict[str, Claim]:
         "loss_kl_to_inference": Claim(
             partial(kl_penalty, "kl_to_inference_coeff", "old_logp"), KL_BASIS, location=in_kl
         ),
-        "loss_entropy": Claim(entropy_bonus, basis="the docstring of `entropy_bonus`"),
+        "loss_entropy": Claim(entropy_bonus, "the docstring of `entropy_bonus`"),
         "kl_to_ref": Claim(to_ref, KL_BASIS, metric=True, location=in_kl),
         "kl_to_inference": Claim(to_inference, KL_BASIS, metric=True, location=in_kl),
         "kl_approx": Claim(scaled(replace(to_inference, estimator="k1"), -1), metric=True),
-        "entropy": Claim(Entropy(aggregation="token_mean"), metric=True),
+        "entropy": Claim(ref.Entropy(aggregation="token_mean"), metric=True),
     }
 
 
@@ -121,16 +112,16 @@ def row_aggregation(settings: Settings) -> Aggregation:
 
 
 def sft_outputs() -> dict[str, Claim]:
-    kl = KL(estimator="k3", aggregation="token_mean")
+    kl = ref.KL(estimator="k3", aggregation="token_mean")
     basis = "the docstring of `_kl_to_ref`: a mean over the assistant's tokens"
     in_kl = "objectives/llm/sft.py, SFTLoss._kl_to_ref"
     return {
         "loss_sft": Claim(
-            lambda settings: BehaviourCloning(aggregation=row_aggregation(settings)),
-            basis="the docstring of SFTLoss",
+            lambda settings: ref.BehaviourCloning(aggregation=row_aggregation(settings)),
+            "the docstring of SFTLoss",
         ),
         "loss_kl_to_ref": Claim(
-            lambda settings: Scaled(inner=kl, factor=settings["kl_to_ref_coeff"]),
+            lambda settings: ref.Scaled(inner=kl, factor=settings["kl_to_ref_coeff"]),
             basis,
             location=in_kl,
         ),
@@ -150,7 +141,7 @@ def distillation_outputs() -> dict[str, Claim]:
     def claim(settings: Settings) -> Reference:
         if settings["kl_direction"] == "forward":
             return ForwardKL(aggregation=row_aggregation(settings))
-        return KL(estimator="k3", aggregation=row_aggregation(settings))
+        return ref.KL(estimator="k3", aggregation=row_aggregation(settings))
 
     basis = "the docstring of DistillationLoss"
     return {
@@ -164,7 +155,7 @@ def distillation_outputs() -> dict[str, Claim]:
 def reward_model_outputs() -> dict[str, Claim]:
     def centring(settings: Settings) -> Reference:
         squares = SquaredScores(reduction=settings["reduction"])
-        return Scaled(inner=squares, factor=settings["center_coeff"])
+        return ref.Scaled(inner=squares, factor=settings["center_coeff"])
 
     basis = "the docstring of RewardModelLoss"
     return {
@@ -173,7 +164,7 @@ def reward_model_outputs() -> dict[str, Claim]:
     }
 
 
-NORMALISED = GRPOAdvantage(std="sample", eps=from_code(1e-6), eps_on="std_floor")
+NORMALISED = ref.GRPOAdvantage(std="sample", eps=from_code(1e-6), eps_on="std_floor")
 ADVANTAGE_BASIS = (
     "the docstring of MCAdvantage: (R − mean) / std; taken from its code: the std's floor"
 )

@@ -18,20 +18,15 @@ from rlparity.references import (
     RLOOAdvantage,
     Scaled,
     Whitened,
+    from_code,
 )
-from rlparity.references.advantages.baselines import (
-    AsymREAdvantage,
-    ReMaxAdvantage,
-    Reward,
-    SoftBaselineAdvantage,
-)
+from rlparity.references.advantages import baselines
 from rlparity.references.advantages.distillation import JSDAdvantage, ReverseKLAdvantage
 from rlparity.references.advantages.entropy_filters import ClipB, ClipV
 from rlparity.references.advantages.group_relative import RankPenalised
 from rlparity.references.advantages.multi_turn import GiGPO, StepWiseAdvantage
 from rlparity.references.advantages.normalisers import SkippingFlatGroups
 from rlparity.references.core.groups import Singleton
-from rlparity.references.core.reference import from_code
 
 OUTCOMES = {"task": "group", "reward": "rewards"}
 MULTI_STEP = OUTCOMES | {"run": "run", "step": "turn"}
@@ -87,12 +82,12 @@ def gigpo(singleton: Singleton, within: Any, s: Settings) -> Reference:
 def opmd(singleton: Singleton, s: Settings) -> Reference:
     if s["opmd_baseline"] == "mean":
         return GRPOAdvantage(std=None, singleton=singleton)
-    return SoftBaselineAdvantage(tau=s["tau"], singleton=singleton)
+    return baselines.SoftBaselineAdvantage(tau=s["tau"], singleton=singleton)
 
 
 def asymre(singleton: Singleton, s: Settings) -> Reference:
     alone: Any = singleton if singleton == "reward" else "shifted"
-    return AsymREAdvantage(shift=s["baseline_shift"], singleton=alone)
+    return baselines.AsymREAdvantage(shift=s["baseline_shift"], singleton=alone)
 
 
 def rec(singleton: Singleton, s: Settings) -> Reference:
@@ -188,11 +183,13 @@ ESTIMATORS = {
         elsewhere=["drop"],
     ),
     "reinforce": Estimator(
-        "The reward itself.", of_advantages(Reward(), "its name"), exempt=NO_GROUP_BASELINE
+        "The reward itself.",
+        of_advantages(baselines.Reward(), "its name"),
+        exempt=NO_GROUP_BASELINE,
     ),
     "remax": Estimator(
         "The reward less that of the greedy response.",
-        of_advantages(ReMaxAdvantage(), "it names the paper"),
+        of_advantages(baselines.ReMaxAdvantage(), "it names the paper"),
         computed={"reward_baselines": "greedy_rewards"},
         family=WITH_GREEDY,
         exempt=NO_GROUP_BASELINE,

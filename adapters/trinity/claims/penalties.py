@@ -5,9 +5,8 @@ from typing import Any
 
 from rlparity.adapters.trinity.claims.policy import aggregated
 from rlparity.api import Claim, Settings
-from rlparity.references import KL, Entropy, Reference, Scaled
+from rlparity.references import KL, Entropy, Reference, Scaled, from_code
 from rlparity.references.advantages.kl_in_reward import KLPenalisedReward
-from rlparity.references.core.reference import from_code
 from rlparity.references.core.tokens import Aggregation
 from rlparity.references.policy.expert_mix import OnOwnRows
 from rlparity.references.regularisers.kl import RatioWeightedK3

@@ -160,9 +160,7 @@ def top_entropy(grpo: Algorithm) -> Target:
         claims.on_top_entropy,
         options=grpo.option("epsilon")
         | {"top_entropy_quantile": Option(0.2, [0.7], invalid=[-0.5])},
-        domain=replace(
-            STEP, dtype="float32"
-        ),  # It takes the quantile in float32, as its models give it.
+        domain=replace(STEP, dtype="float32"),  # Its quantile takes float32, as its models give.
         exempt={"split": "the quantile is taken within each micro-batch"},
         description="dapo on the tokens of highest entropy, at the recommended quantile",
     )

@@ -6,9 +6,8 @@ from rlparity.adapters.verl.claims.aggregation import aggregated
 from rlparity.adapters.verl.claims.policy import MEAN, POLICY_LOSSES, dual_clip_ppo, reference_of
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.api import Release, Settings
-from rlparity.references import Reference, Reinforce
+from rlparity.references import Reference, Reinforce, from_code
 from rlparity.references.core.combinators import Reweighted
-from rlparity.references.core.reference import from_code
 from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.corrections.rejection import DivergenceRejection, RatioRejection
 

@@ -4,28 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlparity import references as ref
 from rlparity.adapters.verl.claims.aggregation import aggregated
 from rlparity.adapters.verl.drivers.shipped import Varied
 from rlparity.api import Claim, Release, Settings
-from rlparity.references import (
-    CISPO,
-    GMPO,
-    KL,
-    PPO,
-    SAPO,
-    GSPOToken,
-    Reference,
-    Reinforce,
-    Scaled,
-    TokenLoss,
-)
-from rlparity.references.core.reference import from_code
+from rlparity.references import Reference, from_code
 from rlparity.references.policy.covariance import ClipCov, KLCov
 from rlparity.references.policy.dppo import BinaryDPPO
 from rlparity.references.policy.reinforce import DRO
 from rlparity.references.policy.sequence import CappedGSPOToken
 
-Formula = Callable[[Settings], TokenLoss]
+Formula = Callable[[Settings], ref.TokenLoss]
 MEAN: dict[str, Any] = {"aggregation": "token_mean"}
 """Replaced by the settings' own mode."""
 CLIPS: Varied = {
@@ -57,11 +46,11 @@ def clips(settings: Settings) -> dict[str, Any]:
     return {f"clip_{side}": shared if own is None else own for side, own in sides.items()}
 
 
-def dual_clip_ppo(settings: Settings) -> TokenLoss:
-    return PPO(**clips(settings), dual_clip=settings["clip_ratio_c"], **MEAN)
+def dual_clip_ppo(settings: Settings) -> ref.TokenLoss:
+    return ref.PPO(**clips(settings), dual_clip=settings["clip_ratio_c"], **MEAN)
 
 
-def _dppo(divergence: Any, settings: Settings, **conventions: Any) -> TokenLoss:
+def _dppo(divergence: Any, settings: Settings, **conventions: Any) -> ref.TokenLoss:
     low, high = clips(settings).values()
     return BinaryDPPO(divergence=divergence, mask_low=low, mask_high=high, **MEAN, **conventions)
 
@@ -102,19 +91,19 @@ POLICY_LOSSES = {
         basis="its docstring names arXiv 2507.18071; taken from its code: the cap",
         varied=CLIPS,
         follows_mode_from=(0, 9, 1),
-        paper=lambda s: GSPOToken(**clips(s)),
+        paper=lambda s: ref.GSPOToken(**clips(s)),
         convention="The paper averages over rows and caps nothing; verl caps log s at 10 and, "
         "from 0.9.1, follows loss_agg_mode, whose default is token-mean.",
     ),
     "cispo": PolicyLoss(
         description="CISPO, with both bounds relative to 1",
-        formula=lambda s: CISPO(**clips(s), **MEAN),
+        formula=lambda s: ref.CISPO(**clips(s), **MEAN),
         basis="its docstring names arXiv 2506.13585",
         varied=CLIPS,
     ),
     "sapo": PolicyLoss(
         description="SAPO, always a mean over rows",
-        formula=lambda s: SAPO(
+        formula=lambda s: ref.SAPO(
             tau_positive=s["tau_pos"], tau_negative=s["tau_neg"], aggregation="seq_mean_token_mean"
         ),
         basis="its docstring names arXiv 2511.20347",
@@ -123,7 +112,7 @@ POLICY_LOSSES = {
     ),
     "geo_mean": PolicyLoss(
         description="GMPO, the geometric mean of clipped ratios",
-        formula=lambda s: GMPO(**clips(s)),
+        formula=lambda s: ref.GMPO(**clips(s)),
         basis="its docstring names arXiv 2507.20673, and says that loss_agg_mode is not used",
         varied=CLIPS,
         follows_mode_from=None,
@@ -131,7 +120,7 @@ POLICY_LOSSES = {
     ),
     "gpg": PolicyLoss(
         description="The plain policy gradient",
-        formula=lambda s: Reinforce(**MEAN),
+        formula=lambda s: ref.Reinforce(**MEAN),
         basis="docs/algo/gpg.md",
     ),
     "dro": PolicyLoss(
@@ -175,7 +164,7 @@ def reference_of(
     release: Release,
     loss: PolicyLoss,
     settings: Settings,
-    wrap: Callable[[TokenLoss], Reference] = lambda loss: loss,
+    wrap: Callable[[ref.TokenLoss], Reference] = lambda loss: loss,
 ) -> Reference | None:
     if loss.formula is None:
         return None
@@ -187,7 +176,7 @@ def reference_of(
 def logged_claims(release: Release, name: str) -> dict[str, Claim]:
     if name not in LOG_PPO_KL or not release.at_least(0, 7):
         return {}
-    drift = Scaled(
-        inner=KL(estimator="k1", against="old_logp", aggregation="token_mean"), factor=-1.0
+    drift = ref.Scaled(
+        inner=ref.KL(estimator="k1", against="old_logp", aggregation="token_mean"), factor=-1.0
     )
-    return {"actor/ppo_kl": Claim(drift, basis="its name: k1 of KL(old ‖ new)", metric=True)}
+    return {"actor/ppo_kl": Claim(drift, "its name: k1 of KL(old ‖ new)", metric=True)}

@@ -7,9 +7,16 @@ from typing import Any
 from rlparity.adapters.verl.claims.aggregation import aggregated
 from rlparity.adapters.verl.claims.policy import MEAN
 from rlparity.api import Claim, Release, Settings
-from rlparity.references import KL, BehaviourCloning, Entropy, Reference, Scaled, ValueLoss
+from rlparity.references import (
+    KL,
+    BehaviourCloning,
+    Entropy,
+    Reference,
+    Scaled,
+    ValueLoss,
+    from_code,
+)
 from rlparity.references.advantages.kl_in_reward import KLPenalisedReward
-from rlparity.references.core.reference import from_code
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
 
 K3: dict[str, Any] = {"estimator": "k3", "cap": from_code(10.0)}
@@ -43,7 +50,7 @@ def _kl_loss(release: Release, settings: Settings, **conventions: Any) -> Refere
 def kl_claim(release: Release) -> Claim:
     return Claim(
         lambda s: _kl_loss(release, s),
-        basis=KL_BASIS,
+        KL_BASIS,
         paper=lambda s: _kl_loss(release, s, cap=None),
         convention=CAPPED,
     )
@@ -56,7 +63,7 @@ def _penalised(settings: Settings, **conventions: Any) -> Reference:
 
 KL_IN_REWARD = Claim(
     _penalised,
-    basis="docs/algo/ppo.md, on use_kl_in_reward; taken from its code: k3's cap",
+    "docs/algo/ppo.md, on use_kl_in_reward; taken from its code: k3's cap",
     paper=partial(_penalised, cap=None),
     convention="k3 is capped at 10.",
 )
@@ -68,13 +75,13 @@ def entropy_bonus(release: Release, settings: Settings) -> Reference | None:
 
 
 def logits_entropy_claim(release: Release) -> Claim:
-    return Claim(lambda s: aggregated(release, s, SoftmaxEntropy(**MEAN)), basis="its docstring")
+    return Claim(lambda s: aggregated(release, s, SoftmaxEntropy(**MEAN)), "its docstring")
 
 
 def value_claim(release: Release) -> Claim:
     return Claim(
         lambda s: aggregated(release, s, ValueLoss(clip=s["cliprange_value"], **MEAN)),
-        basis="its docstring names TRL's clipped value loss",
+        "its docstring names TRL's clipped value loss",
     )
 
 

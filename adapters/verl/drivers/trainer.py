@@ -7,12 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlparity.adapters.verl.drivers.engine import (
-    actor_config,
-    attention_mask,
-    micro_batch,
-    unpadded,
-)
+from rlparity.adapters.verl.drivers import engine
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 
@@ -67,7 +62,7 @@ def two_reward_advantage(name: str, batch: Batch, settings: Settings) -> Outputs
         batch.mask,
         token_level_rewards=on_last_token(batch.rewards, batch.mask),
         prompts=torch.ones_like(batch.mask[:, :1], dtype=torch.long),
-        attention_mask=attention_mask(batch.mask).long(),
+        attention_mask=engine.attention_mask(batch.mask).long(),
     )
     scores = {"first": batch.rewards, "second": batch.second_rewards}
     data.non_tensor_batch = {key: np.array(each.tolist()) for key, each in scores.items()}
@@ -130,12 +125,12 @@ def kept_tokens(batch: Batch, settings: Settings) -> Outputs:
 def corrected_policy_loss(batch: Batch, settings: Settings) -> Outputs:
     from verl.workers.utils.losses import ppo_loss
 
-    data = micro_batch(
+    data = engine.micro_batch(
         [[batch]],
         batch.mask,
         old_log_probs=batch.old_logp,
         advantages=batch.advantages,
         rollout_is_weights=corrected(batch, settings)["rollout_is_weights"],
     )
-    output = {"log_probs": unpadded(batch.logp, batch.mask)}
-    return {"loss": ppo_loss(actor_config(settings), output, data)[0]}
+    output = {"log_probs": engine.unpadded(batch.logp, batch.mask)}
+    return {"loss": ppo_loss(engine.actor_config(settings), output, data)[0]}

@@ -63,11 +63,9 @@ ESTIMATORS = {
     ),
     "rloo": Estimator(description="The leave-one-out baseline"),
     "rloo_vectorized": Estimator(description="RLOO without a loop", twin="rloo"),
-    "opo": Estimator(
-        description="OPO's length-weighted baseline",
-    ),
+    "opo": Estimator(description="OPO's length-weighted baseline"),
     "gpg": Estimator(
-        description="GPG's centred reward, rescaled for the groups that give no gradient",
+        description="GPG's centred reward, rescaled for the groups that give no gradient"
     ),
     "remax": Estimator(
         description="ReMax's greedy baseline",
@@ -83,7 +81,7 @@ ESTIMATORS = {
         domain=NARROW,
     ),
     "reinforce_plus_plus_baseline": Estimator(
-        description="REINFORCE++ with the group's mean as a baseline",
+        description="REINFORCE++ with the group's mean as a baseline"
     ),
     "optimal_token_baseline": Estimator(
         description="A baseline for each position, for responses of one turn",

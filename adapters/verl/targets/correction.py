@@ -54,9 +54,7 @@ def weights_target(release: Release) -> Target:
 
     return _correction(
         run=trainer.importance_weights,
-        claims={
-            "weights": Claim(claims.importance_weights, basis=f"{claims.BASIS}; {claims.TAKEN}")
-        },
+        claims={"weights": Claim(claims.importance_weights, f"{claims.BASIS}; {claims.TAKEN}")},
         options=_options(_weight_settings(release), "rollout_is"),
         description="Importance weights between the rollout engine and the trainer",
         reach="caller",
@@ -77,7 +75,7 @@ def mismatch_weights_target(release: Release) -> Target:
         claims={
             "weights": Claim(
                 claims.mismatch_weights,
-                basis="its docstring; taken from its code: the bound on log ρ",
+                "its docstring; taken from its code: the bound on log ρ",
             )
         },
         options=shipped.options(
@@ -93,7 +91,7 @@ def _rejection_target(formula: Any, varied: shipped.Varied, description: str) ->
 
     return _correction(
         run=trainer.kept_tokens,
-        claims={"kept": Claim(formula, basis=f"{claims.BASIS}, on the acceptance set")},
+        claims={"kept": Claim(formula, f"{claims.BASIS}, on the acceptance set")},
         options=_options(varied, "rollout_rs", "rollout_rs_threshold"),
         description=description,
         reach="caller",
@@ -124,7 +122,7 @@ def corrected_policy_target(release: Release) -> Target:
         claims={
             "loss": Claim(
                 partial(claims.reweighted, release, names),
-                basis=f"{claims.BASIS}, on decoupled PPO; {claims.TAKEN}",
+                f"{claims.BASIS}, on decoupled PPO; {claims.TAKEN}",
             )
         },
         options=_options(varied, "rollout_is") | required,
@@ -156,9 +154,7 @@ def bypass_target(release: Release, name: str) -> Target:
     return Target(
         **driver,
         claims={
-            "loss": Claim(
-                partial(claims.bypass_loss, release), basis=f"its docstring; {claims.TAKEN}"
-            )
+            "loss": Claim(partial(claims.bypass_loss, release), f"its docstring; {claims.TAKEN}")
         },
         options=_options(varied, "rollout_rs_threshold"),
         description="PPO or weighted REINFORCE, with the rollout's log-probs as the old ones",

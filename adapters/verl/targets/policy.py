@@ -48,7 +48,7 @@ def policy_target(release: Release, name: str) -> Target:
     defaults = shipped.actor() | dict(loss.required)
     claim = Claim(
         partial(claims.reference_of, release, loss) if loss.formula else None,
-        basis=loss.basis,
+        loss.basis,
         paper=loss.paper,
         convention=loss.convention,
     )

@@ -70,9 +70,7 @@ def entropy_target(release: Release) -> Target:
     return Target(
         **through_engine(engine.entropy_loss),
         claims={
-            "loss": Claim(
-                partial(claims.entropy_bonus, release), basis="actor.yaml, on entropy_coeff"
-            )
+            "loss": Claim(partial(claims.entropy_bonus, release), "actor.yaml, on entropy_coeff")
         },
         options=shipped.options(defaults, {**modes(release, defaults), "entropy_coeff": (1.0,)}),
         description="The entropy bonus of the actor's loss",
@@ -144,7 +142,7 @@ def distillation_target(release: Release) -> Target:
         claims={
             "loss": Claim(
                 partial(claims.distillation, release),
-                basis="DistillationLossConfig's docstring; taken from its code: k3's cap",
+                "DistillationLossConfig's docstring; taken from its code: k3's cap",
             )
         },
         options=shipped.options(defaults, varied),

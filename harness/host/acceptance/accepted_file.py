@@ -8,13 +8,7 @@ from typing import Annotated, Any, Self
 import tomli_w
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
-from rlparity.host.documents import (
-    Strict,
-    read_toml,
-    require_known_format,
-    validated,
-    write_atomically,
-)
+from rlparity.host import documents
 from rlparity.host.errors import UsageError
 from rlparity.model.checks import Severity
 from rlparity.model.findings import ChangeKind, StoredCause
@@ -29,7 +23,7 @@ HEADER = """\
 """
 
 
-class Pinned(Strict):
+class Pinned(documents.Strict):
     witness: Witness
     """Its exhibits keep their outputs only; the case gives their inputs again."""
     causes: list[StoredCause] = []
@@ -43,7 +37,7 @@ def _from_json(value: Any) -> Any:
 Reason = Annotated[str, Field(pattern=r"\S")]
 
 
-class AcceptedFinding(Strict):
+class AcceptedFinding(documents.Strict):
     id: str
     reason: Reason
     target: str
@@ -60,7 +54,7 @@ class AcceptedFinding(Strict):
         return self.pinned.witness
 
 
-class AcceptedChange(Strict):
+class AcceptedChange(documents.Strict):
     id: str
     reason: Reason
     target: str
@@ -70,7 +64,7 @@ class AcceptedChange(Strict):
     summary: str
 
 
-class Accepted(Strict):
+class Accepted(documents.Strict):
     format: int
     finding: list[AcceptedFinding] = []
     change: list[AcceptedChange] = []
@@ -86,13 +80,13 @@ class Accepted(Strict):
 
 
 def read_accepted(path: Path) -> Accepted:
-    document = read_toml(path) if path.exists() else {}
+    document = documents.read_toml(path) if path.exists() else {}
     if not document:
         return Accepted(format=FORMAT)
-    require_known_format(document, FORMAT, path)
+    documents.require_known_format(document, FORMAT, path)
     if "format" not in document:
         raise UsageError(f"{path}: not a file of acceptances: it has no `format` number.")
-    return validated(Accepted, document, path)
+    return documents.validated(Accepted, document, path)
 
 
 def write_accepted(path: Path, accepted: Accepted) -> None:
@@ -109,7 +103,7 @@ def write_accepted(path: Path, accepted: Accepted) -> None:
         blocks.append(f"[[change]]\n{tomli_w.dumps(change.model_dump())}")
     # TOML has no escape for these, so they are spelt out: the file must stay readable.
     text = NOT_UNICODE.sub(lambda found: rf"\\u{ord(found[0]):x}", "\n".join(blocks))
-    write_atomically(path, text)
+    documents.write_atomically(path, text)
 
 
 def _one_line(pinned: Pinned) -> str:

@@ -17,12 +17,7 @@ from rlparity.model.witness import Setting, Settings
 
 @contextmanager
 def open_target(
-    name: str,
-    project: Project,
-    installed: bool,
-    timeout: float,
-    *,
-    unmarked: bool = False,
+    name: str, project: Project, installed: bool, timeout: float, *, unmarked: bool = False
 ) -> Iterator[tuple[Worker, TargetInfo]]:
     """With `unmarked`, FILE.py::FUNCTION may name a function that is not marked as a target."""
     subject, wanted = _parse(name)

@@ -45,10 +45,8 @@ Keyword = Annotated[
 Seed = Annotated[
     int | None, Option("--seed", metavar="N", help="Default: a fresh one, which is printed.")
 ]
-Cases = Annotated[
-    int,
-    Option("--cases", metavar="N", min=0, max=MAX_CASES, help="Drawn cases after the fixed ones."),
-]
+_CASES = f"Drawn cases after the fixed ones. Default: {DEFAULT_CASES}."
+Cases = Annotated[int | None, Option("--cases", metavar="N", min=0, max=MAX_CASES, help=_CASES)]
 Jobs = Annotated[
     int | None,
     Option("--jobs", metavar="N", min=1, max=256, help="Workers. Default: one a core, up to 8."),
@@ -67,7 +65,7 @@ Plugins = Annotated[
     list[str] | None,
     Option("--plugin", metavar="NAME=MODULE", help="Your module or file that registers losses."),
 ]
-FailOn = Annotated[Level, Option("--fail-on", help="The mildest severity that fails the run.")]
+FailOn = Annotated[Level | None, Option(help="The mildest severity that fails. Default: wrong.")]
 ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 instead of 1.")]
 Timeout = Annotated[
     float | None,
@@ -79,8 +77,7 @@ Timeout = Annotated[
     ),
 ]
 ConfigFile = Annotated[
-    Path | None,
-    Option("--config", metavar="FILE", help="Default: the nearest rlparity.toml."),
+    Path | None, Option("--config", metavar="FILE", help="Default: the nearest rlparity.toml.")
 ]
 Installed = Annotated[
     bool, Option("--installed", help="Use the upstreams installed in this environment.")
@@ -112,8 +109,7 @@ Output = Annotated[
 TimeLimit = Annotated[float, Option("--timeout", metavar="SECONDS", min=0.1, help="Time limit.")]
 FixedSeed = Annotated[int, Option("--seed", metavar="N", help="Decides the cases.")]
 Assignments = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="One of the target's settings."),
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="One of the target's settings.")
 ]
 
 

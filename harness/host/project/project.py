@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from rlparity.host.acceptance.accepted_file import Accepted, AcceptedFinding, read_accepted
-from rlparity.host.acceptance.rules import judge_changes
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import announce
 from rlparity.host.project.config import Config, find_config, read_config
@@ -20,7 +19,6 @@ from rlparity.host.upstreams.interpreters import Interpreter
 from rlparity.host.upstreams.spec import UpstreamSpec, all_upstreams, find_upstream
 from rlparity.host.upstreams.subjects import NamedUpstream, UpstreamOrFile, parse_subject, prepare
 from rlparity.model.requests import UpstreamSource
-from rlparity.model.run import Run
 from rlparity.model.targets import TargetInfo, Upstream
 from rlparity.model.witness import Settings
 
@@ -150,9 +148,6 @@ class Project:
 
     def accepted_for(self, target_id: str) -> list[AcceptedFinding]:
         return [each for each in self.accepted.finding if each.target == target_id]
-
-    def accept_changes(self, run: Run) -> Run:
-        return judge_changes(run, self.accepted)
 
     def _by_upstream(self, key: str, table: Mapping[str, Value]) -> dict[str, Value]:
         try:

@@ -14,15 +14,7 @@ from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker
-from rlparity.model.requests import (
-    Checked,
-    CheckTarget,
-    FileSource,
-    Listing,
-    Plan,
-    Replayed,
-    ReplayWitness,
-)
+from rlparity.model import requests
 from rlparity.model.run import BatchProfile, Run, unjudged
 from rlparity.model.targets import TargetInfo, Upstream
 
@@ -30,7 +22,7 @@ from rlparity.model.targets import TargetInfo, Upstream
 @dataclass(kw_only=True)
 class Checking:
     project: Project
-    plan: Plan
+    plan: requests.Plan
     selection: Selection
     jobs: int
     timeout: float
@@ -47,7 +39,7 @@ class Checking:
         environments = [replace(e, large_tensors=bool(self.plan.batches)) for e in environments]
         visits = self._pool.run(environments)
         self.refusal = next((v.failure for v in visits if isinstance(v.failure, UsageError)), None)
-        files = [visit for visit in visits if isinstance(visit.environment.source, FileSource)]
+        files = [v for v in visits if isinstance(v.environment.source, requests.FileSource)]
         loaded = [v.environment.upstream(v.listing, v.failure) for v in visits if v not in files]
         torch = next((visit.listing.torch_version for visit in visits if visit.listing), None)
         blank = replace(
@@ -70,17 +62,17 @@ class Checking:
             return run  # A finding that needs another dtype is not gone.
         return replace(run, stale=stale_findings(run, self.project.accepted))
 
-    def _select(self, environment: Environment, listing: Listing) -> list[TargetInfo]:
+    def _select(self, environment: Environment, listing: requests.Listing) -> list[TargetInfo]:
         self.project.require_fit(listing.targets)
         return self.selection(environment, listing)
 
-    def _check(self, worker: Worker, target: TargetInfo) -> Checked:
+    def _check(self, worker: Worker, target: TargetInfo) -> requests.Checked:
         entries = self.project.accepted_for(target.id)
         profile = self.project.profile_for(target)
         plan = replace(with_stored(self.plan, entries), profile=profile, seconds=self._share())
-        checked = worker.ask(CheckTarget(target=target.id, plan=plan))
+        checked = worker.ask(requests.CheckTarget(target=target.id, plan=plan))
 
-        def replay(request: ReplayWitness) -> Replayed:
+        def replay(request: requests.ReplayWitness) -> requests.Replayed:
             return worker.ask(replace(request, device=plan.device))
 
         findings = [judge_finding(finding, entries, replay) for finding in checked.findings]
@@ -95,7 +87,7 @@ class Checking:
         return left * min(self.jobs / (self._pool.targets_left() + 1), 1)
 
 
-def gather(blank: Run, checked: Sequence[Checked], optional: Collection[str]) -> Run:
+def gather(blank: Run, checked: Sequence[requests.Checked], optional: Collection[str]) -> Run:
     """The run with what came of its targets, and with any upstream that they lacked."""
     checked = [_excused(each, optional) for each in checked]
     upstreams = [replace(each, optional=each.name in optional) for each in blank.upstreams]
@@ -115,7 +107,7 @@ def gather(blank: Run, checked: Sequence[Checked], optional: Collection[str]) ->
     )
 
 
-def _excused(checked: Checked, optional: Collection[str]) -> Checked:
+def _excused(checked: requests.Checked, optional: Collection[str]) -> requests.Checked:
     """A target is skipped, and no error, if the upstream that it lacks is optional."""
     missing = [replace(each, optional=each.name in optional) for each in checked.unavailable]
     if not missing or not all(each.optional for each in missing):
@@ -124,7 +116,7 @@ def _excused(checked: Checked, optional: Collection[str]) -> Checked:
     return replace(checked, results=results, unavailable=missing)
 
 
-def _with_targets(batch: BatchProfile, checked: Sequence[Checked]) -> BatchProfile:
+def _with_targets(batch: BatchProfile, checked: Sequence[requests.Checked]) -> BatchProfile:
     ran, not_run = [], {}
     for each in checked:
         if batch.name in each.not_run_on:
@@ -141,9 +133,9 @@ def _nothing_ran_on(batch: BatchProfile) -> str:
     return f"No target ran on {batch.name}: {'; or '.join(reasons)}."
 
 
-def _answer(visit: Visit[Checked], target: TargetInfo) -> Checked:
+def _answer(visit: Visit[requests.Checked], target: TargetInfo) -> requests.Checked:
     answer = visit.answer(target)
-    if isinstance(answer, Checked):
+    if isinstance(answer, requests.Checked):
         return answer
     results = unjudged(target.id, target.version, "error", str(answer))
-    return Checked(info=target, results=results, findings=[])
+    return requests.Checked(info=target, results=results, findings=[])

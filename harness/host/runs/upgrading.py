@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rlparity.host.acceptance.rules import judge_changes
 from rlparity.host.errors import UsageError, WorkerFailed
 from rlparity.host.project.project import Project
 from rlparity.host.runs.results import tool_versions
@@ -50,10 +51,9 @@ class Upgrade:
                     worker.cancel()
         for worker in {first, *self._partners.values()}:
             worker.close()
-        if refusal := next(
-            (e for e in (failure, visit.failure) if isinstance(e, UsageError)), None
-        ):
-            raise refusal
+        for error in (failure, visit.failure):
+            if isinstance(error, UsageError):
+                raise error
         before = None if self._old_listing.exception() else self._old_listing.result()
         upstreams = [
             replace(self.old.upstream(before, failure), coverage=[]),
@@ -135,7 +135,7 @@ class Upgrade:
             changes=changes,
             comparisons=[each.comparison for each in compared],
         )
-        return self.project.accept_changes(run)
+        return judge_changes(run, self.project.accepted)
 
 
 def _with_training(change: Change, old: Worker, new: Worker) -> Change:

@@ -29,10 +29,8 @@ class Empty(Probe):
 
 
 def why_not(conduct: Conduct) -> str | None:
-    never = (
-        None if conduct.subject.domain.empty_rows else "its pipeline never gives it an empty row"
-    )
-    return padding.why_not(conduct) or never
+    never = "its pipeline never gives it an empty row"
+    return padding.why_not(conduct) or (None if conduct.subject.domain.empty_rows else never)
 
 
 CHECK = Check([Empty], why_not, "finite", may_refuse=True, occasion="with an empty row")

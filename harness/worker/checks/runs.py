@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rlparity.causes.cause import Explanation
+from rlparity.model.witness import Aspect
 from rlparity.worker.probes.probe import Check, Probe, Verdict, failed_to_run
 from rlparity.worker.rule.differ import Quantity
 from rlparity.worker.rule.trial import Input, Trial
@@ -32,10 +33,8 @@ class Runs(Probe):
             yield self.mismatch(trial, output, Quantity("value"), check="ties")
         else:
             # With no reference, nothing else would object to a target that always gives NaN.
-            in_value = not seen.value.isfinite().all()
-            yield failed_to_run(
-                self, trial, output, "value" if in_value else "gradient", trial.exhibit
-            )
+            aspect: Aspect = "gradient" if seen.value.isfinite().all() else "value"
+            yield failed_to_run(self, trial, output, aspect, trial.exhibit)
 
 
 CHECK = Check([Runs], asserts="finite")

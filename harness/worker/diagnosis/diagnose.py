@@ -96,11 +96,7 @@ def _candidates(
 
 
 def _pairs(
-    singles: list[Cause],
-    off: list[Trial],
-    output: str,
-    allowed: Explanation,
-    have_partial: bool,
+    singles: list[Cause], off: list[Trial], output: str, allowed: Explanation, have_partial: bool
 ) -> Iterator[Explanation]:
     trial, other = off[0], off[-1]
     effective = _with_an_effect(singles, trial, output, allowed)

@@ -35,7 +35,7 @@ def illustrate(examiner: Examiner, finding: Finding) -> list[Plot]:
     if finding.severity != "wrong" or finding.witness.aspect not in ("value", "gradient"):
         return []
     sweep = _Sweep(examiner, finding, restore_case(examiner.subject, finding.witness.case))
-    causes = (_against_padding, _against_parts, _against_ratio, _against_log_ratio)
+    causes = (_against_padding, _against_parts, _against_ratio)
     cause = next((plot for make in causes if (plot := make(sweep))), None)
     return [*([cause] if cause else []), *_training(examiner, finding)]
 
@@ -123,34 +123,20 @@ def _against_parts(sweep: _Sweep) -> Plot | None:
     )
 
 
-def _against_ratio(sweep: _Sweep) -> Plot | None:
-    series = _gradients(sweep, [math.log(ratio) for ratio in _RATIOS], lambda total: total)
+def _against_ratio(sweep: _Sweep, far: bool = False) -> Plot | None:
+    """`far` is for a fault that shows only far from the policy, such as a silent cap."""
+    x, name = (_LOG_RATIOS, "log-ratio") if far else (_RATIOS, "ratio")
+    series = _gradients(sweep, x if far else list(map(math.log, x)), math.asinh if far else float)
     if not series:
-        return None
+        return None if far else _against_ratio(sweep, far=True)
     return Plot(
         kind="cause",
-        title="Gradient against the probability ratio",
-        x_label="ratio to the old and the reference policy",
-        y_label="gradient on a row's log-probs",
-        x=_RATIOS,
+        title=f"Gradient against the {name if far else 'probability ratio'}",
+        x_label=f"{name} to the old and the reference policy",
+        y_label="asinh of the gradient on a row" if far else "gradient on a row's log-probs",
+        x=x,
         series=series,
-        caption="Every token of the row has this ratio; the other rows are on policy.",
-    )
-
-
-def _against_log_ratio(sweep: _Sweep) -> Plot | None:
-    """For a fault that shows only far from the policy, such as a silent cap."""
-    series = _gradients(sweep, _LOG_RATIOS, math.asinh)
-    if not series:
-        return None
-    return Plot(
-        kind="cause",
-        title="Gradient against the log-ratio",
-        x_label="log-ratio to the old and the reference policy",
-        y_label="asinh of the gradient on a row",
-        x=_LOG_RATIOS,
-        series=series,
-        caption="Every token of the row has this log-ratio; the other rows are on policy.",
+        caption=f"Every token of the row has this {name}; the other rows are on policy.",
     )
 
 

@@ -159,14 +159,15 @@ class Probe:
         severity: Severity | None = None,
     ) -> "Mismatch":
         """Of this probe's check, and with that check's severity, unless others are given."""
-        check = check or self.check
+        check, severity = (
+            check or self.check,
+            "note" if trial.subject.is_metric(output) else severity,
+        )
         return Mismatch(
             probe=self,
             output=output,
             check=check,
-            severity="note"
-            if trial.subject.is_metric(output)
-            else severity or CHECKS[check].severity,
+            severity=severity or CHECKS[check].severity,
             aspect=found.aspect,
             detail=found.field,
             occasion=type(self),

@@ -202,12 +202,8 @@ def _operands(calls: Calls, name: str | None) -> tuple[_Operand, _Operand]:
     if back is not None and axis != "shared" and other.numbers.dim():
         other, last = _Operand(f"{other.text}[{back.tolist()}]", other.numbers[back]), first
     same_slots = first.batch["mask"] == last.batch["mask"]
-    if (
-        axis == "slot"
-        and same_slots
-        and isinstance(calls.probe, Law)
-        and not calls.probe.forbids_leaks
-    ):
+    masked_too = isinstance(calls.probe, Law) and not calls.probe.forbids_leaks
+    if axis == "slot" and same_slots and masked_too:
         return one, other
     if axis == "slot" or (axis is None and 2 in (one.numbers.dim(), other.numbers.dim())):
         return _valid(calls, one, first), _valid(calls, other, last)

@@ -139,14 +139,9 @@ def _through_adapter(
 
 def _users_function(subject: Subject, path: Path) -> Driver:
     function = subject.target.location
-    modules = [
-        m
-        for m in list(sys.modules.values())
-        if getattr(m, "__dict__", {}).get("__file__") == str(path)
-    ]
-    names = [
-        name for module in modules for name, value in vars(module).items() if value is function
-    ]
+    loaded = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+    own = [held for held in loaded if held.get("__file__") == str(path)]
+    names = [name for held in own for name, value in held.items() if value is function]
     loading = f"runpy.run_path({literal(str(path))})"
     if names:
         loading = f"function = {loading}[{literal(names[0])}]"

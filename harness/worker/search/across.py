@@ -109,14 +109,8 @@ def view_of(mismatch: Mismatch) -> Probe:
 def views(trial: Trial, other: RemoteSide, effort: Effort) -> list[Probe]:
     """The ways of handing the case over that both targets take."""
     probes = [p for p in probes_for(trial, effort) if p.of_the_data or effort is not Effort.SAMPLE]
-    return [
-        Whole(),
-        *(
-            p
-            for p in probes
-            if p.compares_versions(other.outline, trial.subject) and p.can_vary(trial)
-        ),
-    ]
+    shared = (probe for probe in probes if probe.compares_versions(other.outline, trial.subject))
+    return [Whole(), *(probe for probe in shared if probe.can_vary(trial))]
 
 
 def side_by_side(subject: Subject, other: RemoteSide) -> tuple[Examiner, RemoteSide]:
@@ -139,11 +133,8 @@ def checks_held(
     tensors = subject.target.family.completed(subject.domain, case.tensors, case.dtype, case.seed)
     trial = Trial(Examiner(subject, device), replace(case, tensors=tensors))
     try:
-        found = (
-            probe.rerun(trial, output)
-            if probe
-            else list(examine(trial, Effort.SAMPLE, only=output))
-        )
+        verdicts = examine(trial, Effort.SAMPLE, only=output)
+        found = probe.rerun(trial, output) if probe else list(verdicts)
     except AdapterError:
         return {}
     failed = {each.check for each in found if isinstance(each, Mismatch) and not each.probe.aside}

@@ -5,7 +5,7 @@ import random
 import sys
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -204,14 +204,10 @@ def _metric(output: str, raw: Any, mask: Tensor) -> Tensor | None:
 
 
 def _differentiated(value: Tensor, leaves: Tensors) -> Measurement:
-    gradients: Tensors = {}
+    found: Sequence[Tensor | None] = [None] * len(leaves)
     if value.requires_grad and leaves:
         with torch.enable_grad():
             total = value.sum() if value.dim() else value
-        found = torch.autograd.grad(
-            total, list(leaves.values()), retain_graph=True, allow_unused=True
-        )
-        gradients = {
-            k: g.cpu().double() for k, g in zip(leaves, found, strict=True) if g is not None
-        }
+        found = torch.autograd.grad(total, [*leaves.values()], retain_graph=True, allow_unused=True)
+    gradients = {k: g.cpu().double() for k, g in zip(leaves, found, strict=True) if g is not None}
     return Measurement(value.detach().cpu().double(), gradients)

@@ -7,7 +7,7 @@ from live import environment_of
 from user_files import user_file
 
 from rlparity.host.acceptance.accepted_file import Accepted, read_accepted
-from rlparity.host.acceptance.rules import judge_finding, pin_finding, stale_findings
+from rlparity.host.acceptance.rules import judge_changes, judge_finding, pin_finding, stale_findings
 from rlparity.host.cli.finish import exit_code
 from rlparity.host.errors import WorkerFailed
 from rlparity.host.project.project import load_project
@@ -118,9 +118,9 @@ def test_a_change_is_accepted_between_its_two_versions_only(cli, write):
     write("reports/latest/result.json", dumps(upgrade("2", [change])))
     assert cli("accept", "--all", "--reason", "Wanted.").code == 0
     project = load_project()
-    assert exit_code(project.accept_changes(upgrade("2", [change]))) == 0
-    assert exit_code(project.accept_changes(upgrade("3", [change]))) == 1
-    assert project.accept_changes(upgrade("2", [])).stale == [change.id]
+    assert exit_code(judge_changes(upgrade("2", [change]), project.accepted)) == 0
+    assert exit_code(judge_changes(upgrade("3", [change]), project.accepted)) == 1
+    assert judge_changes(upgrade("2", []), project.accepted).stale == [change.id]
 
 
 @pytest.mark.live

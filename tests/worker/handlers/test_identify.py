@@ -106,7 +106,7 @@ def drawn(name, seed):
     }[name]
 
 
-PUBLIC = sorted(set(ref.__all__) - {"Expected", "Reference", "TokenLoss", "Tokens"})
+PUBLIC = sorted(set(ref.__all__) - {"Expected", "Reference", "TokenLoss", "Tokens", "from_code"})
 QUICK = ["PPO", "GSPO", "CISPO", "KL", "GRPOAdvantage", "RLOOAdvantage", "GAE", "Sum"]
 DRAWS = [
     pytest.param(name, seed, marks=[] if seed == 0 and name in QUICK else pytest.mark.power)

@@ -24,9 +24,7 @@ TARGETS: dict[str, tuple[str, tuple[int, ...], str, tuple[Any, ...]]] = {
     "torchrl/mc_advantage": ("MCAdvantage", (), "advantages.single_turn_target", ()),
     "torchrl/mc_advantage/steps": ("MCAdvantage", (), "advantages.multi_turn_target", ()),
 }
-LEFT_OUT = {
-    "RayMCAdvantage": "it forwards every call to an MCAdvantage in a Ray actor",
-}
+LEFT_OUT = {"RayMCAdvantage": "it forwards every call to an MCAdvantage in a Ray actor"}
 
 
 def llm_catalogue(release: Release) -> Catalogue:

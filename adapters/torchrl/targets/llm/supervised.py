@@ -31,7 +31,7 @@ def sft_target(release: Release) -> Target:
 def minor_sft_target(release: Release) -> Target:
     return Target(
         run=partial(drivers.sft_loss, "minor_sft"),
-        claims={"loss_sft": Claim(claims.minor_sft, basis="the docstring of `beta` in SFTLoss")},
+        claims={"loss_sft": Claim(claims.minor_sft, "the docstring of `beta` in SFTLoss")},
         options=options_of(llm.SFTLoss.__init__, **BY_ROW, beta=trying(1.0, invalid=(-0.1,))),
         description='SFTLoss with loss_function="minor_sft"',
         location=llm.sft.minor_sft_loss,

@@ -6,13 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from rlparity.host.acceptance.accepted_file import (
-    FORMAT,
-    NOT_UNICODE,
-    Accepted,
-    read_accepted,
-    write_accepted,
-)
+from rlparity.host.acceptance import accepted_file
 from rlparity.host.acceptance.rules import pin_change, pin_finding
 from rlparity.host.cli import options
 from rlparity.host.errors import UsageError
@@ -49,7 +43,7 @@ def accept(
         raise UsageError("Name what to accept: ids, -k TEXT or --all.")
     if accepting and not reason.strip():
         raise UsageError("Say why, with --reason TEXT.")
-    if NOT_UNICODE.search(reason):
+    if accepted_file.NOT_UNICODE.search(reason):
         raise UsageError("--reason is not UTF-8 text.")
     path = load_project(config).accepted_path
     run = read_result(result)
@@ -57,10 +51,10 @@ def accept(
     if everything or keyword is not None:
         chosen += _failing(run, keyword)
     with lock_of(Path("accepted", "file")):
-        before = read_accepted(path)
+        before = accepted_file.read_accepted(path)
         after = _updated(before, run, chosen, reason.strip(), run.stale if prune else [])
         if after != before:
-            write_accepted(path, after)
+            accepted_file.write_accepted(path, after)
     for item_id in dict.fromkeys(item.id for item in chosen):
         announce(f"Accepted {item_id}")
     for item_id in sorted(_ids(before) - _ids(after)):
@@ -68,7 +62,7 @@ def accept(
     announce(f"{path} holds {len(_ids(after))} in all." if after != before else "Nothing to do.")
 
 
-def _ids(accepted: Accepted) -> set[str]:
+def _ids(accepted: accepted_file.Accepted) -> set[str]:
     return {each.id for each in accepted.finding} | {each.id for each in accepted.change}
 
 
@@ -88,8 +82,8 @@ def _failing(run: Run, keyword: str | None) -> Sequence[Item]:
 
 
 def _updated(
-    accepted: Accepted, run: Run, chosen: list[Item], reason: str, stale: list[str]
-) -> Accepted:
+    accepted: accepted_file.Accepted, run: Run, chosen: list[Item], reason: str, stale: list[str]
+) -> accepted_file.Accepted:
     findings = {each.id: each for each in accepted.finding if each.id not in stale}
     changes = {
         (each.id, each.old, each.new): each for each in accepted.change if each.id not in stale
@@ -100,4 +94,6 @@ def _updated(
         else:
             entry = pin_change(item, reason, run)
             changes[entry.id, entry.old, entry.new] = entry
-    return Accepted(format=FORMAT, finding=list(findings.values()), change=list(changes.values()))
+    return accepted_file.Accepted(
+        format=accepted_file.FORMAT, finding=list(findings.values()), change=list(changes.values())
+    )

@@ -35,7 +35,7 @@ def bisect(
     result: options.From = None,
     keyword: options.Keyword = None,
     seed: options.FixedSeed = 0,
-    cases: options.Cases = options.DEFAULT_CASES,
+    cases: options.Cases = None,
     jobs: options.Jobs = None,
     source: options.Sources = None,
     config: options.ConfigFile = None,
@@ -60,6 +60,7 @@ def bisect(
     before, after = resolved(old), resolved(new)
     first, last = before.release.version, after.release.version
     ends, span = {first: before, last: after}, history(spec, first, last, folder)
+    cases = options.DEFAULT_CASES if cases is None else cases
     limit, complete = options.time_limit(timeout, cases), True
     if not items:
         plan = Plan(seed=seed, recipes=draw_recipes(seed, cases), illustrate=False)

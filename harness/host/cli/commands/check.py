@@ -10,7 +10,6 @@ from typer import Exit, Option
 from rlparity.host.cli import options
 from rlparity.host.cli.finish import exit_code, finish, prepare_outputs
 from rlparity.host.errors import UsageError
-from rlparity.host.limits import MAX_CASES
 from rlparity.host.progress import announce
 from rlparity.host.runs.checking import Checking
 from rlparity.host.runs.results import now
@@ -21,16 +20,6 @@ from rlparity.host.workers.pool import default_jobs
 from rlparity.model.requests import Plan
 from rlparity.model.run import Run
 
-Cases = Annotated[
-    int | None,
-    Option(
-        "--cases",
-        metavar="N",
-        min=0,
-        max=MAX_CASES,
-        help=f"Drawn cases after the fixed ones. Default: {options.DEFAULT_CASES}.",
-    ),
-]
 Budget = Annotated[
     float | None,
     Option("--budget", metavar="SECONDS", min=0, help="Cut drawn cases to end in about this time."),
@@ -43,17 +32,13 @@ Excused = Annotated[
     list[str] | None,
     Option("--optional", metavar="NAME", help="Do not exit with 3 if it is unavailable."),
 ]
-FailOn = Annotated[
-    options.Level | None,
-    Option("--fail-on", help="The mildest severity that fails the run. Default: wrong."),
-]
 
 
 def check(
     subjects: options.Subjects = None,
     keyword: options.Keyword = None,
     seed: options.Seed = None,
-    cases: Cases = None,
+    cases: options.Cases = None,
     budget: Budget = None,
     jobs: options.Jobs = None,
     shard: Shard = None,
@@ -69,7 +54,7 @@ def check(
     latest: Latest = False,
     optional: Excused = None,
     timeout: options.Timeout = None,
-    fail_on: FailOn = None,
+    fail_on: options.FailOn = None,
     exit_zero: options.ExitZero = False,
     config: options.ConfigFile = None,
 ) -> None:

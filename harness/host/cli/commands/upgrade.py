@@ -35,7 +35,7 @@ def upgrade(
     versions: Versions,
     keyword: options.Keyword = None,
     seed: options.Seed = None,
-    cases: options.Cases = options.DEFAULT_CASES,
+    cases: options.Cases = None,
     jobs: options.Jobs = None,
     out: options.Out = options.DEFAULT_OUT,
     json: options.Json = None,
@@ -44,7 +44,7 @@ def upgrade(
     batch: options.Batches = None,
     config: options.ConfigFile = None,
     timeout: options.Timeout = None,
-    fail_on: options.FailOn = options.Level.wrong,
+    fail_on: options.FailOn = None,
     exit_zero: options.ExitZero = False,
 ) -> None:
     """Show what another version of an upstream does to losses and gradients."""
@@ -58,7 +58,8 @@ def upgrade(
     old = NamedUpstream(spec, versions[0]) if len(versions) == 2 else _pinned(spec, project)
     logs = prepare_outputs(out, json)
     seed = fresh_seed() if seed is None else seed
-    run = Run(complete=False, command="upgrade", seed=seed, started=now(), fail_on=fail_on.literal)
+    cases, level = options.DEFAULT_CASES if cases is None else cases, fail_on or options.Level.wrong
+    run = Run(complete=False, command="upgrade", seed=seed, started=now(), fail_on=level.literal)
     with staged(batch or []) as saved:
         before, old_missing = project.environments([old])
         after, new_missing = project.environments([NamedUpstream(spec, versions[-1], old.fork)])
