@@ -11,10 +11,7 @@ from rlparity.api import Catalogue, Release, Target
 BUILDERS: dict[str, Callable[[Flags], Target]] = {
     "policy/ppo": policy.ppo,
     "policy/gspo": policy.gspo,
-    **{
-        f"correction/{name}": partial(policy.ratio_correction, name)
-        for name in policy.RATIO_SCHEMES
-    },
+    **{f"correction/{k}": partial(policy.ratio_correction, k) for k in policy.RATIO_SCHEMES},
     "kl/loss": policy.kl_loss,
     "kl/estimate": functions.kl_estimate,
     "entropy": policy.entropy,

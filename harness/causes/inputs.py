@@ -253,9 +253,7 @@ def input_causes(read: frozenset[str], available: frozenset[str]) -> list[Cause]
     causes += [
         SwappedField(name, other) for name, other in swaps if name in read and other in available
     ]
-    causes += [
-        PaddedOnTheOtherSide(name) for name in ("advantages", *anchors(read)) if name in read
-    ]
+    causes += [PaddedOnTheOtherSide(k) for k in ("advantages", *anchors(read)) if k in read]
     causes += [IgnoredFlag(name) for name in ("terminated", "done") if name in read]
     causes += [ReversedLogRatio(anchor) for anchor in anchors(read)]
     return causes

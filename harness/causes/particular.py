@@ -144,7 +144,7 @@ class Particular(Convention):
     """The variant that the path and value name. On any other formula they name a real field."""
 
     def reference(self, reference: Reference) -> Reference:
-        if (variant := _applicable(reference).get(self)) is None:
+        if (variant := particular_causes(reference).get(self)) is None:
             return super().reference(reference)
         prefix = self.path.removesuffix(STORED_AS[variant][0])
         part = dict(parts(reference))[prefix]
@@ -152,14 +152,14 @@ class Particular(Convention):
         return with_part(reference, prefix, mixed(**vars(part)))
 
     def sentence(self, claimed: Reference | None) -> str:
-        variant = _applicable(claimed).get(self) if claimed else None
+        variant = particular_causes(claimed).get(self) if claimed else None
         return " ".join(str(variant.__doc__).split()) if variant else super().sentence(claimed)
 
     def stored(self) -> StoredCause:
         return Convention(self.path, self.value).stored()
 
 
-def _applicable(reference: Reference) -> dict[Particular, type[Reference]]:
+def particular_causes(reference: Reference) -> dict[Particular, type[Reference]]:
     return {
         Particular(prefix + name, value): variant
         for prefix, part in parts(reference)
@@ -172,7 +172,3 @@ def _applicable(reference: Reference) -> dict[Particular, type[Reference]]:
 def _mixed(variant: type, kind: type) -> type[Reference]:
     """The variant of a subclass of the formula, such as one algorithm's Bellman error."""
     return type(kind.__name__, (variant, kind), {})
-
-
-def particular_causes(reference: Reference) -> list[Particular]:
-    return list(_applicable(reference))

@@ -20,7 +20,8 @@ class Request(Record, Generic[Answer]):
     """ "module:function". The worker calls it with the loaded suite and this request."""
 
 
-class Release(Record):
+@dataclass(frozen=True, kw_only=True)
+class Release:
     """An upstream at one version, as an adapter sees it."""
 
     name: str

@@ -124,9 +124,8 @@ class Session:
             return [], True
         run = _as_one(runs)
         seeds = run.tools.get("seeds", run.seed)
-        lines = [
-            f"{counted(len(runs), 'target')}, seed {seeds}. {verdict(run).sentence} {tally(run)}"
-        ]
+        extent = f"{counted(len(runs), 'target')}, seed {seeds}."
+        lines = [f"{extent} {verdict(run).sentence} {tally(run)}"]
         lines += [f"Not checked: {gap.what}: {gap.why}" for gap in gaps(run) if gap.breaks_run]
         if run.stale:
             lines.append(f"Stale, accepted but no longer found: {', '.join(run.stale)}")

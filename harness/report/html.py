@@ -50,32 +50,27 @@ class _Panels:
 def render(run: Run) -> str:
     rows, names = tables.target_rows(run), finding_names(run)
     script = _asset("report.js")
-    return (
-        _environment()
-        .get_template(
-            "report.html.j2",
-            globals={
-                "run": run,
-                "rows": rows,
-                "row_of": {(row.info.id, row.info.version): row for row in rows},
-                "name_of": lambda finding: names[finding.id, finding.version],
-                "panel": _Panels(_INLINE_BYTES),
-            },
-        )
-        .render(
-            verdict=verdict.verdict(run),
-            subject=verdict.subject(run),
-            extent=verdict.extent(run),
-            gaps=verdict.gaps(run),
-            groups=group_findings(run),
-            changes=ranked_changes(run),
-            owners=tables.owner_rows(run, rows),
-            columns=tables.check_columns(run),
-            topics=tables.across_frameworks(rows),
-            style=_asset("report.css"),
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    for_macros = {
+        "run": run,
+        "rows": rows,
+        "row_of": {(row.info.id, row.info.version): row for row in rows},
+        "name_of": lambda finding: names[finding.id, finding.version],
+        "panel": _Panels(_INLINE_BYTES),
+    }
+    template = _environment().get_template("report.html.j2", globals=for_macros)
+    return template.render(
+        verdict=verdict.verdict(run),
+        subject=verdict.subject(run),
+        extent=verdict.extent(run),
+        gaps=verdict.gaps(run),
+        groups=group_findings(run),
+        changes=ranked_changes(run),
+        owners=tables.owner_rows(run, rows),
+        columns=tables.check_columns(run),
+        topics=tables.across_frameworks(rows),
+        style=_asset("report.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
@@ -116,10 +111,8 @@ def _printable(value: Any) -> Any:
 
 
 def _cited(text: str) -> Markup:
-    safe = str(escape(wording.printable(text)))
-    return Markup(
-        _ARXIV.sub(r'<a href="https://arxiv.org/abs/\1" rel="noreferrer">\g<0></a>', safe)
-    )
+    link = r'<a href="https://arxiv.org/abs/\1" rel="noreferrer">\g<0></a>'
+    return Markup(_ARXIV.sub(link, str(escape(wording.printable(text)))))
 
 
 def _asset(name: str) -> Markup:

@@ -68,9 +68,8 @@ def _print_findings(run: Run, console: Console, out_dir: Path) -> None:
             _line(console, f"{'':{_INDENT}}Reproduce: python {shlex.quote(str(script))}")
     if run.upstreams and any(group.first.script for group in failing):
         console.print()
-        _line(
-            console, "A script needs its upstream installed; `rlparity replay ID` does not.", "dim"
-        )
+        hint = "A script needs its upstream installed; `rlparity replay ID` does not."
+        _line(console, hint, "dim")
     if brief or notes:
         console.print()
     for group in brief + (notes if len(notes) <= _FEW else []):
@@ -132,10 +131,8 @@ def _print_gaps(run: Run, console: Console) -> None:
 
 
 def _heading(console: Console, label: str, name: str, rest: str) -> None:
-    parts = [Text(label, _STYLES.get(label, "bold yellow"))]
-    parts += [
-        Text(printable(t).replace("\n", " "), s) for t, s in ((name, "bold"), (rest, "")) if t
-    ]
+    styled = (label, _STYLES.get(label, "bold yellow")), (name, "bold"), (rest, "")
+    parts = [Text(printable(text).replace("\n", " "), style) for text, style in styled if text]
     console.print(Text("  ").join(parts), soft_wrap=True)
 
 

@@ -1,6 +1,7 @@
 """What a run comes to: its one-sentence verdict, its counts, and what it did not check."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -75,38 +76,24 @@ def extent(run: Run) -> str:
 
 def gaps(run: Run) -> list[Gap]:
     """Those that make the run incomplete come first."""
-    unavailable = [
-        Gap(
-            "unavailable",
-            f"{each.name} {each.version}{' (optional)' if each.optional else ''}",
-            each.reason or "unavailable",
-        )
-        for each in run.upstreams
-        if each.status == "unavailable"
-    ]
-    problems = [Gap("problem", "the run", problem) for problem in run.problems]
-    return [
-        *unavailable,
-        *problems,
-        *_unfinished(run, "error"),
-        *_not_on_batches(run),
-        *_not_compared(run),
-        *_unfinished(run, "not_reached"),
-        *_without_target(run),
-    ]
+    found = []
+    for each in (each for each in run.upstreams if each.status == "unavailable"):
+        name = f"{each.name} {each.version}{' (optional)' if each.optional else ''}"
+        found.append(Gap("unavailable", name, each.reason or "unavailable"))
+    found += [Gap("problem", "the run", problem) for problem in run.problems]
+    found += [*_unfinished(run, "error"), *_not_on_batches(run), *_not_compared(run)]
+    return [*found, *_unfinished(run, "not_reached"), *_without_target(run)]
 
 
-def _unfinished(run: Run, outcome: Literal["error", "not_reached"]) -> list[Gap]:
+def _unfinished(run: Run, outcome: Literal["error", "not_reached"]) -> Iterator[Gap]:
     by_reason = defaultdict(list)
     for result in run.results:
         if result.outcome == outcome:
             by_reason[result.reason or outcome.replace("_", " ")].append(result)
-    found = []
     for reason, results in by_reason.items():
         checks = list(dict.fromkeys(result.check for result in results))
         which = ", ".join(checks) if len(checks) <= 3 else counted(len(checks), "check")
-        found.append(Gap(outcome, f"{which} of {some((r.target for r in results), 3)}", reason))
-    return found
+        yield Gap(outcome, f"{which} of {some((r.target for r in results), 3)}", reason)
 
 
 def _not_on_batches(run: Run) -> list[Gap]:

@@ -30,9 +30,7 @@ def calibrate(measure: Measure, standard: Standard, toy: Toy) -> Calibration:
     if size and not torch.equal(seen.gradients["logp"], _on_logp(measure(batch | flipped))):
         return Calibration(role="policy", scale=size / (_size(standard(_POLICY_LOSS, batch)) or 1))
     drift = 0.1 * batch["mask"]
-    drifted = batch | {
-        name: batch[name] - drift for name in ("old_logp", "ref_logp", "rollout_logp")
-    }
+    drifted = batch | {k: batch[k] - drift for k in ("old_logp", "ref_logp", "rollout_logp")}
     size = _size(moved := measure(drifted))
     if size and not torch.equal(seen.value, moved.value):
         return Calibration(role="penalty", scale=size / _size(standard(_PENALTY, drifted)))

@@ -55,9 +55,7 @@ class Reference:
     @property
     def independent(self) -> bool:
         """False if a field is `from_code`. A class whose whole formula is sets this to False."""
-        return not any(
-            isinstance(x, _NumberFromCode | _ChoiceFromCode) for x in vars(self).values()
-        )
+        return not {_NumberFromCode, _ChoiceFromCode} & set(map(type, vars(self).values()))
 
     def __call__(self, tokens: Tokens) -> Expected:
         raise NotImplementedError

@@ -1,1 +1,0 @@
-"""Claims: what each output should equal."""

@@ -1,1 +1,0 @@
-"""Drivers: they feed cases to the real code."""

@@ -1,1 +1,0 @@
-"""Targets: each joins a driver, its claims and the settings to try."""

@@ -89,9 +89,7 @@ def _stored_finding(finding: Finding | AcceptedFinding, allowed: list[StoredCaus
 
 def find_stored(given: str, result: Path | None, project: Project) -> Replayable:
     """In the result, or else among the project's acceptances."""
-    stored = {
-        each.id: _stored_finding(each, each.pinned.allowed) for each in project.accepted.finding
-    }
+    stored = {f.id: _stored_finding(f, f.pinned.allowed) for f in project.accepted.finding}
     path = result or LATEST_RESULT
     if result or path.exists():
         stored |= _in_run(read_result(path))

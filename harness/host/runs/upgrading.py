@@ -16,7 +16,7 @@ from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker, log_of
 from rlparity.model.findings import Change, ChangeKind, stable_id
 from rlparity.model.requests import Compared, CompareTarget, Listing, ListTargets, Plan
-from rlparity.model.run import Comparison, Result, Run
+from rlparity.model.run import Comparison, Result, Run, unjudged
 from rlparity.model.targets import TargetInfo
 from rlparity.model.toy import Toy, TrainToy, training_plots
 
@@ -168,10 +168,4 @@ def _errors(visit: Visit[Compared]) -> Iterator[Result]:
     for target in visit.selected:
         answer = visit.answer(target)
         if reason := answer.error if isinstance(answer, Compared) else str(answer):
-            yield Result(
-                target=target.id,
-                version=target.version,
-                check="runs",
-                outcome="error",
-                reason=reason,
-            )
+            yield unjudged(target.id, target.version, "error", reason)[0]

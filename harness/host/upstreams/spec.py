@@ -81,9 +81,8 @@ def find_upstream(name: str) -> UpstreamSpec:
     if wanted in _adapters():
         adapter, folder = _adapters()[wanted]
         path = folder / "upstream.toml"
-        return validated(
-            UpstreamSpec, read_toml(path) | {"adapter": adapter, "folder": folder}, path
-        )
+        table = read_toml(path) | {"adapter": adapter, "folder": folder}
+        return validated(UpstreamSpec, table, path)
     for spec in map(find_upstream, filter(wanted.startswith, upstream_names())):
         if canonicalize_name(spec.distribution) == wanted:
             return spec

@@ -57,13 +57,9 @@ def prepare(
                 else resolve(spec, wanted.version, source, wanted.fork)
             )
         except Unavailable as error:
+            version = "installed" if use_installed else wanted.version or spec.pin
             unavailable.append(
-                Upstream(
-                    name=spec.name,
-                    version="installed" if use_installed else wanted.version or spec.pin,
-                    status="unavailable",
-                    reason=str(error),
-                )
+                Upstream(name=spec.name, version=version, status="unavailable", reason=str(error))
             )
         else:
             if all(found.label != other.label for other in environments):

@@ -33,9 +33,7 @@ class ThroughTwin(Law):
         return trial.subject.twins[self.twin].compares
 
     def compares_versions(self, old: Subject, new: Subject) -> bool:
-        return all(
-            self.twin in each.twins and each.twins[self.twin].own_code for each in (old, new)
-        )
+        return all((twin := each.twins.get(self.twin)) and twin.own_code for each in (old, new))
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
         twin, judged = trial.subject.twins.get(self.twin), trial

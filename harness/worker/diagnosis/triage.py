@@ -55,9 +55,8 @@ class CheckSearch(Search[Fault]):
         return severity, settings, table_order(mismatch.check), mismatch.number
 
     def _diagnosed_before(self, lead: Mismatch) -> list[Fault]:
-        return [
-            f for f in self.faults if lead.numeric and f.causes and f.lead.output == lead.output
-        ]
+        diagnosed = (fault for fault in self.faults if fault.causes)
+        return [fault for fault in diagnosed if lead.numeric and fault.lead.output == lead.output]
 
     def open(self, lead: Mismatch) -> Fault | None:
         diagnosed = self._diagnosed_before(lead)

@@ -74,11 +74,8 @@ class _Sweep:
         """The value, or else the gradient's norm, if the target's changes across the calls."""
         measured = self.measure(calls)
         by_token = any(each.value.dim() for each in measured["target"] if each)
-        readings = {
-            "Σ|output|" if by_token else self.finding.output: _value,
-            "gradient norm": _norm,
-        }
-        for name, reading in readings.items():
+        value_name = "Σ|output|" if by_token else self.finding.output
+        for name, reading in (value_name, _value), ("gradient norm", _norm):
             series = {label: _series(each, reading) for label, each in measured.items()}
             if _apart(series["target"], series["target"][:1] * len(calls)):
                 return name, series
@@ -108,9 +105,7 @@ def _against_parts(sweep: _Sweep) -> Plot | None:
     units = sweep.examiner.subject.domain.units(case.tensors)
     counts = [count for count in (1, 2, 3, 4, 6, 8) if count <= len(units)]
     shares = [torch.arange(len(units)).tensor_split(count) for count in counts]
-    splits = [
-        [[row for u in part.tolist() for row in units[u]] for part in each] for each in shares
-    ]
+    splits = [[[row for unit in part for row in units[unit]] for part in each] for each in shares]
     found = sweep.changing([case.call(split=[parts]) for parts in splits])
     return found and Plot(
         kind="cause",

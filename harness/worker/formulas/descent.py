@@ -97,9 +97,8 @@ class Descent:
             numbers, here = self._movable(), self.residual(self.point)
             if not numbers or here is None:
                 return
-            moved = [
-                self.residual(self.point | {k: x * (1 + SLOPE_STEP)}) for k, x in numbers.items()
-            ]
+            nearby = (self.point | {name: x * (1 + SLOPE_STEP)} for name, x in numbers.items())
+            moved = map(self.residual, nearby)
             slopes = torch.stack([(here if m is None else m) - here for m in moved], 1) / SLOPE_STEP
             step = torch.linalg.lstsq(slopes, -here[:, None], rcond=1e-7, driver="gelsd").solution
             steps = step[:, 0].clamp(-1, 1).tolist()

@@ -91,9 +91,8 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
         except Unfit as unfit:
             not_run_on[batch.name] = str(unfit)
     outputs = [each.output for each in (*mismatches, *(fault.lead for fault in search.faults))]
-    search.faults.sort(
-        key=lambda f: (SEVERITIES.index(f.lead.severity), outputs.index(f.lead.output))
-    )
+    search.faults.sort(key=lambda fault: outputs.index(fault.lead.output))
+    search.faults.sort(key=lambda fault: SEVERITIES.index(fault.lead.severity))
     findings = _findings(subject, search, batches)
     # The formula is read off float64 calls on the CPU.
     if info.topic and plan.device == "cpu" and plan.dtype is None:

@@ -10,7 +10,7 @@ from rlparity.model.findings import Finding
 from rlparity.model.requests import FileSource, IdentifyTarget, Identity
 from rlparity.model.witness import Settings
 from rlparity.references import GSPO, GSPOToken, Reference
-from rlparity.references.core.conventions import conventions, parts, with_convention
+from rlparity.references.core.conventions import conventions, parts, with_convention, with_part
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.diagnosis.diagnose import diagnose
 from rlparity.worker.diagnosis.votes import Evidence
@@ -99,11 +99,8 @@ def _most_general(sampler: Sampler, found: Reference, varying: list[Trial]) -> R
     """GSPO and GSPO-token agree wherever advantages are constant along a row."""
     for prefix, part in parts(found):
         if isinstance(part, GSPO | GSPOToken):
-            fields = conventions(part)
-            by_token, by_row = (
-                with_convention(found, prefix[:-1], each) if prefix else each
-                for each in (GSPOToken(**fields), GSPO(**fields))
-            )
+            by_token = with_part(found, prefix, GSPOToken(**conventions(part)))
+            by_row = with_part(found, prefix, GSPO(**conventions(part)))
             fits = not any(sampler.fails(by_token, trial) for trial in varying)
             may_vary = not sampler.examiner.subject.domain.row_advantages
             return by_token if varying and fits and may_vary else by_row

@@ -130,9 +130,7 @@ class Matching:
         sentences = list(map(self._sentence, ordered))
         whole = [each.id for each in (self.wanted.outline, subject) if not each.target.run_step]
         if len(whole) == 1:
-            sentences.append(
-                f"Micro-batches were not compared: {whole[0]} is run on whole batches."
-            )
+            sentences += [f"Micro-batches were not compared: {whole[0]} is run on whole batches."]
         if search.compares == "gradient" and fresh.agreeing:
             in_value = _mismatches(search, fresh.trials[: len(FITTING)], "both")
             if lead := next((each for each in in_value if each.occasion is Whole), None):
@@ -175,9 +173,8 @@ class _Fresh(NamedTuple):
 def _trials(
     examiner: Examiner, recipes: Sequence[Recipe], settings: Settings, seed: int
 ) -> list[Trial]:
-    return [
-        examiner.trial(replace(r, seed=seed + n), settings).nudged for n, r in enumerate(recipes)
-    ]
+    seeded = (replace(recipe, seed=n) for n, recipe in enumerate(recipes, seed))
+    return [examiner.trial(recipe, settings).nudged for recipe in seeded]
 
 
 def _giving(trial: Trial, output: str) -> tuple[Settings, Observation]:

@@ -19,9 +19,7 @@ def expectations(
     before, moved = trial.predicted(output, causes), trial.predicted(output, causes, variant)
     if before is None or moved is None:
         factor = math.prod(c.factor(variant.call) / c.factor(trial.base.call) for c in causes)
-        parts = next(
-            (found for cause in causes if (found := cause.parts(variant.call, None))), None
-        )
+        parts = next(filter(None, (cause.parts(variant.call, None) for cause in causes)), None)
         plain = (parts and _from_parts_alone(trial, output, parts)) or base
         gradients = {name: gradient * factor for name, gradient in plain.gradients.items()}
         return [Measurement(plain.value * factor, gradients)]

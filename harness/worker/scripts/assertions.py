@@ -132,7 +132,7 @@ def _finite(calls: Calls) -> list[str]:
 
 def _agreeing(calls: Calls) -> list[str]:
     """Of two calls with each other, or of one with the reference."""
-    witness = calls.witness
+    witness, alone = calls.witness, len(calls.exhibits) == 1
     names = [None] if witness.aspect == "value" else _differentiated(calls)
     name = max(names, key=lambda each: _gap(*_operands(calls, each)) + _leak(calls, each)[1])
     what = f", gradient on {name}:" if name else ":"
@@ -145,9 +145,7 @@ def _agreeing(calls: Calls) -> list[str]:
             lines.append(f"gradient{suffix} = gradient_of(value{suffix}, {leaf})")
         shown = f"{'gradient' if name else 'value'}{suffix}"
         lines.append(f"print({literal(exhibit.label + what)}, {shown}.tolist())")
-    if witness.expected is not None and (
-        name is None or witness.expected.gradients or len(calls.exhibits) == 1
-    ):
+    if witness.expected is not None and (name is None or witness.expected.gradients or alone):
         numbers = rounded_literal(_picked(calls, witness.expected, name, calls.exhibits[0]))
         lines.append(f"expected = torch.tensor({numbers}, dtype=torch.float64)")
         lines.append(f"print({literal(_reference_label(calls) + what)}, expected.tolist())")
@@ -155,9 +153,7 @@ def _agreeing(calls: Calls) -> list[str]:
     leaks, leaked = _leak(calls, name)
     gap = _gap(one, other)
     if gap >= leaked:
-        message = (
-            "differs from the reference" if len(calls.exhibits) == 1 else "the two calls differ"
-        )
+        message = "differs from the reference" if alone else "the two calls differ"
         tolerance = _tolerance(gap, other.numbers, witness.case.dtype)
         lines.append(f'assert ({one.text} - {other.text}).abs().max() <= {tolerance}, "{message}"')
     return lines + leaks
@@ -168,9 +164,7 @@ def _reference_label(calls: Calls) -> str:
         return "the paper's formula"
     if isinstance(calls.probe, ThroughTwin) and len(calls.exhibits) == 1:
         return calls.probe.twin
-    return (
-        "the reference, with the earlier findings" if calls.finding.allowed_for else "the reference"
-    )
+    return "the reference" + ", with the earlier findings" * bool(calls.finding.allowed_for)
 
 
 def _differentiated(calls: Calls) -> list[str | None]:
@@ -219,10 +213,8 @@ def _valid(calls: Calls, side: _Operand, exhibit: Exhibit) -> _Operand:
 
 def _leak(calls: Calls, name: str | None) -> tuple[list[str], float]:
     """Where masked slots get a gradient: the assertion against it, and the largest."""
-    last = calls.exhibits[-1]
-    if name is None or not calls.probe.forbids_leaks:
-        return [], 0.0
-    if calls.subject.target.family.axis(name) != "slot":
+    last, family = calls.exhibits[-1], calls.subject.target.family
+    if name is None or not calls.probe.forbids_leaks or family.axis(name) != "slot":
         return [], 0.0
     leaked = _picked(calls, last.observed, name, last)[~torch.tensor(last.batch["mask"])]
     if not leaked.any():

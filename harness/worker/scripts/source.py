@@ -55,9 +55,7 @@ class _Copier:
         module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", "")
         if module is None or getattr(sys.modules.get(module), name, None) is not value:
             raise NotCopyable(f"{name or type(value).__name__} is not a top-level definition")
-        return self.need(
-            _Definition(module, name) if is_ours(module) else Import(module, name), name
-        )
+        return self.need((_Definition if is_ours(module) else Import)(module, name), name)
 
     def need(self, binding: _Binding, name: str) -> _Binding:
         if binding not in self._wanted:

@@ -39,9 +39,7 @@ def _judgeable(trial: Trial) -> Case | None:
         return trial.transform.tamed(trial.case, ORDINARY_LOG_RATIO - 1)
     small = trial.examiner.kept_trial(fixed_recipes(trial.subject)[0], trial.case.settings)
     on_small = {output: small.predicted(output) for output in trial.subject.target.claims}
-    jumping = [
-        output for output, each in on_small.items() if each and each.jump_distance < math.inf
-    ]
+    jumping = [name for name, each in on_small.items() if each and each.jump_distance < math.inf]
     band = trial.ruler.tolerance.edge_band
     near = [
         predicted.kink_distance <= band

@@ -48,9 +48,8 @@ class RemoteSide:
     ) -> Returned:
         """Calls a top-level function of rlparity over there, on the target and plain data."""
         payload = wire.encode((function, arguments, keywords))
-        reply = self.ask_host(
-            AskWorker(upstream=self.upstream, target=self.target, payload=payload)
-        )
+        question = AskWorker(upstream=self.upstream, target=self.target, payload=payload)
+        reply = self.ask_host(question)
         if isinstance(reply, Upstream):
             raise SideLost(f"{reply.name} {reply.version} is unavailable: {reply.reason}", reply)
         if isinstance(reply, str):

@@ -14,7 +14,6 @@ class Module:
     """The first lines of the statements that some case executes."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Survey(Request[list[Module]]):
     """Runs the unmutated pin, and remembers which cases execute each statement."""
 
@@ -46,7 +45,6 @@ class Verdict:
     """The targets and outputs with other numbers, of those that were tried."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Judge(Request[Verdict]):
     handler = "quality.mutants.judging:judge"
 
@@ -55,7 +53,6 @@ class Judge(Request[Verdict]):
     shortcut: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
 class SurveyOwnTests(Request[int]):
     """Answers with the number that pass on the unmutated pin."""
 
@@ -64,7 +61,6 @@ class SurveyOwnTests(Request[int]):
     checkout: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class RunOwnTests(Request[bool]):
     handler = "quality.mutants.own_tests:catches"
 

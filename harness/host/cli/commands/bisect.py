@@ -83,15 +83,11 @@ def bisect(
 
 def _changes(run: Run) -> list[Replayable]:
     """Those in targets and their losses. What could not be compared is said."""
-    failures = [
-        f"{each.name} {each.version}: {each.reason}" for each in run.upstreams if each.reason
-    ]
+    failures = [f"{u.name} {u.version}: {u.reason}" for u in run.upstreams if u.reason]
     failures += [f"{each.target}: {each.reason}" for each in run.results]
     for failure in (*failures, *run.problems):
         say(f"not compared  {failure}", "bold yellow")
-    changes = [
-        each for each in run.changes if not each.metric and (each.witness or not each.output)
-    ]
+    changes = [c for c in run.changes if not c.metric and (c.witness or not c.output)]
     if run.complete and not changes:
         say("Nothing changes between these versions in the targets compared.")
     return [stored_change(change, run) for change in changes]

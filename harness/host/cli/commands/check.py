@@ -65,9 +65,7 @@ def check(
     began, started = time.monotonic(), now()
     if latest and (installed or python):
         raise UsageError(f"Give either --latest or {'--python' if python else '--installed'}.")
-    plan = Plan(
-        seed=0, recipes=[], device=options.parse_device(device), dtype=dtype and dtype.value
-    )
+    plan = Plan(seed=0, recipes=[], device=options.parse_device(device), dtype=dtype and str(dtype))
     interpreter = None if python is None else find_interpreter(python)
     installed = installed or interpreter is not None
     project = options.open_project(config, source, plugin)
