@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from rlparity.api import Claim as Claim
     from rlparity.api import Domain as Domain
     from rlparity.api import equal_to as equal_to
+    from rlparity.api import step as step
     from rlparity.api import target as target
     from rlparity.families import Batch as Batch
     from rlparity.pytest_plugin.assertion import assert_parity as assert_parity
@@ -20,6 +21,7 @@ _HOMES = {
     "assert_parity": "rlparity.pytest_plugin.assertion",
     "equal_to": "rlparity.api",
     "save_batch": "rlparity.saving",
+    "step": "rlparity.api",
     "target": "rlparity.api",
 }
 __all__ = sorted(_HOMES)

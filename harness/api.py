@@ -1,11 +1,13 @@
 """How a target is declared: by a user's decorator, or by an adapter."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from rlparity.families import FAMILIES, TOKENS, Batch, Family
 from rlparity.families import Domain as Domain
+from rlparity.families.rollouts import ROLLOUTS, ROLLOUTS_IN_SHARES
 from rlparity.families.token_fields import EVERY_REGIME
 from rlparity.gradients import with_gradients as with_gradients
 from rlparity.model.checks import CHECKS
@@ -14,6 +16,14 @@ from rlparity.model.targets import Reach
 from rlparity.model.witness import Setting
 from rlparity.references import Reference
 from rlparity.references.core.conventions import parts
+from rlparity.steps.job import Job as Job
+from rlparity.steps.job import Rollout as Rollout
+from rlparity.steps.job import gradients_of as gradients_of
+from rlparity.steps.job import plain_name as plain_name
+from rlparity.steps.own import own_trainer
+from rlparity.steps.trainer import Declined as Declined
+from rlparity.steps.trainer import Trainer as Trainer
+from rlparity.steps.trainer import Update as Update
 
 Settings: TypeAlias = Mapping[str, Any]
 """Every option of the target: the upstream's defaults, overridden by the case."""
@@ -100,12 +110,14 @@ def equal_to(target: str, /, **settings: Setting) -> Equality:
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """One callable under test. Give `run`, or `run_step` if it accumulates micro-batches."""
+    """One callable under test. Give `run`, `run_step` if it accumulates, or `training(...)`."""
 
     run: Callable[[Batch, Settings], Outputs] | None = None
     run_step: Callable[[Step, Settings], Outputs] | None = None
+    trainer: Trainer | None = None
+    """A real training step. The first claim is of the loss whose gradient it makes."""
     ranks: bool = False
-    """Whether `run_step` takes more than one rank."""
+    """Whether it takes more than one rank."""
     claims: Mapping[str, Claim] = field(default_factory=lambda: {"loss": Claim()})
     """By output, the main one first. Any other output is a logged metric."""
     options: Mapping[str, Option] = field(default_factory=dict)
@@ -130,11 +142,23 @@ class Target:
     """By output, of a user's target. They become claims and twins once the upstream is loaded."""
 
     def __post_init__(self) -> None:
-        if (self.run is None) == (self.run_step is None):
-            raise ValueError("a target needs exactly one of `run` and `run_step`")
+        if sum(way is not None for way in (self.run, self.run_step, self.trainer)) != 1:
+            raise ValueError("a target needs exactly one of `run` and `run_step`, or a `trainer`")
         for check, reason in self.exempt.items():
             if check not in CHECKS or not reason:
                 raise ValueError(f"an exemption needs a known check and a reason, not {check!r}")
+
+    @property
+    def takes_splits(self) -> bool:
+        """Whether a batch can be handed over in micro-batches, or on several ranks."""
+        if self.trainer is None:
+            return self.run_step is not None
+        return self.trainer.micro_batches or self.ranks
+
+
+def training(trainer: Trainer) -> dict[str, Any]:
+    """The fields of a Target that lead to a framework's training step."""
+    return {"trainer": trainer, "family": ROLLOUTS, "reach": "trainer", "ranks": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,8 +191,42 @@ def target(
     exempt: Mapping[str, str] | None = None,
 ) -> Callable[[Function], Function]:
     """Mark a function of a batch as a target. The function itself is left as it is."""
-    declare = declaration(claim, micro_batches, domain, exempt)
+    return _marking(declaration(claim, micro_batches, domain, exempt))
 
+
+def step(
+    claim: Reference | Claim, *, temperature: float = 1.0, ranks: int = 1
+) -> Callable[[Function], Function]:
+    """Mark a function of a model and rollouts as a training step. It is left as it is."""
+    reference = claim.reference if isinstance(claim, Claim) else claim
+    if not isinstance(reference, Reference):
+        raise TypeError(f"rlparity.step takes a reference such as PPO(...), not {claim!r}")
+    if others := [part for _, part in parts(reference) if part.family != TOKENS.name]:
+        raise ValueError(f"a step claims a loss on tokens, which {type(others[0]).__name__} is not")
+    if not (isinstance(temperature, int | float) and 0 < temperature < math.inf):
+        raise ValueError(f"temperature must be a number above 0, not {temperature!r}")
+    if ranks not in (1, 2):
+        raise ValueError(f"ranks must be 1 or 2, not {ranks!r}")
+    claims = {"loss": _as_claim(claim)}
+    return _marking(
+        lambda function: Target(
+            trainer=own_trainer(function, temperature, int(ranks)),
+            family=ROLLOUTS_IN_SHARES,
+            reach="trainer",
+            ranks=ranks > 1,
+            claims=claims,
+            domain=_inputs_for(claims)[1],
+            description=_first_line(function),
+            location=function,
+        )
+    )
+
+
+def _first_line(function: Callable[..., Any]) -> str:
+    return (function.__doc__ or "").strip().partition("\n")[0]
+
+
+def _marking(declare: Callable[[Callable[..., Any]], Target]) -> Callable[[Function], Function]:
     def mark(function: Function) -> Function:
         setattr(function, TARGET_ATTRIBUTE, declare(function))
         DECLARED.append(function)
@@ -195,7 +253,7 @@ def declaration(
             family=family,
             domain=_narrowed(domain, inferred),
             exempt=exempt or {},
-            description=(function.__doc__ or "").strip().partition("\n")[0],
+            description=_first_line(function),
             reach="caller" if micro_batches else "function",
             equalities=equalities,
         )

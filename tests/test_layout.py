@@ -27,11 +27,14 @@ FILES = {
     for package, folder in FOLDERS.items()
     for path in (ROOT / folder).rglob("*.py")
 }
-BESIDE_UPSTREAM = ["references", "model", "families", "gradients", "api", "causes", "toy", "worker"]
+BESIDE_UPSTREAM = [
+    *("references", "model", "families", "steps"),
+    *("gradients", "api", "causes", "toy", "worker"),
+]
 """In order: each may import torch, and those before it."""
 ORDERS = {
-    "worker": "targets sides cases rule probes checks search diagnosis formulas evidence scripts"
-    " handlers __main__",
+    "worker": "wire seeding targets ranks sides cases rule probes checks search diagnosis formulas"
+    " evidence scripts handlers __main__",
     "host": "errors limits documents progress batches acceptance upstreams project workers runs"
     " cli lock",
 }
@@ -66,6 +69,7 @@ def imports(package):
 def test_what_runs_beside_an_upstream_imports_only_torch_and_the_rooms_before_it(room):
     rooms = BESIDE_UPSTREAM[: BESIDE_UPSTREAM.index(room) + 1]
     allowed = ["torch", *(f"rlparity.{each}" for each in rooms), *sys.stdlib_module_names]
+    allowed += ["transformers", "tokenizers"] * (room == "steps")  # The trainer's own, in a rank.
     assert [each for each in imports(f"rlparity.{room}") if not within(each[1], allowed)] == []
 
 
@@ -97,7 +101,7 @@ def test_no_files_import_one_another_in_a_circle():
 @pytest.mark.parametrize("spec", all_upstreams(), ids=lambda spec: spec.name)
 def test_an_adapter_imports_only_the_public_rooms_and_itself(spec):
     public = ["rlparity.api", "rlparity.families", "rlparity.references"]
-    allowed = [*public, "rlparity.adapters.declaring", spec.adapter]
+    allowed = [*public, "rlparity.adapters.declaring", "rlparity.adapters.hardware", spec.adapter]
     ours = [each for each in imports(spec.adapter) if within(each[1], ["rlparity"])]
     assert [each for each in ours if not within(each[1], allowed)] == []
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rlparity.families.case import cast_to
 from rlparity.families.domain import Domain
-from rlparity.families.field import Draw, Field, Tensors
+from rlparity.families.field import Draw, Field, Tensors, axis_of
 from rlparity.families.masks import draw_mask
 from rlparity.families.transformations import Transformations
 from rlparity.model.recipe import Recipe
@@ -27,17 +27,21 @@ class Family:
     mask: Field = field(default=Field("mask", draw_mask), repr=False)
     transformations: type[Transformations] = field(default=Transformations, repr=False)
     """A subclass, where the family's cases are padded, reordered or shrunk in their own way."""
+    derived: Sequence[Field] = field(default=(), repr=False)
+    """Fields that references read, and that follow from the others. They are never drawn."""
+    without: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    """The checks that mean nothing on this kind of input, each with the reason."""
 
     @cached_property
     def by_name(self) -> dict[str, Field]:
-        return {spec.name: spec for spec in self.fields}
+        return {spec.name: spec for spec in (*self.fields, *self.derived)}
 
     def axis(self, name: str) -> str:
-        return "slot" if name == "mask" else self.by_name[name].axis
+        return axis_of(self.by_name, name)
 
     def having(self, *fields: Field) -> "Family":
         """This family with more fields, or with others in place of those of the same name."""
-        merged = self.by_name | {spec.name: spec for spec in fields}
+        merged = {spec.name: spec for spec in (*self.fields, *fields)}
         return replace(self, fields=tuple(merged.values()))
 
     def fill(self, draw: Draw, mask: Tensor | None = None) -> Tensors:

@@ -1,7 +1,7 @@
 """A field of a batch, and the randomness from which it is drawn."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -59,3 +59,8 @@ class Field:
     """The log-prob field against which this one forms a log-ratio."""
     poison: bool = True
     """False for an input of a stand-in, whose masked slots the upstream never sees."""
+
+
+def axis_of(fields: Mapping[str, Field], name: str) -> str:
+    """Of the mask, a field, or a model's parameter, which is none."""
+    return fields[name].axis if name in fields else "slot" if name == "mask" else "shared"

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rlparity.families.case import Case, Measurement, Variant, over_slots
 from rlparity.families.domain import Domain
-from rlparity.families.field import Field, Tensors
+from rlparity.families.field import Field, Tensors, axis_of
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Rearranging:
     """Integer fields in which only equality has a meaning."""
 
     def axis(self, name: str) -> str:
-        return "slot" if name == "mask" else self.fields[name].axis
+        return axis_of(self.fields, name)
 
     def rows_of(self, tensors: Tensors, rows: list[int]) -> Tensors:
         index = torch.tensor(rows)

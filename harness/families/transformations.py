@@ -8,8 +8,11 @@ import torch
 from torch import Tensor
 
 from rlparity.families.case import Case
-from rlparity.families.field import Tensors
+from rlparity.families.field import Draw, Tensors
 from rlparity.families.rearranging import Rearranging
+from rlparity.families.splits import in_any_parts
+from rlparity.model.recipe import Recipe
+from rlparity.model.witness import Split
 from rlparity.references.core.groups import Groups
 
 
@@ -18,6 +21,15 @@ class Transformations(Rearranging):
 
     switches: ClassVar[tuple[str, ...]] = ("advantages", "entropy")
     """Fields whose zero switches one term of a sum of losses off."""
+    attempts: ClassVar[int] = 150
+    """At shrinking: enough to halve the largest generated batch to one token several times over."""
+
+    def fit(self, recipe: Recipe) -> Recipe:
+        """The nearest recipe that this kind of input has."""
+        return recipe
+
+    def dealt(self, draw: Draw, tensors: Tensors, ranks: bool) -> Split:
+        return in_any_parts(draw, tensors, ranks)
 
     def anchors(self, present: Collection[str]) -> dict[str, str]:
         """The log-probs that form a ratio, each with the trained field against which they do."""

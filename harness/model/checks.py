@@ -33,6 +33,7 @@ CHECKS = {
     "ties": CheckInfo("fragile", "a group of equal rewards gets advantage 0"),
     "validation": CheckInfo("note", "a setting outside its range is refused"),
     "detach": CheckInfo("note", "no gradient reaches old or reference log-probs or advantages"),
+    "layout": CheckInfo("wrong", "settings for speed or memory leave the gradient as it is"),
 }
 
 

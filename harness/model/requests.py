@@ -13,6 +13,9 @@ from rlparity.model.witness import Settings, StoredCase, Witness
 
 Answer = TypeVar("Answer")
 Entry = TypeVar("Entry")
+SCRATCH_VARIABLE = "RLPARITY_SCRATCH"
+"""A folder for a worker's files, which the host removes however the worker ends."""
+TIMEOUT_VARIABLE = "RLPARITY_WORKER_TIMEOUT"
 
 
 class Request(Record, Generic[Answer]):
@@ -103,6 +106,8 @@ class Checked(Record):
     """Why it did not run on a saved batch, by the batch's name."""
     unavailable: list[Upstream] = field(default_factory=list)
     """Those that the target claims to equal, and that could not be had."""
+    lacks_packages: bool = False
+    """Of a step: it did not run, because something that only its trainer needs does not import."""
 
 
 class CheckTarget(Request[Checked]):

@@ -6,7 +6,7 @@ from typing import Literal
 from rlparity.model.record import Record
 from rlparity.model.witness import Settings
 
-Reach = Literal["function", "caller"]
+Reach = Literal["function", "caller", "trainer"]
 
 
 class ClaimInfo(Record):
@@ -38,6 +38,8 @@ class TargetInfo(Record):
     """Its row in the table across frameworks."""
     computes: str | None = None
     """What `identify` finds under the default settings, for targets with a topic."""
+    not_checked: list[str] = field(default_factory=list)
+    """Of a step: the paths through it that did not run, each with the reason."""
     broken: str | None = None
     """Why the adapter could not build this target."""
 

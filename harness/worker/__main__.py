@@ -1,6 +1,7 @@
 """The worker process: loads one suite, then answers requests until its pipe closes.
 
-It is run by path, in an interpreter that need not have rlparity installed.
+It is run by path, in an interpreter that need not have rlparity installed. A worker runs it again
+for the process that forks its ranks, with "ranks" in the place of the host's process id.
 """
 
 import sys
@@ -12,6 +13,7 @@ import faulthandler
 import gc
 import json
 import os
+import shutil
 import signal
 import threading
 import time
@@ -52,6 +54,7 @@ def die_with_host(host: int) -> None:
         try:
             os.kill(host, 0)
         except OSError:
+            shutil.rmtree(os.environ.get("RLPARITY_SCRATCH", ""), ignore_errors=True)
             os.killpg(0, signal.SIGKILL)
 
 
@@ -64,6 +67,7 @@ def serve(requests: Connection, answers: Connection) -> None:
     try:
         import torch
 
+        from rlparity.worker.ranks.launcher import Launcher
         from rlparity.worker.targets.loading import SuiteError, load_suite
     except Exception as error:
         answers.send(("failed", describe(error)))
@@ -85,6 +89,7 @@ def serve(requests: Connection, answers: Connection) -> None:
         return requests.recv()
 
     suite.ask_host = ask_host
+    Launcher.on_progress = lambda: answers.send(("busy", None))
     answers.send(("ok", None))
     while True:
         try:
@@ -102,14 +107,18 @@ def serve(requests: Connection, answers: Connection) -> None:
 
 
 def main() -> None:
-    host, reading, writing = map(int, sys.argv[1:4])
+    host, reading, writing = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     sys.meta_path.insert(0, FolderFinder(json.loads(sys.argv[4])))
     del sys.argv[1:]  # A user's file may parse its arguments.
     for descriptor in (reading, writing):
         os.set_inheritable(descriptor, False)
     faulthandler.enable()
-    threading.Thread(target=die_with_host, args=(host,), daemon=True).start()
-    serve(Connection(reading, writable=False), Connection(writing, readable=False))
+    pipes = Connection(reading, writable=False), Connection(writing, readable=False)
+    if host == "ranks":
+        import_module("rlparity.worker.ranks.forker").serve(*pipes)
+        os._exit(0)  # A framework's exit handlers take seconds, and have nothing to save.
+    threading.Thread(target=die_with_host, args=(int(host),), daemon=True).start()
+    serve(*pipes)
 
 
 if __name__ == "__main__":

@@ -71,6 +71,8 @@ class Checking:
         profile = self.project.profile_for(target)
         plan = replace(with_stored(self.plan, entries), profile=profile, seconds=self._share())
         checked = worker.ask(requests.CheckTarget(target=target.id, plan=plan))
+        if checked.lacks_packages and self._may_go_without(worker.environment):
+            return _not_checked(checked)
 
         def replay(request: requests.ReplayWitness) -> requests.Replayed:
             return worker.ask(replace(request, device=plan.device))
@@ -79,6 +81,10 @@ class Checking:
         if self.project.reaches(target) is False:
             findings = [replace(finding, in_profile=False) for finding in findings]
         return replace(checked, findings=findings)
+
+    def _may_go_without(self, environment: Environment) -> bool:
+        """An environment of the user's own need not hold a trainer, unless -k asks for steps."""
+        return environment.is_the_users and "step" not in (self.selection.keyword or "").lower()
 
     def _share(self) -> float | None:
         if self.deadline is None:
@@ -112,8 +118,11 @@ def _excused(checked: requests.Checked, optional: Collection[str]) -> requests.C
     missing = [replace(each, optional=each.name in optional) for each in checked.unavailable]
     if not missing or not all(each.optional for each in missing):
         return checked
-    results = [replace(result, outcome="not_reached") for result in checked.results]
-    return replace(checked, results=results, unavailable=missing)
+    return replace(_not_checked(checked), unavailable=missing)
+
+
+def _not_checked(checked: requests.Checked) -> requests.Checked:
+    return replace(checked, results=[replace(r, outcome="not_reached") for r in checked.results])
 
 
 def _with_targets(batch: BatchProfile, checked: Sequence[requests.Checked]) -> BatchProfile:

@@ -56,6 +56,11 @@ class Environment:
         return f"{self.release.name} {self.release.version}"
 
     @property
+    def is_the_users(self) -> bool:
+        """An upstream as they installed it, and not in an overlay."""
+        return self.spec is not None and not self.paths
+
+    @property
     def release(self) -> Release:
         assert isinstance(self.source, UpstreamSource)
         return self.source.release

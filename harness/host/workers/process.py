@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -19,7 +20,15 @@ import rlparity
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.upstreams.spec import package_folder
-from rlparity.model.requests import Answer, AskWorker, FileSource, Request, WorkerReply
+from rlparity.model.requests import (
+    SCRATCH_VARIABLE,
+    TIMEOUT_VARIABLE,
+    Answer,
+    AskWorker,
+    FileSource,
+    Request,
+    WorkerReply,
+)
 from rlparity.model.targets import Upstream
 
 DEFAULT_TIMEOUT = 180.0
@@ -85,6 +94,7 @@ class Worker:
             process.wait()
             self._requests.close()
             self._answers.close()
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _kill(self) -> None:
         if process := self._process:
@@ -122,9 +132,11 @@ class Worker:
             ):
                 if self._cancelled:
                     raise WorkerFailed("the run was stopped")
+                self._scratch = tempfile.mkdtemp(prefix="rlparity-")
+                own = {SCRATCH_VARIABLE: self._scratch, TIMEOUT_VARIABLE: str(self.timeout)}
                 self._process = subprocess.Popen(
                     [self.environment.python, str(script), *map(str, arguments)],
-                    env=self.environment.variables(),
+                    env=self.environment.variables() | own,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -144,10 +156,20 @@ class Worker:
         return {package: str(package_folder(package)) for package in packages}
 
     def _exchange(self, message: object, timeout: float) -> Any:
-        process = self._process
-        assert process is not None
         with suppress(BrokenPipeError):  # A worker that has failed may have said why.
             self._requests.send(message)
+        status, answer = self._receive(timeout)
+        while status == "busy":  # With a training step, which has a time limit of its own.
+            status, answer = self._receive(timeout)
+        if status == "refused":
+            raise UsageError(answer)
+        if status == "failed":
+            raise WorkerFailed(answer)
+        return answer
+
+    def _receive(self, timeout: float) -> Any:
+        process = self._process
+        assert process is not None
         deadline = time.monotonic() + timeout
         try:
             while not self._answers.poll(0.5):
@@ -158,17 +180,12 @@ class Worker:
                     raise WorkerFailed(
                         f"no answer within the time limit of {timeout:g} s (--timeout changes it)"
                     )
-            status, answer = self._answers.recv()
+            return self._answers.recv()
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
                 process.wait(2)
             self.close()
             raise WorkerFailed(_death(process.returncode)) from None
-        if status == "refused":
-            raise UsageError(answer)
-        if status == "failed":
-            raise WorkerFailed(answer)
-        return answer
 
 
 class Counterparts:

@@ -3,16 +3,20 @@
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from rlparity.api import Option
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.model.requests import Plan
 from rlparity.model.witness import Setting, Settings
+from rlparity.worker.cases.pairs import covering_pairs
 from rlparity.worker.targets.subject import Subject
 
 RICH = 4
 """A family's first recipes, on which most faults show."""
 COMBINATIONS = 10
+RECIPES_A_STEP = 20
+"""A framework's step takes one drawn recipe in this many."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ def fixed_recipes(subject: Subject) -> list[Recipe]:
 
 def fixed_cases(subject: Subject, own: Settings) -> Iterator[Planned]:
     """`own` is the user's settings, if they have any."""
+    if subject.target.trainer is not None:
+        yield from _fixed_steps(subject, own)
+        return
     recipes, options = fixed_recipes(subject), subject.target.options
     for settings in [{}, own] if own else [{}]:
         for index, recipe in enumerate(recipes):
@@ -51,6 +58,33 @@ def fixed_cases(subject: Subject, own: Settings) -> Iterator[Planned]:
         yield from (Planned(Recipe(), {name: value}) for value in option.invalid)
 
 
+def _fixed_steps(subject: Subject, own: Settings) -> Iterator[Planned]:
+    """A step is slow, so each value of an option gets one case, and layouts are met in pairs."""
+    recipes, options, trainer = fixed_recipes(subject), subject.target.options, subject.trainer
+    yield from (Planned(recipe, {}, thorough=index == 0) for index, recipe in enumerate(recipes))
+    busy = subject.overrides(trainer.busy)
+    yield from (Planned(recipe, each) for each in (own, busy) if each for recipe in recipes[:3])
+    for name in (name for name in options if name not in trainer.layouts):
+        for value in (value for value in options[name].values if value != options[name].default):
+            yield Planned(recipes[0], _with_companions(subject, {name: value}))
+    laid_out = [name for name in trainer.layouts if name in options]
+    factors = {k: [*dict.fromkeys([options[k].default, *options[k].values])] for k in laid_out}
+    # The first two recipes differ in ranks and in whether the embeddings are tied.
+    for each in covering_pairs({"": [0, 1]} | factors, partial(_takes, subject, busy)):
+        yield Planned(recipes[bool(each[""])], _with_companions(subject, busy | each))
+
+
+def _with_companions(subject: Subject, settings: Settings) -> Settings:
+    settings, companions = subject.overrides(settings), subject.trainer.companions
+    keys = [key for name, value in settings.items() for key in (name, f"{name}={value}")]
+    needed = {name: value for key in keys for name, value in companions.get(key, {}).items()}
+    return subject.overrides(needed | settings)
+
+
+def _takes(subject: Subject, busy: Settings, settings: Settings) -> bool:
+    return subject.trainer.takes(subject.all_settings(_with_companions(subject, busy | settings)))
+
+
 def _switches_code(option: Option, value: Setting) -> bool:
     """Whether a value may take another path through the code, and not only scale a number."""
     return not (isinstance(value, float) and isinstance(option.default, float)) or not (
@@ -59,9 +93,17 @@ def _switches_code(option: Option, value: Setting) -> bool:
 
 
 def drawn_cases(subject: Subject, plan: Plan, own: Settings) -> Iterator[Planned]:
-    for index, recipe in enumerate(plan.recipes):
+    is_step = subject.target.trainer is not None
+    is_slow = is_step and subject.trainer.micro_batches
+    for index, recipe in enumerate(plan.recipes[:: RECIPES_A_STEP if is_slow else 1]):
         chance = random.Random(f"{plan.seed} {subject.id} {index}")
-        yield Planned(recipe, own if own and index % 2 else draw_settings(subject, chance))
+        draw = _draw_for_a_step if is_step else draw_settings
+        yield Planned(recipe, own if own and index % 2 else draw(subject, chance))
+
+
+def _draw_for_a_step(subject: Subject, chance: random.Random) -> Settings:
+    drawn = (draw_settings(subject, chance, share=0.25) for _ in range(20))
+    return _with_companions(subject, next(filter(partial(_takes, subject, {}), drawn), {}))
 
 
 def draw_settings(subject: Subject, chance: random.Random, share: float = 0.4) -> Settings:

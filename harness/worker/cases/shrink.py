@@ -8,8 +8,6 @@ import torch
 from rlparity.families.case import Case
 from rlparity.families.transformations import Transformations
 
-ATTEMPTS = 150
-"""Enough to halve the largest generated batch down to one token several times over."""
 ROUNDS_FOR_A_SAVED_BATCH = 4
 
 
@@ -23,7 +21,7 @@ def shrink(
     for _ in range(1 if case.origin is None else ROUNDS_FOR_A_SAVED_BATCH):
         shrinker = _Shrinker(case, transform, fails)
         size, case = case.mask.numel(), shrinker.run(plainer)
-        if shrinker.attempts < ATTEMPTS or case.mask.numel() == size:
+        if shrinker.attempts < transform.attempts or case.mask.numel() == size:
             break
     return case
 
@@ -62,7 +60,7 @@ class _Shrinker:
 
     def _take(self, candidates: Iterable[Case]) -> bool:
         for candidate in candidates:
-            if self.attempts >= ATTEMPTS:
+            if self.attempts >= self.transform.attempts:
                 return False
             if self.domain.admits(candidate.tensors):
                 self.attempts += 1

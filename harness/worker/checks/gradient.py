@@ -5,7 +5,8 @@ from rlparity.worker.probes.probe import Check, Conduct
 
 
 def why_not(conduct: Conduct) -> str | None:
-    return value.why_not(conduct) or (None if conduct.gradients else "it gives no gradient")
+    lacking = None if conduct.gradients else "it gives no gradient"
+    return value.why_no_reference(conduct) or lacking
 
 
 CHECK = Check(value.CHECK.probes, why_not)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case, Variant
+from rlparity.families.rollouts import InShares
 from rlparity.families.transformations import Transformations
 from rlparity.worker.probes.law import Law
 from rlparity.worker.probes.probe import Check, Conduct, Verdict
@@ -19,7 +20,7 @@ class InParts(Law):
 
     def can_vary(self, trial: Trial) -> bool:
         split = trial.case.split
-        if trial.subject.target.run_step is None or sum(map(len, split)) < 2:
+        if not trial.subject.target.takes_splits or sum(map(len, split)) < 2:
             return False
         shapes = {(len(rank), len(part)) for rank in split for part in rank}
         return len(shapes) == 1 or not trial.domain.equal_parts
@@ -27,13 +28,16 @@ class InParts(Law):
     def variant(self, case: Case, transform: Transformations) -> Variant:
         count, ranks = sum(map(len, case.split)), len(case.split)
         label = f"in {count} micro-batches" + (f" on {ranks} ranks" if ranks > 1 else "")
+        if isinstance(transform, InShares):
+            label = f"in shares of {' and '.join(str(len(rank[0])) for rank in case.split)} rows"
         return Variant(label, case.call(split=case.split))
 
     def owns_exception(self, trial: Trial) -> bool:
-        return not any(trial.alone(rows).base.raised for rank in trial.case.split for rows in rank)
+        parts = (rows for rank in trial.case.split for rows in rank)
+        return trial.is_step or not any(trial.alone(rows).base.raised for rows in parts)
 
     def compares_versions(self, old: Subject, new: Subject) -> bool:
-        return old.target.run_step is not None
+        return old.target.takes_splits
 
     def plainer(self, case: Case) -> Iterable[Case]:
         parts = [part for rank in case.split for part in rank]
@@ -66,7 +70,9 @@ class InParts(Law):
 
 
 def why_not(conduct: Conduct) -> str | None:
-    return None if conduct.subject.target.run_step else "it does not accumulate micro-batches"
+    target = conduct.subject.target
+    reason = "it has one rank, and makes its own micro-batches" if target.trainer else None
+    return None if target.takes_splits else reason or "it does not accumulate micro-batches"
 
 
 CHECK = Check([InParts], why_not)

@@ -27,6 +27,8 @@ class AgainstReference(Probe):
         if predicted is None:
             return
         aspects: list[Compares] = ["value"] if predicted.weights is None else ["value", "gradient"]
+        if trial.subject.is_update(output):
+            aspects = [] if trial.ruler.is_on_an_edge(predicted) else ["gradient"]
         for aspect in aspects:
             found = differ(trial, output, trial.base.outputs[output], predicted, aspect)
             yield self.mismatch(trial, output, found, check=aspect) if found else aspect
@@ -60,8 +62,13 @@ class AgainstPaper(AgainstReference):
         return trial.predicted_by(trial.examiner.settled(paper, output, settings), output)
 
 
-def why_not(conduct: Conduct) -> str | None:
+def why_no_reference(conduct: Conduct) -> str | None:
     return None if claimed_references(conduct.subject) else "it claims no reference"
+
+
+def why_not(conduct: Conduct) -> str | None:
+    only_a_gradient = all(map(conduct.subject.is_update, conduct.subject.target.claims))
+    return "a step is judged by its gradient" if only_a_gradient else why_no_reference(conduct)
 
 
 CHECK = Check([AgainstReference, AgainstPaper], why_not)

@@ -89,6 +89,8 @@ class VersionSearch(Search[VersionFault]):
             new, old = probe.calls(trial)
             if failed := next((each for each in (old, new) if each.adapter_failed), None):
                 self.adapter_failed = self.adapter_failed or failed.raised
+            elif old.declined or new.declined:
+                continue
             elif old.raised is None and new.raised is None:
                 self.outputs[0].update(dict.fromkeys(old.outputs))
                 self.outputs[1].update(dict.fromkeys(new.outputs))
@@ -97,8 +99,9 @@ class VersionSearch(Search[VersionFault]):
             yield from probe.mismatches(trial)
 
     def fields_needed(self, settings: Settings) -> set[str]:
-        theirs = self.old.run(fields_needed, self.old.device, settings)
-        return theirs | super().fields_needed(settings)
+        return super().fields_needed(settings) | self.old.run(
+            fields_needed, self.old.device, settings
+        )
 
     def keeps(self, mismatch: Mismatch) -> bool:
         given = repr(mismatch.settings), mismatch.trial().has_padding

@@ -80,12 +80,13 @@ def _candidates(
     singles = plain_causes(
         reference,
         predicted.read,
-        frozenset(trial.case.tensors),
-        in_micro_batches=trial.subject.target.run_step is not None,
+        frozenset([*trial.case.tensors, *(spec.name for spec in trial.family.derived)]),
+        in_micro_batches=trial.subject.target.run_step is not None or trial.is_step,
         along_rows=predicted.weights is None and predicted.value.dim() == 2,
     )
     yield from ((cause,) for cause in singles if cause not in allowed)
-    off = [s.trial for s in evidence.samples if "value" in s.failed]
+    fitted_to = "gradient" if trial.subject.is_update(output) else "value"
+    off = [s.trial for s in evidence.samples if fitted_to in s.failed]
     numbers = formula.numeric_conventions(reference)
     for index, trial in enumerate(off[:2]):
         yield from ((cause,) for cause in fitted_factors(trial, output, allowed))

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+import torch
 from torch import Tensor
 
 from rlparity.causes.cause import Cause, Explanation
 from rlparity.causes.scale import ConstantFactor
+from rlparity.families.case import Measurement
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.sides.prediction import UNDEFINED, predict
 
@@ -20,13 +22,28 @@ def values(trial: Trial, output: str, causes: Explanation) -> tuple[Tensor, Tens
     reference = trial.reference(output, causes)
     try:
         assert reference is not None
-        predicted = predict(reference, trial.family, trial.base.call, causes, gradients=False)
+        if not trial.is_step:
+            predicted = predict(reference, trial.family, trial.base.call, causes, gradients=False)
+        elif (predicted := trial.predicted_by(reference, output, causes)).floor is not None:
+            return _end_to_end(trial.base.outputs[output], predicted, predicted.floor)
         seen = trial.base.outputs[output].value
         if (seen.dim() == 0) != (predicted.value.dim() == 0):
             return None
         got, wanted, scale = trial.ruler.aligned(seen, predicted.value, predicted.scale)
     except UNDEFINED:
         return None
+    return got, wanted, scale
+
+
+def _end_to_end(
+    seen: Measurement, predicted: Measurement, floor: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A step has no value, so its gradient stands in."""
+    parts = [
+        (got.flatten(), wanted.flatten(), (wanted.abs().max() + floor).expand(got.numel()))
+        for _, got, wanted in seen.beside(predicted)
+    ]
+    got, wanted, scale = map(torch.cat, zip(*parts, strict=True))
     return got, wanted, scale
 
 

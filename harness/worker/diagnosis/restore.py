@@ -59,7 +59,8 @@ def _candidates(lead: Mismatch, old_defaults: Settings) -> Iterator[Settings]:
     former = {k: v for k, v in old_defaults.items() if k not in lead.settings}
     if former:
         yield former
-    for name, option in options.items():
+    # A step has dozens of settings, and trying each would take longer than comparing it did.
+    for name, option in {}.items() if lead.trial().is_step else options.items():
         current = lead.settings.get(name, option.default)
         for value in dict.fromkeys([option.default, *option.values]):
             if value != current and name not in lead.kept:

@@ -42,7 +42,7 @@ class CheckSearch(Search[Fault]):
         yield from examine(trial, Effort.THOROUGH if thorough else Effort.SAMPLE, joint)
         # With one row, a result of the wrong shape can pass for the right one.
         telling = len(trial.case.mask) > 1 or self.subject.domain.max_rows == 1
-        if telling and trial.input is Input.ORDINARY:
+        if telling and trial.input is Input.ORDINARY and not trial.base.declined:
             self.ran |= trial.misfit is None
             self.first_misfit = self.first_misfit or trial.misfit
 
@@ -125,11 +125,11 @@ class CheckSearch(Search[Fault]):
                 for index, recipe in enumerate(recipes)
             ]
 
-        more = trials((failing * POOL)[: POOL - len(small)] + rich[:2], 1000)
+        pool, again = (2, 1) if lead.trial().is_step else (POOL, 3)
+        more = trials((failing * pool)[: max(pool - len(small), 0)] + rich[:2], 1000)
         evidence = Evidence(lead.output, [m.trial() for m in small] + more, probes, allowed)
-        fresh = cache(
-            lambda: Evidence(lead.output, trials((failing * 3)[:3] + rich, 2000), probes, allowed)
-        )
+        unseen = (failing * again)[:again] + rich[: again + 1]
+        fresh = cache(lambda: Evidence(lead.output, trials(unseen, 2000), probes, allowed))
         accepted = map(restore_causes, self.plan.known_causes.get(lead.output, []))
         known = [causes[len(allowed) :] for causes in accepted if causes[:-1] == allowed]
         return diagnose(evidence, fresh, known, pairs=lead.severity == "wrong")

@@ -34,6 +34,8 @@ _LOG_RATIOS = [float(x) for x in range(-18, 19, 2)]
 def illustrate(examiner: Examiner, finding: Finding) -> list[Plot]:
     if finding.severity != "wrong" or finding.witness.aspect not in ("value", "gradient"):
         return []
+    if examiner.subject.target.trainer is not None:
+        return []  # Both kinds of plot set log-probs at will, which no model allows.
     sweep = _Sweep(examiner, finding, restore_case(examiner.subject, finding.witness.case))
     causes = (_against_padding, _against_parts, _against_ratio)
     cause = next((plot for make in causes if (plot := make(sweep))), None)

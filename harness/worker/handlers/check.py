@@ -19,12 +19,13 @@ from rlparity.worker.evidence.plots import illustrate
 from rlparity.worker.handlers.equal_to import bound, held_to_the_upstream
 from rlparity.worker.handlers.identify import computes
 from rlparity.worker.handlers.own_reference import mistake_in_references
+from rlparity.worker.ranks.group import PackageMissing, RankLost
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.scripts.writer import write_script
 from rlparity.worker.search.collect import TooLargeToShow
 from rlparity.worker.search.table import results
-from rlparity.worker.sides.local import AdapterError
 from rlparity.worker.sides.remote import SideLost
+from rlparity.worker.sides.side import AdapterError
 from rlparity.worker.targets.devices import held_to, why_device_is_missing
 from rlparity.worker.targets.listing import brief, describe, describe_or_explain
 from rlparity.worker.targets.loading import Suite
@@ -56,13 +57,18 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
     if plan.dtype and (own := subject.domain.dtype) not in (None, plan.dtype):
         reason = f"it is checked in {own} only, and {plan.dtype} was asked for"
         return _unjudged(info, reason, "not_reached")
+    if subject.target.trainer and plan.device != "cpu":
+        return _unjudged(info, "a step is checked on the CPU only", "not_reached")
     search = CheckSearch(Examiner(held_to(plan.device, subject), plan.device, plan.dtype), plan)
     try:
         with warnings.catch_warnings(action="ignore"):
             checked = _searched(subject, info, search)
     except AdapterError as failure:
         checked = _unjudged(info, f"the adapter failed: {failure}")
-    except TooLargeToShow as failure:
+    except PackageMissing as failure:
+        checked = _unjudged(info, f"its trainer needs a package that is missing: {failure}")
+        checked = replace(checked, lacks_packages=True)
+    except (RankLost, TooLargeToShow) as failure:
         checked = _unjudged(info, str(failure))
     except Exception as failure:
         traceback.print_exc()
@@ -97,6 +103,8 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     # The formula is read off float64 calls on the CPU.
     if info.topic and plan.device == "cpu" and plan.dtype is None:
         info = replace(info, computes=computes(subject, findings))
+    if steps := search.examiner.side.steps:
+        info = replace(info, not_checked=[*info.not_checked, *steps.never_run()])
     failed = {check for f in search.faults if not f.lead.probe.aside for check in f.checks}
     judged = results(search.examiner.side, search.judged, failed, search.ran)
     return Checked(info=info, results=judged, findings=findings, not_run_on=not_run_on)

@@ -36,6 +36,7 @@ DEEPENED = 3
 def match_target(suite: Suite, request: MatchTarget) -> Matched:
     wanted = RemoteSide(suite.ask_host, request.target, settings=request.settings)
     candidates = [suite.subject(target) for target in request.candidates]
+    candidates = [each for each in candidates if each.target.trainer is None]
     return Matching(wanted, request.output, abs(request.seed)).among(candidates)
 
 

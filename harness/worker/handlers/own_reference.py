@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rlparity.families import Family, Tensors
 from rlparity.families.case import cast_to
+from rlparity.families.scoring import Scored
 from rlparity.model.recipe import Recipe
 from rlparity.references import Expected, Reference, TokenLoss
 from rlparity.references.core.conventions import parts
@@ -23,6 +24,8 @@ def mistake_in_references(subject: Subject) -> str | None:
     if not own:
         return None
     tensors = cast_to(torch.float64, build_case(subject, Recipe(), {}).tensors)
+    if subject.target.trainer is not None:
+        tensors = Scored(tensors, temperature=1.0).fields
     for reference in reversed(own):
         try:
             mistake = _mistake(reference, subject.target.family, tensors)

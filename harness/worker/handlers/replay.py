@@ -1,5 +1,7 @@
 """Running a stored witness again, on any version."""
 
+from dataclasses import replace
+
 from rlparity.causes import restore_causes
 from rlparity.model.requests import ReplayChange, Replayed, ReplayWitness
 from rlparity.model.witness import Exhibit
@@ -13,9 +15,8 @@ from rlparity.worker.rule.differ import differ_on_call
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.across import observe
 from rlparity.worker.search.table import parse_probe
-from rlparity.worker.sides.local import AdapterError
-from rlparity.worker.sides.side import Observation
-from rlparity.worker.sides.stored import StoredSide
+from rlparity.worker.sides.side import AdapterError, Observation
+from rlparity.worker.sides.stored import StoredSide, sketched
 from rlparity.worker.targets.loading import Suite
 
 
@@ -49,7 +50,7 @@ def replay_witness(suite: Suite, request: ReplayWitness) -> Replayed:
 def replay_change(suite: Suite, request: ReplayChange) -> Replayed:
     trial, stored, output = _trial(suite, request), request.witness, request.output
     view = parse_probe(stored.probe)
-    if view == InParts() and trial.subject.target.run_step is None:
+    if view == InParts() and not trial.subject.target.takes_splits:
         raise AdapterError("the witness needs micro-batches, which this version cannot be given")
     now = observe(trial, view)
     (old, new), does = stored.exhibits, gives(now, now, output, "value", "")
@@ -66,4 +67,6 @@ def _repeats(trial: Trial, output: str, exhibit: Exhibit, now: Observation) -> b
     kinds = {(each.raised or "").partition(":")[0] for each in (then, now)}
     if len(kinds) > 1 or (output in then.outputs) != (output in now.outputs):
         return False
+    if output in now.outputs:
+        now = replace(now, outputs={output: sketched(now.outputs[output])})
     return now.raised is not None or not differ_on_call(trial.of_call(now.call), output, now, then)

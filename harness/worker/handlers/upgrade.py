@@ -53,5 +53,5 @@ def _left_out(search: VersionSearch) -> Iterator[str]:
             known = (*shared[name].values, option.default)
             if words := [value for value in option.values if value not in known]:
                 yield f"only {side.version} has {name}={', '.join(map(str, words))}"
-        if side.target.run_step and not other.target.run_step:
+        if side.target.takes_splits and not other.target.takes_splits:
             yield f"micro-batches, which can be run on {side.version} only"

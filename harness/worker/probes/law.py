@@ -80,7 +80,10 @@ def difference(
     base, seen = trial.base.outputs.get(output), observation.outputs.get(output)
     if base is None or seen is None:
         return Quantity("exception")
-    if causes and (moved := trial.predicted(output, causes, variant)):
+    # Two steps whose advantages differ are each held to their own: that is another output's fault.
+    if (causes or trial.subject.is_update(output)) and (
+        moved := trial.predicted(output, causes, variant)
+    ):
         ruler, before = (
             replace(trial.ruler, mask=variant.call.mask),
             trial.predicted(output, causes),

@@ -15,6 +15,7 @@ from rlparity.worker.rule.tolerance import Ruler
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.sides.prediction import UNDEFINED, Prediction
 from rlparity.worker.sides.side import Observation
+from rlparity.worker.sides.step_prediction import FLOOR
 
 Compares = Literal["both", "value", "gradient"]
 BOTH_ARE_ROUNDED = 2.0
@@ -52,6 +53,9 @@ def differ(
     """
     ruler, expected = trial.ruler, expected or ours
     aspects: list[Aspect] = ["value", "gradient"] if compares == "both" else [compares]
+    is_update = trial.subject.is_update(output)
+    if is_update:
+        aspects = [aspect for aspect in aspects if aspect != "value"]
     if isinstance(theirs, Prediction):
         return next(filter(None, (_off(ruler, ours, theirs, a, slack) for a in aspects)), None)
     first, second = ruler.aligned(expected.value, theirs.value)
@@ -68,6 +72,11 @@ def differ(
                 found = Quantity("gradient" if name else "value", name)
                 return _one_sided(found, not expected.finite, not theirs.finite)
         expected, theirs = _finite_part(expected), _finite_part(theirs)
+    if is_update:
+        # With no reference, the whole gradient's size is all that there is to go by.
+        floor = (predicted and predicted.floor) or FLOOR * (1 + float(expected.value))
+        apart = ruler.off_parameters(theirs, expected, floor, BOTH_ARE_ROUNDED)
+        return apart and Quantity("gradient", apart[0])
     for aspect in aspects:
         # The reference tells how much rounding to expect, but only of a side that agrees with it.
         if predicted is None or not any(
@@ -90,6 +99,8 @@ def differ_on_call(
     trial: Trial, output: str, ours: Observation, theirs: Observation, compares: Compares = "both"
 ) -> Quantity | None:
     """Of two targets on the same call, where either may also raise or mishandle ties."""
+    if ours.declined or theirs.declined:
+        return None
     we_raise, they_raise = ours.raised is not None, theirs.raised is not None
     if we_raise or they_raise or trial.invalid_setting is not None:
         # An empty batch may be refused with a ValueError, and with nothing else.
@@ -113,13 +124,15 @@ def off_every_edge(trial: Trial, find: Callable[[Trial], Quantity | None]) -> Qu
     """A token that lies on an edge may take either branch; moved off it, it may not."""
     found = find(trial)
     in_doubt = found is not None and found.aspect == "gradient" and found.broken is None
+    if in_doubt and trial.is_step and (predicted := trial.predicted(trial.subject.main_output)):
+        in_doubt = trial.ruler.is_on_an_edge(predicted)  # Two more steps are worth saving.
     return None if in_doubt and find(trial.nudged) is None else found
 
 
 def zero_on_ties(trial: Trial, seen: Measurement, predicted: Prediction) -> bool | None:
     """No tolerance can see equal rewards, so there the question is whether the result is zero."""
     ties = trial.transform.ties(trial.case, predicted.read)
-    if ties is None:
+    if ties is None or predicted.floor is not None:
         return None
     got, wanted, tied, size = trial.ruler.aligned(seen.value, predicted.value, *ties)
     tied = tied & (wanted.abs() <= 1e-9 * size)

@@ -23,6 +23,8 @@ class Tolerance:
 FULL_PRECISION = Tolerance(relative=1e-4, edge_band=1e-5)
 # Rounding a log-ratio near 19 to 8 bits alone moves the ratio by 6.4%.
 BFLOAT16 = Tolerance(relative=0.125, edge_band=0.0625)
+# The log-probs are a float32 model's, so they are known to 1e-5 and not to their last bit.
+THROUGH_A_MODEL = Tolerance(relative=1e-4, edge_band=3e-5)
 TOLERANCES = {
     torch.bfloat16: BFLOAT16,
     torch.float32: FULL_PRECISION,
@@ -55,7 +57,7 @@ class Ruler:
         return not bool((close | ~scale.isfinite()).all())
 
     def off_value(self, seen: Measurement, predicted: Prediction, slack: float = 1.0) -> bool:
-        if predicted.jump_distance <= self.tolerance.edge_band:
+        if predicted.floor is not None or predicted.jump_distance <= self.tolerance.edge_band:
             return False
         return self.value_differs(seen.value, predicted.value, slack * predicted.scale)
 
@@ -65,6 +67,9 @@ class Ruler:
         """The first field whose gradient differs on a valid token, and the entries that do."""
         if predicted.weights is None:
             return None
+        if predicted.floor is not None:
+            off = self.off_parameters(seen, predicted, predicted.floor, slack)
+            return None if self.is_on_an_edge(predicted) and seen.finite else off
         near = None
         if predicted.kink_distance is not None:
             near = predicted.kink_distance <= self.tolerance.edge_band
@@ -87,6 +92,20 @@ class Ruler:
             if not bool(fine.all()):
                 return name, ~fine
         return None
+
+    def off_parameters(
+        self, seen: Measurement, expected: Measurement, floor: float, slack: float = 1.0
+    ) -> tuple[str, Tensor] | None:
+        """The first tensor of a step's gradient that differs at its own scale, and where."""
+        for name, got, wanted in seen.beside(expected):
+            allowed = slack * self.tolerance.relative * (float(wanted.abs().max()) + floor)
+            if not bool((fine := (got - wanted).abs() <= allowed).all()):
+                return name, ~fine
+        return None
+
+    def is_on_an_edge(self, predicted: Prediction) -> bool:
+        distance = predicted.kink_distance
+        return distance is not None and bool((distance <= self.tolerance.edge_band).any())
 
     def agrees(self, seen: Measurement, predicted: Prediction) -> bool:
         return not self.off_value(seen, predicted) and self.off_gradient(seen, predicted) is None

@@ -16,10 +16,11 @@ from rlparity.model.witness import Settings
 from rlparity.references import Reference
 from rlparity.references.core.conventions import conventions, with_convention
 from rlparity.worker.cases.generate import build_case
-from rlparity.worker.rule.tolerance import TOLERANCES, Ruler
+from rlparity.worker.rule.tolerance import THROUGH_A_MODEL, TOLERANCES, Ruler
 from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.sides.prediction import Prediction, predict
 from rlparity.worker.sides.side import Observation
+from rlparity.worker.sides.step_prediction import predict_step
 from rlparity.worker.targets.subject import Subject
 
 Kept = TypeVar("Kept")
@@ -91,7 +92,9 @@ class Trial:
         self.subject = examiner.subject
         self.family, self.domain = self.subject.target.family, self.subject.domain
         self.transform = self.subject.transform
-        self.ruler = Ruler(self.family, case.mask, TOLERANCES[case.dtype])
+        self.is_step = self.subject.target.trainer is not None
+        tolerance = THROUGH_A_MODEL if self.is_step else TOLERANCES[case.dtype]
+        self.ruler = Ruler(self.family, case.mask, tolerance)
         self.tokens = int(case.mask.sum())
         self.has_empty_row = not bool(case.mask.any(1).all())
         self.has_padding = self.tokens < case.mask.numel()
@@ -215,6 +218,8 @@ class Trial:
         variant: Variant | None = None,
     ) -> Prediction:
         call = variant.call if variant else self.case.call()
+        if self.is_step:
+            return predict_step(reference, self.subject, output, self.examiner.side(call), causes)
         if not self.subject.is_metric(output):
             return predict(reference, self.family, call, causes)
         return replace(predict(reference, self.family, call, causes, gradients=False), weights=None)

@@ -14,9 +14,8 @@ from rlparity.worker.probes.probe import Effort, Mismatch, Probe, Verdict, check
 from rlparity.worker.rule.differ import Compares, Quantity, differ_on_call, off_every_edge
 from rlparity.worker.rule.trial import Examiner, Input, Trial
 from rlparity.worker.search.table import Whole, examine, probes_for
-from rlparity.worker.sides.local import AdapterError
 from rlparity.worker.sides.remote import RemoteSide
-from rlparity.worker.sides.side import Observation
+from rlparity.worker.sides.side import AdapterError, Observation
 from rlparity.worker.targets.subject import Subject
 
 

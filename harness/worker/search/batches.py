@@ -7,7 +7,7 @@ import torch
 from rlparity.families.case import Case
 from rlparity.model.recipe import ORDINARY_LOG_RATIO
 from rlparity.model.witness import Settings
-from rlparity.worker.cases.saved import SavedBatch
+from rlparity.worker.cases.saved import SavedBatch, Unfit
 from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.probes.probe import Effort
 from rlparity.worker.rule.trial import Examiner, Input, Trial
@@ -17,6 +17,8 @@ from rlparity.worker.targets.subject import Subject
 
 def fields_needed(subject: Subject, device: str, settings: Settings) -> set[str]:
     """What the target and its references read under these settings, on a generated case."""
+    if subject.target.trainer is not None:
+        raise Unfit("a step needs token ids of its own tiny model, which a saved batch lacks")
     trial = Examiner(subject, device).trial(fixed_recipes(subject)[0], settings)
     list(examine(trial, Effort.SAMPLE))
     predictions = filter(None, map(trial.predicted, subject.target.claims))

@@ -40,7 +40,8 @@ def parse_probe(stored: str) -> Probe:
 
 def probes_for(trial: Trial, effort: Effort) -> list[Probe]:
     kinds = (kind for kind in PROBES.values() if trial.input in kind.inputs)
-    return [probe for kind in kinds for probe in kind.of(trial, effort)]
+    without = dict(trial.family.without)
+    return [each for kind in kinds if kind.check not in without for each in kind.of(trial, effort)]
 
 
 def examine(
@@ -80,7 +81,8 @@ def results(side: LocalSide, judged: Counter[str], failed: set[str], ran: bool) 
         reason = None
         if not judged[name]:
             exempt = subject.target.exempt.get(name)
-            reason = f"exempt: {exempt}" if exempt else check.why_not(conduct)
+            reason = dict(subject.target.family.without).get(name) or check.why_not(conduct)
+            reason = f"exempt: {exempt}" if exempt else reason
             outcome = "not_applicable" if reason else "not_reached"
             reason = reason or "no case that this check can judge ran"
         found.append(

@@ -1,8 +1,6 @@
 """A target in this process: its outputs and their gradients, or what it raised."""
 
 import numbers
-import random
-import sys
 import time
 import traceback
 from collections.abc import Mapping, Sequence
@@ -16,13 +14,11 @@ from torch import Tensor
 from rlparity.families import Batch, Tensors
 from rlparity.families.case import Call, Measurement
 from rlparity.model.requests import UpstreamSource
-from rlparity.worker.sides.side import Observation
+from rlparity.worker.seeding import seed_everything
+from rlparity.worker.sides.side import AdapterError, Observation
+from rlparity.worker.sides.step import StepCalls
 from rlparity.worker.targets.listing import brief
 from rlparity.worker.targets.subject import Subject
-
-
-class AdapterError(Exception):
-    """Our own code failed, and not the upstream's."""
 
 
 class UnfitOutput(Exception):
@@ -38,6 +34,7 @@ class LocalSide:
         self.read: set[str] = {"mask"}
         """Every field that the target has asked for so far."""
         self.gave_gradient = False
+        self.steps = StepCalls.of(subject) if subject.target.trainer else None
 
     def __call__(self, call: Call) -> Observation:
         if call.seed is not None:
@@ -53,7 +50,18 @@ class LocalSide:
             text = f"the adapter failed on {self.subject.version}: {error}"
             return Observation(call, {}, raised=text, adapter_failed=True)
 
+    def _step(self, steps: StepCalls, call: Call) -> Observation:
+        made, started = steps.made, time.perf_counter()
+        seen = steps(call)
+        self.calls += steps.made - made
+        self.seconds_in_target += time.perf_counter() - started
+        self.read |= seen.read
+        self.gave_gradient = True  # No gradient counts as zero.
+        return seen
+
     def _observe(self, call: Call) -> Observation:
+        if self.steps is not None:
+            return self._step(self.steps, call)
         may_refuse = call.may_refuse or self.subject.invalid_setting(call.settings) is not None
         inputs = _Inputs(self.subject, call, self.device)
         self.calls += 1
@@ -117,13 +125,6 @@ class LocalSide:
             elif (metric := _metric(output, raw, call.mask)) is not None:
                 measured[str(output)] = Measurement(metric.detach().cpu().double())
         return measured
-
-
-def seed_everything(seed: int) -> None:
-    torch.default_generator.manual_seed(seed)
-    random.seed(seed)
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed(seed % 2**32)
 
 
 class _Inputs:

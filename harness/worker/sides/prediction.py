@@ -28,6 +28,8 @@ class Prediction(Measurement):
     jump_distance: float = field(kw_only=True)
     """The least distance of any token to an edge at which the value jumps."""
     read: frozenset[str] = field(kw_only=True)
+    floor: float | None = field(default=None, kw_only=True)
+    """Only of a step's gradient: what rounding is relative to, besides each tensor's own size."""
 
 
 @dataclass(frozen=True)

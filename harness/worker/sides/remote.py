@@ -9,7 +9,7 @@ from rlparity.families.case import Call, dtype_of
 from rlparity.model.requests import AskWorker, WorkerReply
 from rlparity.model.targets import Upstream
 from rlparity.model.witness import Settings
-from rlparity.worker.sides import wire
+from rlparity.worker import wire
 from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.sides.side import Observation
 from rlparity.worker.targets.subject import Subject, outline_of

@@ -1,10 +1,16 @@
 """A side answers calls. Everything that rlparity compares is two observations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from rlparity.families.case import Call, Measurement
+from rlparity.families.field import Tensors
+from rlparity.model.witness import Split
+
+
+class AdapterError(Exception):
+    """Our own code failed, and not the upstream's."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,12 @@ class Observation:
     unfit: bool = False
     """It raised nothing, but returned what `raised` says."""
     adapter_failed: bool = False
+    declined: bool = False
+    """Of a step: the trainer's own rules do not allow the call. That is no pass and no failure."""
+    computed: Tensors = field(default_factory=dict)
+    """Of a step: the fields that the trainer worked out on its way."""
+    ran_as: Split | None = None
+    """Of a step: the micro-batches that the trainer made, if they could be told."""
 
     def is_broken(self, output: str) -> bool:
         """Whether the call raised, or the output is not finite."""

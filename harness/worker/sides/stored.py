@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rlparity.families.case import Call, Measurement
 from rlparity.model.witness import Array, Exhibit, Numbers
+from rlparity.references.core.tiny_model import SHAPES, noise
 from rlparity.worker.sides.side import Observation
 
 
@@ -26,8 +27,22 @@ class StoredSide:
         return Observation(call, outputs, raised=self.exhibit.raised)
 
 
+def sketched(measured: Measurement) -> Measurement:
+    """A model's gradient is too large to store, so two numbers stand for each parameter tensor:
+    its norm, and its component in a fixed direction."""
+    gradients = dict(measured.gradients)
+    for name, direction in noise("sketch").items():
+        if (whole := gradients.get(name)) is not None:
+            along = (whole * direction).sum() / direction.norm()
+            gradients[name] = torch.stack([whole.norm(), along]).float().double()
+    return Measurement(measured.value, gradients)
+
+
 def to_numbers(measured: Measurement) -> Numbers:
-    gradients = {name: to_array(gradient) for name, gradient in measured.gradients.items()}
+    gradients = {
+        name: to_array(gradient.float() if name in SHAPES else gradient)
+        for name, gradient in sketched(measured).gradients.items()
+    }
     return Numbers(value=to_array(measured.value), gradients=gradients)
 
 

@@ -56,6 +56,7 @@ def describe(subject: Subject) -> TargetInfo:
         defaults=subject.defaults,
         exempt=dict(target.exempt),
         topic=target.topic,
+        not_checked=list(target.trainer.not_checked) if target.trainer else [],
     )
 
 

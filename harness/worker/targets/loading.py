@@ -13,6 +13,7 @@ from typing import Any
 
 from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Target, calling, target
 from rlparity.model.requests import AskWorker, FileSource, Source, WorkerReply
+from rlparity.steps.own import own_step
 from rlparity.worker.targets.subject import Subject
 
 
@@ -42,7 +43,7 @@ def load_suite(source: Source) -> Suite:
         path = Path(source.path)
         targets = _one_function(path, source.function) if source.function else _user_targets(path)
         return Suite(source, Catalogue(targets=targets))
-    plugins = tuple(_import_plugin(plugin).__name__ for plugin in source.plugins)
+    plugins = tuple(import_plugin(plugin).__name__ for plugin in source.plugins)
     release = replace(source.release, plugins=plugins)
     catalogue = importlib.import_module(source.adapter).catalogue(release)
     if not isinstance(catalogue, Catalogue):
@@ -54,7 +55,7 @@ def load_suite(source: Source) -> Suite:
     return Suite(replace(source, release=release), catalogue)
 
 
-def _import_plugin(plugin: str) -> ModuleType:
+def import_plugin(plugin: str) -> ModuleType:
     if plugin.endswith(".py"):
         return import_file(Path(plugin))
     sys.path.append(str(Path.cwd()))
@@ -123,7 +124,9 @@ def _user_targets(path: Path) -> Mapping[str, Callable[[], Target]]:
             raise SuiteError(f"{path.name} has two targets with the id {target_id}")
         targets[target_id] = partial(marked_target, function)
     if not targets:
-        raise SuiteError(f"{path.name} has no target: mark a function with @rlparity.target(...)")
+        raise SuiteError(
+            f"{path.name} has no target: mark a function with @rlparity.target(...) or .step(...)"
+        )
     return targets
 
 
@@ -137,4 +140,7 @@ def marked_target(function: Callable[..., Any]) -> Target:
     declared: Target = getattr(function, TARGET_ATTRIBUTE)
     if declared.location is function:
         return declared
+    if declared.trainer is not None:
+        trainer = replace(declared.trainer, step=partial(own_step, function))
+        return replace(declared, trainer=trainer, location=function)
     return replace(declared, **calling(function, declared.run is None))

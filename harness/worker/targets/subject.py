@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from torch import Tensor
 
-from rlparity.api import Claim, Formula, Option, Target, Twin
+from rlparity.api import Claim, Formula, Option, Target, Trainer, Twin
 from rlparity.families import FAMILIES, Domain, Draw, Family, Field
 from rlparity.families.transformations import Transformations
 from rlparity.model.requests import Source, UpstreamSource
@@ -37,7 +37,17 @@ class Subject:
 
     @property
     def domain(self) -> Domain:
-        return self.target.domain or self.target.family.domain
+        own, whole = self.target.domain, self.target.family.domain
+        return whole.shared_with(own) if own and self.target.trainer else own or whole
+
+    @property
+    def trainer(self) -> Trainer:
+        assert self.target.trainer is not None
+        return self.target.trainer
+
+    def is_update(self, output: str) -> bool:
+        """Whether the output is a step's gradient on the model's parameters."""
+        return self.target.trainer is not None and output == self.main_output
 
     @cached_property
     def transform(self) -> Transformations:
@@ -97,6 +107,8 @@ def outline_of(subject: Subject) -> Subject:
     return subject.having(
         run=target.run and elsewhere,
         run_step=target.run_step and elsewhere,
+        trainer=target.trainer
+        and Trainer(step=elsewhere, micro_batches=target.trainer.micro_batches),
         claims={output: Claim(metric=claim.metric) for output, claim in target.claims.items()},
         options={
             k: Option(o.default, [*o.values], [*o.invalid]) for k, o in target.options.items()

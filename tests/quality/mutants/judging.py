@@ -11,8 +11,8 @@ from quality.mutants.patching import running
 from quality.mutants.watching import WHOLE_CALL, WatchedSearch
 
 from rlparity.worker.diagnosis.changes import VersionSearch
-from rlparity.worker.sides.local import AdapterError
 from rlparity.worker.sides.remote import RemoteSide, answer
+from rlparity.worker.sides.side import AdapterError
 
 FIRST_CASES = 3
 """Every target gets this many, before any gets the rest: most mutants show at once."""

@@ -10,7 +10,7 @@ from quality.mutants.forking import Crashed, in_a_fork
 from quality.mutants.patching import EXECUTED, running
 from quality.mutants.scope import OWN_TESTS
 
-from rlparity.worker.sides.local import seed_everything
+from rlparity.worker.seeding import seed_everything
 
 
 class _Passes:

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from in_process import subject_of
 
 from rlparity.api import Domain, Option, Target
+from rlparity.families.transformations import Transformations
 from rlparity.model import recipe as regimes
 from rlparity.model.witness import StoredCase
 from rlparity.worker.cases.generate import build_case
-from rlparity.worker.cases.shrink import ATTEMPTS, shrink
+from rlparity.worker.cases.shrink import shrink
 from rlparity.worker.cases.storing import restore_case, store_case
 
 quick = settings(max_examples=60, derandomize=True, database=None, deadline=None)
@@ -82,7 +83,7 @@ def test_only_whole_cases_of_the_domain_are_tried_and_the_last_still_fails(
         return has_the_mark(each) and each.mask.sum() >= least
 
     small = shrink(case, subject.transform, fails)
-    assert len(tried) <= ATTEMPTS
+    assert len(tried) <= Transformations.attempts
     assert fails(small)
     assert torch.equal(case.tensors["logp"], before)
     for each in tried:

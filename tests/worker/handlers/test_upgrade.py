@@ -11,8 +11,8 @@ from rlparity.api import Claim, Option, Target, Twin
 from rlparity.host.batches.staging import staged
 from rlparity.model.requests import Plan
 from rlparity.references import BehaviourCloning
+from rlparity.worker import wire
 from rlparity.worker.handlers.upgrade import compare
-from rlparity.worker.sides import wire
 
 CLAIMED = {"loss": Claim(BehaviourCloning(aggregation="token_mean"))}
 

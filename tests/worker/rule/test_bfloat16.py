@@ -14,7 +14,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Release, UpstreamSource
 from rlparity.model.witness import StoredCase
 from rlparity.worker.rule.trial import Examiner
-from rlparity.worker.sides.local import AdapterError
+from rlparity.worker.sides.side import AdapterError
 from rlparity.worker.targets.devices import held_to
 
 

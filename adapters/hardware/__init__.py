@@ -1,0 +1,1 @@
+"""Stand-ins for what needs a GPU, shared by the adapters' training steps."""

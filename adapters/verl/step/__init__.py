@@ -1,0 +1,1 @@
+"""The real training step: its targets, their claims, and what runs in each rank."""

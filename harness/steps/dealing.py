@@ -1,0 +1,59 @@
+"""From a case to the job of its ranks, and back to the micro-batches that the trainer made."""
+
+from rlparity.families.domain import Domain
+from rlparity.families.scoring import Scored
+from rlparity.model.witness import Split
+from rlparity.steps.job import Job, Rollout
+from rlparity.steps.trainer import Declined
+
+_ALONG_THE_RESPONSE = ("old_logp", "ref_logp", "rollout_logp", "advantages")
+
+
+def job_for(scored: Scored, domain: Domain, split: Split | None, least_ranks: int) -> Job:
+    """Without a split, each rank takes its share in one piece."""
+    rows, unit = list(range(len(scored.responses))), 2 if domain.pairs else 1
+    shares = [[row for part in rank for row in part] for rank in split or [[rows]]]
+    if len(shares) < least_ranks:
+        half = unit * ((len(rows) // unit + 1) // 2)
+        shares = [rows[:half], rows[half:]]
+    if not all(shares):
+        raise Declined("there are fewer rows than ranks")
+    largest = max(map(len, shares))
+    parts = [len(part) for rank in split or [] for part in rank]
+    return Job(
+        rollouts=[_rollout(scored, row) for row in rows],
+        shares=shares,
+        micro_batch=min(max(parts, default=largest), largest),
+        models=scored.models,
+    )
+
+
+def _rollout(scored: Scored, row: int) -> Rollout:
+    fields, response = scored.fields, scored.responses[row]
+    return Rollout(
+        prompt=scored.prompts[row],
+        response=response,
+        mask=fields["mask"][row, : len(response)],
+        reward=float(fields["rewards"][row]),
+        group=int(fields["group"][row]),
+        truncated=bool(fields["truncated"][row]),
+        **{name: fields[name][row, : len(response)].float() for name in _ALONG_THE_RESPONSE},
+    )
+
+
+def micro_batches_seen(job: Job, forwards: list[list[list[int]]]) -> Split | None:
+    """From the ids of each rank's forward passes. None unless every row is among them."""
+    texts = [[bytes(n % 255 for n in ids) for ids in rank] for rank in forwards]
+    split: Split = [[[] for _ in rank] for rank in texts]
+    places = [(k, n) for k, rank in enumerate(texts) for n in range(len(rank))]
+    rows = [bytes(each.prompt.tolist() + each.response.tolist()) for each in job.rollouts]
+    # The longest first, since a short row may occur inside another.
+    for row, text in sorted(enumerate(rows), key=lambda each: -len(each[1])):
+        # Nothing follows the last token, so some trainers leave it out.
+        found = ((k, n, t) for t in (text, text[:-1]) for k, n in places if t in texts[k][n])
+        rank, part, text = next(found, (0, 0, b""))
+        if not text:
+            return None
+        texts[rank][part] = texts[rank][part].replace(text, b"\xff", 1)
+        split[rank][part].append(row)
+    return [kept for rank in split if (kept := [sorted(part) for part in rank if part])]

@@ -1,0 +1,54 @@
+"""The tiny model and its tokenizer as `transformers` has them. Only a rank runs this."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rlparity.references.core import tiny_model as tiny
+
+
+def causal_model(tied: bool) -> Any:
+    """A new float32 Qwen2, whose weights are yet to be loaded."""
+    from transformers import AutoModelForCausalLM, Qwen2Config
+
+    config = Qwen2Config(
+        vocab_size=tiny.VOCABULARY,
+        hidden_size=tiny.HIDDEN,
+        intermediate_size=tiny.INNER,
+        num_hidden_layers=tiny.LAYERS,
+        num_attention_heads=tiny.HEADS,
+        num_key_value_heads=tiny.HEADS,
+        rms_norm_eps=tiny.NORM_EPS,
+        max_position_embeddings=4096,
+        tie_word_embeddings=tied,
+        pad_token_id=tiny.PAD,
+        eos_token_id=tiny.EOS,
+        bos_token_id=None,
+    )
+    return AutoModelForCausalLM.from_config(config, attn_implementation="sdpa").float()
+
+
+@cache
+def model_folder(tied: bool) -> Path:
+    model, folder = causal_model(tied), Path(tempfile.mkdtemp(prefix="model-"))
+    model.load_state_dict(tiny.weights(tied), strict=False)
+    model.save_pretrained(folder)
+    return folder
+
+
+@cache
+def tokenizer_folder() -> Path:
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    special = {tiny.PAD: "<pad>", tiny.EOS: "<eos>"}
+    words = {special.get(n, f"t{n}"): n for n in range(tiny.VOCABULARY)}
+    tokenizer = Tokenizer(models.WordLevel(words, unk_token="<pad>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))
+    wrapped = PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<eos>"
+    )
+    wrapped.save_pretrained(folder)
+    return folder

@@ -1,0 +1,60 @@
+"""How a target leads to a real training step."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from rlparity.model.witness import Settings
+from rlparity.steps.job import Job
+
+
+@dataclass(frozen=True)
+class Always:
+    """The same for any settings. Unlike a lambda, it can be sent to another worker."""
+
+    value: Any
+
+    def __call__(self, _: Mapping[str, Any]) -> Any:
+        return self.value
+
+
+class Declined(Exception):
+    """The trainer's own rules do not allow this job, so the case gets no verdict."""
+
+
+@dataclass(frozen=True)
+class Update:
+    """What one rank saw of a step."""
+
+    gradients: Mapping[str, Tensor]
+    """Whole tensors by `plain_name`, as the optimiser gets them. One that is missing is zero."""
+    computed: Mapping[str, Mapping[int, Tensor]] = field(default_factory=dict)
+    """Fields that the trainer worked out on the way: by name, by row, along the response.
+
+    One that the target claims, such as `advantages`, is judged on its own, and the loss's
+    reference then reads it as the trainer gave it. The others help to name the stage at fault.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trainer:
+    step: Callable[[Job, Mapping[str, Any]], Update]
+    """Runs in every rank, inside a gloo group. It is pickled, as `prepare` is."""
+    prepare: Callable[[], None] | None = None
+    """Sets the stand-ins up and imports the upstream, once, before the ranks are forked."""
+    temperature: Callable[[Mapping[str, Any]], float] = Always(1.0)
+    least_ranks: Callable[[Mapping[str, Any]], int] = Always(1)
+    micro_batches: bool = True
+    """Whether it follows `Job.micro_batch`."""
+    layouts: Sequence[str] = ()
+    """The options that should change only speed or memory."""
+    busy: Settings = field(default_factory=dict)
+    """Settings under which the step does the most, for the cases that vary the layout."""
+    companions: Mapping[str, Settings] = field(default_factory=dict)
+    """By "option" or "option=value": the settings without which it would have no effect."""
+    takes: Callable[[Mapping[str, Any]], bool] = Always(True)
+    """False for a combination of settings that the upstream documents as unsupported."""
+    not_checked: Sequence[str] = ()
+    """Paths through the upstream's step that are not run, each with the reason."""

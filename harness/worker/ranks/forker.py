@@ -1,0 +1,80 @@
+"""The process that imports a trainer once, and forks its ranks whenever they are needed.
+
+It is not the worker itself, whose stand-ins for function targets a real trainer must not meet.
+"""
+
+import gc
+import pickle
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import cast
+
+import torch
+
+from rlparity.model.requests import FileSource, Source
+from rlparity.worker import wire
+from rlparity.worker.ranks.group import PackageMissing, RankGroup, RankLost
+from rlparity.worker.ranks.rank import RankReport, TakeStep
+from rlparity.worker.targets.listing import brief
+from rlparity.worker.targets.loading import Suite, import_plugin, load_suite
+
+
+def serve(requests: Connection, answers: Connection) -> None:
+    """Each answer is what was asked for, or the exception for the worker to raise."""
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    gc.disable()  # A framework's import makes millions of objects, and nearly all of them stay.
+    try:
+        find = partial(_step, _prepared(*requests.recv()))
+    except BaseException as error:
+        traceback.print_exc()
+        failure = RankLost(f"the trainer could not be set up: {brief(error)}")
+        is_missing = isinstance(error, ImportError)
+        answers.send_bytes(wire.encode(PackageMissing(brief(error)) if is_missing else failure))
+        return
+    gc.freeze()  # A collection in a rank would copy every page that it shares with this process.
+    gc.enable()
+    answers.send_bytes(wire.encode(None))
+    groups: dict[int, RankGroup] = {}
+    try:
+        with suppress(EOFError, BrokenPipeError):
+            while True:
+                ranks, payload, limit = requests.recv()
+                group = groups[ranks] = groups.get(ranks) or RankGroup(ranks, find)
+                answer: RankLost | list[RankReport | None]
+                try:
+                    answer = group.run(payload, limit, requests)
+                except RankLost as lost:
+                    answer = lost
+                sys.stderr.write("".join(map(group.said, range(ranks))))
+                if isinstance(answer, RankLost) or not _in_step_with_each_other(answer):
+                    groups.pop(ranks).close()
+                answers.send_bytes(wire.encode(answer))
+    finally:
+        for group in groups.values():
+            group.close()
+
+
+def _prepared(source: Source, prepare: bytes) -> Suite | None:
+    suite = load_suite(source) if isinstance(source, FileSource) else None
+    if function := pickle.loads(prepare):  # From the worker that started this process.
+        function()
+    for plugin in [] if isinstance(source, FileSource) else source.plugins:
+        import_plugin(plugin)
+    return suite
+
+
+def _step(suite: Suite | None, named: bytes) -> TakeStep:
+    """A user's function may have no name by which pickle could find it, so its id is sent."""
+    step = pickle.loads(named)
+    return suite.subject(step).trainer.step if suite else cast(TakeStep, step)
+
+
+def _in_step_with_each_other(reports: list[RankReport | None]) -> bool:
+    """Ranks that stopped at different places would pair the wrong collectives from then on."""
+    endings = {each and (each.raised and each.raised.text, each.declined) for each in reports}
+    return len(endings) == 1

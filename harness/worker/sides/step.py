@@ -1,0 +1,144 @@
+"""A training step in its ranks: the gradient that reaches the optimiser, or what it raised."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+
+from rlparity.families import Tensors
+from rlparity.families.case import Call, Measurement
+from rlparity.families.scoring import Scored
+from rlparity.model.requests import UpstreamSource
+from rlparity.model.witness import Settings
+from rlparity.references.core.tiny_model import SHAPES
+from rlparity.steps.dealing import job_for, micro_batches_seen
+from rlparity.steps.trainer import Declined, Update
+from rlparity.worker.ranks.blame import Raised
+from rlparity.worker.ranks.group import PackageMissing, RankLost
+from rlparity.worker.ranks.launcher import run_in_ranks
+from rlparity.worker.sides.side import AdapterError, Observation
+from rlparity.worker.targets.subject import Subject
+
+BETWEEN_RANKS = "rank 1 minus rank 0"
+"""Among the gradients, where the ranks end with different ones. Anything else has 0 for it."""
+REMEMBERED = 600
+
+
+class StepCalls:
+    """A step costs a hundred times what a function does, so no call is made twice."""
+
+    _latest: ClassVar["StepCalls | None"] = None
+
+    @classmethod
+    def of(cls, subject: Subject) -> "StepCalls":
+        """Shared by the sides of one target, since another worker's questions each make one."""
+        if cls._latest is None or cls._latest.subject.trainer is not subject.trainer:
+            cls._latest = cls(subject)
+        return cls._latest
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.made = 0
+        self._known: dict[Hashable, Observation] = {}
+        self._declined: dict[tuple[str, object], str] = {}
+        self._answered: Counter[tuple[str, object]] = Counter()
+
+    def __call__(self, call: Call) -> Observation:
+        settings = self.subject.overrides(call.settings)
+        content = tuple(repr(x.tolist()) for x in call.tensors.values())
+        key = content, repr(sorted(settings.items())), repr(call.split)
+        if key not in self._known:
+            self._known[key] = self._observed(call, settings)
+            if len(self._known) > REMEMBERED:
+                del self._known[next(iter(self._known))]
+        return replace(self._known[key], call=call)
+
+    def never_run(self) -> list[str]:
+        """The settings for which the trainer declined every case."""
+        missed = {k: why for k, why in self._declined.items() if not self._answered[k]}
+        return [f"{name}={value!r}: {why}" for (name, value), why in missed.items()]
+
+    def _observed(self, call: Call, changed: Settings) -> Observation:
+        blank = Observation(call, {}, frozenset(call.tensors))
+        try:
+            seen = self._taken(blank)
+        except Declined as reason:
+            self._declined |= dict.fromkeys(changed.items(), str(reason))
+            return replace(blank, declined=True)
+        self._answered.update(changed.items())
+        return seen
+
+    def _taken(self, blank: Observation) -> Observation:
+        subject, call = self.subject, blank.call
+        trainer, settings = subject.trainer, subject.all_settings(call.settings)
+        if not trainer.takes(settings):
+            raise Declined("the upstream does not support it beside the other settings")
+        scored = Scored(call.tensors, trainer.temperature(settings))
+        job = job_for(scored, subject.domain, call.split, trainer.least_ranks(settings))
+        self.made += 1
+        reports = [each for each in run_in_ranks(subject, job, settings) if each is not None]
+        raised = [each.raised for each in reports if each.raised and not each.raised.in_collective]
+        if raised:
+            self._require_theirs(raised[0], call)
+            return replace(blank, raised=raised[0].text, refused=raised[0].refused)
+        if declined := next((each.declined for each in reports if each.declined), None):
+            raise Declined(declined)
+        updates = [each.update for each in reports if each.update]
+        computed = _computed(scored, updates)
+        claimed = {k: x.where(call.mask, 0.0) for k, x in computed.items() if k in subject.results}
+        return replace(
+            blank,
+            outputs={subject.main_output: _gradient(updates)}
+            | {name: Measurement(x) for name, x in claimed.items()},
+            computed=computed,
+            ran_as=micro_batches_seen(job, [each.forwards for each in reports]),
+        )
+
+    def _require_theirs(self, raised: Raised, call: Call) -> None:
+        source = self.subject.source
+        if not isinstance(source, UpstreamSource):
+            return
+        if raised.failed_import:
+            raise PackageMissing(raised.text)
+        theirs = {name.partition(".")[0] for name in (*source.packages, *source.release.plugins)}
+        if not (raised.is_the_upstreams(theirs) or self.subject.invalid_setting(call.settings)):
+            raise AdapterError(raised.text)
+
+
+def as_update(gradients: Tensors) -> Measurement:
+    """A step has no value of its own to judge, so the gradient's norm is shown in its place."""
+    norms = (float(g.norm()) for name, g in gradients.items() if name != BETWEEN_RANKS)
+    return Measurement(torch.tensor(math.hypot(*norms), dtype=torch.float64), gradients)
+
+
+def _gradient(updates: list[Update]) -> Measurement:
+    for name, gradient in (pair for update in updates for pair in update.gradients.items()):
+        if SHAPES.get(name) != gradient.shape:
+            raise RankLost(f"the model has no parameter {name} of shape {list(gradient.shape)}")
+    first, *others = (
+        Measurement(torch.zeros(()), {name: g.double() for name, g in update.gradients.items()})
+        for update in updates
+    )
+    gaps = [(two - one).flatten() for other in others for _, one, two in first.beside(other)]
+    gap = torch.cat([torch.zeros(1), *gaps])
+    apart = {BETWEEN_RANKS: gap.abs().max()[None].double()} if gap.any() else {}
+    return as_update(first.gradients | apart)
+
+
+def _computed(scored: Scored, updates: list[Update]) -> Tensors:
+    """In the shape of the case. A row that no rank gave is NaN."""
+    found: Tensors = {}
+    for name, rows in (pair for update in updates for pair in update.computed.items()):
+        padded = found.setdefault(name, torch.zeros(scored.present.shape, dtype=torch.float64))
+        for row, x in rows.items():
+            length = len(scored.responses[row])
+            if x.shape != (length,):
+                raise AdapterError(f"{name} has shape {list(x.shape)} for {length} tokens")
+            padded[row, :length] = x
+    for name, padded in found.items():
+        given = {row for update in updates for row in update.computed.get(name, ())}
+        padded[[row for row in range(len(padded)) if row not in given]] = math.nan
+    return found
