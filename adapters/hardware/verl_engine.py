@@ -1,0 +1,197 @@
+"""A CPU in the place of the GPU under verl's workers and FSDP engine, from verl 0.5 on.
+
+Call `install` before any of verl's workers is imported. A config must still ask for float32.
+"""
+
+import importlib.util
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+from rlparity.adapters.hardware import flash_attention
+from rlparity.api import Job, gradients_of, plain_name
+
+STAND_INS = (
+    "the GPU: a CPU in float32, with gloo for NCCL and no autocast",
+    "flash-attn: its padding helpers in plain torch, and sdpa within each sequence for its kernel",
+)
+_STATISTICS = (
+    "empty_cache",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory_allocated",
+    "memory_reserved",
+    "reset_peak_memory_stats",
+)
+
+
+def install() -> None:
+    _install_device()
+    _install_attention()
+    if importlib.util.find_spec("verl.plugin") and importlib.util.find_spec("verl.plugin.platform"):
+        _install_platform()
+    else:
+        _register_engines()
+    if importlib.util.find_spec("einops"):
+        flash_attention.install_padding_helpers()
+
+
+def give_padding_helpers(*modules: Any) -> None:
+    """For the legacy actor and critic of 0.5, which import them only where there is a GPU."""
+    helpers = importlib.import_module("flash_attn.bert_padding")
+    for module in modules:
+        for name in ("index_first_axis", "pad_input", "rearrange", "unpad_input"):
+            vars(module).setdefault(name, getattr(helpers, name))
+
+
+class _NoAutocast(torch.autocast):
+    def __init__(self, device_type: str, *_: Any, **__: Any) -> None:
+        super().__init__(device_type, enabled=False)
+
+
+def _install_device() -> None:
+    from torch.distributed.fsdp import _init_utils
+
+    vars(torch.cpu).update(
+        dict.fromkeys(_STATISTICS, lambda *_: 0),
+        mem_get_info=lambda *_: (0, 0),
+        get_device_name=lambda *_: "CPU",
+    )
+    vars(torch.cuda).update(get_device_capability=lambda *_: (8, 0))
+    vars(torch).update(autocast=_NoAutocast)
+    torch.Tensor.pin_memory = lambda self, *_, **__: self  # type: ignore[method-assign]
+    # FSDP1 refuses to broadcast from a CPU, which only NCCL cannot do.
+    vars(_init_utils).update(_check_module_states_for_sync_module_states=lambda *_: None)
+
+
+def _install_platform() -> None:
+    from verl.plugin.platform.platform_cuda import PlatformCUDA
+    from verl.plugin.platform.platform_manager import set_platform
+
+    members = {
+        "device_name": "cpu",
+        "device_module": torch.cpu,
+        "is_available": lambda _: True,
+        "current_device": lambda _: "cpu",
+        "communication_backend_name": lambda _: "gloo",
+        "set_allocator_settings": lambda *_: None,
+    }
+    set_platform(type("PlatformCPU", (PlatformCUDA,), members)())
+    os.environ.update(VERL_ENGINE_DEVICE="cuda", VERL_ENGINE_VENDOR="nvidia")
+
+
+def _register_engines() -> None:
+    try:
+        from verl.workers.engine import EngineRegistry
+    except ImportError:
+        return  # The legacy workers need none.
+    for backends in EngineRegistry._engines.values():
+        for engines in backends.values() if isinstance(backends, dict) else ():
+            if isinstance(engines, dict) and "cuda" in engines:
+                engines["cpu"] = engines["cuda"]
+
+
+def _flash_attention_forward(
+    query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, *_: Any, **given: Any
+) -> Tensor:
+    """Causal among a row's attended tokens, or with no mask within each run of position ids.
+
+    Tensors are (batch, sequence, head, dimension).
+    """
+    positions, sequence = given.get("position_ids"), query.new_zeros(query.shape[:2])
+    if attention_mask is not None:
+        sequence = attention_mask
+    elif positions is not None:
+        sequence = (positions == 0).cumsum(-1)
+    visible = (sequence[:, None, :, None] == sequence[:, None, None]).tril()
+    by_head = (x.transpose(1, 2) for x in (query, key, value))
+    output = scaled_dot_product_attention(*by_head, visible, scale=given.get("softmax_scale"))
+    output = output.transpose(1, 2)
+    return output if attention_mask is None else output * attention_mask[:, :, None, None]
+
+
+def _install_attention() -> None:
+    """`flash_attention_2` then loads, and verl wraps it for Ulysses as it would the real one."""
+    from transformers import PreTrainedModel, modeling_flash_attention_utils
+    from transformers.integrations import flash_attention as integration
+
+    def as_asked(_: Any, attn_implementation: str | None, *__: Any, **___: Any) -> str:
+        return attn_implementation or "sdpa"
+
+    PreTrainedModel._check_and_adjust_attn_implementation = as_asked  # type: ignore[assignment, method-assign]
+    for module in (modeling_flash_attention_utils, integration):
+        vars(module).update(_flash_attention_forward=_flash_attention_forward)
+
+
+@contextmanager
+def patched_model_class(patches: dict[str, Any]) -> Iterator[None]:
+    """verl's fused head replaces `forward` on the model's class, for every model of the process.
+
+    Build and use a worker inside this, with a dict that starts empty and stays with that worker.
+    """
+    from transformers import Qwen2ForCausalLM as Model
+
+    with mock.patch.object(Model, "forward", patches.get("forward", Model.forward)):
+        yield
+        patches["forward"] = Model.forward
+
+
+def _flat_parameters(module: torch.nn.Module) -> Iterator[tuple[Any, list[tuple[str | None, Any]]]]:
+    """Each FSDP1 unit's handle, with the name and shape of each stretch. A gap has no name."""
+    for prefix, unit in module.named_modules():
+        if (handle := vars(unit).get("_handle")) is not None:
+            flat = handle.flat_param
+            names = (plain_name(f"{prefix}.{name}".lstrip(".")) for name in flat._fqns)
+            named = zip(names, flat._shapes, strict=True)
+            sizes = zip(flat._numels_with_padding, flat._is_padding_mask, strict=True)
+            yield handle, [(None, torch.Size([n])) if gap else next(named) for n, gap in sizes]
+
+
+@torch.no_grad()
+def load_weights(job: Job, module: torch.nn.Module, role: Any) -> None:
+    """`job.load` for a module under FSDP1 or FSDP2, which a forward pass may have left gathered."""
+    units, weights = list(_flat_parameters(module)), job.weights(role)
+    for handle, stretches in units:
+        flat = handle.flat_param
+        if flat.data_ptr() != getattr(flat, "_local_shard", flat).data_ptr():
+            handle.reshard(True)
+        whole = torch.cat([weights.get(n or "", torch.zeros(s)).flatten() for n, s in stretches])
+        start = handle.rank * len(flat) if handle.uses_sharded_strategy else 0
+        flat.data.copy_(pad(whole, (0, len(flat)))[start : start + len(flat)])
+    if units:
+        module.zero_grad()
+        return
+    for unit in module.modules():
+        getattr(unit, "reshard", lambda: None)()
+    job.load(module, role)
+
+
+def whole_gradients(module: torch.nn.Module) -> dict[str, Tensor]:
+    """Of a module under FSDP1 or FSDP2, without a critic's bias. Every rank must call it."""
+    units = list(_flat_parameters(module))
+    found = {} if units else gradients_of(module.named_parameters())
+    for handle, stretches in units:
+        flat = handle.flat_param
+        whole = shard = torch.zeros_like(flat) if flat.grad is None else flat.grad.clone()
+        if handle.uses_sharded_strategy:
+            whole = shard.new_empty(handle.world_size * len(shard))
+            dist.all_gather_into_tensor(whole, shard, handle.process_group)
+        sizes = [shape.numel() for _, shape in stretches]
+        pieces = zip(stretches, whole[: sum(sizes)].split(sizes), strict=True)
+        found |= {name: piece.view(shape).clone() for (name, shape), piece in pieces if name}
+    return {name: gradient for name, gradient in found.items() if not name.endswith("score.bias")}
+
+
+@contextmanager
+def gradients_reaching(optimizer: Any, module: torch.nn.Module) -> Iterator[dict[str, Tensor]]:
+    """Fills the dict in the place of the optimiser's step. It stays empty if verl skips that."""
+    found: dict[str, Tensor] = {}
+    with mock.patch.object(optimizer, "step", lambda: found.update(whole_gradients(module))):
+        yield found
