@@ -31,9 +31,16 @@ def causal_model(tied: bool) -> Any:
 
 @cache
 def model_folder(tied: bool) -> Path:
+    from safetensors.torch import save_file
+
     model, folder = causal_model(tied), Path(tempfile.mkdtemp(prefix="model-"))
     model.load_state_dict(tiny.weights(tied), strict=False)
-    model.save_pretrained(folder)
+    # Each rank needs a copy, and the model's own `save_pretrained` may write only in rank 0.
+    model.config.architectures = [type(model).__name__]
+    model.config.save_pretrained(folder)
+    model.generation_config.save_pretrained(folder)
+    weights = {name: x.detach() for name, x in model.named_parameters()}
+    save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
     return folder
 
 
