@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rlparity.families import Batch as Batch
     from rlparity.pytest_plugin.assertion import assert_parity as assert_parity
     from rlparity.saving import save_batch as save_batch
+    from rlparity.worker.handlers.rerun import rerun_step as rerun_step
 
 # Loaded on first use, so that the command line starts without torch.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Domain": "rlparity.api",
     "assert_parity": "rlparity.pytest_plugin.assertion",
     "equal_to": "rlparity.api",
+    "rerun_step": "rlparity.worker.handlers.rerun",
     "save_batch": "rlparity.saving",
     "step": "rlparity.api",
     "target": "rlparity.api",

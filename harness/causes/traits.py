@@ -13,7 +13,10 @@ def batch_traits(case: Case, read: frozenset[str]) -> dict[str, bool]:
     """Each completes "batches ..."."""
     (rows, width), tokens = case.mask.shape, int(case.mask.sum())
     groups = case.tensors["group"] if "group" in read else torch.zeros(2)
+    tied = case.tensors.get("tied")
     return {
+        "for a model with tied embeddings": tied is not None and bool(tied),
+        "for a model with untied embeddings": tied is not None and not tied,
         "in float64": case.dtype == torch.float64,
         "in float32": case.dtype == torch.float32,
         "of one row": rows == 1,

@@ -47,6 +47,9 @@ class Impact(Record):
     """And the [row, column] of the tokens that it needs in them; at most the first 256."""
 
 
+Stage = Literal["advantages", "log-probs", "loss", "accumulation"]
+
+
 class Finding(Record):
     id: str
     target: str
@@ -65,6 +68,10 @@ class Finding(Record):
     """The diagnosis as data: the causes allowed for, then this finding's own."""
     known: str | None = None
     """What is known where no diagnosis fits."""
+    stage: Stage | None = None
+    """Of a training step: the part of it that is at fault, if that could be told."""
+    joins: list[str] = field(default_factory=list)
+    """Of a training step: the findings of function targets that have the same cause."""
     allowed_for: list[str] = field(default_factory=list)
     allowed_causes: list[StoredCause] = field(default_factory=list)
     """The causes that were allowed for when the witness failed."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from rlparity.model.witness import Array, Exhibit, Numbers, Witness
 
-MOST_ROWS, MOST_COLUMNS, MOST_ENTRIES = 9, 24, 6
+MOST_ROWS, MOST_COLUMNS, MOST_ENTRIES, MOST_TENSORS = 9, 24, 6, 3
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,11 @@ class _GridBuilder:
 
     def grid(self, output: str) -> Grid:
         inputs = [
-            GridRow(name, "input", self._cells(array, None))
+            GridRow(
+                name,
+                "input",
+                self._prompts(array) if name == "prompt" else self._cells(array, None),
+            )
             for name, array in self.exhibit.batch.items()
         ]
         shown = (len(self.rows), len(self.slots))
@@ -78,6 +82,9 @@ class _GridBuilder:
         other = expected if is_first else self.first.observed
         if seen is None:
             return
+        if "prompt" in self.exhibit.batch and not _shape(seen.value):
+            yield from self._of_a_step(seen, other, is_first)
+            return
         names = {**seen.gradients, **(other.gradients if other else {})}
         for name in (None, *names):
             label = output if name is None else f"gradient on {name}"
@@ -85,6 +92,22 @@ class _GridBuilder:
             yield GridRow(label, "observed", self._cells(own, theirs))
             if expected and theirs is not None:
                 yield GridRow("reference", "expected", self._cells(theirs, None))
+
+    def _prompts(self, prompts: Array) -> list[Cell]:
+        ids = ([token for token in prompts[row] if token >= 0] for row in self.rows)
+        return [Cell(_text(each), len(self.slots)) for each in ids]
+
+    def _of_a_step(self, seen: Numbers, other: Numbers | None, is_first: bool) -> Iterator[GridRow]:
+        """The gradient's norm: in all, and on the first parameter tensors on which it differs."""
+        ours, theirs = seen.gradients, other.gradients if other else {}
+        apart = [k for k in ours | theirs if _differs(ours.get(k, [0, 0]), theirs.get(k, [0, 0]))]
+        norms = {"gradient norm": (seen.value, other and other.value)}
+        for name in apart[:MOST_TENSORS] if other else ():
+            norms[f"on {name}"] = ours.get(name, [0.0])[0], theirs.get(name, [0.0])[0]
+        for label, (own, wanted) in norms.items():
+            yield GridRow(label, "observed", self._cells(own, wanted))
+            if is_first and other:
+                yield GridRow("reference", "expected", self._cells(wanted, None))
 
     def _pick(self, numbers: Numbers, name: str | None, may_lack: bool = False) -> Array:
         """A gradient that is missing is zero, unless the reference has none to compare."""

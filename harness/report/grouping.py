@@ -46,8 +46,14 @@ def group_findings(run: Run) -> list[FindingGroup]:
     failing = {id(finding) for finding in run.failing_findings()}
     crowded = len(run.findings) > _FEW
     alike: dict[tuple[Standing, Hashable], list[Finding]] = defaultdict(list)
+    by_id = {(finding.id, finding.version): finding for finding in run.findings}
+    steps = {target.id for target in run.targets if target.reach == "trainer"}
     for finding in run.findings:
-        alike[_standing(finding, id(finding) in failing), _cause(finding, crowded)].append(finding)
+        joined = by_id.get((finding.joins[0], finding.version)) if finding.joins else None
+        # A step is many functions, so to break one check in it does not make two findings alike.
+        is_alone = finding.target in steps and not (joined or finding.diagnosis)
+        cause = finding.id if is_alone else _cause(joined or finding, crowded)
+        alike[_standing(finding, id(finding) in failing), cause].append(finding)
     groups = [
         FindingGroup(standing, sorted(findings, key=_simplicity))
         for (standing, _), findings in alike.items()
@@ -104,8 +110,8 @@ def _cause(finding: Finding, crowded: bool) -> Hashable:
     return (*scope, finding.checks[0], finding.witness.aspect, place)
 
 
-def _simplicity(finding: Finding) -> tuple[int, int, str]:
-    return len(finding.settings), len(finding.target), finding.target
+def _simplicity(finding: Finding) -> tuple[bool, int, int, str]:
+    return bool(finding.joins), len(finding.settings), len(finding.target), finding.target
 
 
 def _urgency(group: FindingGroup) -> tuple[int, int, str, bool, bool, int, str]:

@@ -95,6 +95,7 @@ def _environment() -> Environment:
         some=wording.some,
         printable=wording.printable,
         place_text=wording.place_text,
+        stage_text=wording.stage_text,
         owner=owner,
         cited=_cited,
         shell=shlex.quote,

@@ -6,7 +6,7 @@ from rlparity.model.checks import SEVERITIES
 from rlparity.model.findings import Change, Finding
 from rlparity.model.run import PROFILE_CLIP, BatchProfile, Run
 from rlparity.report.grouping import FindingGroup, owner
-from rlparity.report.wording import counted, impact_text, settings_text, some
+from rlparity.report.wording import counted, impact_text, settings_text, some, stage_text
 
 
 def group_place(group: FindingGroup) -> str:
@@ -18,7 +18,7 @@ def group_place(group: FindingGroup) -> str:
 
 
 def finding_lines(finding: Finding) -> list[str]:
-    lines = [finding.diagnosis, finding.summary, finding.known]
+    lines = [finding.diagnosis, finding.summary, stage_text(finding.stage), finding.known]
     if finding.settings:
         others = some((settings_text(each) for each in finding.also_with), 2)
         also = f" (also with {others})" if others else ""

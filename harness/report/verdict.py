@@ -82,7 +82,7 @@ def gaps(run: Run) -> list[Gap]:
         found.append(Gap("unavailable", name, each.reason or "unavailable"))
     found += [Gap("problem", "the run", problem) for problem in run.problems]
     found += [*_unfinished(run, "error"), *_not_on_batches(run), *_not_compared(run)]
-    return [*found, *_unfinished(run, "not_reached"), *_without_target(run)]
+    return [*found, *_unfinished(run, "not_reached"), *_without_target(run), *_untaken(run)]
 
 
 def _unfinished(run: Run, outcome: Literal["error", "not_reached"]) -> Iterator[Gap]:
@@ -113,6 +113,15 @@ def _not_compared(run: Run) -> list[Gap]:
         for reason in comparison.not_compared:
             by_reason[reason].append(comparison.target)
     return [Gap("not_compared", some(targets, 3), reason) for reason, targets in by_reason.items()]
+
+
+def _untaken(run: Run) -> list[Gap]:
+    """The paths through training steps that cannot run here."""
+    by_path = defaultdict(list)
+    for target in run.targets:
+        for path in target.not_checked:
+            by_path[target.upstream, path].append(target.id)
+    return [Gap("no_target", some(targets, 3), path) for (_, path), targets in by_path.items()]
 
 
 def _without_target(run: Run) -> list[Gap]:

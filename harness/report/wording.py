@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from rlparity.model.findings import Impact
+from rlparity.model.findings import Impact, Stage
 from rlparity.model.witness import Array, Settings
 
 # Controls that move a terminal's cursor, reorder text, or are not allowed in XML or UTF-8.
@@ -44,6 +44,16 @@ def settings_text(settings: Settings) -> str:
     return ", ".join(
         f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()
     )
+
+
+def stage_text(stage: Stage | None) -> str:
+    where = {
+        "advantages": "the advantages",
+        "log-probs": "the log-probs: in the forward pass, or on the way from logits",
+        "loss": "the loss",
+        "accumulation": "accumulation and reduction, over rows, micro-batches or ranks",
+    }
+    return f"The fault lies in {where[stage]}." if stage else ""
 
 
 def impact_text(impact: Impact) -> str:

@@ -120,7 +120,7 @@ def _close(one: Setting, other: Setting) -> bool:
 def stale_findings(run: Run, accepted: Accepted) -> list[str]:
     """Only a target that ran to its end can show that a finding is gone."""
     unfinished = {result.target for result in run.results if result.outcome == "error"}
-    ran = {result.target for result in run.results} - unfinished
+    ran = {each.target for each in run.results if each.outcome in ("pass", "fail")} - unfinished
     found = {finding.id for finding in run.findings}
     return [each.id for each in accepted.finding if each.target in ran and each.id not in found]
 

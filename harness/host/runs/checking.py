@@ -1,7 +1,7 @@
 """One run of `check`: each target with its profile and acceptances, gathered into a Run."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from rlparity.host.upstreams.environments import Environment
 from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker
 from rlparity.model import requests
+from rlparity.model.findings import Finding
 from rlparity.model.run import BatchProfile, Run, unjudged
 from rlparity.model.targets import TargetInfo, Upstream
 
@@ -108,9 +109,27 @@ def gather(blank: Run, checked: Sequence[requests.Checked], optional: Collection
         upstreams=upstreams,
         targets=[each.info for each in checked],
         results=results,
-        findings=[finding for each in checked for finding in each.findings],
+        findings=_joined(checked),
         batches=[_with_targets(batch, checked) for batch in blank.batches],
     )
+
+
+def _joined(checked: Sequence[requests.Checked]) -> list[Finding]:
+    """A step's finding names those of its upstream's function targets that have its cause."""
+
+    def cause(info: TargetInfo, finding: Finding) -> tuple[str | None, ...]:
+        raised = finding.witness.exhibits[-1].raised
+        return info.upstream, finding.version, finding.severity, finding.diagnosis or raised
+
+    found = [(each.info, finding) for each in checked for finding in each.findings]
+    in_functions = defaultdict(list)
+    for info, finding in found:
+        if info.reach != "trainer" and all(cause(info, finding)):
+            in_functions[cause(info, finding)].append(finding.id)
+    return [
+        replace(each, joins=in_functions[cause(info, each)]) if info.reach == "trainer" else each
+        for info, each in found
+    ]
 
 
 def _excused(checked: requests.Checked, optional: Collection[str]) -> requests.Checked:

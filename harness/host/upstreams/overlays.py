@@ -9,10 +9,12 @@ import sysconfig
 import tempfile
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from importlib.metadata import distributions
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_version
+from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import Version
 from uv import find_uv_bin
 
@@ -32,8 +34,10 @@ NEVER_INSTALLED = (
         "flash-attn",
         "flashinfer-python",
     ),
-    *("vllm", "sglang", "deepspeed", "bitsandbytes", "cupy-cuda12x"),
+    *("vllm", "sglang", "bitsandbytes", "cupy-cuda12x"),
 )
+# It comes as source, and builds without a compiler only in the environment that an adapter sets.
+ONLY_IF_NAMED = ("deepspeed",)
 # Old releases rot, so their dependencies are resolved as they stood a little after the release.
 GRACE = timedelta(days=21)
 LOCKED_PYTHON = (3, 11)
@@ -49,6 +53,7 @@ def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetim
         lock and lock.read_text(encoding="utf-8"),
         sys.implementation.cache_tag,
         sysconfig.get_platform(),
+        *spec.keep,
     ]
     key = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:10]
 
@@ -78,19 +83,38 @@ def install(
     target.mkdir(parents=True)
     requires = spec.requires(version)
     itself = [] if spec.from_git else [f"{spec.distribution}=={version}"]
-    resolved = [*itself, *requires] if spec.with_dependencies else requires
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "excluded.txt").write_text("\n".join([*NEVER_INSTALLED, *spec.exclude]))
+        uv_install = partial(_uv_install, target, scratch, spec.environment)
+        if itself and not spec.with_dependencies:
+            uv_install(["--no-deps", *itself])
+            itself, requires = [], [*requires, *_kept(spec, target)]
+        Path(scratch, "excluded.txt").write_text("\n".join(_excluded(spec, requires)))
         options = ["--excludes", "excluded.txt"]
         if lock:
             Path(scratch, "constraints.txt").write_bytes(lock.read_bytes())
             options += ["--constraints", "constraints.txt"]
         if released:
             options += _as_of(released + GRACE, requires)
-        if resolved:
-            _uv_install(target, [*options, *resolved], scratch)
-        if itself and not spec.with_dependencies:
-            _uv_install(target, ["--no-deps", *itself], scratch)
+        if itself or requires:
+            uv_install([*options, *itself, *requires])
+
+
+def _kept(spec: UpstreamSpec, target: Path) -> list[str]:
+    """The installed release's own requirements on the packages that the adapter keeps."""
+    wanted = set(map(canonicalize_name, spec.keep))
+    found = distributions(name=spec.distribution, path=[str(target)])
+    declared = [Requirement(line) for each in found if wanted for line in each.requires or ()]
+    return [
+        f"{each.name}{each.specifier}"
+        for each in declared
+        if canonicalize_name(each.name) in wanted
+        and (each.marker is None or each.marker.evaluate({"extra": ""}))
+    ]
+
+
+def _excluded(spec: UpstreamSpec, requires: list[str]) -> list[str]:
+    named = {canonicalize_name(Requirement(each).name) for each in requires}
+    return [*NEVER_INSTALLED, *(name for name in ONLY_IF_NAMED if name not in named), *spec.exclude]
 
 
 def _as_of(date: datetime, requires: list[str]) -> list[str]:
@@ -103,11 +127,13 @@ def _as_of(date: datetime, requires: list[str]) -> list[str]:
     return options
 
 
-def _uv_install(target: Path, arguments: list[str], scratch: str) -> None:
+def _uv_install(
+    target: Path, scratch: str, environment: dict[str, str], arguments: list[str]
+) -> None:
     # Run from an empty folder, so that no project's overrides or sources apply.
     command = [find_uv_bin(), "pip", "install", "--quiet", "--color", "never"]
     command += ["--python", sys.executable, "--target", str(target), *arguments]
-    variables = dict(os.environ)
+    variables = os.environ | environment
     if index := configured_index():
         variables["UV_DEFAULT_INDEX"] = index
     done = subprocess.run(command, cwd=scratch, env=variables, capture_output=True, text=True)

@@ -32,6 +32,8 @@ class UpstreamSpec(Strict):
     from_git: bool = False
     paths: list[str] = ["."]
     with_dependencies: bool = True
+    keep: list[str] = []
+    """Without `with_dependencies`: those that are installed even so, as the release pins them."""
     exclude: list[str] = []
     environment: dict[str, str] = {}
     dependencies: list[Dependencies] = []

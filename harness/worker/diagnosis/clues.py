@@ -17,6 +17,7 @@ def when_it_raises(examiner: Examiner, settings: Settings) -> str:
     """The one trait, if there is one, that parts the batches on which it raises from the rest."""
     trials = [examiner.trial(recipe, settings) for recipe in fixed_recipes(examiner.subject)]
     trials = [t for t in trials if not t.has_empty_row and t.input is not Input.EXTREME]
+    trials = [trial for trial in trials if not trial.base.declined]
     raising = [trial.misfit is not None for trial in trials]
     if all(raising):
         return f"It fails on each of {len(trials)} ordinary batches."
@@ -26,10 +27,12 @@ def when_it_raises(examiner: Examiner, settings: Settings) -> str:
     return f"It fails on {sum(raising)} of {len(trials)} ordinary batches{which}."
 
 
-def what_is_known(fault: Fault) -> str:
-    checks = fault.checks
+def what_is_known(fault: Fault, of_the_stage: str) -> str:
+    checks, is_update = fault.checks, fault.lead.trial().subject.is_update(fault.lead.output)
     clues = ["No known cause fits."]
-    if "value" in checks and "gradient" in checks:
+    if is_update:
+        clues += filter(None, [of_the_stage])
+    elif "value" in checks and "gradient" in checks:
         clues.append("Both the value and the gradient differ from the reference.")
     elif "value" in checks:
         has_gradient = bool(fault.lead.trial().base.outputs[fault.lead.output].gradients)
@@ -38,7 +41,7 @@ def what_is_known(fault: Fault) -> str:
         )
     elif "gradient" in checks:
         clues.append("The gradient differs from the reference; the value agrees.")
-    if traits := _traits_of_wrong_tokens(fault):
+    if not is_update and (traits := _traits_of_wrong_tokens(fault)):
         clues.append(f"The gradient differs only on tokens with {' and '.join(traits)}.")
     if laws := [check for check in checks if check not in ("value", "gradient")]:
         clues.append(f"It breaks {' and '.join(laws)}.")

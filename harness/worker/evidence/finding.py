@@ -4,6 +4,7 @@ from rlparity.model.findings import Finding
 from rlparity.model.witness import Settings
 from rlparity.worker.checks.runs import Runs
 from rlparity.worker.diagnosis.clues import what_is_known, when_it_raises
+from rlparity.worker.diagnosis.stages import stage_of
 from rlparity.worker.evidence.exhibits import make_witness
 from rlparity.worker.evidence.summary import summarise
 from rlparity.worker.probes.probe import Mismatch
@@ -24,10 +25,11 @@ def make_finding(fault: Fault, own: Settings | None) -> Finding:
         diagnosis = fault.causes[-1].sentence(subject.reference(output, fault.settings))
     elif shown.probe.aside and claim is not None:
         diagnosis = claim.convention
+    stage, evidence = stage_of(fault, shown)
     if shown.aspect == "exception" and shown.probe == Runs():
         known = when_it_raises(trial.examiner, fault.settings)
     elif diagnosis is None and fault.lead.numeric:
-        known = what_is_known(fault)
+        known = what_is_known(fault, evidence)
     as_grave = [each.settings for each in fault.members if each.severity == fault.lead.severity]
     others = [settings for settings in as_grave if len(settings) <= len(fault.settings)]
     others = [each for i, each in enumerate(others) if each not in [fault.settings, *others[:i]]]
@@ -45,6 +47,7 @@ def make_finding(fault: Fault, own: Settings | None) -> Finding:
         diagnosis=diagnosis,
         causes=[cause.stored() for cause in fault.causes],
         known=known,
+        stage=stage,
         allowed_for=fault.allowed_for,
         allowed_causes=[cause.stored() for cause in fault.allowed],
         also_with=others[:MOST_ALTERNATIVES],

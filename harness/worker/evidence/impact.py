@@ -54,7 +54,9 @@ def impact_across(lead: Mismatch, saved: Iterator[tuple[str, list[Trial]]]) -> I
         trial = trials.pop(0)[1]
         ours, theirs = (each.outputs.get(lead.output) for each in probe.calls(trial))
         measured += [_aligned(trial, theirs, ours)] if ours and theirs else []
-    return _summed_up(on + ", in micro-batches" * (probe.view == InParts()), measured)
+    impact = _summed_up(on + ", in micro-batches" * (probe.view == InParts()), measured)
+    is_update = examiner.subject.is_update(lead.output)
+    return replace(impact, value_before=None, value_after=None) if impact and is_update else impact
 
 
 def impacts_on(search: Search[Fault], batch: SavedBatch) -> dict[str, Impact]:

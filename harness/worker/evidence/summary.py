@@ -5,11 +5,13 @@ from torch import Tensor
 
 from rlparity.families.case import Measurement
 from rlparity.model.witness import Aspect
+from rlparity.references.core.tiny_model import SHAPES
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.search.across import view_of
 from rlparity.worker.search.table import TABLE
 from rlparity.worker.sides.prediction import Prediction
 from rlparity.worker.sides.side import Observation
+from rlparity.worker.sides.step import BETWEEN_RANKS
 
 SHOWN = 6
 
@@ -41,6 +43,8 @@ def gives(seen: Observation, other: Observation, output: str, aspect: Aspect, fi
     if output not in seen.outputs:
         return f"gives no {output}"
     measured = seen.outputs[output]
+    if _is_update(measured, field):
+        return f"gives {_update(measured, other.outputs.get(output, measured))}"
     shown = _shown(measured, field, other.outputs.get(output, measured))
     return f"gives the gradient {shown} on {field}" if field else f"gives {shown}"
 
@@ -60,15 +64,52 @@ def _account(mismatch: Mismatch, expected: Prediction | None, allowed: bool) -> 
     if TABLE[mismatch.check].asserts == "detached":
         return f"gradient reaches {mismatch.detail}, which a caller must remember to detach"
     seen = [observation.outputs[mismatch.output] for _, observation in mismatch.exhibits]
+    if mismatch.trial().subject.is_update(mismatch.output):
+        return _account_of_a_step(mismatch, batch, seen, expected, allowed)
     name = mismatch.detail or next(iter(seen[0].gradients)) if mismatch.aspect == "gradient" else ""
     other = seen[1] if len(seen) > 1 else expected or seen[0]
     text = f"{batch} gives {f'the gradient on {name} ' * bool(name)}{_shown(seen[0], name, other)}"
     if len(seen) > 1:
         text += f"; {last_label} it gives {_shown(seen[1], name, seen[0])}"
     if expected is not None and (not name or expected.weights is not None):
-        whose = "allowing for the earlier finding, the reference" if allowed else "the reference"
-        text += f"; {whose} gives {_shown(expected, name, seen[0])}"
+        text += f"; {_reference(allowed)} gives {_shown(expected, name, seen[0])}"
     return text
+
+
+def _reference(allowed: bool) -> str:
+    return "allowing for the earlier finding, the reference" if allowed else "the reference"
+
+
+def _account_of_a_step(
+    mismatch: Mismatch,
+    batch: str,
+    seen: list[Measurement],
+    expected: Prediction | None,
+    allowed: bool,
+) -> str:
+    first = seen[0]
+    text = f"{batch} gives {_update(first, first)}"
+    if len(seen) > 1:
+        text += f"; {mismatch.exhibits[-1][0]} it gives {_update(seen[1], first)}"
+    if expected is not None:
+        text += f"; {_reference(allowed)} gives {_update(expected, first)}"
+    return text
+
+
+def _is_update(measured: Measurement, field: str) -> bool:
+    return any(name in SHAPES for name in (field, *measured.gradients))
+
+
+def _update(measured: Measurement, other: Measurement) -> str:
+    """A gradient on the model's parameters: its norm, and its angle to the other's."""
+    text = f"a gradient of norm {float(measured.value):.6g}"
+    if BETWEEN_RANKS in measured.gradients:
+        text += " on rank 0, and another on rank 1"
+    pairs = [(one, two) for name, one, two in measured.beside(other) if name in SHAPES]
+    norms = float(measured.value * other.value)
+    if measured is other or not norms > 0 or any(a.shape != b.shape for a, b in pairs):
+        return text
+    return f"{text} (cosine {sum(float((a * b).sum()) for a, b in pairs) / norms:.4f})"
 
 
 def _shown(measured: Measurement, field: str, other: Measurement) -> str:

@@ -42,6 +42,8 @@ def train_subject(side: LocalSide, request: TrainToy) -> Trained:
 def _refusal(subject: Subject, output: str, toy: Toy) -> str | None:
     if subject.is_metric(output):
         return f"it is not one of the target's losses ({', '.join(subject.results)})"
+    if subject.target.trainer is not None:
+        return "it is a training step, which runs a model of its own"
     if not can_feed(subject.target.family, subject.domain):
         return "it does not take padded groups of sampled responses"
     if toy.micro_batches > 1 and subject.target.run_step is None:

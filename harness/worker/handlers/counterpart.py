@@ -30,6 +30,8 @@ class Counterpart(NamedTuple):
 
 def describe_counterpart(subject: Subject, wanted: str, settings: Settings) -> Counterpart:
     """Of the output with that name, or else of the main one."""
+    if subject.target.trainer is not None:
+        raise SuiteError(f"{subject.id} is a whole training step, which no loss can equal")
     for name in settings.keys() - subject.defaults.keys():
         known = ", ".join(subject.defaults) or "none"
         raise SuiteError(f"{subject.id} has no setting {name!r}. It has {known}.")

@@ -51,6 +51,9 @@ def identify_output(
     subject: Subject, output: str, settings: Settings, seed: int
 ) -> tuple[Identity, Settings]:
     """With the fields of the reference that fits, or else of the nearest."""
+    if subject.target.trainer is not None:
+        why = "a training step is too slow to search; name the function target of its loss"
+        return Identity(output=output, reference=None, error=why), {}
     subject, seed = _with_every_field(subject), abs(seed)
     sampler = Sampler(Examiner(subject), output, subject.overrides(settings))
     claim = subject.reference(output, sampler.settings)

@@ -11,16 +11,16 @@ import warnings
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import cast
 
 import torch
 
-from rlparity.model.requests import FileSource, Source
+from rlparity.steps.own import own_step
 from rlparity.worker import wire
 from rlparity.worker.ranks.group import PackageMissing, RankGroup, RankLost
 from rlparity.worker.ranks.rank import RankReport, TakeStep
+from rlparity.worker.ranks.whereabouts import Whereabouts, function_at
 from rlparity.worker.targets.listing import brief
-from rlparity.worker.targets.loading import Suite, import_plugin, load_suite
+from rlparity.worker.targets.loading import import_plugin
 
 
 def serve(requests: Connection, answers: Connection) -> None:
@@ -29,7 +29,7 @@ def serve(requests: Connection, answers: Connection) -> None:
     warnings.simplefilter("ignore")
     gc.disable()  # A framework's import makes millions of objects, and nearly all of them stay.
     try:
-        find = partial(_step, _prepared(*requests.recv()))
+        _prepare(*requests.recv())
     except BaseException as error:
         traceback.print_exc()
         failure = RankLost(f"the trainer could not be set up: {brief(error)}")
@@ -44,7 +44,7 @@ def serve(requests: Connection, answers: Connection) -> None:
         with suppress(EOFError, BrokenPipeError):
             while True:
                 ranks, payload, limit = requests.recv()
-                group = groups[ranks] = groups.get(ranks) or RankGroup(ranks, find)
+                group = groups[ranks] = groups.get(ranks) or RankGroup(ranks, _step)
                 answer: RankLost | list[RankReport | None]
                 try:
                     answer = group.run(payload, limit, requests)
@@ -59,19 +59,19 @@ def serve(requests: Connection, answers: Connection) -> None:
             group.close()
 
 
-def _prepared(source: Source, prepare: bytes) -> Suite | None:
-    suite = load_suite(source) if isinstance(source, FileSource) else None
+def _prepare(path: list[str], prepare: bytes, plugins: list[str], home: Whereabouts | None) -> None:
+    sys.path[:] = path
     if function := pickle.loads(prepare):  # From the worker that started this process.
         function()
-    for plugin in [] if isinstance(source, FileSource) else source.plugins:
+    for plugin in plugins:
         import_plugin(plugin)
-    return suite
+    if home is not None:
+        function_at(home)
 
 
-def _step(suite: Suite | None, named: bytes) -> TakeStep:
-    """A user's function may have no name by which pickle could find it, so its id is sent."""
-    step = pickle.loads(named)
-    return suite.subject(step).trainer.step if suite else cast(TakeStep, step)
+def _step(pickled: bytes) -> TakeStep:
+    step: TakeStep | Whereabouts = pickle.loads(pickled)
+    return partial(own_step, function_at(step)) if isinstance(step, Whereabouts) else step
 
 
 def _in_step_with_each_other(reports: list[RankReport | None]) -> bool:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -21,6 +21,7 @@ from rlparity.steps.job import Job
 from rlparity.worker import wire
 from rlparity.worker.ranks.group import RankLost
 from rlparity.worker.ranks.rank import RankReport
+from rlparity.worker.ranks.whereabouts import Whereabouts, whereabouts
 from rlparity.worker.targets.subject import Subject
 
 LOAD_LIMIT = 600.0
@@ -32,7 +33,7 @@ class Launcher:
     on_progress: ClassVar[Callable[[], object]] = staticmethod(lambda: None)
     """Each step has a time limit of its own, so the worker tells the host that it is not stuck."""
 
-    def __init__(self, source: Source, prepare: bytes) -> None:
+    def __init__(self, source: Source, prepare: bytes, home: Whereabouts | None) -> None:
         self.folder = tempfile.mkdtemp(prefix="steps-", dir=os.environ.get(SCRATCH_VARIABLE))
         (their_requests, requests), (answers, their_answers) = os.pipe(), os.pipe()
         self.requests = Connection(requests, readable=False)
@@ -51,7 +52,9 @@ class Launcher:
         os.close(their_requests)
         os.close(their_answers)
         atexit.register(self.close)
-        self.failure: RankLost | None = self._exchange((source, prepare), LOAD_LIMIT)
+        plugins = [] if isinstance(source, FileSource) else source.plugins
+        set_up = sys.path, prepare, plugins, home
+        self.failure: RankLost | None = self._exchange(set_up, LOAD_LIMIT)
 
     def run(self, step: bytes, job: Job, settings: Mapping[str, Any]) -> list[RankReport | None]:
         limit = SHARE_OF_TIMEOUT * float(os.environ.get(TIMEOUT_VARIABLE, 180))
@@ -84,16 +87,20 @@ class Launcher:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-_LAUNCHERS: dict[tuple[str, bytes], Launcher] = {}
+_LATEST: dict[Hashable, Launcher] = {}
 
 
 def run_in_ranks(
     subject: Subject, job: Job, settings: Mapping[str, Any]
 ) -> list[RankReport | None]:
-    """Raises RankLost. The steps of one source that are prepared alike share their ranks."""
-    trainer, source = subject.trainer, subject.source
-    key = repr(source), pickle.dumps(trainer.prepare)
-    if key not in _LAUNCHERS:
-        _LAUNCHERS[key] = Launcher(source, key[1])
-    step = subject.id if isinstance(source, FileSource) else trainer.step
-    return _LAUNCHERS[key].run(pickle.dumps(step), job, settings)
+    """Raises RankLost. The steps of one upstream or file share their ranks."""
+    trainer, source, home = subject.trainer, subject.source, None
+    if isinstance(source, FileSource):
+        home = whereabouts(subject.target.location, source.path)
+    prepare = pickle.dumps(trainer.prepare)
+    key = repr(source), prepare, home and home.file
+    if key not in _LATEST:
+        while _LATEST:
+            _LATEST.popitem()[1].close()
+        _LATEST[key] = Launcher(source, prepare, home)
+    return _LATEST[key].run(pickle.dumps(home or trainer.step), job, settings)

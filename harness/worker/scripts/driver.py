@@ -66,7 +66,7 @@ def driver_for(subject: Subject, twin: str | None) -> Driver:
         text, routes = _copied(functions)
     except NotCopyable as reason:
         return _through_adapter(subject, source, twin, f"{needs}, and rlparity ({reason})")
-    return Driver(_surrounded(text, source), routes, needs)
+    return Driver(surrounded(text, source), routes, needs)
 
 
 @lru_cache(maxsize=8)
@@ -104,7 +104,7 @@ def _callables(value: Any, nested: bool = False) -> Iterator[Callable[..., Any]]
         yield value
 
 
-def _surrounded(text: str, source: UpstreamSource) -> str:
+def surrounded(text: str, source: UpstreamSource) -> str:
     """With what the worker had around the upstream: its environment and the user's plugins."""
     lines = []
     description = importlib.resources.files(source.adapter) / "upstream.toml"
@@ -134,7 +134,7 @@ def _through_adapter(
     routes += [
         f"target.twins[{i}].run(" for i, t in enumerate(subject.target.twins) if t.name == twin
     ]
-    return Driver(_surrounded(text, source), [(each, ", settings)") for each in routes], needs)
+    return Driver(surrounded(text, source), [(each, ", settings)") for each in routes], needs)
 
 
 def _users_function(subject: Subject, path: Path) -> Driver:

@@ -8,6 +8,7 @@ from rlparity.model.requests import FileSource
 from rlparity.worker.scripts.assertions import demonstration
 from rlparity.worker.scripts.calls import Calls
 from rlparity.worker.scripts.driver import driver_for, literal
+from rlparity.worker.scripts.step_script import step_script
 from rlparity.worker.targets.subject import Subject
 
 # The report knows its scripts by these words. Python would read an encoding from either of the
@@ -16,6 +17,9 @@ _FIRST_LINES = "# Written by rlparity. It fails for as long as the fault below i
 
 
 def write_script(subject: Subject, finding: Finding) -> str:
+    if subject.target.trainer is not None:
+        needs, code = step_script(subject, finding)
+        return f"{_header(finding, needs)}\n{code}\n"
     twin = next((each.twin for each in finding.witness.exhibits if each.twin), None)
     if twin and subject.target.equalities:
         finding, twin = _against_recorded_numbers(finding), None

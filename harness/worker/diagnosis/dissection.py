@@ -1,0 +1,125 @@
+"""A step's gradient, taken apart into the reference's rows and tokens.
+
+Whatever a loss or an accumulation does, its gradient is a weighted sum of the gradients of the
+tokens' log-probs. There are far fewer tokens than parameters, so least squares finds the weights,
+and a gradient that no weights give comes from another forward pass.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from rlparity.causes.cause import Explanation
+from rlparity.families import Tensors
+from rlparity.families.scoring import TRAINED
+from rlparity.references import Reference
+from rlparity.worker.rule.trial import Trial
+from rlparity.worker.sides.prediction import predict
+from rlparity.worker.sides.side import Observation
+from rlparity.worker.sides.step_prediction import as_it_ran, predict_step, scored_for
+
+CLOSE = 2e-3
+"""Looser than the comparison rule, since a fit magnifies rounding."""
+
+
+class Dissection:
+    def __init__(
+        self, trial: Trial, seen: Observation, reference: Reference, allowed: Explanation
+    ) -> None:
+        subject = trial.subject
+        self.trial, self.seen, self.reference, self.allowed = trial, seen, reference, allowed
+        self.scored = scored_for(subject, seen.call)
+        self.call = as_it_ran(subject, self.scored, seen)
+        self.on_tokens = predict(reference, trial.family, self.call, allowed)
+        self.got = seen.outputs[subject.main_output]
+        self.wanted = predict_step(reference, subject, subject.main_output, seen, allowed)
+        self.rows = range(len(seen.call.mask))
+
+    @property
+    def is_faulty(self) -> bool:
+        return not self.trial.ruler.agrees(self.got, self.wanted)
+
+    def unreached(self) -> list[str]:
+        """The parameter tensors that get no gradient, though they should get one."""
+        pairs = self.got.beside(self.wanted)
+        least = CLOSE * (self.wanted.floor or 0.0)
+        return [name for name, got, wanted in pairs if wanted.abs().max() > least and not got.any()]
+
+    def miscomputed(self) -> list[str]:
+        """The fields that the trainer worked out, and that the model does not bear out."""
+        valid, true = self.call.mask, self.call.tensors
+        return [
+            name
+            for name, x in self.seen.computed.items()
+            if name in true and not x[valid].allclose(true[name][valid].double(), atol=CLOSE)
+        ]
+
+    @cached_property
+    def row_weights(self) -> dict[int, float] | None:
+        """How many times each row's own gradient is in the step's. None if no weights give it."""
+        only = torch.eye(len(self.rows), dtype=torch.float64)[:, :, None]
+        parts = {
+            row: {k: g * only[row] for k, g in self.on_tokens.gradients.items()}
+            for row in self.rows
+        }
+        parts = {row: part for row, part in parts.items() if any(g.any() for g in part.values())}
+        excess = self._fitted(list(parts.values()))
+        return None if excess is None else dict(zip(parts, (1 + excess).tolist(), strict=True))
+
+    @cached_property
+    def token_excess(self) -> Tensors | None:
+        """What the step adds to the reference's gradient on each token's trained fields."""
+        present = self.scored.present
+        units = torch.eye(present.numel(), dtype=torch.float64)[present.flatten()]
+        found = self._fitted([{k: unit.view(present.shape)} for k in TRAINED for unit in units])
+        if found is None:
+            return None
+        blank, parts = torch.zeros(present.shape, dtype=torch.float64), found.chunk(len(TRAINED))
+        return {k: blank.masked_scatter(present, x) for k, x in zip(TRAINED, parts, strict=True)}
+
+    def borrowed(self) -> list[tuple[int, str, int]]:
+        """Each row whose gradient is what it would be with another row's field, and whose."""
+        if self.token_excess is None or not self.on_tokens.gradients:
+            return []
+        name, wanted = next(iter(self.on_tokens.gradients.items()))
+        got, mask = wanted + self.token_excess[name], self.call.mask
+        close = 10 * CLOSE * float(wanted.abs().max())
+        frozen = [
+            k for k in sorted(self.on_tokens.read) if self.trial.transform.role(k) == "frozen"
+        ]
+
+        def fits(row: int, field: str, lender: int) -> bool:
+            lent = self.call.tensors[field].clone()
+            lent[row] = lent[lender]
+            call = replace(self.call, tensors=self.call.tensors | {field: lent})
+            then = predict(self.reference, self.trial.family, call, self.allowed).gradients[name]
+            both = mask[row] & self.scored.present[lender]
+            gap, moved = ((each[row] - got[row])[both].abs() for each in (then, wanted))
+            return bool(then[row][both].any() and gap.max() < CLOSE * moved.max())
+
+        off = [row for row in self.rows if (got[row] - wanted[row]).abs().max() > close]
+        loans = [[(row, k, n) for k in frozen for n in self.rows if n != row] for row in off]
+        found = [loan for each in loans if (loan := next((x for x in each if fits(*x)), None))]
+        return found if 2 * len(found) >= len(off) else []
+
+    def _fitted(self, parts: list[Tensors]) -> Tensor | None:
+        """The least weights for these gradients on tokens that make up the difference."""
+        if not parts or not self.got.finite:
+            return None
+        gap = self._flat(self.got.gradients) - self._flat(self.wanted.gradients)
+        basis = torch.stack([self._flat(self.scored.pulled_back(part)) for part in parts], 1)
+        weights: Tensor = torch.linalg.lstsq(basis, gap[:, None], 1e-7, driver="gelsd").solution
+        left = float((basis @ weights[:, 0] - gap).abs().max())
+        return weights[:, 0] if left < max(CLOSE * float(gap.abs().max()), 2e-5) else None
+
+    def _flat(self, gradients: Tensors) -> Tensor:
+        """Each tensor at its own scale."""
+        floor = self.wanted.floor or 1.0
+        return torch.cat(
+            [
+                (gradients.get(name, 0 * wanted) / (wanted.abs().max() + floor)).flatten()
+                for name, wanted in self.wanted.gradients.items()
+            ]
+        )
