@@ -80,7 +80,8 @@ def search(
 ):
     """The fixed cases and `cases` drawn ones, on those of the targets that the release has.
 
-    `sweep` calls every target on one batch, with each value of each option, and gives as
+    Training steps are slow, so they are searched and swept only where `targets` names them.
+    `sweep` calls the targets on one batch, with each value of each option, and gives as
     `departing` those that raise or differ from their reference. `figures` is a file whose
     `figures(catalogue)` runs in the worker.
     """
@@ -91,11 +92,11 @@ def search(
         # verl chooses another device when it sees that it runs under pytest.
         patch.delenv("PYTEST_CURRENT_TEST", raising=False)
         listing = worker.ask(ListTargets())
-        chosen = [info.id for info in listing.targets if not _among(info.id, without)]
+        offered = [info.id for info in listing.targets if _is_offered(info, targets)]
         checked = [
             worker.ask(CheckTarget(target=id, plan=_plan(seed, cases, _among(id, scripts_for))))
-            for id in chosen
-            if targets is None or _among(id, targets)
+            for id in offered
+            if not _among(id, without) and (targets is None or _among(id, targets))
             for seed in seeds
         ]
         assert checked or (sweep and not targets), f"{subject} has none of {targets}"
@@ -103,9 +104,15 @@ def search(
             listing.targets,
             listing.coverage,
             checked,
-            departing=worker.ask(_request("departing")) if sweep else None,
+            departing=worker.ask(_request("departing", targets=offered)) if sweep else None,
             figures=worker.ask(_request("figures", path=str(figures))) if figures else None,
         )
+
+
+def _is_offered(info, targets):
+    # One that could not be built has no reach to tell it by.
+    is_step = info.reach == "trainer" or info.id.split("/")[1] == "step"
+    return not is_step or _among(info.id, targets or ())
 
 
 def _among(target_id, names):

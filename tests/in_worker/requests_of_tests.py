@@ -13,7 +13,7 @@ def figures(suite, request):
 def departing(suite, request):
     return {
         target.partition("/")[2]: " ".join(sorted(failed))
-        for target in suite.catalogue.targets
+        for target in request.targets
         if (failed := set(_departures(suite.subject(target))))
     }
 
