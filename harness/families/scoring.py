@@ -1,5 +1,6 @@
 """What the float64 model makes of rollouts: the fields that references read, and gradients."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,6 +16,7 @@ NO_TOKEN = -1
 REFERENCE_DISTANCE = 0.05
 TRAINED = ("logp", "entropy", "new_values")
 """In the order of `tiny_model.predictions`."""
+PASSES_FOR_A_JACOBIAN, LONGEST_JACOBIAN = 6, 24
 Ids = tuple[int, ...]
 
 
@@ -44,17 +46,49 @@ def _leaves(models: Models) -> Weights:
     return {name: x.clone().requires_grad_() for name, x in models.policy.items()}
 
 
-@lru_cache(maxsize=256)
-def _scored_row(models: Models, temperature: float, prompt: Ids, response: Ids) -> Tensors:
-    """Variants and shrunk cases share most of their rows. The trained fields keep their graph."""
-    given = torch.tensor(prompt), torch.tensor(response), temperature
-    with torch.enable_grad():
-        row = dict(zip(TRAINED, tiny_model.predictions(_leaves(models), *given), strict=True))
-    row["old_logp"], _, row["values"] = tiny_model.predictions(models.old, *given)
-    row["ref_logp"] = tiny_model.predictions(models.ref, *given)[0]
-    # An inference engine's log-probs: near the trainer's, but not equal.
-    row["rollout_logp"] = (row["old_logp"] + 0.3 * (5 * row["old_logp"]).sin()).clamp(max=0)
-    return row
+class ScoredRow:
+    """One sequence, alone. The trained fields keep their graph."""
+
+    def __init__(self, models: Models, temperature: float, prompt: Ids, response: Ids) -> None:
+        given = torch.tensor(prompt), torch.tensor(response), temperature
+        self.leaves = _leaves(models)
+        with torch.enable_grad():
+            row = dict(zip(TRAINED, tiny_model.predictions(self.leaves, *given), strict=True))
+        row["old_logp"], _, row["values"] = tiny_model.predictions(models.old, *given)
+        row["ref_logp"] = tiny_model.predictions(models.ref, *given)[0]
+        # An inference engine's log-probs: near the trainer's, but not equal.
+        row["rollout_logp"] = (row["old_logp"] + 0.3 * (5 * row["old_logp"]).sin()).clamp(max=0)
+        self.fields = row
+        self._passes: Counter[str] = Counter()
+
+    def pulled_back(self, name: str, outer: Tensor) -> Tensor:
+        """Flat. A diagnosis asks hundreds of times, and then one Jacobian is the cheaper."""
+        length = len(self.fields[name])
+        self._passes[name] += 1
+        if self._passes[name] > PASSES_FOR_A_JACOBIAN and length <= LONGEST_JACOBIAN:
+            return outer[:length] @ _jacobian(self, name)
+        return self.backward(name, outer[:length])
+
+    def backward(self, name: str, outer: Tensor) -> Tensor:
+        """For one gradient on the field, or for each of a stack of them."""
+        leaves, stacked = [*self.leaves.values()], outer.dim() > 1
+        found = torch.autograd.grad(
+            self.fields[name], leaves, outer, True, allow_unused=True, is_grads_batched=stacked
+        )
+        whole = (
+            leaf.new_zeros(*outer.shape[:-1], *leaf.shape) if gradient is None else gradient
+            for leaf, gradient in zip(leaves, found, strict=True)
+        )
+        return torch.cat([each.flatten(int(stacked)) for each in whole], -1)
+
+
+# Variants and shrunk cases share most of their rows.
+_scored_row = lru_cache(maxsize=256)(ScoredRow)
+
+
+@lru_cache(maxsize=128)
+def _jacobian(row: ScoredRow, name: str) -> Tensor:
+    return row.backward(name, torch.eye(len(row.fields[name]), dtype=torch.float64))
 
 
 def tokens_of(padded: Tensor) -> list[Tensor]:
@@ -85,7 +119,8 @@ class Scored:
     @cached_property
     def fields(self) -> Tensors:
         """The case's own, and those that follow from them."""
-        found = {name: self.padded([row[name] for row in self._rows]) for name in self._rows[0]}
+        rows = [row.fields for row in self._rows]
+        found = {name: self.padded([row[name] for row in rows]) for name in rows[0]}
         mask, rewards = self.tensors["mask"], self.tensors["rewards"].double()
         is_last = mask & (mask.cumsum(1) == mask.sum(1, keepdim=True))
         found["token_rewards"] = rewards[:, None] * is_last
@@ -94,16 +129,12 @@ class Scored:
 
     def pulled_back(self, on_tokens: Mapping[str, Tensor]) -> Weights:
         """The gradient on the parameters, from that on the trained fields."""
-        outputs, outer = [], []
+        leaves = _leaves(self.models)
+        sizes = [leaf.numel() for leaf in leaves.values()]
+        flat = torch.zeros(sum(sizes), dtype=torch.float64)
         for name, gradient in on_tokens.items():
             for row, own in zip(self._rows, gradient, strict=True):
                 if own.any():
-                    outputs.append(row[name])
-                    outer.append(own[: len(row[name])])
-        leaves = _leaves(self.models)
-        if not outputs:
-            return {name: torch.zeros_like(leaf) for name, leaf in leaves.items()}
-        found = torch.autograd.grad(
-            outputs, [*leaves.values()], outer, retain_graph=True, materialize_grads=True
-        )
-        return dict(zip(leaves, found, strict=True))
+                    flat += row.pulled_back(name, own)
+        pieces = zip(leaves.items(), flat.split(sizes), strict=True)
+        return {name: piece.view(leaf.shape) for (name, leaf), piece in pieces}
