@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.step.targets import grpo_step
 from rlparity.adapters.trl.targets import advantages, policy, preference
 from rlparity.api import Catalogue, Release, Target
 
@@ -42,6 +43,7 @@ def catalogue(release: Release) -> Catalogue:
     if not preference.fused(dpo):
         del targets["dpo/sft"]
         left_out["DPO loss_type=sft"] = SFT_FROM_LOGITS
+    targets["step"] = partial(grpo_step, grpo)
     return Catalogue(
         targets={f"trl/{name}": build for name, build in targets.items()},
         registered=[

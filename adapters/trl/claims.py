@@ -95,7 +95,10 @@ def kl_term(settings: Settings) -> Reference:
 
 
 def grpo_loss(settings: Settings) -> Reference:
-    loss = policy_term(settings)
+    return with_kl(policy_term(settings), settings)
+
+
+def with_kl(loss: Reference, settings: Settings) -> Reference:
     if beta := settings.get("beta"):
         loss = ref.Sum(first=loss, second=ref.Scaled(inner=kl_term(settings), factor=beta))
     if settings["loss_type"] == "dr_grpo":
@@ -103,7 +106,7 @@ def grpo_loss(settings: Settings) -> Reference:
     return loss
 
 
-def vllm_corrected(settings: Settings) -> Reference:
+def vllm_weight(settings: Settings) -> Reference:
     unit, treatment = settings["vllm_importance_sampling_mode"].split("_")
     level: Any = "token" if unit == "token" else "row_sum"
     high = (
@@ -114,7 +117,11 @@ def vllm_corrected(settings: Settings) -> Reference:
     weight: Reference = ImportanceWeight(level=level, low=low or 0.0, high=high)
     if treatment == "truncate":
         weight = Clipped(inner=ImportanceWeight(level=level, high=high), low=low)
-    return Reweighted(loss=clipped(settings), weight=weight)
+    return weight
+
+
+def vllm_corrected(settings: Settings) -> Reference:
+    return Reweighted(loss=clipped(settings), weight=vllm_weight(settings))
 
 
 def rloo_loss(settings: Settings) -> Reference:
@@ -125,9 +132,12 @@ def entropy_bonus(settings: Settings) -> Reference:
     return ref.Scaled(inner=ref.Entropy(aggregation="token_mean"), factor=-1.0)
 
 
+def high_entropy(settings: Settings) -> Reference:
+    return HighEntropyTokens(fraction=settings["top_entropy_quantile"])
+
+
 def on_top_entropy(settings: Settings) -> Reference:
-    kept = HighEntropyTokens(fraction=settings["top_entropy_quantile"])
-    return Reweighted(loss=clipped(settings), weight=kept)
+    return Reweighted(loss=clipped(settings), weight=high_entropy(settings))
 
 
 def sequence_masked(settings: Settings) -> Reference:

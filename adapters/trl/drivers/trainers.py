@@ -82,3 +82,9 @@ def fresh_trainer(algorithm: str, settings: Mapping[str, Any], reward_count: int
     trainer.losses = []
     trainer.accelerator.backward = trainer.losses.append
     return trainer
+
+
+def filled_in_cispo_cap() -> float | None:
+    """The default `epsilon_high` of CISPO, which the config fills in after its fields are set."""
+    cap: float | None = fresh_trainer("GRPO", {"loss_type": "cispo"}).args.epsilon_high
+    return cap

@@ -8,7 +8,7 @@ from typing import Any
 from rlparity.adapters.trl import claims
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.grpo_trainer import in_one_micro_batch, optimiser_step
-from rlparity.adapters.trl.drivers.trainers import fresh_trainer
+from rlparity.adapters.trl.drivers.trainers import filled_in_cispo_cap
 from rlparity.api import Claim, Domain, Option, Settings, Target, Twin
 from rlparity.families import ROLLOUT_LOGP, TOKENS
 
@@ -68,8 +68,7 @@ def _clip_options(grpo: Algorithm) -> dict[str, Option]:
 
 def _own_options(grpo: Algorithm, name: str) -> dict[str, Option]:
     if name == "cispo":
-        # The config fills this default in after its fields are set.
-        cap = fresh_trainer("GRPO", {"loss_type": name}).args.epsilon_high
+        cap = filled_in_cispo_cap()
         return grpo.option("epsilon") | {"epsilon_high": Option(cap, [1.28], invalid=[-1.0])}
     if name == "sapo":
         positive = grpo.option("sapo_temperature_pos", [0.5], invalid=[-1.0])

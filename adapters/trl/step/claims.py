@@ -1,0 +1,47 @@
+"""What a step should make, put together from the claims of the function targets."""
+
+from rlparity import references as ref
+from rlparity.adapters.trl import claims
+from rlparity.api import Settings
+from rlparity.references import Reference, from_code
+from rlparity.references.advantages.whole_rows import AtEachToken, EveryToken, FinishedResponses
+from rlparity.references.core.combinators import Reweighted
+from rlparity.references.core.tiny_model import PAD
+
+
+def loss(cispo_cap: float | None, settings: Settings) -> Reference | None:
+    if settings["loss_type"] == "cispo" and settings["epsilon_high"] is None:
+        settings = {**settings, "epsilon_high": cispo_cap}
+    if settings["loss_type"] not in claims.AGGREGATIONS or not (policy := _policy(settings)):
+        return None
+    total = claims.with_kl(policy, settings)
+    if not (coefficient := settings.get("entropy_coef")):
+        return total
+    if settings["top_entropy_quantile"] < 1:
+        return None
+    bonus = ref.Scaled(inner=claims.entropy_bonus(settings), factor=coefficient)
+    return ref.Sum(first=total, second=bonus)
+
+
+def _policy(settings: Settings) -> Reference | None:
+    """None where no function target claims how the settings combine."""
+    policy = claims.policy_term(settings)
+    weights = [claims.vllm_weight(settings)] if settings["use_vllm"] else []
+    weights += [claims.high_entropy(settings)] if settings["top_entropy_quantile"] < 1 else []
+    if not weights:
+        return policy
+    if len(weights) > 1 or not isinstance(policy, ref.TokenLoss):
+        return None
+    if settings["use_vllm"] and settings["loss_type"] == "vespo":
+        return None
+    return Reweighted(loss=policy, weight=weights[0])
+
+
+def advantages(settings: Settings) -> Reference:
+    return AtEachToken(inner=claims.grpo_advantage(settings))
+
+
+def mask(settings: Settings) -> Reference:
+    if settings["mask_truncated_completions"]:
+        return FinishedResponses(other_end=from_code(float(PAD)))
+    return EveryToken()

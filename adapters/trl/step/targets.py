@@ -1,0 +1,124 @@
+"""GRPOTrainer's training step, with the settings to try."""
+
+from functools import partial
+from operator import itemgetter
+
+from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.drivers.trainers import filled_in_cispo_cap
+from rlparity.adapters.trl.step import claims, trainer
+from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
+
+BASIS = "the docstring of GRPOConfig"
+STAND_INS = (
+    "generation: `rollout_func` gives the completions, and its `env_mask` the tool output",
+    "vLLM: its log-probs are given",
+    "the reward function, which returns the given rewards",
+    "the first of two optimiser steps, with num_iterations=2: the moved weights are loaded",
+    "the GPUs: DDP over gloo in float32, with SGD and no gradient clipping",
+)
+NOT_CHECKED = (
+    "FSDP and DeepSpeed: accelerate sets them up for an accelerator, and the ranks have none",
+    "flash attention, Liger and the fused head's Triton kernel: they need a GPU",
+    "bfloat16, the default: its rounding would hide faults",
+    "PEFT, quantised, mixture-of-experts and vision models: the tiny model is none of these",
+    "steps_per_generation: one generation is one step here, and the `grpo/` targets vary it",
+    "bnpo and top_entropy_quantile over several micro-batches: each is defined within one",
+    "adaptive entropy and sync_ref_model: they act over many steps",
+)
+LAYOUTS = (
+    "gradient_checkpointing",
+    "pad_to_multiple_of",
+    "cast_lm_head_to_fp32",
+    "attn_implementation",
+)
+# These keep their defaults here. The function targets vary them.
+READ_BY_CLAIMS = (
+    "epsilon",
+    "epsilon_high",
+    "sapo_temperature_pos",
+    "sapo_temperature_neg",
+    "vespo_k_pos",
+    "vespo_lambda_pos",
+    "vespo_k_neg",
+    "vespo_lambda_neg",
+    "max_completion_length",
+    "vllm_importance_sampling_clip_max",
+    "vllm_importance_sampling_clip_min",
+    "vllm_importance_sampling_cap",
+)
+COMPANIONS: dict[str, Settings] = {
+    "loss_type=luspo": {"importance_sampling_level": "sequence"},
+    "use_bias_correction_kl": {"beta": 0.5},
+    "vllm_importance_sampling_mode": {"use_vllm": True},
+}
+
+
+def options(grpo: Algorithm) -> dict[str, Option]:
+    varied = {
+        "loss_type": grpo.loss_types(),
+        "importance_sampling_level": ["token", "sequence"],
+        "scale_rewards": ["group", "batch", "none"],
+        "temperature": [0.7],
+        "beta": [0.5],
+        "use_bias_correction_kl": [False, True],
+        "entropy_coef": [0.5],
+        "mask_truncated_completions": [True],
+        "top_entropy_quantile": [0.2],
+        "use_vllm": [True],
+        "vllm_importance_sampling_mode": ["token_truncate"],
+        "gradient_checkpointing": [False, True],
+        "pad_to_multiple_of": [8],
+        "cast_lm_head_to_fp32": [True],
+    } | {name: [] for name in READ_BY_CLAIMS}
+    found = {k: v for name, values in varied.items() for k, v in grpo.option(name, values).items()}
+    # An argument of `model_init_kwargs`. Left unset, transformers chooses sdpa.
+    return found | {"attn_implementation": Option(None, ["eager"])}
+
+
+def takes(settings: Settings) -> bool:
+    """VESPO has a sequence's weight of its own, and refuses another."""
+    by_sequence = settings["importance_sampling_level"] == "sequence" or (
+        settings["use_vllm"] and settings["vllm_importance_sampling_mode"].startswith("sequence")
+    )
+    return not (settings["loss_type"] == "vespo" and by_sequence)
+
+
+def grpo_step(grpo: Algorithm) -> Target:
+    offered = options(grpo)
+    busy = {"temperature": 0.7, "beta": 0.5, "entropy_coef": 0.5}
+    cispo_cap = filled_in_cispo_cap()
+    scoring = "trainer/grpo_trainer.py, GRPOTrainer._generate_and_score_completions"
+    return Target(
+        **training(
+            Trainer(
+                step=trainer.step,
+                prepare=trainer.prepare,
+                temperature=itemgetter("temperature"),
+                layouts=LAYOUTS,
+                busy={name: value for name, value in busy.items() if name in offered},
+                companions=COMPANIONS,
+                takes=takes,
+                not_checked=NOT_CHECKED,
+            )
+        ),
+        claims={
+            "loss": Claim(partial(claims.loss, cispo_cap), BASIS),
+            "advantages": Claim(
+                claims.advantages, f"{BASIS}; taken from its code: eps", location=scoring
+            ),
+            "mask": Claim(
+                claims.mask,
+                f"{BASIS}; taken from its code: the pad id finishes a completion too",
+                location=scoring,
+            ),
+        },
+        options=offered,
+        # Each prompt is sampled equally often, and a generation is cut into equal parts.
+        domain=Domain(
+            padding="right", groups="equal", min_group=2, equal_parts=True, dtype="float32"
+        ),
+        stand_ins=STAND_INS,
+        description="GRPOTrainer.train(), from the end of generation to the optimiser",
+        location="trainer/grpo_trainer.py, GRPOTrainer.train",
+        covers=["GRPOTrainer", *(f"GRPO loss_type={name}" for name in grpo.loss_types())],
+    )
