@@ -6,6 +6,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -60,6 +61,24 @@ def run_cli(*arguments, cwd=None, env=None):
             capture_output=True,
             text=True,
         )
+
+
+def run_pytest(folder, *arguments):
+    """By test, None if it passed, or else the kind and text of its outcome."""
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "--junitxml=junit.xml", *arguments],
+        cwd=folder,
+        env=clean,
+        capture_output=True,
+        text=True,
+    )
+    return {
+        f"{case.get('classname')}.{case.get('name')}": next(
+            (f"{each.tag}: {each.text}" for each in case), None
+        )
+        for case in ElementTree.parse(folder / "junit.xml").iter("testcase")
+    }
 
 
 def run_check(*arguments, cwd=None):

@@ -15,11 +15,11 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from rlparity.adapters.hardware import flash_attention
+from rlparity.adapters.hardware import flash_attention, sharding
 from rlparity.api import Job, gradients_of, plain_name
 
 STAND_INS = (
-    "the GPU: a CPU in float32, with gloo for NCCL and no autocast",
+    "the GPU: a CPU in float32, with gloo for NCCL and no autocast or torch.compile",
     "flash-attn: its padding helpers in plain torch, and sdpa within each sequence for its kernel",
 )
 _STATISTICS = (
@@ -56,19 +56,21 @@ class _NoAutocast(torch.autocast):
         super().__init__(device_type, enabled=False)
 
 
-def _install_device() -> None:
-    from torch.distributed.fsdp import _init_utils
+def _not_compiled(function: Any = None, **_: Any) -> Any:
+    return function or _not_compiled
 
+
+def _install_device() -> None:
     vars(torch.cpu).update(
         dict.fromkeys(_STATISTICS, lambda *_: 0),
         mem_get_info=lambda *_: (0, 0),
         get_device_name=lambda *_: "CPU",
+        current_device=sharding.current_device,
     )
     vars(torch.cuda).update(get_device_capability=lambda *_: (8, 0))
-    vars(torch).update(autocast=_NoAutocast)
+    vars(torch).update(autocast=_NoAutocast, compile=_not_compiled)
     torch.Tensor.pin_memory = lambda self, *_, **__: self  # type: ignore[method-assign]
-    # FSDP1 refuses to broadcast from a CPU, which only NCCL cannot do.
-    vars(_init_utils).update(_check_module_states_for_sync_module_states=lambda *_: None)
+    sharding.allow_fsdp1()
 
 
 def _install_platform() -> None:
@@ -79,7 +81,7 @@ def _install_platform() -> None:
         "device_name": "cpu",
         "device_module": torch.cpu,
         "is_available": lambda _: True,
-        "current_device": lambda _: "cpu",
+        "current_device": lambda _: sharding.current_device(),
         "communication_backend_name": lambda _: "gloo",
         "set_allocator_settings": lambda *_: None,
     }
@@ -193,5 +195,9 @@ def whole_gradients(module: torch.nn.Module) -> dict[str, Tensor]:
 def gradients_reaching(optimizer: Any, module: torch.nn.Module) -> Iterator[dict[str, Tensor]]:
     """Fills the dict in the place of the optimiser's step. It stays empty if verl skips that."""
     found: dict[str, Tensor] = {}
-    with mock.patch.object(optimizer, "step", lambda: found.update(whole_gradients(module))):
+
+    def step() -> None:
+        found.update(whole_gradients(module))
+
+    with mock.patch.object(optimizer, "step", step):
         yield found

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
+from rlparity.adapters.openrlhf import claims
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.drivers.loading import load
+from rlparity.adapters.openrlhf.step import targets as steps
 from rlparity.adapters.openrlhf.targets import advantages, fitting, functions, policy
 from rlparity.api import Catalogue, Release, Target
 
 BUILDERS: dict[str, Callable[[Flags], Target]] = {
     "policy/ppo": policy.ppo,
     "policy/gspo": policy.gspo,
-    **{f"correction/{k}": partial(policy.ratio_correction, k) for k in policy.RATIO_SCHEMES},
+    **{f"correction/{k}": partial(policy.ratio_correction, k) for k in claims.RATIO_SCHEMES},
     "kl/loss": policy.kl_loss,
     "kl/estimate": functions.kl_estimate,
     "entropy": policy.entropy,
@@ -48,8 +50,9 @@ def catalogue(release: Release) -> Catalogue:
     for name in choices["policy_loss_type"]:
         builders.setdefault(f"policy/{name}", partial(policy.unknown, name))
     for name in choices["is_correction_gating"]:
-        if name in policy.DIVERGENCE_GATES:
+        if name in claims.DIVERGENCE_GATES:
             builders[f"correction/{name}"] = partial(policy.divergence_correction, name)
+    builders |= {"step": steps.actor, "step/critic": steps.critic}
     classes = [name for name in vars(load("models.loss")) if name.endswith("Loss")]
     return Catalogue(
         targets={f"openrlhf/{name}": partial(build, flags) for name, build in builders.items()},

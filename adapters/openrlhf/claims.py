@@ -27,11 +27,12 @@ Weight = Callable[[Settings], Reference]
 
 
 def bounds(pair: str) -> tuple[float, float]:
-    low, high = map(float, pair.split())
+    """One number is an upper bound."""
+    *_, low, high = map(float, f"0 {pair}".split())
     return low, high
 
 
-def _clipped(settings: Settings, aggregation: Any) -> ref.PPO:
+def clipped(settings: Settings, aggregation: Any) -> ref.PPO:
     low = high = settings["actor.eps_clip"]
     if pair := settings.get("actor.eps_clip_low_high"):
         low, high = bounds(pair)
@@ -40,11 +41,11 @@ def _clipped(settings: Settings, aggregation: Any) -> ref.PPO:
 
 
 def ppo(settings: Settings) -> ref.PPO:
-    return _clipped(settings, settings.get("actor.loss_agg_mode", "token-mean").replace("-", "_"))
+    return clipped(settings, settings.get("actor.loss_agg_mode", "token-mean").replace("-", "_"))
 
 
 def gspo(settings: Settings) -> Reference:
-    loss = _clipped(settings, "seq_mean_token_mean")
+    loss = clipped(settings, "seq_mean_token_mean")
     if loss.dual_clip is None:
         return ref.GSPO(clip_low=loss.clip_low, clip_high=loss.clip_high)
     return SequenceRatio(inner=loss)
@@ -75,11 +76,20 @@ def trust_region(divergence: Any, settings: Settings) -> Reference:
     return GatedRatio(gate=gate)
 
 
+# By the name of each scheme: its weight, and the flags that have chosen it since 0.11.2.
+RATIO_SCHEMES = {
+    "tis": (truncated, {"level": "token", "mode": "clip"}),
+    "icepop": (masked, {"level": "token", "mode": "mask"}),
+    "seq-mask-tis": (masked_by_row, {"level": "seq", "mode": "mask"}),
+}
+DIVERGENCE_GATES = {"binary_kl": "kl", "tv": "total_variation"}
+
+
 def corrected_ppo(weight: Weight, settings: Settings) -> Reference:
     return Reweighted(loss=ppo(settings), weight=weight(settings))
 
 
-def _kl(cap: float | None, settings: Settings) -> Reference:
+def kl_loss(cap: float | None, settings: Settings) -> Reference:
     estimator = settings["algo.kl.estimator"]
     if settings.get("algo.kl.unbiased_gradient"):
         return ScoreFunctionKL(
@@ -89,9 +99,9 @@ def _kl(cap: float | None, settings: Settings) -> Reference:
 
 
 KL_LOSS = Claim(
-    partial(_kl, KL_CAP),
+    partial(kl_loss, KL_CAP),
     "the docstring of compute_approx_kl; taken from its code: both caps of 10",
-    paper=partial(_kl, None),
+    paper=partial(kl_loss, None),
     convention="Each token's estimate is clamped to ±10.",
 )
 ENTROPY_BONUS = ref.Scaled(inner=ref.Entropy(aggregation="token_mean"), factor=-1.0)
@@ -109,34 +119,34 @@ BASELINES: dict[str, Reference] = {
 }
 
 
-def _whitened(inner: Reference, settings: Settings) -> Reference:
+def whitened(inner: Reference, settings: Settings) -> Reference:
     std = None if settings[NO_STD] else "population"
     return ref.Whitened(inner=inner, std=std, eps=from_code(1e-8), eps_on="variance_floor")  # type: ignore[arg-type]
 
 
-def from_baseline(estimator: str, clipped: bool, settings: Settings) -> Reference:
+def from_baseline(estimator: str, bounded: bool, settings: Settings) -> Reference:
     advantage = BASELINES[estimator]
-    if clipped:
+    if bounded:
         low, high = map(from_code, bounds(settings[CLIP]))
         advantage = Clipped(inner=advantage, low=low, high=high)
-    return _whitened(advantage, settings) if NO_STD in settings else advantage
+    return whitened(advantage, settings) if NO_STD in settings else advantage
 
 
-def _along_row(inner: Reference, settings: Settings) -> Reference:
+def along_row(inner: Reference, settings: Settings) -> Reference:
     clip = bounds(settings[CLIP])[1]
     return RewardAtLastToken(inner=inner, kl_coef=settings[KL_COEF], reward_clip=clip)
 
 
 def _gae(settings: Settings, gives: Any = "advantages") -> Reference:
-    return _along_row(ref.GAE(gamma=settings[GAMMA], lam=settings[LAMBDA], gives=gives), settings)
+    return along_row(ref.GAE(gamma=settings[GAMMA], lam=settings[LAMBDA], gives=gives), settings)
 
 
 def _reinforce(settings: Settings) -> Reference:
-    return _whitened(_along_row(ref.DiscountedReturn(gamma=settings[GAMMA]), settings), settings)
+    return whitened(along_row(ref.DiscountedReturn(gamma=settings[GAMMA]), settings), settings)
 
 
 ALONG_ROWS: dict[str, dict[str, Callable[[Settings], Reference]]] = {
-    "gae": {"advantages": lambda s: _whitened(_gae(s), s), "returns": lambda s: _gae(s, "returns")},
+    "gae": {"advantages": lambda s: whitened(_gae(s), s), "returns": lambda s: _gae(s, "returns")},
     "reinforce": {"advantages": _reinforce},
 }
 

@@ -1,10 +1,12 @@
-"""prime-rl: the trainer's losses, and the orchestrator's advantages."""
+"""prime-rl: the trainer's losses, the orchestrator's advantages, and the step that joins them."""
 
 from rlparity.adapters.declaring import merged
+from rlparity.adapters.prime_rl.step.targets import step_catalogue
 from rlparity.adapters.prime_rl.targets.advantages import advantage_catalogue
 from rlparity.adapters.prime_rl.targets.losses import loss_catalogue
 from rlparity.api import Catalogue, Release
 
 
 def catalogue(release: Release) -> Catalogue:
-    return merged(loss_catalogue(release), advantage_catalogue())
+    functions = merged(loss_catalogue(release), advantage_catalogue())
+    return merged(functions, step_catalogue(release))

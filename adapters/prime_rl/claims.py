@@ -94,11 +94,15 @@ OTHER_LOSSES: dict[str, tuple[Formula, str]] = {
 }
 
 
+def formula_for(loss: str, settings: Collection[str]) -> tuple[Formula, str] | None:
+    if loss == "default":
+        return next((era for name, era in DEFAULT_ERAS.items() if name in settings), None)
+    return OTHER_LOSSES.get(loss)
+
+
 def claim_for(loss: str, settings: Collection[str], aggregation: Aggregation) -> Claim:
     """A loss or an era that is not known here gets the laws alone."""
-    known = OTHER_LOSSES.get(loss)
-    if loss == "default":
-        known = next((era for name, era in DEFAULT_ERAS.items() if name in settings), None)
+    known = formula_for(loss, settings)
     return Claim() if known is None else Claim(partial(known[0], aggregation), known[1])
 
 

@@ -5,7 +5,8 @@ from functools import partial
 
 from rlparity.adapters.trinity import targets
 from rlparity.adapters.trinity.drivers import registries
-from rlparity.adapters.trinity.drivers.eras import ERAS
+from rlparity.adapters.trinity.eras import ERAS
+from rlparity.adapters.trinity.step import targets as steps
 from rlparity.api import Catalogue, Release, Target
 
 BUILDERS = {
@@ -32,5 +33,6 @@ def catalogue(release: Release) -> Catalogue:
     builders["trinity/advantage/grpo/rank_penalty"] = targets.rank_penalty_target
     builders["trinity/advantage/rec/drop"] = targets.balanced_drop_target
     builders["trinity/kl_penalty"] = partial(targets.reward_penalty_target, era)
+    builders |= {name: partial(build, era) for name, build in steps.BUILDERS.items()}
     registered = [f"{kind}/{name}" for kind, name in entries]
     return Catalogue(targets=builders, registered=registered, left_out=left_out)

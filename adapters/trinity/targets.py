@@ -14,10 +14,11 @@ from rlparity.adapters.trinity.claims.advantages import (
 )
 from rlparity.adapters.trinity.claims.policy import AGGREGATIONS, LOSSES, Loss
 from rlparity.adapters.trinity.drivers import registries
+from rlparity.adapters.trinity.drivers.algorithm import OWN_MODE
 from rlparity.adapters.trinity.drivers.callers import bare_loss
-from rlparity.adapters.trinity.drivers.eras import Era
 from rlparity.adapters.trinity.drivers.experiences import in_pipeline, in_trainer, penalised_rewards
 from rlparity.adapters.trinity.drivers.fields import UNTIED, WITH_EXPERT
+from rlparity.adapters.trinity.eras import Era
 from rlparity.api import Claim, Domain, Option, Target, Twin
 from rlparity.families import GROUPS, TOKENS
 
@@ -42,9 +43,12 @@ TWINS = {
     "gspo": [Twin("ppo", partial(bare_loss, "ppo", {"clip_range": 0.2}), on_policy=True)],
 }
 
+OWN_MODE_OPTION = Option(None, ["token-mean"])
+"""Whatever its value, Trinity's config check writes `algorithm.loss_agg_mode` over it."""
+
 
 def aggregation_option(era: Era, left_out: Sequence[str] = ()) -> Option:
-    """`algorithm.loss_agg_mode`, which Trinity's config check writes over a loss's own default."""
+    """`algorithm.loss_agg_mode`, which its config describes as the mode of all the losses."""
     modes = [mode for mode in AGGREGATIONS if mode not in left_out]
     return varying(era.default_algorithm().loss_agg_mode, modes, ["mean"])
 
@@ -65,6 +69,7 @@ def policy_target(era: Era, name: str) -> Target:
     options = registries.options(function, loss.values, loss.invalid)
     if "loss_agg_mode" in options:
         options["loss_agg_mode"] = aggregation_option(era, loss.modes_left_out)
+        options[OWN_MODE] = OWN_MODE_OPTION
     inputs = {"log_probs": "logp"} | dict(FIELDS[p] for p in function._select_keys if p in FIELDS)
     return Target(
         run_step=partial(era.step, under_test=["policy_loss_fn", name], policy=name, inputs=inputs),

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+from rlparity.adapters.verl.claims.correction import BYPASS_LOSSES
+from rlparity.adapters.verl.step import targets as steps
 from rlparity.adapters.verl.targets import advantages, correction, policy, terms
 from rlparity.api import Catalogue, Release, Target
 
 Builder = Callable[[Release], Target]
-BYPASS_LOSSES = ("bypass_mode", "rollout_correction")
 # By id, the builder from each release on; None where the code has gone.
 OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
     "kl/estimate": {(0, 5): terms.kl_estimate_target, (0, 7): None},
@@ -25,6 +26,8 @@ OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
     "rollout_correction/ratio_rejection": {(0, 6, 1): correction.ratio_rejection_target},
     "rollout_correction/divergence_rejection": {(0, 7, 1): correction.divergence_rejection_target},
     "rollout_correction/policy": {(0, 7): correction.corrected_policy_target},
+    "step": {(0, 5): steps.actor_target},
+    "step/critic": {(0, 5): steps.critic_target},
 }
 # What a config can switch on besides the registries' entries, with the first release that has it.
 UNREGISTERED = {

@@ -1,14 +1,12 @@
 """The examples of the guides to one's own loss and to a new adapter, run as a reader would."""
 
-import os
 import shlex
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import pytest
 from doc_examples import blocks, write_files
-from live import environment_of, run_check, run_cli, source_arguments, source_of
+from live import environment_of, run_check, run_cli, run_pytest, source_arguments, source_of
 from script_runs import run_scripts
 from user_files import user_file
 from uv import find_uv_bin
@@ -16,24 +14,6 @@ from uv import find_uv_bin
 from rlparity.report.json_file import load
 
 OWN_LOSS, ADAPTER = "docs/guides/own-loss.md", "docs/guides/new-adapter.md"
-
-
-def run_pytest(folder, *arguments):
-    """By test, None if it passed, or else the kind and text of its outcome."""
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    subprocess.run(
-        [sys.executable, "-m", "pytest", "--junitxml=junit.xml", *arguments],
-        cwd=folder,
-        env=clean,
-        capture_output=True,
-        text=True,
-    )
-    return {
-        f"{case.get('classname')}.{case.get('name')}": next(
-            (f"{each.tag}: {each.text}" for each in case), None
-        )
-        for case in ElementTree.parse(folder / "junit.xml").iter("testcase")
-    }
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from step_parts import (
+from quality.step_parts import (
     BY_ROW,
     CLIPPED,
     REGULARISED,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import torch
-from step_parts import (
+from quality.step_parts import (
     BY_ROW,
     CLIPPED,
     REGULARISED,

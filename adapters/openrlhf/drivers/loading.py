@@ -7,7 +7,8 @@ import inspect
 import io
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
@@ -32,6 +33,10 @@ PLACEHOLDERS = "DeepSpeed, Ray, vLLM and Transformers: placeholders that raise i
 # Before 0.10.2 the flags had no sections. Those not listed only lacked the section's name.
 FLAT_NAMES = {
     "actor.entropy_coef": "entropy_loss_coef",
+    "actor.gradient_checkpointing_enable": "gradient_checkpointing",
+    "actor.gradient_checkpointing_reentrant": "gradient_checkpointing_use_reentrant",
+    "actor.model_name_or_path": "pretrain",
+    "actor.num_gpus_per_node": "actor_num_gpus_per_node",
     "algo.advantage.estimator": "advantage_estimator",
     "algo.advantage.is_correction_enable": "enable_vllm_is_correction",
     "algo.advantage.is_correction_threshold": "vllm_is_truncated_threshold",
@@ -43,7 +48,15 @@ FLAT_NAMES = {
     "critic.model_name_or_path": "critic_pretrain",
     "model.ipo_enable": "ipo",
     "reward.clip_range": "reward_clip_range",
+    "reward.remote_url": "remote_rm_url",
+    "rollout.batch_size": "rollout_batch_size",
+    "rollout.micro_batch_size": "micro_rollout_batch_size",
     "train.batch_size": "train_batch_size",
+    "train.dynamic_batch_enable": "use_dynamic_batch",
+    "train.max_tokens_per_gpu": "train_max_tokens_per_gpu",
+    "train.micro_batch_size": "micro_train_batch_size",
+    "vllm.num_engines": "vllm_num_engines",
+    "vllm.sync_backend": "vllm_sync_backend",
 }
 
 
@@ -67,9 +80,12 @@ class Placeholder(ModuleType):
         return ()
 
 
+@dataclass(frozen=True)
 class PlaceholderImporter:
+    absent: Sequence[str]
+
     def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name.partition(".")[0] in ABSENT else None  # type: ignore[arg-type]
+        return ModuleSpec(name, self) if name.partition(".")[0] in self.absent else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return Placeholder(spec.name)
@@ -80,9 +96,14 @@ class PlaceholderImporter:
 
 @cache
 def load(name: str) -> Any:
-    """The real module `openrlhf.<name>`. No placeholder stays importable afterwards."""
+    """The real module `openrlhf.<name>`."""
+    return load_without(ABSENT, name)
+
+
+def load_without(absent: Sequence[str], name: str) -> Any:
+    """No placeholder stays importable afterwards."""
     with (
-        mock.patch.object(sys, "meta_path", [PlaceholderImporter(), *sys.meta_path]),
+        mock.patch.object(sys, "meta_path", [PlaceholderImporter(absent), *sys.meta_path]),
         mock.patch.object(Placeholder, "importing", True),
     ):
         try:

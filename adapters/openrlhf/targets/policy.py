@@ -40,7 +40,7 @@ def _actor(flags: Flags, fixed: Mapping[str, Any], reads: Sequence[str], **targe
     return through_trainer("PolicyLoss", run_step=_step(flags, fixed, reads), **target)
 
 
-def _clip_options(flags: Flags) -> dict[str, Any]:
+def clip_options(flags: Flags) -> dict[str, Any]:
     return (
         flags.option("actor.eps_clip", [0.1], invalid=[-0.2])
         | flags.option("actor.eps_clip_low_high", ["0.2 0.28"])
@@ -54,7 +54,7 @@ def ppo(flags: Flags) -> Target:
         {},
         ["old_logp", "advantages"],
         claims={"loss": Claim(claims.ppo, "README: PPO-clip; the help of --actor.loss_agg_mode")},
-        options=_clip_options(flags) | flags.option("actor.loss_agg_mode"),
+        options=clip_options(flags) | flags.option("actor.loss_agg_mode"),
         description="The clipped policy loss, through the actor's training step",
         covers=["PolicyLoss", "policy_loss_type=ppo"],
         topic="PPO",
@@ -72,7 +72,7 @@ def gspo(flags: Flags) -> Target:
         {"actor.policy_loss_type": "gspo"},
         reads,
         claims={"loss": Claim(claims.gspo, "PolicyLoss names arXiv 2507.18071")},
-        options=_clip_options(flags),
+        options=clip_options(flags),
         domain=Domain(equal_parts=True, row_advantages=True),
         twins=twins,
         description="GSPO, through the actor's training step",
@@ -92,15 +92,6 @@ def unknown(name: str, flags: Flags) -> Target:
     )
 
 
-# By the name of each scheme: its weight, and the flags that have chosen it since 0.11.2.
-RATIO_SCHEMES = {
-    "tis": (claims.truncated, {"level": "token", "mode": "clip"}),
-    "icepop": (claims.masked, {"level": "token", "mode": "mask"}),
-    "seq-mask-tis": (claims.masked_by_row, {"level": "seq", "mode": "mask"}),
-}
-DIVERGENCE_GATES = {"binary_kl": "kl", "tv": "total_variation"}
-
-
 def _corrected(
     flags: Flags, chosen: Mapping[str, Any], weight: claims.Weight, taken: str = "", **target: Any
 ) -> Target:
@@ -117,7 +108,7 @@ def _corrected(
 
 
 def ratio_correction(scheme: str, flags: Flags) -> Target:
-    weight, chosen = RATIO_SCHEMES[scheme]
+    weight, chosen = claims.RATIO_SCHEMES[scheme]
     by_type = flags.action(claims.CORRECTION + "type") is not None
     return _corrected(
         flags,
@@ -138,7 +129,7 @@ def divergence_correction(gating: str, flags: Flags) -> Target:
     return _corrected(
         flags,
         {"gating": gating},
-        partial(claims.trust_region, DIVERGENCE_GATES[gating]),
+        partial(claims.trust_region, claims.DIVERGENCE_GATES[gating]),
         "; taken from its code: the least probability, 1e-6",
         options=flags.option("actor.eps_clip") | options,
         covers=[f"is_correction_gating={gating}"],

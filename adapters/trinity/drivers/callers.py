@@ -5,48 +5,38 @@
 """
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from rlparity.adapters.trinity.drivers.algorithm import OWN_MODE, Section, section_of
 from rlparity.api import Outputs, Settings, Step
 from rlparity.families import Batch
 
 Inputs = Mapping[str, str | None]
+Complete = Callable[[Section], Any]
 TRAINING_STEP = 3
 
 
-def algorithm_config(step: Step, settings: Settings, under_test: list[str], policy: str) -> Any:
-    from trinity.algorithm import ENTROPY_LOSS_FN, KL_FN, POLICY_LOSS_FN
-    from trinity.common.config import AlgorithmConfig
-
+def algorithm_section(
+    step: Step, settings: Settings, under_test: list[str], policy: str
+) -> Section:
     key, name = under_test
-    config: dict[str, Any] = {
-        "policy_loss_fn": policy,
-        "kl_loss_fn": "none",
-        "entropy_loss_fn": "none",
-        key: name,
-    }
-    for each, registry in zip(list(config), (POLICY_LOSS_FN, KL_FN, ENTROPY_LOSS_FN), strict=True):
-        config[f"{each}_args"] = registry.get(config[each]).default_args()
-    arguments: dict[str, Any] = dict(settings)
-    mode = arguments.pop("loss_agg_mode", "token-mean")
-    sections = config | {f"{key}_args": config[f"{key}_args"] | arguments}
-    # As Trinity's config check does.
-    if "loss_agg_mode" in sections["policy_loss_fn_args"]:
-        sections["policy_loss_fn_args"]["loss_agg_mode"] = mode
+    names = {"policy_loss_fn": policy, "kl_loss_fn": "none", "entropy_loss_fn": "none", key: name}
+    given: dict[str, dict[str, Any]] = {each: {} for each in names}
+    given[key] = {k: value for k, value in settings.items() if k not in ("loss_agg_mode", OWN_MODE)}
     if policy in ("mix", "mix_chord"):
         expert = torch.cat([batch.expert for batch in step[0]])
-        sections["policy_loss_fn_args"] |= {
+        given["policy_loss_fn"] |= {
             "use_dynamic_bsz": True,
             "ppo_mini_batch_size": len(expert),
             "train_batch_size_usual": max(int((expert == 0).sum()), 1),
             "train_batch_size_expert": max(int((expert != 0).sum()), 1),
         }
-    return AlgorithmConfig(**sections, loss_agg_mode=mode)
+    return section_of(names, given, settings)
 
 
 def model_inputs(batch: Batch, inputs: Inputs) -> dict[str, Tensor]:
@@ -73,12 +63,20 @@ def with_metrics(losses: list[Tensor], metrics: Mapping[str, Any]) -> Outputs:
 
 
 def engine_step(
-    step: Step, settings: Settings, *, under_test: list[str], policy: str, inputs: Inputs
+    step: Step,
+    settings: Settings,
+    *,
+    under_test: list[str],
+    policy: str,
+    inputs: Inputs,
+    complete: Complete,
 ) -> Outputs:
     from tensordict import TensorDict
     from trinity.trainer.verl.losses import build_trinity_loss
 
-    loss_function = build_trinity_loss(algorithm_config(step, settings, under_test, policy))
+    loss_function = build_trinity_loss(
+        complete(algorithm_section(step, settings, under_test, policy))
+    )
     losses = []
     for batch in step[0]:
         data = model_inputs(batch, inputs)
@@ -101,6 +99,7 @@ def actor_step(
     under_test: list[str],
     policy: str,
     inputs: Inputs,
+    complete: Complete,
     by_name: bool = False,
 ) -> Outputs:
     from trinity.common.config import TrainerConfig
@@ -122,7 +121,7 @@ def actor_step(
         return {"log_probs": logp, "entropys": entropy} if by_name else (entropy, logp)
 
     actor = DataParallelPPOActor.__new__(DataParallelPPOActor)
-    actor.set_algorithm(algorithm_config(step, settings, under_test, policy))
+    actor.set_algorithm(complete(algorithm_section(step, settings, under_test, policy)))
     actor.config = SimpleNamespace(
         ppo_mini_batch_size=sum(len(batch.mask) for batch in step[0]),
         ppo_epochs=1,

@@ -12,6 +12,7 @@ REGISTRIES = {
     "kl": "KL_FN",
     "entropy": "ENTROPY_LOSS_FN",
     "advantage": "ADVANTAGE_FN",
+    "algorithm": "ALGORITHM_TYPE",
 }
 Values = Mapping[str, Sequence[Any]]
 

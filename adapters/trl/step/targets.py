@@ -5,19 +5,12 @@ from operator import itemgetter
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.trainers import filled_in_cispo_cap
-from rlparity.adapters.trl.step import claims, trainer
+from rlparity.adapters.trl.step import claims, generation, launching, machine, trainer
 from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
 
 BASIS = "the docstring of GRPOConfig"
-STAND_INS = (
-    "generation: `rollout_func` gives the completions, and its `env_mask` the tool output",
-    "vLLM: its log-probs are given",
-    "the reward function, which returns the given rewards",
-    "the first of two optimiser steps, with num_iterations=2: the moved weights are loaded",
-    "the GPUs: DDP over gloo in float32, with SGD and no gradient clipping",
-)
+STAND_INS = (*generation.STAND_INS, *trainer.STAND_INS, launching.STAND_IN, *machine.STAND_INS)
 NOT_CHECKED = (
-    "FSDP and DeepSpeed: accelerate sets them up for an accelerator, and the ranks have none",
     "flash attention, Liger and the fused head's Triton kernel: they need a GPU",
     "bfloat16, the default: its rounding would hide faults",
     "PEFT, quantised, mixture-of-experts and vision models: the tiny model is none of these",
@@ -26,11 +19,13 @@ NOT_CHECKED = (
     "adaptive entropy and sync_ref_model: they act over many steps",
 )
 LAYOUTS = (
+    "accelerate_config",
     "gradient_checkpointing",
     "pad_to_multiple_of",
     "cast_lm_head_to_fp32",
     "attn_implementation",
 )
+FSDP, ZERO = ("fsdp1", "fsdp2"), ("zero1", "zero2", "zero3")
 # These keep their defaults here. The function targets vary them.
 READ_BY_CLAIMS = (
     "epsilon",
@@ -71,8 +66,12 @@ def options(grpo: Algorithm) -> dict[str, Option]:
         "cast_lm_head_to_fp32": [True],
     } | {name: [] for name in READ_BY_CLAIMS}
     found = {k: v for name, values in varied.items() for k, v in grpo.option(name, values).items()}
-    # An argument of `model_init_kwargs`. Left unset, transformers chooses sdpa.
-    return found | {"attn_implementation": Option(None, ["eager"])}
+    return found | {
+        # An argument of `model_init_kwargs`. Left unset, transformers chooses sdpa.
+        "attn_implementation": Option(None, ["eager"]),
+        # An argument of `trl grpo`. Left unset, the ranks run DDP.
+        "accelerate_config": Option(None, [*FSDP, *(ZERO if machine.has_deepspeed() else ())]),
+    }
 
 
 def takes(settings: Settings) -> bool:
@@ -92,7 +91,7 @@ def grpo_step(grpo: Algorithm) -> Target:
         **training(
             Trainer(
                 step=trainer.step,
-                prepare=trainer.prepare,
+                prepare=machine.prepare,
                 temperature=itemgetter("temperature"),
                 layouts=LAYOUTS,
                 busy={name: value for name, value in busy.items() if name in offered},

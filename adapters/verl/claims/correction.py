@@ -12,6 +12,9 @@ from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.corrections.rejection import DivergenceRejection, RatioRejection
 
 BASIS = "docs/algo/rollout_corr_math.md"
+BYPASS_LOSSES = ("bypass_mode", "rollout_correction")
+REWEIGHTED = ("vanilla", "gspo", "cispo", "sapo", "gpg", "dppo_tv", "dppo_kl", "dro", "kl_cov")
+"""The losses that multiply each token's term by its importance weight."""
 LOG_BOUND = from_code(20.0)
 TAKEN = "taken from its code: the bound on log ρ, and the least mean that it normalises by"
 LEVELS: dict[str, Any] = {

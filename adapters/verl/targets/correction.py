@@ -113,8 +113,7 @@ def corrected_policy_target(release: Release) -> Target:
     from verl.trainer.ppo.core_algos import POLICY_LOSS_REGISTRY
     from verl.workers.utils.losses import ppo_loss
 
-    by_token = ("vanilla", "gspo", "cispo", "sapo", "gpg", "dppo_tv", "dppo_kl", "dro", "kl_cov")
-    names = [name for name in by_token if name in POLICY_LOSS_REGISTRY]
+    names = [name for name in claims.REWEIGHTED if name in POLICY_LOSS_REGISTRY]
     varied = {"loss_mode": names, "rollout_is": ("token", "sequence"), "rollout_is_threshold": ()}
     required = {key: Option(x) for name in names for key, x in POLICY_LOSSES[name].required.items()}
     return _correction(

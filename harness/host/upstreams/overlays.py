@@ -38,6 +38,8 @@ NEVER_INSTALLED = (
 )
 # It comes as source, and builds without a compiler only in the environment that an adapter sets.
 ONLY_IF_NAMED = ("deepspeed",)
+# The first imports the second wherever it finds it, and breaks on a much newer one of the host's.
+COMPANIONS = {"transformers": "kernels"}
 # Old releases rot, so their dependencies are resolved as they stood a little after the release.
 GRACE = timedelta(days=21)
 LOCKED_PYTHON = (3, 11)
@@ -53,7 +55,8 @@ def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetim
         lock and lock.read_text(encoding="utf-8"),
         sys.implementation.cache_tag,
         sysconfig.get_platform(),
-        *spec.keep,
+        spec.keep,
+        COMPANIONS,
     ]
     key = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:10]
 
@@ -97,19 +100,33 @@ def install(
             options += _as_of(released + GRACE, requires)
         if itself or requires:
             uv_install([*options, *itself, *requires])
+        if companions := _companions(target):
+            uv_install([*options, *companions])
 
 
 def _kept(spec: UpstreamSpec, target: Path) -> list[str]:
     """The installed release's own requirements on the packages that the adapter keeps."""
     wanted = set(map(canonicalize_name, spec.keep))
-    found = distributions(name=spec.distribution, path=[str(target)])
-    declared = [Requirement(line) for each in found if wanted for line in each.requires or ()]
     return [
         f"{each.name}{each.specifier}"
-        for each in declared
+        for each in (_declared_by(spec.distribution, target) if wanted else ())
         if canonicalize_name(each.name) in wanted
         and (each.marker is None or each.marker.evaluate({"extra": ""}))
     ]
+
+
+def _companions(target: Path) -> list[str]:
+    return [
+        f"{each.name}{each.specifier}"
+        for name, companion in COMPANIONS.items()
+        for each in _declared_by(name, target)
+        if canonicalize_name(each.name) == companion
+    ]
+
+
+def _declared_by(distribution: str, target: Path) -> list[Requirement]:
+    found = distributions(name=distribution, path=[str(target)])
+    return [Requirement(line) for each in found for line in each.requires or ()]
 
 
 def _excluded(spec: UpstreamSpec, requires: list[str]) -> list[str]:

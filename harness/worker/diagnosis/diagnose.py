@@ -7,6 +7,7 @@ from itertools import combinations
 
 from rlparity.causes import formula, inputs, plain_causes, scale
 from rlparity.causes.cause import Cause, Explanation
+from rlparity.worker.diagnosis.dissection import is_beyond_any_loss
 from rlparity.worker.diagnosis.numbers import fitted, fitted_factors, value_fits, values
 from rlparity.worker.diagnosis.votes import Evidence, Vote
 from rlparity.worker.rule.trial import Trial
@@ -87,6 +88,8 @@ def _candidates(
     yield from ((cause,) for cause in singles if cause not in allowed)
     fitted_to = "gradient" if trial.subject.is_update(output) else "value"
     off = [s.trial for s in evidence.samples if fitted_to in s.failed]
+    if off and fitted_to == "gradient" and is_beyond_any_loss(off[0], allowed):
+        return
     numbers = formula.numeric_conventions(reference)
     for index, trial in enumerate(off[:2]):
         yield from ((cause,) for cause in fitted_factors(trial, output, allowed))

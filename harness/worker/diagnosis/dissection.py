@@ -22,6 +22,16 @@ from rlparity.worker.sides.step_prediction import as_it_ran, predict_step, score
 
 CLOSE = 2e-3
 """Looser than the comparison rule, since a fit magnifies rounding."""
+MOST_TOKENS = 90
+"""Of a case that is taken apart. Each costs three backward passes."""
+
+
+def is_beyond_any_loss(trial: Trial, allowed: Explanation) -> bool:
+    """Then no cause can be fitted to it, since causes change only the loss."""
+    reference = trial.reference(trial.subject.main_output, allowed)
+    if reference is None or trial.tokens > MOST_TOKENS:
+        return False
+    return Dissection(trial, trial.base, reference, allowed).has_other_log_probs
 
 
 class Dissection:
@@ -40,6 +50,10 @@ class Dissection:
     @property
     def is_faulty(self) -> bool:
         return not self.trial.ruler.agrees(self.got, self.wanted)
+
+    @property
+    def has_other_log_probs(self) -> bool:
+        return self.row_weights is None and self.token_excess is None
 
     def unreached(self) -> list[str]:
         """The parameter tensors that get no gradient, though they should get one."""

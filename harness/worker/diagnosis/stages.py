@@ -8,13 +8,10 @@ from rlparity.causes import scale
 from rlparity.causes.cause import Cause
 from rlparity.model.findings import Stage
 from rlparity.worker.checks.split import InParts
-from rlparity.worker.diagnosis.dissection import Dissection
+from rlparity.worker.diagnosis.dissection import MOST_TOKENS, Dissection
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.search.fault import Fault
 from rlparity.worker.sides.step import BETWEEN_RANKS
-
-MOST_TOKENS = 90
-"""Of a case that is taken apart. Each costs three backward passes."""
 
 
 def stage_of(fault: Fault, witness: Mismatch) -> tuple[Stage | None, str]:
@@ -67,7 +64,7 @@ def _stage(call: Dissection) -> tuple[Stage | None, str]:
     if names := call.unreached():
         which = names[0] + f" and {len(names) - 1} more parameter tensors" * (len(names) > 1)
         return "log-probs", f"No gradient reaches {which}."
-    if call.row_weights is None and call.token_excess is None:
+    if call.has_other_log_probs:
         return "log-probs", "No weighting of the model's true log-probs gives this gradient."
     if _mishandled_rows(call):
         return "accumulation", ""

@@ -1,0 +1,83 @@
+"""DeepSpeed and FSDP1 on a CPU, and a way to read a gradient however it is sharded."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.fsdp import FullyShardedDataParallel, _init_utils
+from torch.distributed.tensor import DTensor
+
+from rlparity.api import Job, plain_name
+
+ZERO_STAND_IN = "ZeRO's bucket sizes and thresholds, which are scaled down to the tiny model"
+# In elements. By default a bucket takes 2 GB, and ZeRO-3 would keep all of so small a model whole.
+SCALED_DOWN = {
+    "reduce_bucket_size": 50_000,
+    "allgather_bucket_size": 50_000,
+    "stage3_param_persistence_threshold": 100,
+}
+
+
+def nothing(*_: Any, **__: Any) -> None: ...
+
+
+class _Cpu(str):
+    def __format__(self, _: str) -> str:
+        return "0"
+
+
+def current_device() -> str:
+    """The CPU as a device, and 0 inside f"cuda:{device}"."""
+    return _Cpu("cpu")
+
+
+def allow_fsdp1() -> None:
+    """It refuses to broadcast from a CPU, which only NCCL cannot do."""
+    vars(_init_utils).update(_check_module_states_for_sync_module_states=nothing)
+
+
+def import_deepspeed() -> None:
+    import_module("deepspeed")
+    # It would compile an all-reduce over shared memory; without it gloo does the work.
+    vars(sys.modules["deepspeed.comm.torch"])["build_shm_op"] = nothing
+
+
+class Recorder(torch.optim.Optimizer):
+    """Sets each parameter to its gradient, whose shards are then gathered as weights are."""
+
+    def __init__(self, parameters: Any, lr: float = 1.0, **_: Any) -> None:
+        super().__init__(parameters, {"lr": lr})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for parameter in (each for group in self.param_groups for each in group["params"]):
+            parameter.zero_() if parameter.grad is None else parameter.copy_(parameter.grad)
+
+
+def load(job: Job, model: torch.nn.Module, role: Any) -> None:
+    with _whole(model):
+        job.load(model, role)
+
+
+def recorded(model: torch.nn.Module) -> dict[str, Tensor]:
+    """What a `Recorder` has left in the parameters."""
+    with _whole(model), torch.no_grad():
+        return {
+            plain_name(name): (x.full_tensor() if isinstance(x, DTensor) else x).detach().clone()
+            for name, x in model.named_parameters()
+        }
+
+
+def _whole(model: torch.nn.Module) -> AbstractContextManager[Any]:
+    parameters = list(model.parameters())
+    if isinstance(model, FullyShardedDataParallel):
+        return FullyShardedDataParallel.summon_full_params(model)
+    if not hasattr(parameters[0], "ds_id"):  # ZeRO-3 marks what it shards.
+        return nullcontext()
+    import deepspeed
+
+    gathered: AbstractContextManager[Any] = deepspeed.zero.GatheredParameters(parameters, 0)
+    return gathered

@@ -1,0 +1,172 @@
+"""The training step in a release, as targets."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from operator import itemgetter
+from pkgutil import resolve_name
+from typing import Any, get_args
+
+from rlparity.adapters.prime_rl.drivers.advantages import config_class
+from rlparity.adapters.prime_rl.drivers.options import options_of
+from rlparity.adapters.prime_rl.step import claims
+from rlparity.adapters.prime_rl.step.configuring import is_custom, loss_configs
+from rlparity.adapters.prime_rl.step.eras import ERAS, Era
+from rlparity.adapters.prime_rl.step.preparing import STAND_INS, prepare
+from rlparity.adapters.prime_rl.step.running import take_step
+from rlparity.api import (
+    Catalogue,
+    Claim,
+    Domain,
+    Option,
+    Release,
+    Settings,
+    Target,
+    Trainer,
+    training,
+)
+
+NOT_CHECKED = [
+    "bfloat16, FP8, torch.compile and the flash attention kernels: they need a GPU",
+    "ring context parallelism and offloading to the CPU: they need a GPU",
+    "LoRA, several runs at once, experts and images: the reference model has none",
+    "a custom loss: it is checked through compute_loss alone",
+]
+NOT_CHECKED_WITH_A_SINK = ["the length penalty: it is checked as a function alone"]
+NOT_CHECKED_WITH_ALGORITHMS = [
+    "the value of ECHO's loss: references see no tool output, so it gets the laws alone"
+]
+IN_ORDER = "its baseline is a moving average over rollouts in order of arrival"
+
+
+def step_catalogue(release: Release) -> Catalogue:
+    era = release.pick(ERAS)
+    targets: dict[str, Callable[[], Target]] = {"prime-rl/step": partial(step_target, era)}
+    if release.at_least(0, 8):
+        targets["prime-rl/step/rae"] = partial(rae_target, era)
+    return Catalogue(targets=targets)
+
+
+def step_target(era: Era) -> Target:
+    layouts, losses = _layout_options(era), _loss_options(era)
+    options = losses | _orchestrator_options(era) | layouts
+    has_sink = "zero_advantage.enforce" in options
+    outputs = {
+        "loss": Claim(claims.loss, "each loss's docstring, as a mean over the step's tokens"),
+        "advantages": Claim(claims.advantages, "the docstring of each estimator"),
+    }
+    if has_sink:
+        outputs["mask"] = Claim(claims.mask, "the docstring of ZeroAdvantageFilter")
+    trainer = Trainer(
+        step=partial(take_step, era),
+        prepare=partial(prepare, era),
+        temperature=itemgetter("temperature"),
+        least_ranks=_least_ranks,
+        layouts=list(layouts),
+        busy={"temperature": 0.7, "kl_tau": 0.5},
+        companions=_companions(era),
+        takes=partial(_takes, era),
+        not_checked=NOT_CHECKED
+        + (NOT_CHECKED_WITH_A_SINK if has_sink else [])
+        + (NOT_CHECKED_WITH_ALGORITHMS if "algo.type" in options else []),
+    )
+    groups: Any = "any" if has_sink else "equal"
+    return Target(
+        **training(trainer),
+        claims=outputs,
+        options=options,
+        domain=Domain(padding="right", dtype="float32", groups=groups),
+        description="The orchestrator's advantages, the packer, and train() up to its optimiser",
+        location="prime_rl/trainer/rl/train.py, train",
+        stand_ins=STAND_INS,
+    )
+
+
+def rae_target(era: Era) -> Target:
+    """Apart from the other algorithms, which are held to the laws that it is exempt from."""
+    from prime_rl.configs.algorithm import AlgoConfig
+
+    target = step_target(era)
+    assert target.trainer is not None
+    fixed = {name: Option(option.default) for name, option in target.options.items()}
+    own = _without_invalid(options_of(config_class(AlgoConfig, "rae")))
+    return replace(
+        target,
+        trainer=replace(target.trainer, layouts=(), busy={}, not_checked=()),
+        options=fixed | own | {"algo.type": Option("rae")},
+        exempt=dict.fromkeys(("order", "ties"), IN_ORDER),
+        description="The same step with the advantages of RAEAlgorithm",
+    )
+
+
+def _loss_options(era: Era) -> dict[str, Option]:
+    configs = loss_configs(era)
+    loss = resolve_name(era.trainer_configs).model_fields["loss"].default
+    options = {"loss.type": Option(getattr(loss, "type", "default"), list(configs))}
+    for config in reversed(configs.values()):
+        options |= _without_invalid(options_of(config))
+    return options
+
+
+def _orchestrator_options(era: Era) -> dict[str, Option]:
+    configs = import_module(era.orchestrator_configs)
+    fields = configs.OrchestratorConfig.model_fields
+    sampling = getattr(configs, "TrainSamplingConfig", None) or configs.SamplingConfig
+    # v0.4.0 leaves it unset, and then samples at 1.
+    options = {"temperature": Option(sampling.model_fields["temperature"].default or 1.0, [0.7])}
+    if era.advantage_config:
+        options |= _without_invalid(options_of(getattr(configs, era.advantage_config)))
+    else:
+        members = get_args(fields["algo"].annotation)
+        names = [each.model_fields["type"].default for each in members]
+        options["algo.type"] = Option(fields["algo"].default.type, [n for n in names if n != "rae"])
+    if mode := fields.get("training_mode"):
+        options["training_mode"] = Option(mode.default, get_args(mode.annotation))
+    if filters := fields.get("post_batch_filters"):
+        enforced = any(each.type == "zero_advantage" and each.enforce for each in filters.default)
+        options["zero_advantage.enforce"] = Option(enforced, [not enforced])
+    return options
+
+
+def _layout_options(era: Era) -> dict[str, Option]:
+    model = resolve_name(era.trainer_configs).model_fields["model"].default
+    checkpointing = get_args(type(model).model_fields["ac"].annotation)[0]
+    modes = ["full", "selective"] if "mode" in checkpointing.model_fields else ["full"]
+    tried: dict[str, list[Any]] = {
+        "impl": ["custom"],
+        era.head: [era.chunk, "disabled"],
+        "reshard_after_forward": [False],
+        "dp_replicate": [2],
+        **({"cp": [2]} if era.context_parallel else {}),
+    }
+    options = {name: Option(getattr(model, name), values) for name, values in tried.items()}
+    return options | {"ac.mode": Option(model.ac and model.ac.mode, [None, *modes])}
+
+
+def _companions(era: Era) -> dict[str, Settings]:
+    configs = loss_configs(era)
+    shared = configs["default"].model_fields
+    own: dict[str, Settings] = {
+        name: {"loss.type": loss}
+        for loss, config in configs.items()
+        for name in config.model_fields
+        if name not in shared
+    }
+    return own | {"sequence_clip_high": {"ratio_type": "sequence"}}
+
+
+def _least_ranks(settings: Settings) -> int:
+    return int(settings["dp_replicate"] * settings.get("cp", 1))
+
+
+def _takes(era: Era, settings: Settings) -> bool:
+    if settings["ac.mode"] == "selective" and not is_custom(settings):
+        return False
+    sharded = settings.get("cp", 1) > 1
+    return not sharded or (settings["impl"] in era.context_parallel and _least_ranks(settings) == 2)
+
+
+def _without_invalid(options: dict[str, Option]) -> dict[str, Option]:
+    """The function targets try the values out of range."""
+    return {name: replace(option, invalid=()) for name, option in options.items()}

@@ -1,0 +1,44 @@
+"""The variables that `accelerate launch` gives a rank, for a config that TRL ships."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from unittest import mock
+
+STAND_IN = "`accelerate launch`: it reads its config, and starts no process"
+
+
+@contextmanager
+def launched_with(config: str | None) -> Iterator[None]:
+    """A trainer leaves variables and ZeRO-3's config behind, and the next must not meet them."""
+    from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+
+    with mock.patch.dict(os.environ, _variables(config) if config else {}):
+        try:
+            yield
+        finally:
+            unset_hf_deepspeed_config()
+
+
+@cache
+def _variables(config: str) -> dict[str, str]:
+    from accelerate.commands import launch
+    from accelerate.utils import launch as preparing
+
+    found: dict[str, str] = {}
+    file = files("trl") / "accelerate_configs" / f"{config}.yaml"
+    words = ["--config_file", str(file), "--mixed_precision", "no", "train.py"]
+    with (
+        mock.patch.object(preparing, "is_port_in_use", lambda *_: False),  # It would connect.
+        mock.patch.multiple(
+            launch,
+            multi_gpu_launcher=lambda args: found.update(preparing.prepare_multi_gpu_env(args)),
+            deepspeed_launcher=lambda args: found.update(
+                preparing.prepare_deepspeed_cmd_env(args)[1]
+            ),
+        ),
+    ):
+        launch.launch_command(launch.launch_command_parser().parse_args(words))
+    return found

@@ -1,0 +1,63 @@
+"""A CPU in the place of the GPUs, under accelerate, FSDP and DeepSpeed."""
+
+import os
+from collections.abc import Callable
+from functools import partialmethod
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from rlparity.adapters.hardware import sharding
+from rlparity.adapters.trl.step.generation import NoEngine
+
+STAND_INS = (
+    "the GPUs: CPU ranks over gloo, in float32, which accelerate takes for GPUs if they shard",
+    sharding.ZERO_STAND_IN,
+)
+# Each rank would import these for itself.
+HEAVY = (
+    "torch._dynamo",
+    "transformers.models.qwen2.modeling_qwen2",
+    "accelerate.commands.launch",
+)
+
+
+def has_deepspeed() -> bool:
+    return find_spec("deepspeed") is not None
+
+
+def prepare() -> None:
+    os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"  # `rollout_func` warns that it is experimental.
+    os.environ["ACCELERATE_TORCH_DEVICE"] = "cpu"
+    for name in HEAVY:
+        import_module(name)
+    vars(import_module("trl.trainer.grpo_trainer"))["VLLMGeneration"] = NoEngine
+    _allow_sharding()
+    if has_deepspeed():
+        _fit_deepspeed()
+
+
+def _allow_sharding() -> None:
+    from accelerate import PartialState
+
+    PartialState._prepare_backend = partialmethod(_backend, PartialState._prepare_backend)
+    sharding.allow_fsdp1()
+
+
+def _backend(state: Any, theirs: Callable[..., Any], cpu: bool, *given: Any) -> Any:
+    """accelerate shards only over accelerators."""
+    from accelerate import DistributedType
+
+    return theirs(state, cpu, *given) if cpu else ("gloo", DistributedType.MULTI_GPU)
+
+
+def _fit_deepspeed() -> None:
+    from accelerate import DeepSpeedPlugin
+
+    sharding.import_deepspeed()
+    DeepSpeedPlugin.__post_init__ = partialmethod(_scaled_down, DeepSpeedPlugin.__post_init__)
+
+
+def _scaled_down(plugin: Any, theirs: Callable[[Any], None]) -> None:
+    theirs(plugin)
+    plugin.deepspeed_config["zero_optimization"] |= sharding.SCALED_DOWN

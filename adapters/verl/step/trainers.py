@@ -1,0 +1,162 @@
+"""One step of the trainer that `main_ppo` starts: V1 from 0.9, and RayPPOTrainer before."""
+
+import asyncio
+import pprint
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+from rlparity.adapters.hardware import verl_workers
+from rlparity.adapters.hardware.sharding import nothing
+from rlparity.adapters.hardware.verl_sizes import sizes_of
+from rlparity.adapters.hardware.verl_workers import Model, Workers, computed_in
+from rlparity.adapters.verl.step import generation, queue
+from rlparity.adapters.verl.step.config import group_size, pickled_defaults, run_config
+from rlparity.api import Job, Settings, Update
+
+MAIN, RAY_TRAINER = "verl.trainer.main_ppo", "verl.trainer.ppo.ray_trainer"
+SERVICES = (
+    "AgentLoopManager",
+    "CheckpointEngineManager",
+    "CheckpointEngineRegistry",
+    "LLMServerManager",
+    "RewardLoopManager",
+    "get_rollout_class",
+)
+"""They generate, score, or send weights to the inference engine."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    modules: tuple[str, ...]
+    run: Callable[[Job, Any], tuple[Any, list[int]]]
+    """It gives the trainer's batch after the update, and the job's row for each of its rows."""
+    location: str
+    stand_ins: tuple[str, ...] = ()
+
+
+class _Idle:
+    """A service that is asked for nothing that training reads."""
+
+    def __getattr__(self, _: str) -> "_Idle":
+        return self
+
+    def __call__(self, *_: Any, **__: Any) -> "_Idle":
+        return self
+
+
+def prepare(loop: Loop) -> None:
+    if loop.run is run_v1:
+        queue.install()
+    verl_workers.install(MAIN, *loop.modules)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("verl."):
+            vars(module).update({each: _Idle() for each in SERVICES if each in vars(module)})
+    vars(pprint).update(pprint=nothing)  # It would print the whole config.
+    pickled_defaults()
+
+
+def take_step(
+    loop: Loop, judged: Model, sections: tuple[str, ...], fixed: Settings, job: Job, own: Settings
+) -> Update:
+    """`fixed` has the settings that are not options of the target."""
+    settings = {**fixed, **own}
+    config = run_config(job, settings, sizes_of(job, settings), sections)
+    workers = Workers(job, settings)
+    with workers.running():
+        batch, rows = loop.run(job, config)
+    return Update(workers.gradients[judged], computed_in(batch, rows, job))
+
+
+def run_v1(job: Job, config: Any) -> tuple[Any, list[int]]:
+    from omegaconf import OmegaConf
+    from verl.trainer.ppo.v1 import get_trainer_cls
+
+    main = import_module(MAIN)
+    main.validate_config(config, main.need_reference_policy(config), main.need_critic(config))
+    OmegaConf.resolve(config)
+    trainer = get_trainer_cls(config.trainer.v1.trainer_mode)(config=config)
+    trainer._init_dataloader = trainer._load_checkpoint = trainer._add_batch_to_generate = nothing
+    trainer.global_steps, trainer.curr_step_profile = 1, False
+    trainer.init()
+    for name in [name for name in vars(trainer) if name.endswith("_wg")]:
+        setattr(trainer, name, queue.Bridged(getattr(trainer, name)))
+    asyncio.run(_put_rollouts(job, config))
+    keys = list(queue.ROWS)
+    trainer.replay_buffer.sample = lambda **_: (queue.meta_of(keys), {})
+    trainer.step({}, {})
+    rows = [queue.ROWS[key] for key in keys]
+    return {name: [row[name] for row in rows] for name in rows[0]}, list(range(len(rows)))
+
+
+async def _put_rollouts(job: Job, config: Any) -> None:
+    from verl.trainer.ppo.v1.agent_loop_tq import AgentLoopWorkerTQ
+
+    agent = AgentLoopWorkerTQ.__new__(AgentLoopWorkerTQ)
+    vars(agent).update(processor=None, reward_loop_worker_handles=None, distillation_enabled=False)
+    with_log_probs = config.actor_rollout_ref.rollout.calculate_log_probs
+    queue.clear()
+    for row, rollout in enumerate(job.rollouts):
+        prompt, session = divmod(row, group_size(job))
+        output = generation.agent_output(rollout, with_log_probs)
+        await agent._agent_loop_postprocess(
+            output, False, uid=f"prompt{prompt}", session_id=session, global_steps=1
+        )
+
+
+class _Updated(Exception):
+    """Ends `fit` where it would begin to log. It carries the batch."""
+
+
+def run_ray_trainer(job: Job, config: Any) -> tuple[Any, list[int]]:
+    main, controller = import_module(MAIN), import_module(RAY_TRAINER)
+    rollout = config.actor_rollout_ref.rollout
+    fit, generate = controller.RayPPOTrainer.fit, partial(generation.generated, job, rollout)
+
+    def one_batch(trainer: Any, *_: Any) -> None:
+        trainer.train_dataloader = [generation.prompts(job, rollout.n, rollout.mode == "sync")]
+        trainer.total_training_steps = 1
+
+    def fit_to_the_rollouts(trainer: Any) -> None:
+        trainer.async_rollout_manager = SimpleNamespace(generate_sequences=generate)
+        trainer.actor_rollout_wg.generate_sequences = generate
+        fit(trainer)
+
+    def stop(batch: Any, **_: Any) -> None:
+        raise _Updated(batch)
+
+    given = {"create_rl_dataset": nothing, "create_rl_sampler": nothing}
+    given["load_reward_manager"] = lambda *_, **__: generation.given_reward
+    try:
+        with (
+            mock.patch.multiple(main, create=True, **given),
+            mock.patch.multiple(controller, compute_data_metrics=stop, tqdm=_Idle()),
+            mock.patch.multiple(
+                controller.RayPPOTrainer, _create_dataloader=one_batch, fit=fit_to_the_rollouts
+            ),
+        ):
+            main.TaskRunner().run(config)
+    except _Updated as reached:
+        return reached.args[0].batch, reached.args[0].non_tensor_batch["row"].tolist()
+    raise RuntimeError("fit() returned without a step")
+
+
+_LEGACY = ("verl.workers.fsdp_workers", "verl.workers.actor", "verl.workers.critic")
+_AGENTS = ("verl.experimental.agent_loop", "verl.experimental.reward_loop")
+_FIT = "trainer/ppo/ray_trainer.py, RayPPOTrainer.fit"
+LOOPS = {
+    (0, 5): Loop(_LEGACY, run_ray_trainer, _FIT),
+    (0, 7): Loop((*_LEGACY, *_AGENTS), run_ray_trainer, _FIT),
+    (0, 8): Loop(("verl.workers.engine_workers", *_AGENTS), run_ray_trainer, _FIT),
+    (0, 9): Loop(
+        ("verl.trainer.ppo.v1",),
+        run_v1,
+        "trainer/ppo/v1/trainer_base.py, PPOTrainer.step",
+        (queue.STAND_IN,),
+    ),
+}

@@ -1,0 +1,84 @@
+"""An upstream's training step in each command."""
+
+from pathlib import Path
+
+import pytest
+from live import environment_of
+from script_runs import run_scripts
+
+from rlparity.host.runs.results import read_result
+
+TOY = Path(__file__).parents[1] / "toy_upstream"
+QUICK = ["--cases", 0, "--jobs", 1]
+EDITS = {
+    "v1.0": ("", ""),
+    "v1.1": ("sum(map(len, rows))", "sum(map(len, piece)) * len(pieces)"),
+    "v1.2": ("sum(map(len, rows))", "sum(map(len, rows)) + packing"),
+}
+
+
+@pytest.fixture
+def upstream(install_upstream):
+    """v1.1 averages its micro-batches' means, and v1.2 counts a token too many when it packs."""
+    upstream = install_upstream("toy", TOY / "step_adapter.py")
+    for tag, edit in EDITS.items():
+        source = (TOY / "trainer.py").read_text().replace(*edit)
+        (upstream.package / "__init__.py").write_text(source)
+        upstream.commit(tag, tag=tag)
+    return upstream
+
+
+def latest():
+    return read_result(Path("reports/latest/result.json"))
+
+
+def test_a_finding_is_reported_replayed_scripted_and_accepted(cli, upstream):
+    done = cli("check", "toy==v1.1", *QUICK)
+    (finding,) = latest().findings
+    assert (done.code, finding.checks, finding.stage) == (1, ["gradient", "split"], "accumulation")
+    assert "mean of means" in finding.diagnosis
+    assert "Megatron: it needs a GPU" in Path("reports/latest/report.html").read_text()
+
+    assert [cli("replay", finding.id, version).code for version in ("v1.1", "v1.0")] == [1, 0]
+    faulty, sound = (run_scripts([finding.script], environment_of(f"toy=={v}"))[0] for v in ("v1.1", "v1.0"))
+    assert faulty.error.startswith("AssertionError")
+    assert sound.error is None
+
+    assert cli("accept", finding.id, "--reason", "Known.").code == 0
+    assert cli("check", "toy==v1.1", *QUICK).code == 0
+
+
+def test_a_layout_that_changes_the_gradient_is_named(cli, upstream):
+    assert cli("check", "toy==v1.2", *QUICK).code == 1
+    (finding,) = latest().findings
+    assert (finding.settings, "layout" in finding.checks) == ({"packing": True}, True)
+
+
+def test_an_upgrade_shows_the_changed_gradient_and_bisect_finds_its_release(cli, upstream):
+    assert cli("upgrade", "toy", "v1.0", "v1.1", *QUICK).code == 1
+    (change,) = latest().changes
+    assert (change.target, change.kind) == ("toy/step", "regressed")
+    done = cli("bisect", "toy", "v1.0", "v1.1", "--id", change.id)
+    assert (done.code, "v1.1" in done.out) == (0, True)
+
+
+def test_a_crash_of_a_stand_in_is_an_error_and_no_finding(cli, upstream, monkeypatch):
+    monkeypatch.setenv("TOY_BROKEN_STAND_IN", "1")
+    assert cli("check", "toy", *QUICK).code == 3
+    assert latest().findings == []
+    assert all("the stand-in has no such row" in result.reason for result in latest().results)
+
+
+def test_a_missing_package_in_the_users_environment_counts_only_if_steps_were_asked_for(
+    cli, upstream, monkeypatch
+):
+    (upstream.site / "toy_rl-1.0.dist-info").mkdir()
+    (upstream.site / "toy_rl-1.0.dist-info/METADATA").write_text("Name: toy-rl\nVersion: 1.0\n")
+    (upstream.site / "toyrl").symlink_to(upstream.package)
+    monkeypatch.setenv("PYTHONPATH", str(upstream.site))
+    monkeypatch.setenv("TOY_ENGINE", "absent_engine")
+    done = cli("check", "toy", "--installed", *QUICK)
+    assert (done.code, "absent_engine" in done.out) == (0, True)
+    assert {result.outcome for result in latest().results} == {"not_reached"}
+    assert cli("check", "toy", "--installed", "-k", "step", *QUICK).code == 3
+    assert cli("check", "toy", *QUICK).code == 3

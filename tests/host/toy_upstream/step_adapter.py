@@ -1,0 +1,36 @@
+import importlib
+import os
+
+import toyrl
+
+from rlparity.api import Catalogue, Claim, Option, Target, Trainer, Update, training
+from rlparity.references import BehaviourCloning
+from rlparity.references.core.tiny_model import predictions
+
+
+def prepare():
+    importlib.import_module(os.environ.get("TOY_ENGINE", "torch"))
+
+
+def step(job, settings):
+    if os.environ.get("TOY_BROKEN_STAND_IN"):
+        raise IndexError("the stand-in has no such row")
+    leaves = {name: x.double().requires_grad_() for name, x in job.weights("policy").items()}
+    rows = [predictions(leaves, x.prompt, x.response, 1.0)[0][x.mask] for x in job.rollouts]
+    toyrl.accumulate(rows, job.micro_batch, **settings)
+    return Update({name: x.grad for name, x in leaves.items() if x.grad is not None})
+
+
+def target():
+    trainer = Trainer(
+        step=step, prepare=prepare, layouts=["packing"], not_checked=["Megatron: it needs a GPU"]
+    )
+    return Target(
+        **training(trainer) | {"ranks": False},
+        claims={"loss": Claim(BehaviourCloning(aggregation="token_mean"))},
+        options={"packing": Option(False, [True])},
+    )
+
+
+def catalogue(release):
+    return Catalogue(targets={"toy/step": target})

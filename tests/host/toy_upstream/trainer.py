@@ -1,0 +1,6 @@
+def accumulate(rows, size, packing):
+    """`rows` has each row's valid log-probs."""
+    pieces = [rows[start : start + size] for start in range(0, len(rows), size)]
+    for piece in pieces:
+        count = sum(map(len, rows))
+        (-sum(row.sum() for row in piece) / max(count, 1)).backward()

@@ -1,0 +1,55 @@
+"""Each faulty step is caught at its stage, and no correct step gets a `wrong` finding."""
+
+from statistics import median
+
+import pytest
+from in_process import check, outcomes, wrong
+from quality import correct_steps, faulty_steps
+
+from rlparity.host.limits import DEFAULT_CASES
+from rlparity.worker.targets.loading import declared_target
+
+CORRECT = [name for name, value in vars(correct_steps).items() if declared_target(value)]
+
+
+def caught(name, seed, cases):
+    stage, words = faulty_steps.FAULTS[name]
+    (finding,) = wrong(check(getattr(faulty_steps, name), seed, cases))
+    assert "gradient" in finding.checks
+    assert finding.stage == stage
+    assert words in (finding.diagnosis or finding.known)
+    return finding
+
+
+def verdicts_on_a_correct_step(name, seed, cases):
+    checked = check(getattr(correct_steps, name), seed, cases)
+    assert [finding.summary for finding in wrong(checked)] == []
+    assert outcomes(checked)["gradient"] == outcomes(checked)["order"] == "pass"
+    return sum(result.cases for result in checked.results)
+
+
+@pytest.mark.parametrize("name", faulty_steps.FAULTS)
+def test_the_fixed_cases_catch(name):
+    assert caught(name, seed=0, cases=0).witness.rows <= 6
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_no_false_alarm(name):
+    assert verdicts_on_a_correct_step(name, seed=0, cases=2)
+
+
+@pytest.mark.power
+def test_faulty_steps_are_caught_on_three_seeds():
+    found = [caught(name, seed, DEFAULT_CASES) for name in faulty_steps.FAULTS for seed in range(3)]
+    cases, tokens = zip(*((each.cases_to_find, each.witness.tokens) for each in found), strict=True)
+    print(
+        f"{len(faulty_steps.FAULTS)} faulty steps: caught in a median of {median(cases)} cases "
+        f"(at most {max(cases)}), with a median witness of {median(tokens)} tokens"
+    )
+    assert median(cases) <= 8
+
+
+@pytest.mark.power
+def test_correct_steps_raise_no_false_alarm_on_ten_seeds():
+    runs = [(name, seed, DEFAULT_CASES) for name in CORRECT for seed in range(1, 11)]
+    print(f"{len(CORRECT)} steps, {sum(verdicts_on_a_correct_step(*each) for each in runs):,} verdicts")

@@ -1,0 +1,20 @@
+from itertools import combinations, product
+
+from rlparity.worker.cases.pairs import covering_pairs
+
+FACTORS = {name: [False, True] for name in "abcde"} | {"stage": [0, 1, 2, 3]}
+
+
+def pairs_in(settings):
+    return {pair for each in settings for pair in combinations(each.items(), 2)}
+
+
+def test_every_allowed_pair_is_met_in_few_combinations():
+    def allowed(settings):
+        return not (settings["a"] and settings["stage"] == 3)
+
+    chosen = covering_pairs(FACTORS, allowed)
+    every = [dict(zip(FACTORS, values, strict=True)) for values in product(*FACTORS.values())]
+    assert pairs_in(chosen) == pairs_in(filter(allowed, every))
+    assert all(map(allowed, chosen))
+    assert len(chosen) <= 12

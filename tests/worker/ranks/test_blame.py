@@ -1,0 +1,45 @@
+"""An exception is the upstream's only if its own code raised it, for a reason of its own."""
+
+import pytest
+
+from rlparity.worker.ranks.blame import describe_raised
+
+UPSTREAM = """
+def step(engine):
+    return engine.generate(1)
+
+def divide(engine):
+    return 1 / 0
+
+def wants_a_gpu(engine):
+    raise RuntimeError("Torch not compiled with CUDA enabled")
+"""
+STAND_INS = """
+class Lacking: ...
+
+class Crashing:
+    def generate(self, count):
+        raise IndexError
+"""
+
+
+def module(name, source):
+    names = {"__name__": name}
+    exec(source, names)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("function", "stand_in", "theirs"),
+    [
+        ("divide", "Lacking", True),
+        ("step", "Lacking", False),
+        ("step", "Crashing", False),
+        ("wants_a_gpu", "Lacking", False),
+    ],
+)
+def test_whose_fault(function, stand_in, theirs):
+    engine = module("rlparity.adapters.toy", STAND_INS)[stand_in]()
+    with pytest.raises((ArithmeticError, AttributeError, IndexError, RuntimeError)) as caught:
+        module("toyrl.trainer", UPSTREAM)[function](engine)
+    assert describe_raised(caught.value).is_the_upstreams({"toyrl"}) is theirs
