@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rlparity.api import Catalogue, Claim, Option
+from rlparity.api import Catalogue, Claim, Option, Settings
+from rlparity.references import Reference
 
 
 def varying(default: Any, values: Sequence[Any], invalid: Sequence[Any] = ()) -> Option:
@@ -14,6 +15,12 @@ def varying(default: Any, values: Sequence[Any], invalid: Sequence[Any] = ()) ->
 def of_advantages(*claim: Any, **details: Any) -> dict[str, Claim]:
     """The claims of a target whose one output is the advantages."""
     return {"advantages": Claim(*claim, **details)}
+
+
+def formula_of(claim: Claim | None, settings: Settings) -> Any:
+    """The reference that a claim names for these settings, or None."""
+    formula = claim and claim.reference
+    return formula if formula is None or isinstance(formula, Reference) else formula(settings)
 
 
 def merged(first: Catalogue, second: Catalogue) -> Catalogue:

@@ -45,8 +45,8 @@ def install() -> None:
 
 def give_padding_helpers(*modules: Any) -> None:
     """For the legacy actor and critic of 0.5, which import them only where there is a GPU."""
-    helpers = importlib.import_module("flash_attn.bert_padding")
     for module in modules:
+        helpers = importlib.import_module("flash_attn.bert_padding")
         for name in ("index_first_axis", "pad_input", "rearrange", "unpad_input"):
             vars(module).setdefault(name, getattr(helpers, name))
 

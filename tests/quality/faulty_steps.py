@@ -85,7 +85,7 @@ def long_rows_lose_their_context(model, rollouts):
     mean(padded(model, rollouts, attend=windowed), rollouts).backward()
 
 
-@faulty("loss", "clip_high")
+@faulty("loss", "Clips symmetrically")
 def upper_clip_is_the_lower(model, rollouts):
     pairs = zip(alone(model, rollouts), rollouts, strict=True)
     terms = [ppo_terms(log_probs(x, each)[0], each, high=1.2).sum() for x, each in pairs]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
+from rlparity.adapters.declaring import formula_of
 from rlparity.adapters.trinity.claims.advantages import ESTIMATORS
 from rlparity.adapters.trinity.claims.penalties import ENTROPY_CLAIMS, KL_CLAIMS, penalised
 from rlparity.adapters.trinity.claims.policy import LOSSES
@@ -38,18 +39,13 @@ def _settings_of(settings: Settings, key: str) -> Settings:
     }
 
 
-def _resolved(claim: Claim | None, settings: Settings) -> Any:
-    formula = claim and claim.reference
-    return formula if formula is None or isinstance(formula, Reference) else formula(settings)
-
-
 def _whole_loss(fixed: Settings, own: Settings) -> Reference | None:
     settings = {**fixed, **own}
     names, terms = function_names(settings), []
     for key, claims in TERMS.items():
         arguments = _settings_of(settings, key)
         if names[key] != "none" and arguments.get("entropy_coef") != 0:
-            terms.append(_resolved(claims.get(names[key]), arguments))
+            terms.append(formula_of(claims.get(names[key]), arguments))
     if None in terms:
         return None
     whole: Reference = reduce(lambda first, second: Sum(first=first, second=second), terms)
@@ -68,7 +64,7 @@ def _estimate(output: str, settings: Settings) -> Reference | None:
     names = function_names(settings)
     known = ESTIMATORS.get(names["advantage_fn"])
     claim = known.claims.get(output) if known else None
-    estimate: Reference | None = _resolved(claim, _settings_of(settings, "advantage_fn"))
+    estimate: Reference | None = formula_of(claim, _settings_of(settings, "advantage_fn"))
     # Each rollout is a run of one step, and shares its state with no other.
     if isinstance(estimate, GiGPO | StepWiseAdvantage):
         estimate = estimate.inner

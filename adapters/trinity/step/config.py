@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.adapters.trinity.step.algorithms import algorithm_of, algorithm_section
-from rlparity.adapters.trinity.step.sizes import SEQUENCE_PARALLEL, Sizes
+from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
+from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, checkpoint
 from rlparity.api import Job, Settings
 
 Paths = Mapping[str, Any]
 """Values by dotted path."""
-NO_CLIPPING = 1e30
 TASK_TEMPERATURE = "rollout_args.temperature"
 EXPERT_DATA = "sft_dataset"
 OF_THE_TRAINER = (
@@ -22,14 +22,6 @@ OF_THE_TRAINER = (
     "fix_actor_microbatch_loss_scale",
     SEQUENCE_PARALLEL,
 )
-
-
-def float32(*fsdp_configs: str) -> Paths:
-    return {
-        f"{fsdp}.{key}": value
-        for fsdp in fsdp_configs
-        for key, value in (("model_dtype", "fp32"), ("mixed_precision.param_dtype", "fp32"))
-    }
 
 
 def nested(paths: Paths) -> dict[str, Any]:
@@ -41,12 +33,8 @@ def nested(paths: Paths) -> dict[str, Any]:
 
 
 @cache
-def _run_folder(model: Path, tokenizer: Path) -> Path:
-    """Trinity looks for the tokenizer beside the weights."""
-    folder = Path(tempfile.mkdtemp(prefix="trinity-"))
-    for each in (model, tokenizer):
-        shutil.copytree(each, folder / "model", dirs_exist_ok=True)
-    return folder
+def _run_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix="trinity-"))
 
 
 def has_experts(settings: Settings) -> bool:
@@ -70,7 +58,7 @@ def checked_config(job: Job, settings: Settings, sizes: Sizes, of_the_era: Paths
     from trinity.common import config as schema
     from trinity.common.constants import SyncMethod
 
-    folder, mixed = _run_folder(job.model_folder, job.tokenizer_folder), has_experts(settings)
+    folder, mixed = _run_folder(), has_experts(settings)
     section = algorithm_section(settings, _mix_sizes(settings, sizes) if mixed else {})
     config = schema.Config(algorithm=schema.AlgorithmConfig(**section))
     explores, data = algorithm_of(settings).schema == "experience", str(folder / "data")
@@ -83,7 +71,7 @@ def checked_config(job: Job, settings: Settings, sizes: Sizes, of_the_era: Paths
         "cluster.node_num": 1,
         "cluster.gpu_per_node": job.ranks + explores,
         "synchronizer.sync_method": SyncMethod.CHECKPOINT,
-        "model.model_path": str(folder / "model"),
+        "model.model_path": checkpoint(job),
         "model.max_prompt_tokens": sizes.prompt,
         "model.max_response_tokens": sizes.response,
         "buffer.train_batch_size": sizes.rows,

@@ -5,21 +5,11 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from rlparity.adapters.trinity.step.backend import Backend, Kept, Model
-from rlparity.adapters.trinity.step.config import NO_CLIPPING, Paths, float32, nested
-from rlparity.adapters.trinity.step.sizes import Sizes
+from rlparity.adapters.trinity.step.backend import Backend
+from rlparity.adapters.trinity.step.config import Paths, nested
+from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, float32
+from rlparity.adapters.hardware.verl_sizes import Sizes
 from rlparity.api import Settings
-
-CONTROLLER = "trinity.trainer.verl.trainer"
-
-
-def _prepare() -> None:
-    """Reading the tokenizer again would take longer than the step."""
-    from verl.workers.config import model
-
-    for module in (import_module(CONTROLLER), model):
-        for name in ("hf_tokenizer", "hf_processor"):
-            setattr(module, name, cache(getattr(module, name)))
 
 
 @cache
@@ -65,36 +55,9 @@ def _paths(given: Settings, sizes: Sizes) -> Paths:
     }
 
 
-def _training_workers(worker: Any) -> list[Any]:
-    return [worker] if hasattr(worker, "engine") else list(filter(None, [worker.actor, worker.ref]))
-
-
-def _worker(kept: Kept, sizes: Sizes, role: str, recipe: Any) -> Any:
-    if role not in kept.built:
-        kept.built[role] = recipe.cls(*deepcopy(recipe.args), **deepcopy(recipe.kwargs))
-        return kept.built[role]
-    worker = kept.built[role]
-    worker.init_model = worker.reset = lambda: None
-    latest = {"max_token_len": sizes.token_budget, "micro_batch_size": sizes.micro_batch}
-    for config in (each.engine_config for each in _training_workers(worker)):
-        for name, size in latest.items():
-            # A size that Trinity never passed on stays unset.
-            for key in (f"{name}_per_gpu", f"infer_{name}_per_gpu"):
-                setattr(config, key, getattr(config, key) and size)
-    return worker
-
-
-def _trained(worker: Any, model: Model) -> tuple[Any, Any]:
-    engine = (worker if model == "critic" else getattr(worker, model)).engine
-    return engine.module, engine.optimizer
-
-
 BACKEND = Backend(
-    controller=CONTROLLER,
-    prepare=_prepare,
+    controller="trinity.trainer.verl.trainer",
+    workers=("trinity.trainer.verl.workers", "verl.workers.engine_workers"),
     defaults=_defaults,
     paths=_paths,
-    worker=_worker,
-    trained=_trained,
-    stand_in="starting the workers anew: they are kept, and given each step's batch sizes",
 )

@@ -7,9 +7,10 @@ from operator import attrgetter
 from typing import Any
 
 from rlparity.adapters.hardware import verl_engine
-from rlparity.adapters.trinity.step.backend import Backend, Kept, Model
-from rlparity.adapters.trinity.step.config import Paths, float32, nested
-from rlparity.adapters.trinity.step.sizes import Sizes
+from rlparity.adapters.trinity.step.backend import Backend
+from rlparity.adapters.trinity.step.config import Paths, nested
+from rlparity.adapters.hardware.verl_workers import float32
+from rlparity.adapters.hardware.verl_sizes import Sizes
 from rlparity.api import Settings
 
 POLICY = "actor_rollout_ref"
@@ -27,15 +28,6 @@ PLACES = {
     "cliprange_value": ("critic",),
 }
 """Where each option is in `trainer.trainer_config`."""
-
-
-def _prepare() -> None:
-    from trinity.trainer.verl import dp_actor, fsdp_workers
-    from verl.workers.actor import dp_actor as verl_actor
-    from verl.workers.critic import dp_critic
-
-    verl_engine.give_padding_helpers(dp_actor, verl_actor, dp_critic)
-    fsdp_workers.FSDPCheckpointManager = lambda **_: None
 
 
 @cache
@@ -59,37 +51,11 @@ def _paths(settings: Settings, sizes: Sizes) -> Paths:
     return {"trainer.trainer_config": nested(verl)}
 
 
-def _worker(kept: Kept, _: Sizes, role: str, recipe: Any) -> Any:
-    """A new one, whose model and optimiser are built only the first time."""
-    worker = recipe.cls(*deepcopy(recipe.args), **deepcopy(recipe.kwargs))
-    name = "_build_critic_model_optimizer" if role == "critic" else "_build_model_optimizer"
-    build, before = getattr(worker, name), {*vars(worker), name}
-
-    def built_once(*arguments: Any, **keywords: Any) -> Any:
-        if role not in kept.built:
-            result = build(*arguments, **keywords)
-            kept.built[role] = result, {k: x for k, x in vars(worker).items() if k not in before}
-        result, attributes = kept.built[role]
-        vars(worker).update(attributes)
-        return result
-
-    setattr(worker, name, built_once)
-    return worker
-
-
-def _trained(worker: Any, model: Model) -> tuple[Any, Any]:
-    module = worker.critic_module if model == "critic" else getattr(worker, f"{model}_module_fsdp")
-    return module, getattr(worker, f"{model}_optimizer", None)
-
-
 def legacy(controller: str, schema: str) -> Backend:
     """From the modules of the trainer and of `veRLConfig`."""
     return Backend(
         controller=controller,
-        prepare=_prepare,
+        workers=("trinity.trainer.verl.fsdp_workers", "trinity.trainer.verl.dp_actor", "verl.workers.critic"),
         defaults=partial(_defaults, schema),
         paths=_paths,
-        worker=_worker,
-        trained=_trained,
-        stand_in="the workers' checkpoint managers; models are built once, and kept",
     )

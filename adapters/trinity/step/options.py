@@ -13,7 +13,7 @@ from rlparity.adapters.trinity.step.algorithms import (
 )
 from rlparity.adapters.trinity.step.backend import Backend
 from rlparity.adapters.trinity.step.config import OF_THE_TRAINER, TASK_TEMPERATURE, has_experts
-from rlparity.adapters.trinity.step.sizes import SEQUENCE_PARALLEL
+from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.api import Option, Settings
 
 PATCHED_IN = ("clipb", "clipv")

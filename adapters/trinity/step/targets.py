@@ -7,18 +7,27 @@ from typing import Any
 import torch
 
 from rlparity.adapters.declaring import varying
-from rlparity.adapters.hardware import verl_engine
+from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.trinity.drivers.algorithm import OWN_MODE
 from rlparity.adapters.trinity.eras import Era
-from rlparity.adapters.trinity.step import claims, cluster, experiences, options
-from rlparity.adapters.trinity.step.backend import Model
+from rlparity.adapters.trinity.step import claims, experiences, options
+from rlparity.adapters.hardware.verl_workers import Model
 from rlparity.adapters.trinity.step.config import TASK_TEMPERATURE
-from rlparity.adapters.trinity.step.sizes import SEQUENCE_PARALLEL
-from rlparity.adapters.trinity.step.training import LAYOUTS, prepare, take_step
+from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
+from rlparity.adapters.trinity.step.training import prepare, take_step
 from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
 from rlparity.families import Field
 from rlparity.families.rollouts import ROLLOUTS
 
+LAYOUTS = (
+    "trainer_strategy",
+    "use_remove_padding",
+    "use_dynamic_bsz",
+    "enable_gradient_checkpointing",
+    "use_fused_kernels",
+    "balance_batch",
+    SEQUENCE_PARALLEL,
+)
 NOT_CHECKED = (
     "Megatron, and the Tinker trainer: they need GPUs or a remote service",
     "flash attention, bfloat16, torch.compile and the Triton head: they need a GPU",
@@ -50,7 +59,7 @@ def _target(
     of_the_trainer: Mapping[str, Any] | None = None,
     **fields: Any,
 ) -> Target:
-    layouts = [name for name in tried if name in (*LAYOUTS, "balance_batch")]
+    layouts = [name for name in tried if name in LAYOUTS]
     trainer = Trainer(
         step=partial(take_step, era.backend, judged, [*claimed, *unclaimed], fixed),
         prepare=partial(prepare, era.backend),
@@ -60,20 +69,19 @@ def _target(
         takes=partial(options.is_supported, fixed),
         **{"busy": BUSY, "not_checked": NOT_CHECKED, **(of_the_trainer or {})},
     )
-    stand_ins = [cluster.STAND_IN, experiences.STAND_IN, era.backend.stand_in]
     usual = {
         "claims": claimed,
         "options": tried,
         "domain": Domain(equal_parts=True),
         "location": f"{era.backend.controller}: train_step",
-        "stand_ins": [*verl_engine.STAND_INS, *stand_ins, *fields.pop("stand_ins", ())],
+        "stand_ins": [experiences.STAND_IN, *verl_workers.STAND_INS, *fields.pop("stand_ins", ())],
     }
     return Target(**training(trainer) | usual | fields)
 
 
 def actor_target(era: Era) -> Target:
     fixed = _defaults(era)
-    plain = ["temperature", "loss_agg_mode", "bypass_old_logprobs", "balance_batch", *LAYOUTS]
+    plain = ["temperature", "loss_agg_mode", "bypass_old_logprobs", *LAYOUTS]
     return _target(
         era,
         fixed,

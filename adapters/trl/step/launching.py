@@ -11,11 +11,11 @@ STAND_IN = "`accelerate launch`: it reads its config, and starts no process"
 
 
 @contextmanager
-def launched_with(config: str | None) -> Iterator[None]:
+def launched_with(config: str | None, accumulation: int) -> Iterator[None]:
     """A trainer leaves variables and ZeRO-3's config behind, and the next must not meet them."""
     from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
-    with mock.patch.dict(os.environ, _variables(config) if config else {}):
+    with mock.patch.dict(os.environ, _variables(config, accumulation) if config else {}):
         try:
             yield
         finally:
@@ -23,13 +23,15 @@ def launched_with(config: str | None) -> Iterator[None]:
 
 
 @cache
-def _variables(config: str) -> dict[str, str]:
+def _variables(config: str, accumulation: int) -> dict[str, str]:
     from accelerate.commands import launch
     from accelerate.utils import launch as preparing
 
     found: dict[str, str] = {}
     file = files("trl") / "accelerate_configs" / f"{config}.yaml"
-    words = ["--config_file", str(file), "--mixed_precision", "no", "train.py"]
+    words = ["--config_file", str(file), "--mixed_precision", "no"]
+    # DeepSpeed refuses a trainer that accumulates otherwise than the launcher says.
+    words += ["--gradient_accumulation_steps", str(accumulation), "train.py"]
     with (
         mock.patch.object(preparing, "is_port_in_use", lambda *_: False),  # It would connect.
         mock.patch.multiple(

@@ -20,10 +20,15 @@ STAND_INS = (
 def step(job: Job, settings: Settings) -> Update:
     _require_a_defined_step(job, settings)
     generation = Generation(job)
-    with launched_with(settings["accelerate_config"]), tempfile.TemporaryDirectory() as folder:
+    launch = launched_with(settings["accelerate_config"], _accumulation(job))
+    with launch, tempfile.TemporaryDirectory() as folder:
         trainer = _trainer(job, generation, _config(job, settings, generation.group_size, folder))
         trainer.train()
         return Update(sharding.recorded(trainer.model_wrapped), generation.computed)
+
+
+def _accumulation(job: Job) -> int:
+    return len(job.rollouts) // job.ranks // job.micro_batch
 
 
 def _require_a_defined_step(job: Job, settings: Settings) -> None:
@@ -85,7 +90,7 @@ def _config(job: Job, settings: Settings, group_size: int, folder: str) -> Any:
         model_init_kwargs={"attn_implementation": attention} if attention else None,
         num_generations=group_size,
         per_device_train_batch_size=job.micro_batch,
-        gradient_accumulation_steps=len(job.rollouts) // job.ranks // job.micro_batch,
+        gradient_accumulation_steps=_accumulation(job),
         num_iterations=updates,
         max_steps=updates,
         max_grad_norm=0.0,
