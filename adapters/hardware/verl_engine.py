@@ -162,7 +162,7 @@ def load_weights(job: Job, module: torch.nn.Module, role: Any) -> None:
     units, weights = list(_flat_parameters(module)), job.weights(role)
     for handle, stretches in units:
         flat = handle.flat_param
-        if flat.data_ptr() != getattr(flat, "_local_shard", flat).data_ptr():
+        if handle.uses_sharded_strategy and _is_gathered(handle):
             handle.reshard(True)
         whole = torch.cat([weights.get(n or "", torch.zeros(s)).flatten() for n, s in stretches])
         start = handle.rank * len(flat) if handle.uses_sharded_strategy else 0
@@ -173,6 +173,10 @@ def load_weights(job: Job, module: torch.nn.Module, role: Any) -> None:
     for unit in module.modules():
         getattr(unit, "reshard", lambda: None)()
     job.load(module, role)
+
+
+def _is_gathered(handle: Any) -> bool:
+    return hasattr(handle.flat_param, "_full_param_padded") and not handle.needs_unshard()
 
 
 def whole_gradients(module: torch.nn.Module) -> dict[str, Tensor]:

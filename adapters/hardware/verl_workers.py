@@ -15,7 +15,7 @@ from unittest import mock
 
 from torch import Tensor
 
-from rlparity.adapters.hardware import verl_cluster, verl_engine
+from rlparity.adapters.hardware import quick_omegaconf, verl_cluster, verl_engine
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.api import Job, Settings
@@ -60,6 +60,7 @@ COMPUTED = {
 
 def install(*modules: str, packages: tuple[str, ...] = ("verl",)) -> None:
     """Imports the modules under the stand-ins, and spares them what each step would repeat."""
+    quick_omegaconf.install()
     verl_cluster.install_ray()
     verl_engine.install()
     verl_cluster.install()
@@ -136,7 +137,9 @@ class Workers:
     def make(self, recipe: Any) -> Any:
         worker = recipe.cls(*deepcopy(recipe.args), **deepcopy(recipe.kwargs))
         for name in (name for name in BUILDERS if hasattr(worker, name)):
-            setattr(worker, name, partial(_built_once, worker, self.kept, getattr(recipe.cls, name)))
+            setattr(
+                worker, name, partial(_built_once, worker, self.kept, getattr(recipe.cls, name))
+            )
         worker._build_rollout = lambda **_: (None, None)
         return worker
 
@@ -163,7 +166,10 @@ def _built_once(owner: Any, kept: _Kept, build: Any, *given: Any, **named: Any) 
     if key not in kept.built:
         before = dict(vars(owner))
         result = build(owner, *given, **named)
-        kept.built[key] = result, {k: x for k, x in vars(owner).items() if x is not before.get(k, ())}
+        kept.built[key] = (
+            result,
+            {k: x for k, x in vars(owner).items() if x is not before.get(k, ())},
+        )
     result, attributes = kept.built[key]
     vars(owner).update(attributes)
     return result

@@ -56,5 +56,7 @@ class Trainer:
     """By "option" or "option=value": the settings without which it would have no effect."""
     takes: Callable[[Mapping[str, Any]], bool] = Always(True)
     """False for a combination of settings that the upstream documents as unsupported."""
+    built_on: Sequence[str] = ()
+    """Other packages whose code is part of the step, so that what they raise is a finding."""
     not_checked: Sequence[str] = ()
     """Paths through the upstream's step that are not run, each with the reason."""

@@ -55,6 +55,15 @@ class Reweighted(Reference):
         return self.loss.aggregated(tokens, terms)
 
 
+class AgainstRollout(Reference):
+    """The inner loss, with the rollout engine's log-probs as the old policy's"""
+
+    inner: Reference
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.inner(tokens.having(old_logp=tokens.rollout_logp))
+
+
 class WeightedComponent(Reference):
     """Σ wₜ · termₜ / the number of tokens with wₜ ≠ 0, with w the batch's field `weights`"""
 

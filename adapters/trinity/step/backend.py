@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rlparity.adapters.trinity.step.config import Paths
 from rlparity.adapters.hardware.verl_sizes import Sizes
+from rlparity.adapters.trinity.step.config import Paths
 from rlparity.api import Settings
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from typing import Any
 
 from rlparity.adapters.declaring import formula_of
 from rlparity.adapters.trinity.claims.advantages import ESTIMATORS

@@ -1,15 +1,14 @@
 """A whole config for one job, completed and checked by Trinity's own validators."""
 
-import shutil
 import tempfile
 from collections.abc import Mapping
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
-from rlparity.adapters.trinity.step.algorithms import algorithm_of, algorithm_section
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
 from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, checkpoint
+from rlparity.adapters.trinity.step.algorithms import algorithm_of, algorithm_section
 from rlparity.api import Job, Settings
 
 Paths = Mapping[str, Any]

@@ -1,14 +1,11 @@
 """The trainer of 0.6, on the engine workers of verl 0.8 and later."""
 
-from copy import deepcopy
 from functools import cache
-from importlib import import_module
-from typing import Any
 
+from rlparity.adapters.hardware.verl_sizes import Sizes
+from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, float32
 from rlparity.adapters.trinity.step.backend import Backend
 from rlparity.adapters.trinity.step.config import Paths, nested
-from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, float32
-from rlparity.adapters.hardware.verl_sizes import Sizes
 from rlparity.api import Settings
 
 

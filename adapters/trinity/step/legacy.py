@@ -1,16 +1,13 @@
 """The trainer before 0.6, on Trinity's own FSDP workers."""
 
-from copy import deepcopy
 from functools import cache, partial
 from importlib import import_module
 from operator import attrgetter
-from typing import Any
 
-from rlparity.adapters.hardware import verl_engine
+from rlparity.adapters.hardware.verl_sizes import Sizes
+from rlparity.adapters.hardware.verl_workers import float32
 from rlparity.adapters.trinity.step.backend import Backend
 from rlparity.adapters.trinity.step.config import Paths, nested
-from rlparity.adapters.hardware.verl_workers import float32
-from rlparity.adapters.hardware.verl_sizes import Sizes
 from rlparity.api import Settings
 
 POLICY = "actor_rollout_ref"
@@ -55,7 +52,11 @@ def legacy(controller: str, schema: str) -> Backend:
     """From the modules of the trainer and of `veRLConfig`."""
     return Backend(
         controller=controller,
-        workers=("trinity.trainer.verl.fsdp_workers", "trinity.trainer.verl.dp_actor", "verl.workers.critic"),
+        workers=(
+            "trinity.trainer.verl.fsdp_workers",
+            "trinity.trainer.verl.dp_actor",
+            "verl.workers.critic",
+        ),
         defaults=partial(_defaults, schema),
         paths=_paths,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from rlparity.adapters.declaring import varying
+from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.adapters.trinity.drivers import registries
 from rlparity.adapters.trinity.drivers.algorithm import KINDS
 from rlparity.adapters.trinity.step.algorithms import (
@@ -13,7 +14,6 @@ from rlparity.adapters.trinity.step.algorithms import (
 )
 from rlparity.adapters.trinity.step.backend import Backend
 from rlparity.adapters.trinity.step.config import OF_THE_TRAINER, TASK_TEMPERATURE, has_experts
-from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.api import Option, Settings
 
 PATCHED_IN = ("clipb", "clipv")

@@ -8,12 +8,12 @@ import torch
 
 from rlparity.adapters.declaring import varying
 from rlparity.adapters.hardware import verl_workers
+from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
+from rlparity.adapters.hardware.verl_workers import Model
 from rlparity.adapters.trinity.drivers.algorithm import OWN_MODE
 from rlparity.adapters.trinity.eras import Era
 from rlparity.adapters.trinity.step import claims, experiences, options
-from rlparity.adapters.hardware.verl_workers import Model
 from rlparity.adapters.trinity.step.config import TASK_TEMPERATURE
-from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.adapters.trinity.step.training import prepare, take_step
 from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
 from rlparity.families import Field
@@ -66,6 +66,7 @@ def _target(
         temperature=partial(_temperature, fixed),
         least_ranks=lambda settings: int({**fixed, **settings}[SEQUENCE_PARALLEL]),
         layouts=layouts,
+        built_on=["verl"],
         takes=partial(options.is_supported, fixed),
         **{"busy": BUSY, "not_checked": NOT_CHECKED, **(of_the_trainer or {})},
     )

@@ -40,5 +40,7 @@ def take_step(
     batch = measure.call_args.kwargs["batch"]
     # Trinity gives the two halves of a pair new ids, and keeps them in order.
     in_order, ids = settings["algorithm_type"] == "dpo", batch.non_tensor_batch["unique_ids"]
-    computed = computed_in(batch.batch, list(range(len(ids)) if in_order else map(row_of, ids)), job)
+    computed = computed_in(
+        batch.batch, list(range(len(ids)) if in_order else map(row_of, ids)), job
+    )
     return Update(workers.gradients[judged], {k: x for k, x in computed.items() if k in reported})

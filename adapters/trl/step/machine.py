@@ -7,6 +7,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+import torch
+
 from rlparity.adapters.hardware import sharding
 from rlparity.adapters.trl.step.generation import NoEngine
 
@@ -42,6 +44,9 @@ def _allow_sharding() -> None:
 
     PartialState._prepare_backend = partialmethod(_backend, PartialState._prepare_backend)
     sharding.allow_fsdp1()
+    # It asks only to refuse FSDP1's broadcast on a CPU, or else to make tensors on that device.
+    plugins = import_module("accelerate.utils.dataclasses")
+    vars(plugins)["get_torch_accelerator_backend"] = lambda: (torch.device("cpu"), torch.cpu)
 
 
 def _backend(state: Any, theirs: Callable[..., Any], cpu: bool, *given: Any) -> Any:

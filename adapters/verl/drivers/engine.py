@@ -1,4 +1,4 @@
-"""Drivers of the losses that verl's training engine calls for each micro-batch, from 0.7."""
+"""Drivers of the losses that verl's training engine calls for each micro-batch."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -16,6 +16,8 @@ STAND_INS = (
     "the engine's counts: valid tokens and rows of the whole step, and the number of ranks",
     "gradient accumulation: micro-batches are summed and ranks averaged",
 )
+Fields = Callable[[Batch], dict[str, Tensor]]
+"""A micro-batch's tensors under verl's names, the model's outputs among them."""
 METRICS = ("actor/ppo_kl", "actor/pg_clipfrac", "actor/pg_clipfrac_lower")
 
 
@@ -76,74 +78,27 @@ def actor_config(settings: Settings) -> Any:
     )
 
 
-def policy_loss(loss_mode: str, step: Step, settings: Settings) -> Outputs:
+def update_actor(config: Any, step: Step, fields_of: Fields) -> Outputs:
     from verl.workers.utils.losses import ppo_loss
 
     def loss_of(batch: Batch) -> Any:
-        data = micro_batch(
-            step, batch.mask, old_log_probs=batch.old_logp, advantages=batch.advantages
-        )
-        return ppo_loss(config, {"log_probs": unpadded(batch.logp, batch.mask)}, data)
+        given = fields_of(batch)
+        made = {
+            k: unpadded(given.pop(k), batch.mask) for k in ("log_probs", "entropy") if k in given
+        }
+        return ppo_loss(config, made, micro_batch(step, batch.mask, **given))
 
-    config = actor_config({"loss_mode": loss_mode, **settings})
     return accumulate(step, loss_of)
 
 
-def seeded_policy_loss(loss_mode: str, step: Step, settings: Settings) -> Outputs:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        return policy_loss(loss_mode, step, settings)
-
-
-def bypass_loss(loss_mode: str, step: Step, settings: Settings) -> Outputs:
-    # The block as the trainer's apply_bypass_mode leaves it.
-    block = {"loss_mode": loss_mode, "rollout_correction": dict(settings)}
-    return policy_loss(loss_mode, step, {**settings, "policy_loss": block})
-
-
-def vanilla_loss(fixed: Settings, batch: Batch, settings: Settings) -> Outputs:
-    return {"loss": policy_loss("vanilla", [[batch]], {**settings, **fixed})["loss"]}
-
-
-def kl_loss(step: Step, settings: Settings) -> Outputs:
-    from verl.workers.utils.losses import ppo_loss
-
-    def loss_of(batch: Batch) -> Any:
-        # Zero advantages leave the KL term alone in the loss.
-        zeros = torch.zeros_like(batch.logp)
-        data = micro_batch(
-            step, batch.mask, old_log_probs=zeros, advantages=zeros, ref_log_prob=batch.ref_logp
-        )
-        return ppo_loss(config, {"log_probs": unpadded(batch.logp, batch.mask)}, data)
-
-    config = actor_config({**settings, "use_kl_loss": True})
-    return {"loss": accumulate(step, loss_of)["loss"]}
-
-
-def entropy_loss(step: Step, settings: Settings) -> Outputs:
-    from verl.workers.utils.losses import ppo_loss
-
-    def loss_of(batch: Batch) -> Any:
-        # Zero advantages leave the entropy term alone in the loss.
-        zeros, entropy = torch.zeros_like(batch.entropy), unpadded(batch.entropy, batch.mask)
-        data = micro_batch(step, batch.mask, old_log_probs=zeros, advantages=zeros)
-        return ppo_loss(config, {"log_probs": torch.zeros_like(entropy), "entropy": entropy}, data)
-
-    config = actor_config(settings)
-    return {"loss": accumulate(step, loss_of)["loss"]}
-
-
-def critic_loss(step: Step, settings: Settings) -> Outputs:
-    from verl.workers.config import CriticConfig
+def update_critic(config: Any, step: Step, fields_of: Fields) -> Outputs:
     from verl.workers.utils.losses import value_loss
 
     def loss_of(batch: Batch) -> Any:
-        data = micro_batch(step, batch.mask, values=batch.values, returns=batch.returns)
-        return value_loss(config, {"values": unpadded(batch.new_values, batch.mask)}, data)
+        given = fields_of(batch)
+        made = {"values": unpadded(given.pop("new_values"), batch.mask)}
+        return value_loss(config, made, micro_batch(step, batch.mask, **given))
 
-    # Without a model_config, 0.7 would load a model's.
-    required = {"strategy": "fsdp", "use_dynamic_bsz": True, "model_config": {}}
-    config = CriticConfig(**declared_by(CriticConfig, {**required, **settings}))
     return accumulate(step, loss_of)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlparity.adapters.verl.drivers import engine
+from rlparity.adapters.verl.drivers import engine, losses
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 
@@ -122,15 +122,7 @@ def kept_tokens(batch: Batch, settings: Settings) -> Outputs:
     return {"kept": corrected(batch, settings)["response_mask"].double()}
 
 
-def corrected_policy_loss(batch: Batch, settings: Settings) -> Outputs:
-    from verl.workers.utils.losses import ppo_loss
-
-    data = engine.micro_batch(
-        [[batch]],
-        batch.mask,
-        old_log_probs=batch.old_logp,
-        advantages=batch.advantages,
-        rollout_is_weights=corrected(batch, settings)["rollout_is_weights"],
-    )
-    output = {"log_probs": engine.unpadded(batch.logp, batch.mask)}
-    return {"loss": ppo_loss(engine.actor_config(settings), output, data)[0]}
+def corrected_policy_loss(caller: losses.Caller, batch: Batch, settings: Settings) -> Outputs:
+    weights = {"rollout_is_weights": corrected(batch, settings)["rollout_is_weights"]}
+    fields, config = losses.policy_fields(batch) | weights, engine.actor_config(settings)
+    return {"loss": caller.update_actor(config, [[batch]], lambda _: fields)["loss"]}

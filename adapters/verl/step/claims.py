@@ -10,7 +10,7 @@ from rlparity.adapters.verl.claims.policy import POLICY_LOSSES, reference_of
 from rlparity.api import Release, Settings
 from rlparity.references import Reference, Sum, TokenLoss
 from rlparity.references.advantages.reward_shaping import OfShapedRewards
-from rlparity.references.core.combinators import Reweighted
+from rlparity.references.core.combinators import AgainstRollout, Reweighted
 
 NEED_THE_LOGITS = ("optimal_token_baseline", "tir_optimal_token_baseline")
 
@@ -27,7 +27,8 @@ def loss(release: Release, settings: Settings) -> Reference | None:
 
 def _policy_loss(release: Release, settings: Settings) -> Reference | None:
     if settings.get("bypass_mode"):
-        return correction.bypass_loss(release, settings)
+        bypassing = correction.bypass_loss(release, settings)
+        return bypassing and AgainstRollout(inner=bypassing)
     known = POLICY_LOSSES.get(settings["loss_mode"])
     if settings.get("rollout_is") and settings["loss_mode"] not in correction.REWEIGHTED:
         return None

@@ -4,7 +4,7 @@ import pickle
 from functools import cache
 from typing import Any
 
-from rlparity.adapters.hardware.verl_sizes import Sizes
+from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
 from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, checkpoint, float32
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.api import Job, Settings
@@ -17,6 +17,8 @@ ACTOR_SECTIONS = (
     *("algorithm", "algorithm.kl_ctrl", CORRECTION, ROLLOUT, "trainer"),
 )
 CRITIC_SECTIONS = ("critic.model", "critic", "algorithm", "algorithm.kl_ctrl", "trainer")
+OF_BOTH_MODELS = ("strategy", "use_remove_padding", "use_dynamic_bsz", SEQUENCE_PARALLEL)
+LAID_OUT_IN = (f"{POLICY}.model", ACTOR, "critic", "critic.model", "critic.fsdp")
 REWARD_KEYS = ("first", "second")
 
 
@@ -58,6 +60,10 @@ def run_config(job: Job, settings: Settings, sizes: Sizes, sections: tuple[str, 
 
     config = pickle.loads(pickled_defaults())
     chosen = {path_of(name, sections) or name: value for name, value in settings.items()}
+    # The two models share the ranks and the batch sizes, so they are laid out alike.
+    for name in (name for name in OF_BOTH_MODELS if name in settings):
+        places = (path_of(name, (each,)) for each in LAID_OUT_IN)
+        chosen |= dict.fromkeys(filter(None, places), settings[name])
     paths = _on_a_cpu() | _of_the_job(job, sizes, settings) | chosen | _needed_beside(settings)
     for path, value in paths.items():
         OmegaConf.update(config, path, value, force_add=True)
@@ -67,7 +73,9 @@ def run_config(job: Job, settings: Settings, sizes: Sizes, sections: tuple[str, 
 def _on_a_cpu() -> dict[str, Any]:
     critic = "critic.fsdp" if _section("critic.fsdp") else "critic.model.fsdp_config"
     clips = [f"{each}.grad_clip" for each in (ACTOR, "critic")]
-    clips += [f"{k}.optim.clip_grad" for k in (ACTOR, "critic") if "clip_grad" in _section(f"{k}.optim")]
+    clips += [
+        f"{k}.optim.clip_grad" for k in (ACTOR, "critic") if "clip_grad" in _section(f"{k}.optim")
+    ]
     return {
         **float32(f"{ACTOR}.fsdp_config", f"{POLICY}.ref.fsdp_config", critic),
         **dict.fromkeys(clips, NO_CLIPPING),
@@ -91,11 +99,12 @@ def _of_the_job(job: Job, sizes: Sizes, settings: Settings) -> dict[str, Any]:
         f"{ROLLOUT}.n": samples,
         f"{ACTOR}.ppo_mini_batch_size": sizes.rows // samples,
     }
-    # The critic's target has settings of the critic, so there the actor's batches are never dynamic.
     budgets = (f"{ACTOR}.ppo_max_token_len_per_gpu", "critic.ppo_max_token_len_per_gpu")
     counts = (f"{ACTOR}.ppo", "critic.ppo", f"{ROLLOUT}.log_prob", f"{POLICY}.ref.log_prob")
     paths |= {f"{each}_micro_batch_size_per_gpu": sizes.micro_batch for each in counts}
-    return paths | (dict.fromkeys(budgets, sizes.token_budget) if settings["use_dynamic_bsz"] else {})
+    return paths | (
+        dict.fromkeys(budgets, sizes.token_budget) if settings["use_dynamic_bsz"] else {}
+    )
 
 
 def group_size(job: Job) -> int:
@@ -111,6 +120,4 @@ def _needed_beside(settings: Settings) -> dict[str, Any]:
         paths[f"{ACTOR}.calculate_sum_pi_squared"] = True
     if settings.get("rollout_is") or settings.get("bypass_mode"):
         paths[f"{ROLLOUT}.calculate_log_probs"] = True
-    if "strategy" in settings:
-        paths |= dict.fromkeys([f"{ACTOR}.strategy", "critic.strategy"], settings["strategy"])
     return paths

@@ -57,7 +57,10 @@ def generated(job: Job, config: Any, asked: Any) -> Any:
     def padded(values: list[Tensor], side: str = "right", filler: int = 0) -> Tensor:
         return pad_sequence(values, True, filler, side)
 
-    ids = padded([x.prompt for x in own], "left", job.pad_id), padded([x.response for x in own], filler=job.pad_id)
+    ids = (
+        padded([x.prompt for x in own], "left", job.pad_id),
+        padded([x.response for x in own], filler=job.pad_id),
+    )
     present = [padded([torch.ones_like(x.prompt) for x in own], "left")]
     present += [padded([torch.ones_like(x.response) for x in own])]
     scores = torch.zeros(ids[1].shape)
@@ -75,6 +78,10 @@ def generated(job: Job, config: Any, asked: Any) -> Any:
         tensors["rollout_log_probs"] = padded([each.rollout_logp for each in own])
     others = {key: np.array([rewards_by_kind(r)[key] for r in rewards]) for key in REWARD_KEYS}
     others |= {"row": np.array(rows), "multi_modal_inputs": np.array([{} for _ in own])}
+    if (
+        not sampled.any()
+    ):  # The trainer joins ReMax's baseline to the batch, and leaves these there.
+        others = {}
     return DataProto.from_dict(tensors, others, {"timing": {}, "reward_extra_keys": REWARD_KEYS})
 
 

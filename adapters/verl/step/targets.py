@@ -68,8 +68,6 @@ COMPANIONS: dict[str, Settings] = {
     "loss_scale_factor": {"loss_agg_mode": "seq-mean-token-sum-norm"},
     SEQUENCE_PARALLEL: {"use_remove_padding": True},
 }
-# They choose tokens within each micro-batch, by chance or by rank, as their function targets show.
-WITHIN_A_MICRO_BATCH = ("clip_cov", "kl_cov")
 
 
 def _constant(name: str, value: float) -> Field:

@@ -115,7 +115,10 @@ class _Updated(Exception):
 
 def run_ray_trainer(job: Job, config: Any) -> tuple[Any, list[int]]:
     main, controller = import_module(MAIN), import_module(RAY_TRAINER)
-    rollout = config.actor_rollout_ref.rollout
+    rollout, actor = config.actor_rollout_ref.rollout, config.actor_rollout_ref.actor
+    # In its only update, the legacy actor takes its own log-probs for the old ones.
+    if job.second_update and "verl.workers.actor.dp_actor" in sys.modules:
+        actor.ppo_epochs, config.critic.ppo_epochs = 2, 1
     fit, generate = controller.RayPPOTrainer.fit, partial(generation.generated, job, rollout)
 
     def one_batch(trainer: Any, *_: Any) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 from rlparity.adapters.verl.claims import correction as claims
 from rlparity.adapters.verl.claims.aggregation import modes
 from rlparity.adapters.verl.claims.policy import DUAL_CLIPS, POLICY_LOSSES
-from rlparity.adapters.verl.drivers import engine, functions, shipped, trainer
-from rlparity.adapters.verl.targets.policy import function_of, through_engine
+from rlparity.adapters.verl.drivers import functions, losses, shipped, trainer
+from rlparity.adapters.verl.targets.policy import function_of, through_default
 from rlparity.api import Claim, Option, Release, Target
 from rlparity.families import ROLLOUT_LOGP, TOKENS
 
@@ -117,7 +117,7 @@ def corrected_policy_target(release: Release) -> Target:
     varied = {"loss_mode": names, "rollout_is": ("token", "sequence"), "rollout_is_threshold": ()}
     required = {key: Option(x) for name in names for key, x in POLICY_LOSSES[name].required.items()}
     return _correction(
-        run=trainer.corrected_policy_loss,
+        run=partial(trainer.corrected_policy_loss, losses.caller_of(release)),
         claims={
             "loss": Claim(
                 partial(claims.reweighted, release, names),
@@ -128,7 +128,7 @@ def corrected_policy_target(release: Release) -> Target:
         description="Policy losses under the trainer's importance weights",
         reach="caller",
         location=ppo_loss,
-        stand_ins=engine.STAND_INS[:2],
+        stand_ins=losses.caller_of(release).STAND_INS[:2],
     )
 
 
@@ -138,7 +138,7 @@ def bypass_target(release: Release, name: str) -> Target:
     eras: dict[tuple[int, ...], tuple[dict[str, Any], shipped.Varied]] = {
         (0, 6): ({"run": partial(functions.bypass_loss, name)}, {}),
         (0, 7): (
-            through_engine(partial(engine.bypass_loss, name)),
+            through_default(release, partial(losses.bypass_loss, name)),
             {"loss_type": ("reinforce",), **dict.fromkeys(DUAL_CLIPS, ())},
         ),
     }

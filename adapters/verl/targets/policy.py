@@ -6,7 +6,7 @@ from typing import Any
 
 from rlparity.adapters.verl.claims import policy as claims
 from rlparity.adapters.verl.claims.aggregation import modes
-from rlparity.adapters.verl.drivers import engine, functions, shipped
+from rlparity.adapters.verl.drivers import functions, losses, shipped
 from rlparity.api import Claim, Domain, Release, Target, Twin
 
 TOPICS: dict[str, Any] = {"vanilla": "PPO", "gspo": "GSPO", "cispo": "CISPO"}
@@ -19,17 +19,23 @@ def function_of(name: str) -> object:
     return core_algos.POLICY_LOSS_REGISTRY.get(name) or core_algos.compute_policy_loss
 
 
-def through_engine(run_step: Callable[..., Any]) -> dict[str, Any]:
-    return {"run_step": run_step, "ranks": True, "reach": "caller", "stand_ins": engine.STAND_INS}
+def through(caller: losses.Caller, run_step: Callable[..., Any]) -> dict[str, Any]:
+    return {"run_step": run_step, "ranks": True, "reach": "caller", "stand_ins": caller.STAND_INS}
+
+
+def through_default(release: Release, run_step: Callable[..., Any]) -> dict[str, Any]:
+    """`run_step` takes the caller first."""
+    caller = losses.caller_of(release)
+    return through(caller, partial(run_step, caller))
 
 
 def _driver(release: Release, name: str) -> dict[str, Any]:
-    in_engine = engine.seeded_policy_loss if name in RANDOM else engine.policy_loss
+    in_caller = losses.seeded_policy_loss if name in RANDOM else losses.policy_loss
     untyped = partial(functions.untyped_policy_loss, name)
     eras: dict[tuple[int, ...], dict[str, Any]] = {
         (0, 5): {"run": functions.unregistered_vanilla_loss if name == "vanilla" else untyped},
         (0, 6): {"run": partial(functions.policy_loss, name)},
-        (0, 7): through_engine(partial(in_engine, name)),
+        (0, 7): through_default(release, partial(in_caller, name)),
     }
     return release.pick(eras)
 
@@ -39,8 +45,9 @@ def _twins(release: Release, name: str) -> list[Twin]:
         return []
     follows = claims.follows_mode(release, claims.POLICY_LOSSES[name])
     fixed = {} if follows else {"loss_agg_mode": "seq-mean-token-mean"}
-    era = release.pick({(0, 6): functions, (0, 7): engine})
-    return [Twin("vanilla, on policy", partial(era.vanilla_loss, fixed), on_policy=True)]
+    in_caller = partial(losses.vanilla_loss, losses.caller_of(release))
+    vanilla = in_caller if release.at_least(0, 7) else functions.vanilla_loss
+    return [Twin("vanilla, on policy", partial(vanilla, fixed), on_policy=True)]
 
 
 def policy_target(release: Release, name: str) -> Target:

@@ -5,8 +5,8 @@ from typing import Any
 
 from rlparity.adapters.verl.claims import terms as claims
 from rlparity.adapters.verl.claims.aggregation import modes
-from rlparity.adapters.verl.drivers import engine, functions, shipped, trainer
-from rlparity.adapters.verl.targets.policy import through_engine
+from rlparity.adapters.verl.drivers import engine, functions, losses, shipped, trainer
+from rlparity.adapters.verl.targets.policy import through, through_default
 from rlparity.api import Claim, Release, Target
 from rlparity.families import CRITIC, LOGITS
 
@@ -36,7 +36,7 @@ def kl_loss_target(release: Release) -> Target:
     return _kl_target(
         release,
         {"kl_loss_coef": (0.5,)},
-        **through_engine(engine.kl_loss),
+        **through_default(release, losses.kl_loss),
         description="The KL term of the actor's loss, under use_kl_loss",
     )
 
@@ -68,7 +68,7 @@ def entropy_target(release: Release) -> Target:
     # The shipped coefficient is 0, which switches the term off.
     defaults = shipped.actor() | {"entropy_coeff": shipped.actor()["entropy_coeff"] or 0.01}
     return Target(
-        **through_engine(engine.entropy_loss),
+        **through_default(release, losses.entropy_loss),
         claims={
             "loss": Claim(partial(claims.entropy_bonus, release), "actor.yaml, on entropy_coeff")
         },
@@ -102,7 +102,7 @@ def value_target(release: Release) -> Target:
     defaults = critic | {name: shipped.actor()[name] for name in modes(release, critic)}
     eras: dict[tuple[int, ...], dict[str, Any]] = {
         (0, 5): {"run": functions.critic_loss},
-        (0, 7): through_engine(engine.critic_loss),
+        (0, 7): through_default(release, losses.critic_loss),
     }
     return Target(
         **release.pick(eras),
@@ -119,7 +119,7 @@ def sft_target(release: Release) -> Target:
     from verl.workers.utils.losses import sft_loss
 
     return Target(
-        **through_engine(engine.supervised_loss),
+        **through(engine, engine.supervised_loss),
         claims={"loss": claims.SUPERVISED},
         description="The supervised loss, on packed sequences",
         location=sft_loss,
@@ -138,7 +138,7 @@ def distillation_target(release: Release) -> Target:
         **modes(release, defaults),
     }
     return Target(
-        **through_engine(engine.teacher_loss),
+        **through(engine, engine.teacher_loss),
         claims={
             "loss": Claim(
                 partial(claims.distillation, release),

@@ -67,7 +67,9 @@ class Dissection:
         return [
             name
             for name, x in self.seen.computed.items()
-            if name in true and name not in self.trial.subject.results and not x[valid].allclose(true[name][valid].double(), atol=CLOSE)
+            if name in true
+            and name not in self.trial.subject.results
+            and not x[valid].allclose(true[name][valid].double(), atol=CLOSE)
         ]
 
     @cached_property

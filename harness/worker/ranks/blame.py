@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 from rlparity.worker.targets.listing import brief
 
-_NO_GPU = re.compile(r"\b(cuda|nccl|nvidia|triton|flash.?attn|device string)\b", re.IGNORECASE)
+_NO_GPU = re.compile(r"\b(cpu|cuda|nccl|nvidia|triton|flash.?attn|device string)\b", re.IGNORECASE)
 _COLLECTIVE = re.compile(r"gloo/|Connection (closed|reset) by peer")
 
 

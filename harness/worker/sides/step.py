@@ -103,7 +103,8 @@ class StepCalls:
             return
         if raised.failed_import:
             raise PackageMissing(raised.text)
-        theirs = {name.partition(".")[0] for name in (*source.packages, *source.release.plugins)}
+        names = *source.packages, *source.release.plugins, *self.subject.trainer.built_on
+        theirs = {name.partition(".")[0] for name in names}
         if not (raised.is_the_upstreams(theirs) or self.subject.invalid_setting(call.settings)):
             raise AdapterError(raised.text)
 

@@ -40,7 +40,9 @@ def test_a_finding_is_reported_replayed_scripted_and_accepted(cli, upstream):
     assert "Megatron: it needs a GPU" in Path("reports/latest/report.html").read_text()
 
     assert [cli("replay", finding.id, version).code for version in ("v1.1", "v1.0")] == [1, 0]
-    faulty, sound = (run_scripts([finding.script], environment_of(f"toy=={v}"))[0] for v in ("v1.1", "v1.0"))
+    faulty, sound = (
+        run_scripts([finding.script], environment_of(f"toy=={v}"))[0] for v in ("v1.1", "v1.0")
+    )
     assert faulty.error.startswith("AssertionError")
     assert sound.error is None
 
