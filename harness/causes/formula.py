@@ -34,6 +34,7 @@ _IN_WORDS: dict[tuple[str, object], str] = {
     ("empty_rows", "skip"): "Leaves empty rows out of the mean over rows",
     ("clip_low", None): "Has no lower clip",
     ("clip_high", None): "Has no upper clip",
+    ("beta", 0.0): "Leaves out the term that beta weighs",
     ("dual_clip", None): "Has no dual clip",
     ("target_network", False): "Bootstraps from the online network, not from the target one",
 }
@@ -178,7 +179,7 @@ def formula_causes(reference: Reference) -> list[Cause]:
                 # None leaves the choice to the target, so it is neither a fault nor a cause.
                 others = [value for value in others if None not in (value, current)]
             if isinstance(current, float) and not allowed:
-                others = [None]
+                others = [0.0 if name == "beta" else None]
             causes += [Convention(prefix + name, value) for value in others]
     own = type(formula_part(reference)).__name__
     causes += [OtherReference(n) for names in _SIBLINGS if own in names for n in names if n != own]

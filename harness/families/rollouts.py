@@ -130,7 +130,7 @@ RECIPES = (
     _recipe("second_update truncated", rows=6, width=5, empty="rows", parts="rows"),
     _recipe("tied special_ids lopsided", rows=7, width=8, rewards="binary", parts="ranks"),
     _recipe("second_update", rows=4, width=MOST_TOKENS, layout="holes", parts="halves"),
-    _recipe("second_update", rows=4, width=1, layout="full", parts="halves"),
+    _recipe("second_update", rows=4, width=1, layout="full", rewards="binary", parts="halves"),
     _recipe("second_update truncated", rows=1, width=4),
     _recipe(rows=2, width=3, empty="all"),
 )

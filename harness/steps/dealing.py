@@ -1,5 +1,7 @@
 """From a case to the job of its ranks, and back to the micro-batches that the trainer made."""
 
+from itertools import chain
+
 from rlparity.families.domain import Domain
 from rlparity.families.scoring import Scored
 from rlparity.model.witness import Split
@@ -41,11 +43,18 @@ def _rollout(scored: Scored, row: int) -> Rollout:
     )
 
 
-def micro_batches_seen(job: Job, forwards: list[list[list[int]]]) -> Split | None:
-    """From the ids of each rank's forward passes. None unless every row is among them."""
+def micro_batches_seen(job: Job, forwards: list[list[list[int]]], cut: bool) -> Split | None:
+    """From the ids of each rank's forward passes. None unless every row is among them.
+
+    `cut` says that the ranks share each pass, and are then as one.
+    """
+    if cut:
+        forwards = [[list(chain(*pieces)) for pieces in zip(*forwards, strict=False)]]
     texts = [[bytes(n % 255 for n in ids) for ids in rank] for rank in forwards]
     split: Split = [[[] for _ in rank] for rank in texts]
-    places = [(k, n) for k, rank in enumerate(texts) for n in range(len(rank))]
+    # The latest first: a critic's update or an earlier one may have had other micro-batches.
+    places = [(k, -n) for k, rank in enumerate(texts) for n in range(1, len(rank) + 1)]
+    places.sort(key=lambda place: -place[1])
     rows = [bytes(each.prompt.tolist() + each.response.tolist()) for each in job.rollouts]
     # The longest first, since a short row may occur inside another.
     for row, text in sorted(enumerate(rows), key=lambda each: -len(each[1])):

@@ -46,6 +46,8 @@ class Trainer:
     """Sets the stand-ins up and imports the upstream, once, before the ranks are forked."""
     temperature: Callable[[Mapping[str, Any]], float] = Always(1.0)
     least_ranks: Callable[[Mapping[str, Any]], int] = Always(1)
+    sequence_parallel: Callable[[Mapping[str, Any]], bool] = Always(False)
+    """Whether the ranks cut each sequence between them, and do not have rows of their own."""
     micro_batches: bool = True
     """Whether it follows `Job.micro_batch`."""
     layouts: Sequence[str] = ()

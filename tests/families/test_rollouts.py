@@ -55,6 +55,7 @@ REGIMES = {
         len(rank[-1]) < len(rank[0]) for rank in c.split
     ),
     "very unequal ranks": lambda c, s: max(tokens_by_rank(c)) >= 3 * min(tokens_by_rank(c)) > 0,
+    "a group of one reward": lambda c, s: SUBJECT.transform.ties(c, c.tensors.keys())[0].any(),
     "tied embeddings": lambda c, s: s.models.tied,
     "untied embeddings": lambda c, s: not s.models.tied,
     "a first update": lambda c, s: c.mask.any() and (ratios(c, s) == 1).all(),

@@ -52,6 +52,5 @@ def test_faulty_steps_are_caught_on_three_seeds():
 @pytest.mark.power
 def test_correct_steps_raise_no_false_alarm_on_ten_seeds():
     runs = [(name, seed, DEFAULT_CASES) for name in CORRECT for seed in range(1, 11)]
-    print(
-        f"{len(CORRECT)} steps, {sum(verdicts_on_a_correct_step(*each) for each in runs):,} verdicts"
-    )
+    verdicts = sum(verdicts_on_a_correct_step(*each) for each in runs)
+    print(f"{len(CORRECT)} steps, {verdicts:,} verdicts")

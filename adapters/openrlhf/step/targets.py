@@ -39,7 +39,7 @@ COMPANIONS: dict[str, dict[str, Any]] = {
 NOT_CHECKED = (
     "bf16 and fp16, with DeepSpeed's optimisers for them: the comparison needs float32",
     "flash attention, ring attention, Liger and flash-attn's cross entropy: they need a GPU",
-    "tensor parallelism, offloading, sleep mode and DeepCompile: they need bf16, a GPU or a compiler",
+    "tensor parallelism, offloading, sleep mode, DeepCompile: they need bf16, a GPU or a compiler",
     "LoRA, the MoE auxiliary loss and images: the tiny model has none",
     "the asynchronous trainer, dynamic filtering and a reward model: the rollouts are given",
     "reward.overlong_buffer_len: it counts tool output as length, which no reference can see",
@@ -126,7 +126,7 @@ def actor(flags: Flags) -> Target:
             ),
         },
         options=options,
-        description="The actor's training step on DeepSpeed, from vLLM's responses to the optimiser",
+        description="The actor's update on DeepSpeed, from vLLM's responses to the optimiser",
         location="trainer/ray/ppo_actor.py, ActorPPOTrainer.ppo_train",
         covers=["PolicyLoss"],
     )
@@ -146,7 +146,7 @@ def critic(flags: Flags) -> Target:
             ),
         },
         options=flags.option("critic.value_clip", [0.05]) | _shared_options(flags),
-        description="The critic's training step on DeepSpeed, from vLLM's responses to the optimiser",
+        description="The critic's update on DeepSpeed, from vLLM's responses to the optimiser",
         location="trainer/ray/ppo_critic.py, CriticPPOTrainer.ppo_train",
         covers=["ValueLoss"],
     )

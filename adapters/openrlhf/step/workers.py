@@ -32,9 +32,7 @@ class Worker:
         self.theirs = kind.__new__(kind)
         strategy, steps = load("utils.utils").get_strategy(args), () if role == "ref" else (1,)
         words = tokenizer(job)
-        with mock.patch.object(
-            load("trainer.ray.ppo_actor"), "get_tokenizer", lambda *_, **__: words
-        ):
+        with mock.patch.object(load("trainer.ray.ppo_actor"), "get_tokenizer", return_value=words):
             self.theirs.init_model_from_pretrained(strategy, str(job.model_folder), *steps)
         model = getattr(self.theirs, "model" if role == "ref" else role)
         self.engine = model if role == "critic" else model.model
@@ -59,7 +57,7 @@ class Worker:
 def actor_group(call: Any, ranks: int) -> Any:
     """OpenRLHF's own group, which deals each batch out to the ranks."""
     kind = load("trainer.ray.launcher").RayActorGroup
-    with mock.patch.object(kind, "_initiate_actors", lambda *_: None):
+    with mock.patch.object(kind, "_initiate_actors"):
         group = kind(1, ranks, None)
     group._actor_handlers = [Handle(rank, call) for rank in range(ranks)]
     return group

@@ -33,7 +33,8 @@ FIRST = (
 
 
 def prepare(era: Era) -> None:
-    os.environ.update(TORCHDYNAMO_DISABLE="1", HF_HUB_OFFLINE="1", USE_HUB_KERNELS="NO")
+    os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="NO")
+    torch.compiler.set_stance("force_eager")
     for name in (*FIRST, *era.needs):
         import_module(name)
     device.install()

@@ -63,6 +63,7 @@ def step_target(era: Era) -> Target:
         prepare=partial(prepare, era),
         temperature=itemgetter("temperature"),
         least_ranks=_least_ranks,
+        sequence_parallel=lambda settings: settings.get("cp", 1) > 1,
         layouts=list(layouts),
         busy={"temperature": 0.7, "kl_tau": 0.5},
         companions=_companions(era),

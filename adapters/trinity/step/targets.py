@@ -65,6 +65,7 @@ def _target(
         prepare=partial(prepare, era.backend),
         temperature=partial(_temperature, fixed),
         least_ranks=lambda settings: int({**fixed, **settings}[SEQUENCE_PARALLEL]),
+        sequence_parallel=lambda settings: {**fixed, **settings}[SEQUENCE_PARALLEL] > 1,
         layouts=layouts,
         built_on=["verl"],
         takes=partial(options.is_supported, fixed),

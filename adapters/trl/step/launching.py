@@ -33,7 +33,7 @@ def _variables(config: str, accumulation: int) -> dict[str, str]:
     # DeepSpeed refuses a trainer that accumulates otherwise than the launcher says.
     words += ["--gradient_accumulation_steps", str(accumulation), "train.py"]
     with (
-        mock.patch.object(preparing, "is_port_in_use", lambda *_: False),  # It would connect.
+        mock.patch.object(preparing, "is_port_in_use", return_value=False),  # It would connect.
         mock.patch.multiple(
             launch,
             multi_gpu_launcher=lambda args: found.update(preparing.prepare_multi_gpu_env(args)),

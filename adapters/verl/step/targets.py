@@ -105,6 +105,7 @@ def _step(
         prepare=partial(prepare, loop),
         temperature=lambda settings: settings.get("temperature", 1.0),
         least_ranks=lambda settings: settings[SEQUENCE_PARALLEL],
+        sequence_parallel=lambda settings: settings[SEQUENCE_PARALLEL] > 1,
         layouts=list(LAYOUTS),
         busy=busy,
         companions=companions,

@@ -11,7 +11,8 @@ def covering_pairs(
 ) -> list[Settings]:
     """Greedily, the combination with the most pairs that are still missing."""
     every = (dict(zip(factors, values, strict=True)) for values in product(*factors.values()))
-    candidates = [(each, set(combinations(each.items(), 2))) for each in every if allowed(each)]
+    size = min(len(factors), 2)
+    candidates = [(each, set(combinations(each.items(), size))) for each in filter(allowed, every)]
     missing, chosen = set().union(*(pairs for _, pairs in candidates)), []
     while missing:
         best, pairs = max(candidates, key=lambda each: len(each[1] & missing))

@@ -70,8 +70,8 @@ def _fixed_steps(subject: Subject, own: Settings) -> Iterator[Planned]:
     laid_out = [name for name in trainer.layouts if name in options]
     factors = {k: [*dict.fromkeys([options[k].default, *options[k].values])] for k in laid_out}
     # The first two recipes differ in ranks and in whether the embeddings are tied.
-    for each in covering_pairs({"": [0, 1]} | factors, partial(_takes, subject, busy)):
-        yield Planned(recipes[bool(each[""])], _with_companions(subject, busy | each))
+    for each in covering_pairs(factors, partial(_takes, subject, busy)) if factors else ():
+        yield from (Planned(r, _with_companions(subject, busy | each)) for r in recipes[:2])
 
 
 def _with_companions(subject: Subject, settings: Settings) -> Settings:

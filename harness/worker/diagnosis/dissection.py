@@ -68,7 +68,7 @@ class Dissection:
             name
             for name, x in self.seen.computed.items()
             if name in true
-            and name not in self.trial.subject.results
+            and name not in (*self.trial.subject.results, *self.seen.call.tensors)
             and not x[valid].allclose(true[name][valid].double(), atol=CLOSE)
         ]
 

@@ -22,7 +22,7 @@ def make_finding(fault: Fault, own: Settings | None) -> Finding:
     claim = subject.target.claims.get(output)
     diagnosis = known = None
     if fault.causes:
-        diagnosis = fault.causes[-1].sentence(subject.reference(output, fault.settings))
+        diagnosis = fault.causes[-1].sentence(subject.reference(output, trial.case.settings))
     elif shown.probe.aside and claim is not None:
         diagnosis = claim.convention
     stage, evidence = stage_of(fault, shown)

@@ -89,12 +89,13 @@ class StepCalls:
         updates = [each.update for each in reports if each.update]
         computed = _computed(scored, updates)
         claimed = {k: x.where(call.mask, 0.0) for k, x in computed.items() if k in subject.results}
+        forwards = [each.forwards for each in reports]
         return replace(
             blank,
             outputs={subject.main_output: _gradient(updates)}
             | {name: Measurement(x) for name, x in claimed.items()},
             computed=computed,
-            ran_as=micro_batches_seen(job, [each.forwards for each in reports]),
+            ran_as=micro_batches_seen(job, forwards, trainer.sequence_parallel(settings)),
         )
 
     def _require_theirs(self, raised: Raised, call: Call) -> None:

@@ -18,3 +18,7 @@ def test_every_allowed_pair_is_met_in_few_combinations():
     assert pairs_in(chosen) == pairs_in(filter(allowed, every))
     assert all(map(allowed, chosen))
     assert len(chosen) <= 12
+
+
+def test_a_lone_factor_takes_each_of_its_values():
+    assert covering_pairs({"stage": [0, 1]}, lambda _: True) == [{"stage": 0}, {"stage": 1}]

@@ -1,0 +1,35 @@
+"""The micro-batches that a trainer made are read off the ids that reach the model."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from rlparity.steps.dealing import micro_batches_seen
+
+A, B, C = [2, 3, 4, 5], [6, 7, 8], [3, 4]
+JOB = SimpleNamespace(
+    rollouts=[
+        SimpleNamespace(prompt=torch.tensor(ids[:1]), response=torch.tensor(ids[1:]))
+        for ids in (A, B, C)
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    ("forwards", "split"),
+    [
+        pytest.param([[A + B, C]], [[[0, 1], [2]]], id="a row inside another"),
+        pytest.param([[[0, 0, *C, *A]], [B]], [[[0, 2]], [[1]]], id="padded, on two ranks"),
+        pytest.param([[A[:-1], B[:-1] + C]], [[[0], [1, 2]]], id="without last tokens"),
+        pytest.param([[A + B, C, A, B + C]], [[[0], [1, 2]]], id="after a critic's update"),
+        pytest.param([[A, C]], None, id="a row is missing"),
+    ],
+)
+def test_micro_batches(forwards, split):
+    assert micro_batches_seen(JOB, forwards, cut=False) == split
+
+
+def test_ranks_that_cut_each_sequence_are_one():
+    forwards = [[A[:2], B], [A[2:], [*C, 0]]]
+    assert micro_batches_seen(JOB, forwards, cut=True) == [[[0], [1, 2]]]
