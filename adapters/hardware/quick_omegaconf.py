@@ -7,15 +7,28 @@ from typing import Any
 
 
 def install() -> None:
-    from omegaconf import _utils, base
+    from omegaconf import DictConfig, ListConfig, _utils, base
 
     parse = cache(base.parse)
     for module in (base, _utils):
         vars(module).update(parse=parse)
-    base.Metadata.__deepcopy__ = _copied  # type: ignore[attr-defined]
+    for kind in (DictConfig, ListConfig):
+        kind.__deepcopy__ = lambda node, _: _copied_node(node, node._parent)  # type: ignore[assignment, method-assign]
 
 
-def _copied(metadata: Any, _: Any) -> Any:
+def _copied_node(node: Any, parent: Any) -> Any:
+    """As their own copy, it shares the values and the parent."""
+    copy, state = object.__new__(type(node)), vars(node)
+    own = {"_metadata": _copied(state["_metadata"]), "_flags_cache": None, "_parent": parent}
+    if isinstance(content := state.get("_content"), dict):
+        own["_content"] = {key: _copied_node(each, copy) for key, each in content.items()}
+    elif isinstance(content, list):
+        own["_content"] = [_copied_node(each, copy) for each in content]
+    vars(copy).update(state, **own)
+    return copy
+
+
+def _copied(metadata: Any) -> Any:
     """All else that it holds is a type, a key or a flag."""
     copy, cached = object.__new__(type(metadata)), metadata.resolver_cache
     vars(copy).update(vars(metadata), flags=dict(metadata.flags))

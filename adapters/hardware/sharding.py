@@ -34,6 +34,16 @@ def current_device() -> str:
     return _Cpu("cpu")
 
 
+def _not_compiled(function: Any = None, **_: Any) -> Any:
+    return function or _not_compiled
+
+
+def compile_nothing() -> None:
+    """Also what was marked for it before now. torch.compile needs a compiler, and seconds."""
+    torch.compiler.set_stance("force_eager")
+    vars(torch).update(compile=_not_compiled)
+
+
 def allow_fsdp1() -> None:
     """It refuses to broadcast from a CPU, which only NCCL cannot do."""
     vars(_init_utils).update(_check_module_states_for_sync_module_states=nothing)

@@ -56,10 +56,6 @@ class _NoAutocast(torch.autocast):
         super().__init__(device_type, enabled=False)
 
 
-def _not_compiled(function: Any = None, **_: Any) -> Any:
-    return function or _not_compiled
-
-
 def _install_device() -> None:
     vars(torch.cpu).update(
         dict.fromkeys(_STATISTICS, lambda *_: 0),
@@ -68,7 +64,8 @@ def _install_device() -> None:
         current_device=sharding.current_device,
     )
     vars(torch.cuda).update(get_device_capability=lambda *_: (8, 0))
-    vars(torch).update(autocast=_NoAutocast, compile=_not_compiled)
+    vars(torch).update(autocast=_NoAutocast)
+    sharding.compile_nothing()
     torch.Tensor.pin_memory = lambda self, *_, **__: self  # type: ignore[method-assign]
     sharding.allow_fsdp1()
 

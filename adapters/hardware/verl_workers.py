@@ -24,7 +24,7 @@ STAND_INS = (
     *verl_engine.STAND_INS,
     verl_cluster.STAND_IN,
     "earlier updates: a model is built once, and given the old or the new weights for each call",
-    "the optimiser's step, gradient clipping and checkpoints",
+    "the optimiser's step, gradient clipping, checkpoints, and the other model's update",
 )
 NO_CLIPPING = 1e30
 Model = Literal["actor", "ref", "critic"]
@@ -119,10 +119,10 @@ class _Kept:
 
 
 class Workers:
-    def __init__(self, job: Job, settings: Settings) -> None:
-        self.job = job
+    def __init__(self, job: Job, settings: Settings, judged: Model) -> None:
+        self.job, self.judged = job, judged
         self.kept = job.keep((job.tied, *map(settings.get, BUILT_FOR)), _Kept)
-        self.gradients: dict[Model, Mapping[str, Tensor]] = {}
+        self.gradients: Mapping[str, Tensor] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -148,6 +148,8 @@ class Workers:
         if name not in USES:
             return call()
         (model, role), job = USES[name], self.job
+        if role == "policy" and model != self.judged:
+            return _no_metrics(name)
         module, optimizer = _module_and_optimizer(worker, model)
         weights = role if role != "policy" else job.models if job.second_update else "old"
         if self.kept.loaded.get(id(module)) != weights:
@@ -155,8 +157,16 @@ class Workers:
             self.kept.loaded[id(module)] = weights
         if role != "policy":
             return call()
-        with verl_engine.gradients_reaching(optimizer, module) as self.gradients[model]:
+        with verl_engine.gradients_reaching(optimizer, module) as self.gradients:
             return call()
+
+
+def _no_metrics(method: str) -> Any:
+    """In the place of the critic's update, of which the actor's needs nothing."""
+    if method == "update_critic":
+        return import_module("verl").DataProto(meta_info={"metrics": {}})
+    tensordicts = import_module("verl.utils.tensordict_utils")
+    return tensordicts.get_tensordict({}, {"metrics": {"mfu": [0.0]}})
 
 
 def _built_once(owner: Any, kept: _Kept, build: Any, *given: Any, **named: Any) -> Any:

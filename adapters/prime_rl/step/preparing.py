@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from rlparity.adapters.hardware.sharding import nothing
+from rlparity.adapters.hardware.sharding import compile_nothing, nothing
 from rlparity.adapters.prime_rl.step import device
 from rlparity.adapters.prime_rl.step.absent import absent_packages
 from rlparity.adapters.prime_rl.step.device import replace
@@ -34,7 +34,7 @@ FIRST = (
 
 def prepare(era: Era) -> None:
     os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="NO")
-    torch.compiler.set_stance("force_eager")
+    compile_nothing()
     for name in (*FIRST, *era.needs):
         import_module(name)
     device.install()

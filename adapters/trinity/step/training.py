@@ -30,7 +30,7 @@ def take_step(
     settings, controller = {**fixed, **own}, import_module(backend.controller)
     sizes = sizes_of(job, settings)
     config = checked_config(job, settings, sizes, backend.paths(settings, sizes))
-    experiences, workers = sampled_batch(job, settings, config), Workers(job, settings)
+    experiences, workers = sampled_batch(job, settings, config), Workers(job, settings, judged)
     # The trainer's batch never leaves `train_step`, except to be measured.
     measure = mock.Mock(wraps=controller.compute_data_metrics)
     with workers.running(), mock.patch.object(controller, "compute_data_metrics", measure):
@@ -43,4 +43,4 @@ def take_step(
     computed = computed_in(
         batch.batch, list(range(len(ids)) if in_order else map(row_of, ids)), job
     )
-    return Update(workers.gradients[judged], {k: x for k, x in computed.items() if k in reported})
+    return Update(workers.gradients, {k: x for k, x in computed.items() if k in reported})

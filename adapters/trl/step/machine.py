@@ -13,7 +13,7 @@ from rlparity.adapters.hardware import sharding
 from rlparity.adapters.trl.step.generation import NoEngine
 
 STAND_INS = (
-    "the GPUs: CPU ranks over gloo, in float32, which accelerate takes for GPUs if they shard",
+    "the GPUs: CPU ranks over gloo, in float32 and uncompiled, which accelerate takes for GPUs if they shard",
     sharding.ZERO_STAND_IN,
 )
 # Each rank would import these for itself.
@@ -31,6 +31,7 @@ def has_deepspeed() -> bool:
 def prepare() -> None:
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"  # `rollout_func` warns that it is experimental.
     os.environ["ACCELERATE_TORCH_DEVICE"] = "cpu"
+    sharding.compile_nothing()
     for name in HEAVY:
         import_module(name)
     vars(import_module("trl.trainer.grpo_trainer"))["VLLMGeneration"] = NoEngine

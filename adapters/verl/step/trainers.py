@@ -67,10 +67,10 @@ def take_step(
     """`fixed` has the settings that are not options of the target."""
     settings = {**fixed, **own}
     config = run_config(job, settings, sizes_of(job, settings), sections)
-    workers = Workers(job, settings)
+    workers = Workers(job, settings, judged)
     with workers.running():
         batch, rows = loop.run(job, config)
-    return Update(workers.gradients[judged], computed_in(batch, rows, job))
+    return Update(workers.gradients, computed_in(batch, rows, job))
 
 
 def run_v1(job: Job, config: Any) -> tuple[Any, list[int]]:

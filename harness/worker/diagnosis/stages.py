@@ -27,10 +27,10 @@ def stage_of(fault: Fault, witness: Mismatch) -> tuple[Stage | None, str]:
     alike = (each for each in fault.members if each.settings == fault.lead.settings)
     larger = (_faulty_call(fault, each) for each in alike if len(each.trial().case.mask) > 2)
     rich = next(filter(None, larger), small)
-    if rich is None:
-        return "accumulation" if fault.checks == [InParts.check] else None, ""
-    stage, evidence = _stage(rich)
-    if stage == "accumulation" and (rows := _mishandled_rows(rich)):
+    stage, evidence = _stage(rich) if rich else (None, "")
+    if stage in (None, "loss") and fault.checks == [InParts.check]:
+        stage = "accumulation"  # In one piece its loss is right.
+    if rich and stage == "accumulation" and (rows := _mishandled_rows(rich)):
         in_witness = small and _mishandled_rows(small)
         where = "In the witness" if in_witness else f"In a batch of {len(rich.rows)} rows"
         evidence = f"{where}, {in_witness or rows}."
