@@ -187,3 +187,4 @@ MICRO_BATCHES: list[Cause] = [
 EXTRA_FACTORS: list[Cause] = [
     ExtraFactor(count, divides) for count in _COUNTS for divides in (True, False)
 ]
+OF_RANKS: list[Cause] = [MeanOfRanks(), ExtraFactor("ranks", True), ExtraFactor("ranks", False)]

@@ -8,7 +8,7 @@ from rlparity.families import Domain, Family, Tensors
 from rlparity.families.case import Measurement
 from rlparity.model.toy import Calibration, Toy
 from rlparity.references import KL, PPO, Reference
-from rlparity.toy.tabular import Loss, LossFailed, Policy, Rollout
+from rlparity.toy.tabular import Loss, LossFailed, Policy, Samples
 
 Measure = Callable[[Tensors], Measurement]
 Standard = Callable[[Reference, Tensors], Measurement]
@@ -24,7 +24,7 @@ def can_feed(family: Family, domain: Domain) -> bool:
 def calibrate(measure: Measure, standard: Standard, toy: Toy) -> Calibration:
     """Found by trying, since a driver may read fields that this output does not depend on."""
     policy = Policy.uniform()
-    batch = Rollout(policy, toy, torch.Generator().manual_seed(0)).batch(policy)
+    batch = Samples(policy, toy, torch.Generator().manual_seed(0)).batch(policy)
     size = _size(seen := measure(batch))
     flipped = {name: -batch[name] for name in ("advantages", "rewards", "token_rewards")}
     if size and not torch.equal(seen.gradients["logp"], _on_logp(measure(batch | flipped))):

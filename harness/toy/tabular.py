@@ -60,7 +60,7 @@ class Policy:
         return float(self.probabilities() @ (self.logp() - other.logp()).sum(1))
 
 
-class Rollout:
+class Samples:
     """One round's samples, with the log-probs of the policy that drew them."""
 
     def __init__(self, policy: Policy, toy: Toy, generator: torch.Generator) -> None:
@@ -100,7 +100,7 @@ def train(loss: Loss, toy: Toy) -> Curves:
     generator = torch.Generator().manual_seed(toy.seed % 2**63)
     reward, kl = [policy.reward()], [0.0]
     for round_number in range(1, toy.rounds + 1):
-        rollout = Rollout(policy, toy, generator)
+        rollout = Samples(policy, toy, generator)
         try:
             for _ in range(toy.updates):
                 policy = _updated(policy, rollout, loss, toy.learning_rate)
@@ -111,7 +111,7 @@ def train(loss: Loss, toy: Toy) -> Curves:
     return Curves(reward=reward, kl=kl)
 
 
-def _updated(policy: Policy, rollout: Rollout, loss: Loss, learning_rate: float) -> Policy:
+def _updated(policy: Policy, rollout: Samples, loss: Loss, learning_rate: float) -> Policy:
     logits = policy.logits.detach().requires_grad_()
     with torch.enable_grad():
         batch = rollout.batch(Policy(logits))

@@ -15,10 +15,18 @@ MAY_NOT_NAME = {
 }
 
 
+def room_of(path):
+    """A training step's folder has the same three, with each of its other files a driver."""
+    first, *rest = (part.removesuffix(".py") for part in path.parts)
+    if first == "step":
+        return rest[0] if rest[0] in MAY_NOT_NAME else "drivers"
+    return "drivers" if first == "eras" else first  # It chooses among the drivers of both kinds.
+
+
 @pytest.mark.parametrize("adapter", ADAPTERS, ids=lambda path: path.name)
 def test_an_adapter_has_three_rooms_and_only_its_claims_know_references(adapter):
     files = [path.relative_to(adapter) for path in adapter.rglob("*.py")]
-    rooms = {path: path.parts[0].removesuffix(".py") for path in files}
+    rooms = {path: room_of(path) for path in files}
     assert set(rooms.values()) == {"__init__", *MAY_NOT_NAME}
     strays = [
         (path, line)

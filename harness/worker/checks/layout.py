@@ -36,7 +36,11 @@ class DefaultLayout(Law):
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
         # What raises in the default layout is a finding of the cases that have it.
         if self.can_vary(trial) and self.observe(trial)[1].raised is None:
-            yield from super().judge(trial, output, causes)
+            for verdict in super().judge(trial, output, causes):
+                is_known = verdict != self.check and self.only_the_case_is_faulty(
+                    trial, output, causes
+                )
+                yield self.check if is_known else verdict
 
 
 def why_not(conduct: Conduct) -> str | None:

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from rlparity.causes import formula, inputs, plain_causes, scale
 from rlparity.causes.cause import Cause, Explanation
-from rlparity.worker.diagnosis.dissection import is_beyond_any_loss
+from rlparity.worker.diagnosis.dissection import MOST_TOKENS, is_beyond_any_loss
 from rlparity.worker.diagnosis.numbers import fitted, fitted_factors, value_fits, values
 from rlparity.worker.diagnosis.votes import Evidence, Vote
 from rlparity.worker.rule.trial import Trial
@@ -85,6 +85,8 @@ def _candidates(
         in_micro_batches=trial.subject.target.run_step is not None or trial.is_step,
         along_rows=predicted.weights is None and predicted.value.dim() == 2,
     )
+    if _has_ranks_and_no_micro_batches(evidence):
+        singles.sort(key=lambda cause: cause not in scale.OF_RANKS)
     yield from ((cause,) for cause in singles if cause not in allowed)
     fitted_to = "gradient" if trial.subject.is_update(output) else "value"
     off = [s.trial for s in evidence.samples if fitted_to in s.failed]
@@ -95,8 +97,17 @@ def _candidates(
         yield from ((cause,) for cause in fitted_factors(trial, output, allowed))
         for make in numbers if index else [*numbers, *inputs.caps(predicted.read)]:
             yield from ((cause,) for cause in fitted(make, trial, output, allowed))
-    if pairs and off:
+    # Each pair costs a backward pass through the model, and long rows make that slow.
+    if pairs and off and not (trial.is_step and off[0].tokens > MOST_TOKENS):
         yield from _pairs(singles, off, output, allowed, have_partial())
+
+
+def _has_ranks_and_no_micro_batches(evidence: Evidence) -> bool:
+    """Then a fault of either gives the same numbers."""
+    trainer = evidence.samples[0].trial.subject.target.trainer
+    if trainer is None or trainer.micro_batches:
+        return False
+    return all(len(rank) == 1 for s in evidence.samples for rank in s.trial.base.ran_as or [])
 
 
 def _pairs(

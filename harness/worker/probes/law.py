@@ -57,15 +57,17 @@ class Law(Probe):
         return difference(trial, output, causes, *self.observe(trial), *how)
 
     def only_the_case_is_faulty(self, trial: Trial, output: str, causes: Explanation) -> bool:
-        """Whether the variant takes another route through the code, which lacks the known fault."""
-        if not causes:
-            return False
-        faulty, sound = trial.predicted(output, causes), trial.predicted(output)
-        seen = self.observe(trial)[1].outputs.get(output)
-        if faulty is None or sound is None or seen is None:
+        """Whether the variant takes another route through the code, which lacks the last fault."""
+        variant, observation = self.observe(trial)
+        faulty, seen = trial.predicted(output, causes), observation.outputs.get(output)
+        if not causes or faulty is None or seen is None:
             return False
         agrees = trial.ruler.agrees
-        return agrees(trial.base.outputs[output], faulty) and agrees(seen, sound)
+        its_own = variant if trial.is_step else None
+        sounder = (trial.predicted(output, each, its_own) for each in ((), causes[:-1]))
+        return agrees(trial.base.outputs[output], faulty) and any(
+            each and agrees(seen, each) for each in sounder
+        )
 
 
 def difference(

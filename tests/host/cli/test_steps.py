@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import pytest
-from live import environment_of
 from script_runs import run_scripts
 
 from rlparity.host.runs.results import read_result
+from rlparity.host.upstreams.environments import resolve
+from rlparity.host.upstreams.spec import find_upstream
 
 TOY = Path(__file__).parents[1] / "toy_upstream"
 QUICK = ["--cases", 0, "--jobs", 1]
@@ -35,13 +36,14 @@ def latest():
 def test_a_finding_is_reported_replayed_scripted_and_accepted(cli, upstream):
     done = cli("check", "toy==v1.1", *QUICK)
     (finding,) = latest().findings
-    assert (done.code, finding.checks, finding.stage) == (1, ["gradient", "split"], "accumulation")
+    assert (done.code, finding.checks, finding.stage) == (1, ["split"], "accumulation")
     assert "mean of means" in finding.diagnosis
     assert "Megatron: it needs a GPU" in Path("reports/latest/report.html").read_text()
 
     assert [cli("replay", finding.id, version).code for version in ("v1.1", "v1.0")] == [1, 0]
+    toy = find_upstream("toy")
     faulty, sound = (
-        run_scripts([finding.script], environment_of(f"toy=={v}"))[0] for v in ("v1.1", "v1.0")
+        run_scripts([finding.script], resolve(toy, v, None))[0] for v in ("v1.1", "v1.0")
     )
     assert faulty.error.startswith("AssertionError")
     assert sound.error is None

@@ -30,5 +30,5 @@ def test_arguments_are_read_whatever_a_name_holds(text, probe):
 
 
 def test_a_probe_of_a_later_release_is_refused_by_name():
-    with pytest.raises(SuiteError, match="'layout', which this rlparity does not have"):
-        parse_probe("layout:packed")
+    with pytest.raises(SuiteError, match="'future', which this rlparity does not have"):
+        parse_probe("future:packed")

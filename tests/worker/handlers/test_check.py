@@ -102,7 +102,10 @@ def test_a_setting_out_of_range_must_be_refused(refuses, outcome):
 def test_what_cannot_apply_is_not_shown_as_passing():
     found = outcomes(check(marked(None, ppo, exempt={"order": "it shuffles"})))
     skipped = {name for name, outcome in found.items() if outcome == "not_applicable"}
-    assert skipped == {"value", "gradient", "split", "order", "twin", "ties", "validation"}
+    assert skipped == {
+        *("value", "gradient", "split", "order"),
+        *("twin", "ties", "validation", "layout"),
+    }
 
 
 def test_a_target_that_always_raises_is_an_error_and_no_finding():

@@ -58,7 +58,8 @@ def assert_each_fails_as_found(findings, endings):
 def test_scripts_fail_with_the_fault_and_pass_without_it(users_findings, tiny):
     folder, _, upstreams_findings = tiny
     findings = users_findings + upstreams_findings
-    assert {check for each in findings for check in each.checks} == set(CHECKS)
+    # Only a training step has a layout, and tests/host/cli/test_steps.py runs its scripts.
+    assert {check for each in findings for check in each.checks} == set(CHECKS) - {"layout"}
     aspects = {"value", "gradient", "exception", "input", "accepted"}
     assert {each.witness.aspect for each in findings} == aspects
     scripts = [each.script for each in findings]
