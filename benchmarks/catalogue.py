@@ -1,4 +1,4 @@
-"""The warm runs of the pins, made once and shared by the benchmarks that read them."""
+"""The warm runs of the pins' function targets, made once and shared by the benchmarks that read them."""
 
 from functools import cache
 
@@ -26,7 +26,7 @@ def warm_run(main: bool, jobs: int, small: bool) -> Recorded:
         resolve(spec, spec.pin, source_of(spec.name))
     pins = [f"{spec.name}=={spec.pin}" for spec in specs]
     cut = ["--cases=2", "--shard=1/20"] if small else []
-    return record(*pins, *source_arguments(), f"--jobs={jobs}", *cut)
+    return record(*pins, *source_arguments(), f"--jobs={jobs}", "--no-steps", *cut)
 
 
 def whole_catalogue(jobs: int, small: bool) -> list[Recorded]:

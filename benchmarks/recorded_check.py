@@ -33,6 +33,7 @@ class Recorded:
     seconds: float
     peak_megabytes: float
     """Of the largest worker."""
+    peak_rank_megabytes: float
     costs: list[Cost]
 
     @property
@@ -48,7 +49,7 @@ def record(*arguments: object, variables: dict[str, str] | None = None) -> Recor
     with tempfile.TemporaryDirectory() as folder:
         log, output = Path(folder, "costs.jsonl"), Path(folder, "output")
         command = [sys.executable, __file__, "check", "--seed=0", "--exit-zero"]
-        started, peak = time.monotonic(), 0
+        started, peak, peak_rank = time.monotonic(), 0, 0
         with output.open("w") as stream:
             process = psutil.Popen(
                 [*command, *map(str, arguments)],
@@ -58,20 +59,23 @@ def record(*arguments: object, variables: dict[str, str] | None = None) -> Recor
                 stderr=subprocess.STDOUT,
             )
             while process.poll() is None:
-                peak = max(peak, _largest_worker(process))
+                peak = max(peak, _largest(process, ranks=False))
+                peak_rank = max(peak_rank, _largest(process, ranks=True))
                 time.sleep(0.1)
         seconds = time.monotonic() - started
         if process.returncode:
             raise RuntimeError(f"exit code {process.returncode}: {output.read_text()[-1500:]}")
         costs = [Cost(**json.loads(line)) for line in log.read_text().splitlines()]
-    return Recorded(seconds, peak / 2**20, costs)
+    return Recorded(seconds, peak / 2**20, peak_rank / 2**20, costs)
 
 
-def _largest_worker(host: psutil.Process) -> int:
+def _largest(host: psutil.Process, ranks: bool) -> int:
+    """Of the workers, or of the ranks that they have started."""
     sizes = [0]
     with suppress(psutil.Error):
-        for child in host.children():
-            if any(word.endswith("worker/__main__.py") for word in child.cmdline()):
+        for child in host.children(recursive=ranks):
+            words = child.cmdline()
+            if any(w.endswith("worker/__main__.py") for w in words) and ("ranks" in words) == ranks:
                 sizes.append(child.memory_info().rss)
     return max(sizes)
 

@@ -19,6 +19,8 @@ from rich.table import Table
 HERE = Path(__file__).resolve().parent
 BENCHMARKS = (
     "main_pins",
+    "steps",
+    "step_tolerance",
     "overhead",
     "jobs",
     "cold_start",

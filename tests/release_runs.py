@@ -4,7 +4,7 @@ A target may be named with or without its upstream.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -76,11 +76,13 @@ def search(
     scripts_for=(),
     plugins=(),
     sweep=False,
+    only_defaults=False,
     figures=None,
 ):
     """The fixed cases and `cases` drawn ones, on those of the targets that the release has.
 
     Training steps are slow, so they are searched and swept only where `targets` names them.
+    `only_defaults` spares them the cases that vary an option.
     `sweep` calls the targets on one batch, with each value of each option, and gives as
     `departing` those that raise or differ from their reference. `figures` is a file whose
     `figures(catalogue)` runs in the worker.
@@ -93,8 +95,9 @@ def search(
         patch.delenv("PYTEST_CURRENT_TEST", raising=False)
         listing = worker.ask(ListTargets())
         offered = [info.id for info in listing.targets if _is_offered(info, targets)]
+        check = partial(_request, "check_with_defaults") if only_defaults else CheckTarget
         checked = [
-            worker.ask(CheckTarget(target=id, plan=_plan(seed, cases, _among(id, scripts_for))))
+            worker.ask(check(target=id, plan=_plan(seed, cases, _among(id, scripts_for))))
             for id in offered
             if not _among(id, without) and (targets is None or _among(id, targets))
             for seed in seeds
@@ -110,9 +113,7 @@ def search(
 
 
 def _is_offered(info, targets):
-    # One that could not be built has no reach to tell it by.
-    is_step = info.reach == "trainer" or info.id.split("/")[1] == "step"
-    return not is_step or _among(info.id, targets or ())
+    return not info.is_step or _among(info.id, targets or ())
 
 
 def _among(target_id, names):

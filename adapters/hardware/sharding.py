@@ -52,7 +52,11 @@ def allow_fsdp1() -> None:
 def import_deepspeed() -> None:
     import_module("deepspeed")
     # It would compile an all-reduce over shared memory; without it gloo does the work.
-    vars(sys.modules["deepspeed.comm.torch"])["build_shm_op"] = nothing
+    backend = sys.modules["deepspeed.comm.torch"]
+    vars(backend)["build_shm_op"] = nothing
+    # Unlike NCCL's, gloo's is seen by autograd, which forbids it to write into parameters.
+    gather = backend.TorchBackend.all_gather_into_tensor
+    backend.TorchBackend.all_gather_into_tensor = torch.no_grad()(gather)
 
 
 class Recorder(torch.optim.Optimizer):

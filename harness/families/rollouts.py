@@ -24,6 +24,10 @@ from rlparity.references.core.tiny_model import EOS, PAD, VOCABULARY
 MOST_ROWS, MOST_TOKENS, LONGEST_PROMPT = 12, 240, 6
 DRIFT = 0.05
 """It leaves about a third of the ratios outside 0.8 to 1.2."""
+UNUSUAL_MODELS = {
+    "tied": "tied embeddings",
+    "fused_norm": "hidden states that come from a fused kernel, such as Liger's norm",
+}
 
 
 def _mask(draw: Draw) -> Tensor:
@@ -99,6 +103,10 @@ class RolloutTransformations(Transformations):
     def nudged(self, case: Case, step: float, only: Tensor | None = None) -> Case:
         return case.having(drift=case.tensors["drift"] + 10 * step)
 
+    def with_plainer_models(self, case: Case) -> dict[str, Case]:
+        on = [name for name in UNUSUAL_MODELS if case.tensors[name]]
+        return {UNUSUAL_MODELS[k]: case.having(**{k: 0 * case.tensors[k]}) for k in on}
+
     def rounded(self, case: Case, decimals: int) -> Case:
         return super().rounded(case, decimals).having(drift=case.tensors["drift"])
 
@@ -120,13 +128,13 @@ def _ending_on_valid_tokens(case: Case) -> Case:
 
 def _recipe(own: str = "", **regimes: Any) -> Recipe:
     """`own` names those of this family's own regimes that are on. The others are off."""
-    every = ("tied", "second_update", "special_ids", "truncated", "lopsided")
+    every = ("tied", "second_update", "special_ids", "truncated", "lopsided", "fused_norm")
     return Recipe(own=tuple((name, name in own.split()) for name in every), **regimes)
 
 
 RECIPES = (
     _recipe("second_update special_ids truncated", rows=8, layout="holes", parts="ranks"),
-    _recipe("second_update tied lopsided", rows=6, width=9, groups="interleaved"),
+    _recipe("second_update tied lopsided fused_norm", rows=6, width=9, groups="interleaved"),
     _recipe("second_update truncated", rows=6, width=5, empty="rows", parts="rows"),
     _recipe("tied special_ids lopsided", rows=7, width=8, rewards="binary", parts="ranks"),
     _recipe("second_update", rows=4, width=MOST_TOKENS, layout="holes", parts="halves"),
@@ -148,6 +156,7 @@ ROLLOUTS = Family(
         _FUNCTIONS["advantages"],
         Field("tied", _switch("tied", [False, True], 1.0), axis="shared"),
         Field("drift", _switch("second_update", [False, True, True], DRIFT), axis="shared"),
+        Field("fused_norm", _switch("fused_norm", [False, True], 1.0), axis="shared"),
     ),
     RECIPES,
     Domain(padding="right", dtype="float32"),

@@ -117,6 +117,10 @@ class Transformations(Rearranging):
         tied = (groups.size > 1) & (groups.max(rewards) == -groups.max(-rewards))
         return tied, rewards.abs().clamp(min=1)
 
+    def with_plainer_models(self, case: Case) -> dict[str, Case]:
+        """By what is unusual in the case's model, the case without it."""
+        return {}
+
     def as_its_pipeline_gives(self, tensors: Tensors) -> Tensors:
         """A saved batch, with each row's one advantage in all its slots. Raises ValueError."""
         mask, spread = tensors["mask"], {}

@@ -43,6 +43,11 @@ class TargetInfo(Record):
     broken: str | None = None
     """Why the adapter could not build this target."""
 
+    @property
+    def is_step(self) -> bool:
+        """One that could not be built has only its id to tell it by."""
+        return self.reach == "trainer" or bool(self.upstream and self.id.split("/")[1] == "step")
+
 
 class Coverage(Record):
     """One entry of an upstream's registries, set against the targets."""

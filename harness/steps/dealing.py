@@ -1,6 +1,6 @@
 """From a case to the job of its ranks, and back to the micro-batches that the trainer made."""
 
-from itertools import chain
+from itertools import chain, combinations
 
 from rlparity.families.domain import Domain
 from rlparity.families.scoring import Scored
@@ -9,6 +9,7 @@ from rlparity.steps.job import Job, Rollout
 from rlparity.steps.trainer import Declined
 
 _ALONG_THE_RESPONSE = ("old_logp", "ref_logp", "rollout_logp", "advantages")
+MOST_READINGS = 6
 
 
 def job_for(scored: Scored, domain: Domain, split: Split | None, least_ranks: int) -> Job:
@@ -27,6 +28,7 @@ def job_for(scored: Scored, domain: Domain, split: Split | None, least_ranks: in
         shares=shares,
         micro_batch=min(max(parts, default=largest), largest),
         models=scored.models,
+        fused_norm=bool(scored.tensors["fused_norm"]),
     )
 
 
@@ -66,3 +68,15 @@ def micro_batches_seen(job: Job, forwards: list[list[list[int]]], cut: bool) -> 
         texts[rank][part] = texts[rank][part].replace(text, b"\xff", 1)
         split[rank][part].append(row)
     return [kept for rank in split if (kept := [sorted(part) for part in rank if part])]
+
+
+def with_twins_swapped(job: Job, split: Split) -> list[Split]:
+    """Rows with the same ids look alike in a forward pass, so it may have been one of these."""
+    ids = [(each.prompt.tolist(), each.response.tolist()) for each in job.rollouts]
+    swaps = [{a: b, b: a} for a, b in combinations(range(len(ids)), 2) if ids[a] == ids[b]]
+    found = [split]
+    for swap in swaps:
+        for known in found[:MOST_READINGS]:
+            swapped = [[sorted(swap.get(k, k) for k in part) for part in rank] for rank in known]
+            found += [swapped] * (swapped not in found)
+    return found[1:MOST_READINGS]

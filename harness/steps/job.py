@@ -44,6 +44,8 @@ class Job:
     micro_batch: int
     """Rows. For the step in one piece, as many as the largest share has."""
     models: Models
+    fused_norm: bool = False
+    """The rank hands on the model's last hidden states as a fused kernel would."""
     rank: int = 0
     pad_id: int = PAD
     eos_id: int = EOS

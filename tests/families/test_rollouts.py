@@ -58,6 +58,7 @@ REGIMES = {
     "a group of one reward": lambda c, s: SUBJECT.transform.ties(c, c.tensors.keys())[0].any(),
     "tied embeddings": lambda c, s: s.models.tied,
     "untied embeddings": lambda c, s: not s.models.tied,
+    "a fused norm": lambda c, s: c.tensors["fused_norm"],
     "a first update": lambda c, s: c.mask.any() and (ratios(c, s) == 1).all(),
     "both clips": lambda c, s: (ratios(c, s) > 1.28).any() and (ratios(c, s) < 0.8).any(),
 }

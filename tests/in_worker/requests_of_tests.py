@@ -1,13 +1,41 @@
 """What `release_runs` asks of a worker, beyond the requests that the host makes."""
 
 import runpy
+from dataclasses import replace
 
+from rlparity.api import Option
+from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
+from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.rule.trial import Examiner
 
 
 def figures(suite, request):
     return runpy.run_path(request.path)["figures"](suite.catalogue)
+
+
+def check_with_defaults(suite, request):
+    """Only those of the search's cases that vary no option, and a step's busy ones."""
+    subject = suite.subject(request.target)
+    options = {name: Option(each.default) for name, each in subject.target.options.items()}
+    trainer = replace(subject.trainer, layouts=())
+    return check_subject(subject.having(options=options, trainer=trainer), request.plan)
+
+
+def rounding(suite, request):
+    """For each case with the default or the busy settings: the gradient's error, over its scale."""
+    subject = suite.subject(request.target)
+    examiner, errors = Examiner(subject), []
+    for settings in ({}, subject.overrides(subject.trainer.busy))[: 1 + request.busy]:
+        for recipe in (*fixed_recipes(subject), *request.recipes):
+            trial = examiner.trial(recipe, settings)
+            seen = trial.base.outputs.get(subject.main_output)
+            wanted = seen and trial.tokens and trial.predicted(subject.main_output)
+            if wanted and wanted.finite and seen.finite and not trial.ruler.is_on_an_edge(wanted):
+                pairs = [(got - want, want) for _, got, want in seen.beside(wanted)]
+                sizes = [(gap.abs().max(), want.abs().max() + wanted.floor) for gap, want in pairs]
+                errors.append(max(float(gap / scale) for gap, scale in sizes))
+    return errors
 
 
 def departing(suite, request):

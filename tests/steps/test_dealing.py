@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from rlparity.steps.dealing import micro_batches_seen
+from rlparity.steps.dealing import micro_batches_seen, with_twins_swapped
 
 A, B, C = [2, 3, 4, 5], [6, 7, 8], [3, 4]
 JOB = SimpleNamespace(
@@ -33,3 +33,11 @@ def test_micro_batches(forwards, split):
 def test_ranks_that_cut_each_sequence_are_one():
     forwards = [[A[:2], B], [A[2:], [*C, 0]]]
     assert micro_batches_seen(JOB, forwards, cut=True) == [[[0], [1, 2]]]
+
+
+def test_rows_with_the_same_ids_may_have_changed_places():
+    first, second, _ = JOB.rollouts
+    job = SimpleNamespace(rollouts=[first, second, first, first])
+    others = with_twins_swapped(job, [[[0, 1], [2, 3]]])
+    assert sorted(others) == [[[[1, 2], [0, 3]]], [[[1, 3], [0, 2]]]]
+    assert with_twins_swapped(JOB, [[[0], [1, 2]]]) == []

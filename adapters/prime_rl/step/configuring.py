@@ -9,6 +9,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_args
 
+import torch.distributed as dist
+
 from rlparity.adapters.prime_rl.step.eras import Era
 from rlparity.adapters.prime_rl.step.orchestrating import own_settings
 from rlparity.api import Job, Settings
@@ -23,8 +25,11 @@ def loss_configs(era: Era) -> dict[str, Any]:
 
 def trainer_config(era: Era, job: Job, settings: Settings, folder: Path) -> Any:
     loss, mode = loss_configs(era)[settings["loss.type"]], settings["ac.mode"]
+    # The ranks share one folder, since the first may convert the checkpoint there for all.
+    names = [str(_as_llama(job.model_folder) if is_custom(settings) else job.model_folder)]
+    dist.broadcast_object_list(names)
     model = {
-        "name": str(_as_llama(job.model_folder) if is_custom(settings) else job.model_folder),
+        "name": names[0],
         "impl": settings["impl"],
         "seq_len": _token_budget(job),
         "ac": mode and ({} if mode == "full" else {"mode": mode}),

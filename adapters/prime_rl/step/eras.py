@@ -51,7 +51,7 @@ _V6 = replace(
     _V5,
     ship=orchestrating.with_modes,
     orchestrator=("train_sink",),
-    needs=("verifiers",),
+    needs=("verifiers.utils.save_utils",),
     context_parallel=("auto", "custom"),
 )
 _V7 = replace(

@@ -82,6 +82,8 @@ def _options(sections: tuple[str, ...], varied: shipped.Varied) -> dict[str, Opt
 
 def _takes(settings: Settings) -> bool:
     """Sequence parallelism needs packed rows, and the token baselines need the logits."""
+    if settings["strategy"] not in LAYOUTS["strategy"]:
+        return False
     if settings["use_fused_kernels"] and settings.get("adv_estimator") in claims.NEED_THE_LOGITS:
         return False
     loss = POLICY_LOSSES.get(settings.get("loss_mode", ""), UNKNOWN)
@@ -104,7 +106,7 @@ def _step(
         step=partial(take_step, loop, judged, sections, fixed),
         prepare=partial(prepare, loop),
         temperature=lambda settings: settings.get("temperature", 1.0),
-        least_ranks=lambda settings: settings[SEQUENCE_PARALLEL],
+        least_ranks=lambda settings: min(settings[SEQUENCE_PARALLEL], 2),
         sequence_parallel=lambda settings: settings[SEQUENCE_PARALLEL] > 1,
         layouts=list(LAYOUTS),
         busy=busy,

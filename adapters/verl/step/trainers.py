@@ -13,13 +13,14 @@ from unittest import mock
 
 from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.sharding import nothing
-from rlparity.adapters.hardware.verl_sizes import sizes_of
+from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, sizes_of
 from rlparity.adapters.hardware.verl_workers import Model, Workers, computed_in
 from rlparity.adapters.verl.step import generation, queue
 from rlparity.adapters.verl.step.config import group_size, pickled_defaults, run_config
-from rlparity.api import Job, Settings, Update
+from rlparity.api import Declined, Job, Settings, Update
 
 MAIN, RAY_TRAINER = "verl.trainer.main_ppo", "verl.trainer.ppo.ray_trainer"
+NEED_A_GROUP = ("grpo_passk",)
 SERVICES = (
     "AgentLoopManager",
     "CheckpointEngineManager",
@@ -65,7 +66,10 @@ def take_step(
     loop: Loop, judged: Model, sections: tuple[str, ...], fixed: Settings, job: Job, own: Settings
 ) -> Update:
     """`fixed` has the settings that are not options of the target."""
-    settings = {**fixed, **own}
+    # A profile may ask for more ranks than there are.
+    settings = {**fixed, **own, SEQUENCE_PARALLEL: min(own[SEQUENCE_PARALLEL], job.ranks)}
+    if settings.get("adv_estimator") in NEED_A_GROUP and group_size(job) < 2:
+        raise Declined("the estimator needs more than one sample a prompt")
     config = run_config(job, settings, sizes_of(job, settings), sections)
     workers = Workers(job, settings, judged)
     with workers.running():

@@ -42,6 +42,9 @@ Subjects = Annotated[
 Keyword = Annotated[
     str | None, Option("-k", metavar="TEXT", help="Only targets whose id contains this.")
 ]
+NoSteps = Annotated[
+    bool, Option("--no-steps", help="Leave out the training steps, which take most of the time.")
+]
 Seed = Annotated[
     int | None, Option("--seed", metavar="N", help="Default: a fresh one, which is printed.")
 ]

@@ -21,10 +21,11 @@ def parse_shard(text: str | None) -> tuple[int, int] | None:
 
 @dataclass
 class Selection:
-    """Applies -k and --shard to each listing, and remembers what it saw."""
+    """Applies -k, --no-steps and --shard to each listing, and remembers what it saw."""
 
     keyword: str | None = None
     shard: tuple[int, int] | None = None
+    steps: bool = True
     matched: int = 0
     seen: list[str] = field(default_factory=list)
     _files: dict[str, str] = field(default_factory=dict)
@@ -35,6 +36,7 @@ class Selection:
         self.seen += [target.id for target in listing.targets]
         keyword = (self.keyword or "").lower()
         matching = [target for target in listing.targets if keyword in target.id.lower()]
+        matching = [target for target in matching if self.steps or not target.is_step]
         self.matched += len(matching)
         index, count = self.shard or (1, 1)
         return matching[index - 1 :: count]
@@ -48,7 +50,8 @@ class Selection:
     def nothing_selected(self) -> UsageError:
         if not self.seen:
             return UsageError("There are no targets to check.")
+        given = [f"-k {self.keyword!r}"] * bool(self.keyword) + ["--no-steps"] * (not self.steps)
         return UsageError(
-            f"-k {self.keyword!r} selects none of the {len(self.seen)} targets. "
+            f"{' with '.join(given)} selects none of the {len(self.seen)} targets. "
             "`rlparity list` shows their ids."
         )

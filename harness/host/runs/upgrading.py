@@ -27,7 +27,7 @@ class Upgrade:
     new: Environment
     project: Project
     plan: Plan
-    keyword: str | None
+    selection: Selection
     jobs: int
     timeout: float
     logs: Path | None = None
@@ -36,7 +36,6 @@ class Upgrade:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, blank: Run) -> Run:
-        self._selection = Selection(self.keyword)
         self._spare: Worker | None = self._old_worker()
         first = self._spare
         pool = Pool(self._select, self._compare, self.jobs, self.timeout, self.logs)
@@ -63,8 +62,8 @@ class Upgrade:
         if before is None or visit.listing is None:
             return run
         removed = self._removed(before, visit.listing)
-        if not self._selection.matched:
-            raise self._selection.nothing_selected()
+        if not self.selection.matched:
+            raise self.selection.nothing_selected()
         return self._gathered(run, visit, removed)
 
     def _old_worker(self) -> Worker:
@@ -80,12 +79,12 @@ class Upgrade:
         except UsageError:
             # The profile may already be written for the new version.
             self.project.require_fit(listing.targets)
-        return self._selection(environment, listing)
+        return self.selection(environment, listing)
 
     def _removed(self, before: Listing, now: Listing) -> list[TargetInfo]:
         still = {target.id for target in now.targets}
         gone = [target for target in before.targets if target.id not in still]
-        return self._selection(self.old, replace(before, targets=gone))
+        return self.selection(self.old, replace(before, targets=gone))
 
     def _compare(self, worker: Worker, target: TargetInfo) -> Compared:
         before = self._before.get(target.id)

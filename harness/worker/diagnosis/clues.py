@@ -6,7 +6,7 @@ from torch import Tensor
 from rlparity.causes.traits import batch_traits, token_traits
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.schedule import fixed_recipes
-from rlparity.worker.rule.trial import Examiner, Input
+from rlparity.worker.rule.trial import Examiner, Input, Trial
 from rlparity.worker.search.fault import Fault
 
 CASES = 12
@@ -45,6 +45,10 @@ def what_is_known(fault: Fault, of_the_stage: str) -> str:
         clues.append(f"The gradient differs only on tokens with {' and '.join(traits)}.")
     if laws := [check for check in checks if check not in ("value", "gradient")]:
         clues.append(f"It breaks {' and '.join(laws)}.")
+    trial = fault.lead.trial()
+    for words, plainer in trial.transform.with_plainer_models(trial.case).items():
+        if not fault.shown(fault.lead, Trial(trial.examiner, plainer)):
+            clues.append(f"It takes a model with {words}.")
     settings = ", ".join(f"{name}={value!r}" for name, value in fault.settings.items())
     clues.append(f"It takes {settings}." if settings else "It takes no special setting.")
     return " ".join(clues)

@@ -35,7 +35,8 @@ from rlparity.worker.targets.subject import Subject
 def check_target(suite: Suite, request: CheckTarget) -> Checked:
     info, plan = describe_or_explain(suite, request.target), request.plan
     if info.broken is not None:
-        return _unjudged(info, info.broken)
+        lacks_packages = info.is_step and _needs_a_package(suite, request.target)
+        return replace(_unjudged(info, info.broken), lacks_packages=lacks_packages)
     subject = suite.subject(request.target)
     if isinstance(suite.source, FileSource) and (mistake := mistake_in_references(subject)):
         return _unjudged(info, mistake)
@@ -44,6 +45,14 @@ def check_target(suite: Suite, request: CheckTarget) -> Checked:
     except SideLost as lost:
         missing = [lost.unavailable] if lost.unavailable else []
         return replace(_unjudged(info, str(lost)), unavailable=missing)
+
+
+def _needs_a_package(suite: Suite, target: str) -> bool:
+    try:
+        suite.subject(target)
+    except Exception as error:
+        return isinstance(error, ImportError)
+    return False
 
 
 def _unjudged(info: TargetInfo, reason: str, outcome: Outcome = "error") -> Checked:

@@ -36,11 +36,14 @@ def describe_raised(error: BaseException) -> Raised:
     owner = error.obj if isinstance(error, AttributeError) else None
     home = (owner if isinstance(owner, type) else type(owner)).__module__
     of_a_stand_in = home.partition(".")[0] == "rlparity" or isinstance(owner, SimpleNamespace)
+    in_gloo = frames[-1].f_globals.get("__name__") == dist.distributed_c10d.__name__
     return Raised(
         text=brief(error),
         packages=[f.f_globals.get("__name__", "").partition(".")[0] for f in reversed(frames)],
         refused=isinstance(error, ValueError),
-        in_collective=isinstance(error, dist.DistError) or bool(_COLLECTIVE.search(str(error))),
+        in_collective=isinstance(error, dist.DistError)
+        or (isinstance(error, RuntimeError) and in_gloo)
+        or bool(_COLLECTIVE.search(str(error))),
         failed_import=isinstance(error, ImportError),
         lacks_hardware=of_a_stand_in or bool(_NO_GPU.search(str(error))),
     )

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from rlparity.steps.fused_norm import fused_norm
 from rlparity.steps.job import Job, forget_kept
 from rlparity.steps.trainer import Declined, Update
 from rlparity.worker import wire
@@ -57,7 +58,7 @@ def serve_steps(
 def _report(step: TakeStep, job: Job, settings: Mapping[str, Any]) -> RankReport:
     seed_everything(0)
     try:
-        with _watching() as forwards, torch.enable_grad():
+        with _watching() as forwards, fused_norm(job.fused_norm), torch.enable_grad():
             return RankReport(step(job, settings), forwards=forwards)
     except Declined as reason:
         return RankReport(declined=str(reason))

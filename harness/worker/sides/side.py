@@ -32,6 +32,8 @@ class Observation:
     """Of a step: the fields that the trainer worked out on its way."""
     ran_as: Split | None = None
     """Of a step: the micro-batches that the trainer made, if they could be told."""
+    or_as: list[Split] = field(default_factory=list)
+    """Others that would have looked the same."""
 
     def is_broken(self, output: str) -> bool:
         """Whether the call raised, or the output is not finite."""

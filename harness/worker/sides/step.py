@@ -14,7 +14,7 @@ from rlparity.families.scoring import Scored
 from rlparity.model.requests import UpstreamSource
 from rlparity.model.witness import Settings
 from rlparity.references.core.tiny_model import SHAPES
-from rlparity.steps.dealing import job_for, micro_batches_seen
+from rlparity.steps.dealing import job_for, micro_batches_seen, with_twins_swapped
 from rlparity.steps.trainer import Declined, Update
 from rlparity.worker.ranks.blame import Raised
 from rlparity.worker.ranks.group import PackageMissing, RankLost
@@ -90,12 +90,14 @@ class StepCalls:
         computed = _computed(scored, updates)
         claimed = {k: x.where(call.mask, 0.0) for k, x in computed.items() if k in subject.results}
         forwards = [each.forwards for each in reports]
+        ran_as = micro_batches_seen(job, forwards, trainer.sequence_parallel(settings))
         return replace(
             blank,
             outputs={subject.main_output: _gradient(updates)}
             | {name: Measurement(x) for name, x in claimed.items()},
             computed=computed,
-            ran_as=micro_batches_seen(job, forwards, trainer.sequence_parallel(settings)),
+            ran_as=ran_as,
+            or_as=with_twins_swapped(job, ran_as) if ran_as else [],
         )
 
     def _require_theirs(self, raised: Raised, call: Call) -> None:

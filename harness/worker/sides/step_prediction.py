@@ -1,9 +1,10 @@
 """What a reference expects of a training step, through the float64 model."""
 
 from dataclasses import replace
+from functools import partial
 
 from rlparity.causes.cause import Explanation
-from rlparity.families.case import Call
+from rlparity.families.case import Call, Measurement
 from rlparity.families.scoring import Scored
 from rlparity.references import Reference
 from rlparity.worker.sides.prediction import Prediction, predict
@@ -39,7 +40,18 @@ def predict_step(
     if not subject.is_update(output):
         on_tokens = predict(reference, family, replace(call, tensors=scored.fields), causes, False)
         return replace(on_tokens, weights=None)
-    on_tokens = predict(reference, family, call, causes)
+    by_parts = any(cause.parts(call, reference) for cause in causes)
+    readings = [call, *(replace(call, split=split) for split in seen.or_as if by_parts)]
+    found = [_of_the_update(scored, predict(reference, family, c, causes)) for c in readings]
+    got = seen.outputs.get(output)
+    return min(found, key=partial(_distance, got)) if got and found[1:] else found[0]
+
+
+def _distance(got: Measurement, predicted: Prediction) -> float:
+    return sum(float((one - other).abs().sum()) for _, one, other in got.beside(predicted))
+
+
+def _of_the_update(scored: Scored, on_tokens: Prediction) -> Prediction:
     sizes = [*on_tokens.gradients.values(), on_tokens.weights]
     update = as_update(scored.pulled_back(on_tokens.gradients))
     return replace(

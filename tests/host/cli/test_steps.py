@@ -1,5 +1,6 @@
 """An upstream's training step in each command."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,12 @@ def latest():
     return read_result(Path("reports/latest/result.json"))
 
 
+def run_beside(upstream, version, script):
+    environment = resolve(find_upstream("toy"), version, None)
+    with_adapter = replace(environment, paths=[*environment.paths, upstream.site])
+    return run_scripts([script], with_adapter)[0]
+
+
 def test_a_finding_is_reported_replayed_scripted_and_accepted(cli, upstream):
     done = cli("check", "toy==v1.1", *QUICK)
     (finding,) = latest().findings
@@ -41,10 +48,7 @@ def test_a_finding_is_reported_replayed_scripted_and_accepted(cli, upstream):
     assert "Megatron: it needs a GPU" in Path("reports/latest/report.html").read_text()
 
     assert [cli("replay", finding.id, version).code for version in ("v1.1", "v1.0")] == [1, 0]
-    toy = find_upstream("toy")
-    faulty, sound = (
-        run_scripts([finding.script], resolve(toy, v, None))[0] for v in ("v1.1", "v1.0")
-    )
+    faulty, sound = (run_beside(upstream, v, finding.script) for v in ("v1.1", "v1.0"))
     assert faulty.error.startswith("AssertionError")
     assert sound.error is None
 
@@ -73,14 +77,21 @@ def test_a_crash_of_a_stand_in_is_an_error_and_no_finding(cli, upstream, monkeyp
     assert all("the stand-in has no such row" in result.reason for result in latest().results)
 
 
+def test_steps_can_be_left_out(cli, upstream):
+    for command in (["check", "toy"], ["upgrade", "toy", "v1.0", "v1.1"]):
+        done = cli(*command, "--no-steps", *QUICK)
+        assert (done.code, "--no-steps selects none of the 1 targets" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("needed_by", ["TOY_ENGINE", "TOY_CONFIG_READER"])
 def test_a_missing_package_in_the_users_environment_counts_only_if_steps_were_asked_for(
-    cli, upstream, monkeypatch
+    cli, upstream, monkeypatch, needed_by
 ):
     (upstream.site / "toy_rl-1.0.dist-info").mkdir()
     (upstream.site / "toy_rl-1.0.dist-info/METADATA").write_text("Name: toy-rl\nVersion: 1.0\n")
     (upstream.site / "toyrl").symlink_to(upstream.package)
     monkeypatch.setenv("PYTHONPATH", str(upstream.site))
-    monkeypatch.setenv("TOY_ENGINE", "absent_engine")
+    monkeypatch.setenv(needed_by, "absent_engine")
     done = cli("check", "toy", "--installed", *QUICK)
     assert (done.code, "absent_engine" in done.out) == (0, True)
     assert {result.outcome for result in latest().results} == {"not_reached"}

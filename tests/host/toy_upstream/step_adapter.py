@@ -22,6 +22,7 @@ def step(job, settings):
 
 
 def target():
+    importlib.import_module(os.environ.get("TOY_CONFIG_READER", "torch"))
     trainer = Trainer(
         step=step, prepare=prepare, layouts=["packing"], not_checked=["Megatron: it needs a GPU"]
     )

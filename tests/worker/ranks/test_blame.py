@@ -43,3 +43,10 @@ def test_whose_fault(function, stand_in, theirs):
     with pytest.raises((ArithmeticError, AttributeError, IndexError, RuntimeError)) as caught:
         module("toyrl.trainer", UPSTREAM)[function](engine)
     assert describe_raised(caught.value).is_the_upstreams({"toyrl"}) is theirs
+
+
+def test_what_gloo_raises_is_a_failed_collective_and_no_finding():
+    source = "def wait():\n    raise RuntimeError('a view is being modified inplace')"
+    with pytest.raises(RuntimeError) as caught:
+        module("torch.distributed.distributed_c10d", source)["wait"]()
+    assert describe_raised(caught.value).in_collective

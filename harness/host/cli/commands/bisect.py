@@ -10,6 +10,7 @@ from rlparity.host.errors import UsageError
 from rlparity.host.progress import say
 from rlparity.host.runs.bisecting import Bisection
 from rlparity.host.runs.replaying import Replayable, find_stored, stored_change
+from rlparity.host.runs.selection import Selection
 from rlparity.host.runs.upgrading import Upgrade
 from rlparity.host.upstreams.environments import Environment, resolve
 from rlparity.host.upstreams.history import history
@@ -34,6 +35,7 @@ def bisect(
     ids: Ids = None,
     result: options.From = None,
     keyword: options.Keyword = None,
+    no_steps: options.NoSteps = False,
     seed: options.FixedSeed = 0,
     cases: options.Cases = None,
     jobs: options.Jobs = None,
@@ -64,7 +66,8 @@ def bisect(
     limit, complete = options.time_limit(timeout, cases), True
     if not items:
         plan = Plan(seed=seed, recipes=draw_recipes(seed, cases), illustrate=False)
-        upgrade = Upgrade(before, after, project, plan, keyword, jobs or default_jobs(), limit)
+        selection = Selection(keyword, steps=not no_steps)
+        upgrade = Upgrade(before, after, project, plan, selection, jobs or default_jobs(), limit)
         run = upgrade.run(Run(complete=False, command="upgrade", seed=seed))
         items, complete = _changes(run), run.complete
     bisection = Bisection(

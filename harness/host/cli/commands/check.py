@@ -37,6 +37,7 @@ Excused = Annotated[
 def check(
     subjects: options.Subjects = None,
     keyword: options.Keyword = None,
+    no_steps: options.NoSteps = False,
     seed: options.Seed = None,
     cases: options.Cases = None,
     budget: Budget = None,
@@ -69,7 +70,7 @@ def check(
     interpreter = None if python is None else find_interpreter(python)
     installed = installed or interpreter is not None
     project = options.open_project(config, source, plugin)
-    selection = Selection(keyword, parse_shard(shard))
+    selection = Selection(keyword, parse_shard(shard), steps=not no_steps)
     wanted = project.subjects(subjects, pinned=not (installed or latest))
     if latest:
         wanted = [e if isinstance(e, Path) else NamedUpstream(e.spec, "latest") for e in wanted]

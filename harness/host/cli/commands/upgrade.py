@@ -12,6 +12,7 @@ from rlparity.host.errors import UsageError
 from rlparity.host.progress import announce
 from rlparity.host.project.project import Project
 from rlparity.host.runs.results import now
+from rlparity.host.runs.selection import Selection
 from rlparity.host.runs.upgrading import Upgrade
 from rlparity.host.upstreams.spec import UpstreamSpec, find_upstream
 from rlparity.host.upstreams.subjects import NamedUpstream
@@ -34,6 +35,7 @@ def upgrade(
     name: Name,
     versions: Versions,
     keyword: options.Keyword = None,
+    no_steps: options.NoSteps = False,
     seed: options.Seed = None,
     cases: options.Cases = None,
     jobs: options.Jobs = None,
@@ -72,7 +74,7 @@ def upgrade(
                 new=after[0],
                 project=project,
                 plan=Plan(seed=seed, recipes=draw_recipes(seed, cases), batches=saved.folders),
-                keyword=keyword,
+                selection=Selection(keyword, steps=not no_steps),
                 jobs=jobs or default_jobs(),
                 timeout=options.time_limit(timeout, cases, saved.slots),
                 logs=logs,

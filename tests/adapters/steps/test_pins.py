@@ -1,0 +1,25 @@
+"""The pins' real steps under their default settings. The whole search is in `make history`."""
+
+import pytest
+from live import environment_of
+from release_runs import search
+from script_runs import run_scripts
+
+pytestmark = pytest.mark.live
+
+
+@pytest.mark.parametrize("name", ["verl", "trl", "openrlhf", "prime-rl"])
+def test_the_default_step_gives_the_references_gradient_however_it_is_split(name):
+    found = search(name, ["step"], only_defaults=True)
+    outcomes = found.outcomes("step")
+    assert found.wrong() == []
+    assert {outcomes[check] for check in ("value", "gradient", "split", "order")} == {"pass"}
+
+
+def test_trinitys_gradient_grows_with_the_micro_batches_and_its_script_shows_it():
+    found = search("trinity", ["step/sft"], only_defaults=True, scripts_for=["step/sft"])
+    (finding,) = found.wrong()
+    assert (finding.checks, finding.stage) == (["split"], "accumulation")
+    assert "number of micro-batches" in finding.diagnosis
+    (ending,) = run_scripts([finding.script], environment_of("trinity"))
+    assert ending.error.startswith("AssertionError")

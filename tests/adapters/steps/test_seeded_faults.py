@@ -1,0 +1,69 @@
+"""Faults written into copies of verl and TRL are caught, each at its stage."""
+
+import pytest
+from release_runs import search
+from seeded_faults import Edit, with_fault
+
+pytestmark = pytest.mark.history
+
+ENGINE, PADDING = "verl/workers/engine/fsdp/transformer_impl.py", "verl/workers/utils/padding.py"
+GRPO, HEAD = "trl/trainer/grpo_trainer.py", "trl/trainer/utils.py"
+SCORED = """outputs = model(**model_inputs, labels=labels, fused_lm_head=True)
+"""
+# TRL pads its rows, so the fault has to pack them first.
+PACKED = """outputs = model(
+                    input_ids=input_ids_batch.reshape(1, -1),
+                    attention_mask=attention_mask_batch.reshape(1, -1),
+                    labels=labels.reshape(1, -1),
+                    fused_lm_head=True,
+                )
+                for name in ("log_probs", "entropy"):
+                    flat = torch.nn.functional.pad(outputs[name], (1, 0))
+                    outputs[name] = flat.view(labels.shape)
+"""
+FAULTS = {
+    ("verl", "temperature dropped", "log-probs"): Edit(
+        ENGINE, "return logits / temperature.clamp(min=1e-8).to(logits.dtype)", "return logits"
+    ),
+    ("verl", "logits shifted by one", "log-probs"): Edit(
+        PADDING,
+        "values[seq_offset - resp_len - 1 : seq_offset - 1]",
+        "values[seq_offset - resp_len : seq_offset]",
+        times=2,
+    ),
+    ("verl", "packed rows see each other", "log-probs"): Edit(
+        ENGINE,
+        "position_ids.values().unsqueeze(0)  # (1, total_nnz)",
+        "torch.arange(input_ids_rmpad.shape[1])[None]",
+    ),
+    ("verl", "a rank's own token count", "accumulation"): Edit(
+        ENGINE,
+        "batch_num_tokens=batch_num_tokens.item()",
+        'batch_num_tokens=data["loss_mask"].sum().item() * self.get_data_parallel_size()',
+    ),
+    ("trl", "temperature dropped", "log-probs"): Edit(
+        GRPO,
+        "temperature=self.temperature,\n            cast_lm_head",
+        "temperature=1.0,\n            cast_lm_head",
+    ),
+    ("trl", "logits shifted by one", "log-probs"): Edit(
+        HEAD,
+        "backbone_outputs.last_hidden_state[:, :-1]",
+        "backbone_outputs.last_hidden_state[:, 1:]",
+    ),
+    ("trl", "packed rows see each other", "log-probs"): Edit(GRPO, SCORED, PACKED),
+    ("trl", "a rank's own token count", "accumulation"): Edit(
+        GRPO,
+        "self.accelerator.gather(loss_mask.sum()).sum()",
+        "loss_mask.sum() * self.accelerator.num_processes",
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "fault", "stage"), FAULTS)
+def test_it_is_caught(tmp_path, name, fault, stage):
+    copy = with_fault(name, tmp_path, FAULTS[name, fault, stage])
+    found = search(copy, ["step"], only_defaults=True)
+    first, *_ = (each for each in found.wrong() if each.output == "loss")
+    assert first.stage == stage
+    assert ("gradient" if stage == "log-probs" else "split") in first.checks
