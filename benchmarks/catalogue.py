@@ -1,4 +1,4 @@
-"""The warm runs of the pins' function targets, made once and shared by the benchmarks that read them."""
+"""The warm runs of the pins' function targets, made once and shared by several benchmarks."""
 
 from functools import cache
 

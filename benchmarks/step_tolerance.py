@@ -1,4 +1,4 @@
-"""How far a step's gradient is from the reference's, over the scale that the tolerance is set in."""
+"""How far a step's gradient is from the reference's, in the scale of the tolerance."""
 
 from dataclasses import replace
 from pathlib import Path

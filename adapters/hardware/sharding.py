@@ -1,13 +1,20 @@
 """DeepSpeed and FSDP1 on a CPU, and a way to read a gradient however it is sharded."""
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partialmethod
 from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributed.fsdp import FullyShardedDataParallel, _init_utils
+from torch.distributed.fsdp import (
+    FullyShardedDataParallel,
+    MixedPrecision,
+    MixedPrecisionPolicy,
+    _init_utils,
+)
 from torch.distributed.tensor import DTensor
 
 from rlparity.api import Job, plain_name
@@ -42,6 +49,16 @@ def compile_nothing() -> None:
     """Also what was marked for it before now. torch.compile needs a compiler, and seconds."""
     torch.compiler.set_stance("force_eager")
     vars(torch).update(compile=_not_compiled)
+
+
+def shard_in_float32() -> None:
+    """Whatever precision a trainer asks of either FSDP."""
+    for policy in (MixedPrecision, MixedPrecisionPolicy):
+        policy.__init__ = partialmethod(_in_float32, policy.__init__)  # type: ignore[assignment, method-assign]
+
+
+def _in_float32(policy: Any, theirs: Callable[..., None], **given: Any) -> None:
+    theirs(policy, **given | {"param_dtype": torch.float32})
 
 
 def allow_fsdp1() -> None:

@@ -1,6 +1,6 @@
 """A CPU in the place of the GPU under verl's workers and FSDP engine, from verl 0.5 on.
 
-Call `install` before any of verl's workers is imported. A config must still ask for float32.
+Call `install` before any of verl's workers is imported. A config must still load in float32.
 """
 
 import importlib.util
@@ -44,11 +44,11 @@ def install() -> None:
 
 
 def give_padding_helpers(*modules: Any) -> None:
-    """For the legacy actor and critic of 0.5, which import them only where there is a GPU."""
+    """For the legacy actor and critic before 0.7, which import them only where there is a GPU."""
     for module in modules:
         helpers = importlib.import_module("flash_attn.bert_padding")
-        for name in ("index_first_axis", "pad_input", "rearrange", "unpad_input"):
-            vars(module).setdefault(name, getattr(helpers, name))
+        names = ("index_first_axis", "pad_input", "rearrange", "unpad_input")
+        vars(module).update({name: getattr(helpers, name) for name in names})
 
 
 class _NoAutocast(torch.autocast):
@@ -68,6 +68,7 @@ def _install_device() -> None:
     sharding.compile_nothing()
     torch.Tensor.pin_memory = lambda self, *_, **__: self  # type: ignore[method-assign]
     sharding.allow_fsdp1()
+    sharding.shard_in_float32()
 
 
 def _install_platform() -> None:

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, partial, partialmethod
 from importlib import import_module
@@ -15,7 +15,7 @@ from unittest import mock
 
 from torch import Tensor
 
-from rlparity.adapters.hardware import quick_omegaconf, verl_cluster, verl_engine
+from rlparity.adapters.hardware import flash_attention, quick_omegaconf, verl_cluster, verl_engine
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.api import Job, Settings
@@ -64,8 +64,9 @@ def install(*modules: str, packages: tuple[str, ...] = ("verl",)) -> None:
     verl_cluster.install_ray()
     verl_engine.install()
     verl_cluster.install()
-    for name in (*modules, "transformers.models.qwen2.modeling_qwen2"):
-        import_module(name)
+    import_module("transformers.models.qwen2.modeling_qwen2")
+    for name in modules:
+        _import_without_vllm(name)
     loaded = [each for name, each in sys.modules.items() if name.partition(".")[0] in packages]
     verl_engine.give_padding_helpers(*(m for m in loaded if ".dp_" in m.__name__))
     meshes = import_module("torch.distributed.device_mesh")
@@ -77,6 +78,18 @@ def install(*modules: str, packages: tuple[str, ...] = ("verl",)) -> None:
     }
     for module in (*loaded, meshes):
         vars(module).update({name: replaced[name] for name in replaced if name in vars(module)})
+
+
+def _import_without_vllm(name: str) -> None:
+    """Some workers import it only for the variables of NCCL's that it sets."""
+    try:
+        import_module(name)
+    except ModuleNotFoundError as missing:
+        if missing.name != "vllm":
+            raise
+        flash_attention.module("vllm")
+        import_module(name)
+        del sys.modules["vllm"]
 
 
 def cache_by_repr(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -104,8 +117,7 @@ def _together(*folders: Path) -> str:
 
 
 def float32(*fsdp_configs: str) -> dict[str, Any]:
-    own = {"model_dtype": "fp32", "mixed_precision": {"param_dtype": "fp32"}}
-    return {f"{fsdp}.{key}": copy(value) for fsdp in fsdp_configs for key, value in own.items()}
+    return {f"{fsdp}.model_dtype": "fp32" for fsdp in fsdp_configs}
 
 
 @dataclass

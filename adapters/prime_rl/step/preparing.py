@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from rlparity.adapters.hardware.sharding import compile_nothing, nothing
+from rlparity.adapters.hardware.sharding import compile_nothing, nothing, shard_in_float32
 from rlparity.adapters.prime_rl.step import device
 from rlparity.adapters.prime_rl.step.absent import absent_packages
 from rlparity.adapters.prime_rl.step.device import replace
@@ -39,7 +39,7 @@ def prepare(era: Era) -> None:
         import_module(name)
     device.install()
     with absent_packages():
-        from prime_rl.trainer import model, parallel_dims, runs
+        from prime_rl.trainer import parallel_dims, runs
         from prime_rl.trainer.rl import packer, train
         from prime_rl.utils import logger, pathing
 
@@ -50,7 +50,7 @@ def prepare(era: Era) -> None:
     unused = ["setup_torch_distributed", "setup_monitor", "setup_weight_broadcast"]
     replace(train, **dict.fromkeys([*unused, "setup_tokenizer", "GarbageCollection"], nothing))
     replace(train, setup_logger=lambda *_, **__: quiet, clip_grad_norm_=_unclipped)
-    replace(model, MixedPrecisionPolicy=_in_float32)
+    shard_in_float32()
     replace(parallel_dims, device_type="cpu")
     replace(runs.MultiRunManager, get_orchestrator_config=lambda *_: SimpleNamespace(ckpt=None))
     # Each polls for a file that is there at once, and the watchdog's thread would never end.
@@ -62,9 +62,3 @@ def prepare(era: Era) -> None:
 
 def _unclipped(*_: Any, **__: Any) -> torch.Tensor:
     return torch.zeros(())
-
-
-def _in_float32(**policy: Any) -> Any:
-    from torch.distributed.fsdp import MixedPrecisionPolicy
-
-    return MixedPrecisionPolicy(**policy | {"param_dtype": torch.float32})

@@ -13,7 +13,7 @@ from rlparity.adapters.hardware import sharding
 from rlparity.adapters.trl.step.generation import NoEngine
 
 STAND_INS = (
-    "the GPUs: CPU ranks over gloo, in float32 and uncompiled, which accelerate takes for GPUs if they shard",
+    "the GPUs: CPU ranks over gloo, in float32 and with no torch.compile",
     sharding.ZERO_STAND_IN,
 )
 # Each rank would import these for itself.
@@ -26,6 +26,13 @@ HEAVY = (
 
 def has_deepspeed() -> bool:
     return find_spec("deepspeed") is not None
+
+
+def head_needs_triton() -> bool:
+    """From 1.15, until the fused head gained a form in plain torch."""
+    utils = import_module("trl.trainer.utils")
+    head = getattr(utils, "_ChunkedLogProbFunction", utils)
+    return head is None
 
 
 def prepare() -> None:

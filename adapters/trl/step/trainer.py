@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.adapters.hardware import sharding
+from rlparity.adapters.trl.step import machine
 from rlparity.adapters.trl.step.generation import Generation, given_reward
 from rlparity.adapters.trl.step.launching import launched_with
 from rlparity.api import Declined, Job, Settings, Update
@@ -18,6 +19,8 @@ STAND_INS = (
 
 
 def step(job: Job, settings: Settings) -> Update:
+    if machine.head_needs_triton():
+        raise Declined("this release computes log-probs only in a Triton kernel, which needs a GPU")
     _require_a_defined_step(job, settings)
     generation = Generation(job)
     launch = launched_with(settings["accelerate_config"], _accumulation(job))

@@ -77,10 +77,11 @@ def generated(job: Job, config: Any, asked: Any) -> Any:
     if config.calculate_log_probs:
         tensors["rollout_log_probs"] = padded([each.rollout_logp for each in own])
     others = {key: np.array([rewards_by_kind(r)[key] for r in rewards]) for key in REWARD_KEYS}
-    others |= {"row": np.array(rows), "multi_modal_inputs": np.array([{} for _ in own])}
-    if (
-        not sampled.any()
-    ):  # The trainer joins ReMax's baseline to the batch, and leaves these there.
+    others["row"] = np.array(rows)
+    if config.mode != "sync":  # Only an agent loop gives them for text.
+        others["multi_modal_inputs"] = np.array([{} for _ in own])
+    # The trainer joins ReMax's baseline to the batch, and leaves these there.
+    if not sampled.any():
         others = {}
     return DataProto.from_dict(tensors, others, {"timing": {}, "reward_extra_keys": REWARD_KEYS})
 

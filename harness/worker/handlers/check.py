@@ -95,6 +95,9 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     plan, mismatches = search.plan, search.collect()
     if reason := _why_nothing_ran(search):
         return _unjudged(info, reason)
+    steps = search.examiner.side.steps
+    if steps and (reason := steps.why_nothing_ran()):
+        return _unjudged(info, reason, "not_reached")
     search.group(each for each in mismatches if search.ran or each.check == Runs.check)
     batches, not_run_on = [], {}
     for batch in map(SavedBatch, plan.batches):
@@ -112,7 +115,7 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     # The formula is read off float64 calls on the CPU.
     if info.topic and plan.device == "cpu" and plan.dtype is None:
         info = replace(info, computes=computes(subject, findings))
-    if steps := search.examiner.side.steps:
+    if steps:
         info = replace(info, not_checked=[*info.not_checked, *steps.never_run()])
     failed = {check for f in search.faults if not f.lead.probe.aside for check in f.checks}
     judged = results(search.examiner.side, search.judged, failed, search.ran)

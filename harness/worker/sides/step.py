@@ -44,6 +44,8 @@ class StepCalls:
         self.made = 0
         self._known: dict[Hashable, Observation] = {}
         self._declined: dict[tuple[str, object], str] = {}
+        self._any_answer = False
+        self._first_refusal: str | None = None
         self._answered: Counter[tuple[str, object]] = Counter()
 
     def __call__(self, call: Call) -> Observation:
@@ -56,6 +58,10 @@ class StepCalls:
                 del self._known[next(iter(self._known))]
         return replace(self._known[key], call=call)
 
+    def why_nothing_ran(self) -> str | None:
+        """If the trainer declined every case."""
+        return None if self._any_answer else self._first_refusal
+
     def never_run(self) -> list[str]:
         """The settings for which the trainer declined every case."""
         missed = {k: why for k, why in self._declined.items() if not self._answered[k]}
@@ -67,7 +73,9 @@ class StepCalls:
             seen = self._taken(blank)
         except Declined as reason:
             self._declined |= dict.fromkeys(changed.items(), str(reason))
+            self._first_refusal = self._first_refusal or str(reason)
             return replace(blank, declined=True)
+        self._any_answer = True
         self._answered.update(changed.items())
         return seen
 

@@ -26,6 +26,14 @@ def test_verl_0_9_1_changes_gspos_gradient_under_the_default_config(tmp_path):
 
 
 @pytest.mark.history
+def test_verl_0_8_changes_the_default_steps_gradient_in_micro_batches(tmp_path):
+    _, run = upgrade(tmp_path, "verl", "0.7.1", "0.8.0", "-k", "verl/step", "--jobs", 2)
+    (change,) = [c for c in run.changes if (c.target, c.settings) == ("verl/step", {})]
+    assert (change.kind, change.checks) == ("fixed", ["split"])
+    assert change.witness.aspect == "gradient"
+
+
+@pytest.mark.history
 def test_a_team_on_verls_vanilla_loss_is_not_failed_by_gspo(tmp_path):
     (tmp_path / "rlparity.toml").write_text('[profile.verl]\ntargets = ["verl/policy/vanilla"]')
     code, run = upgrade(tmp_path, "verl", "0.9.0", "0.9.1", "-k", "verl/policy/")

@@ -77,6 +77,13 @@ def test_a_crash_of_a_stand_in_is_an_error_and_no_finding(cli, upstream, monkeyp
     assert all("the stand-in has no such row" in result.reason for result in latest().results)
 
 
+def test_a_step_that_cannot_run_here_is_shown_as_not_checked(cli, upstream, monkeypatch):
+    monkeypatch.setenv("TOY_DECLINES", "its head needs a GPU")
+    done = cli("check", "toy", *QUICK)
+    assert (done.code, "its head needs a GPU" in done.out) == (0, True)
+    assert {result.outcome for result in latest().results} == {"not_reached"}
+
+
 def test_steps_can_be_left_out(cli, upstream):
     for command in (["check", "toy"], ["upgrade", "toy", "v1.0", "v1.1"]):
         done = cli(*command, "--no-steps", *QUICK)

@@ -3,7 +3,7 @@ import os
 
 import toyrl
 
-from rlparity.api import Catalogue, Claim, Option, Target, Trainer, Update, training
+from rlparity.api import Catalogue, Claim, Declined, Option, Target, Trainer, Update, training
 from rlparity.references import BehaviourCloning
 from rlparity.references.core.tiny_model import predictions
 
@@ -15,6 +15,8 @@ def prepare():
 def step(job, settings):
     if os.environ.get("TOY_BROKEN_STAND_IN"):
         raise IndexError("the stand-in has no such row")
+    if reason := os.environ.get("TOY_DECLINES"):
+        raise Declined(reason)
     leaves = {name: x.double().requires_grad_() for name, x in job.weights("policy").items()}
     rows = [predictions(leaves, x.prompt, x.response, 1.0)[0][x.mask] for x in job.rollouts]
     toyrl.accumulate(rows, job.micro_batch, **settings)

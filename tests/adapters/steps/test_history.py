@@ -1,0 +1,106 @@
+"""Faults of past and present steps are found by the whole search, and gone where they were fixed."""
+
+from functools import cache
+
+import pytest
+from release_runs import search
+
+pytestmark = pytest.mark.history
+
+TEN_SEEDS = ("verl==0.9.1", "trl==1.20.0", "prime-rl==v0.8.0")
+NORM = {"loss_agg_mode": "seq-mean-token-sum-norm"}
+FUSED = {"use_fused_kernels": True}
+
+
+@cache
+def release(subject):
+    found = search(subject, ["step"])
+    assert found.errors == set()
+    return found
+
+
+def with_words(subject, words):
+    said = ((each, each.diagnosis or each.known or "") for each in release(subject).wrong())
+    return [each for each, sentences in said if words in sentences]
+
+
+def only(subject, settings):
+    (finding,) = (each for each in release(subject).wrong() if each.settings == settings)
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("faulty", "fixed", "words", "settings", "stage"),
+    [
+        ("verl==0.7.1", "verl==0.8.0", "mean of means", {}, "accumulation"),
+        ("verl==0.8.0", "verl==0.9.0", "No gradient reaches", FUSED, "log-probs"),
+        ("prime-rl==v0.5.0", "prime-rl==v0.6.0", "each rank by its own count", {}, "accumulation"),
+    ],
+)
+def test_a_fault_is_found_and_then_gone(faulty, fixed, words, settings, stage):
+    assert (settings, stage) in [(f.settings, f.stage) for f in with_words(faulty, words)]
+    assert with_words(fixed, words) == []
+    assert settings not in [each.settings for each in release(fixed).wrong()]
+
+
+def test_verls_default_trainer_raises_for_four_estimators():
+    (finding,) = (f for f in release("verl==0.9.1").wrong() if set(f.settings) == {"adv_estimator"})
+    named = {each["adv_estimator"] for each in (finding.settings, *finding.also_with)}
+    assert finding.checks == ["runs"]
+    assert named == {"remax", "gdpo", "optimal_token_baseline", "tir_optimal_token_baseline"}
+
+
+def test_verls_normalised_sum_follows_each_micro_batchs_longest_row():
+    finding = only("verl==0.9.1", NORM)
+    assert (finding.checks, finding.stage) == (["split"], "accumulation")
+
+
+def test_verls_fused_head_raises_under_fsdp2_with_untied_embeddings():
+    finding = only("verl==0.9.1", {"strategy": "fsdp2"} | FUSED)
+    assert finding.checks == ["runs"]
+    assert "untied embeddings" in finding.known
+
+
+def test_trinitys_gradient_grows_with_the_micro_batches():
+    assert "multiplied by the number of micro-batches" in only("trinity==0.6.0", {}).diagnosis
+
+
+def test_trinitys_own_arguments_make_the_policy_loss_ignore_its_mode():
+    finding = only(
+        "trinity==0.6.0", {"clip_range_high": 0.28, "loss_agg_mode": "seq-mean-token-mean"}
+    )
+    assert finding.diagnosis.startswith("Takes the mean over valid tokens")
+
+
+def test_openrlhfs_dynamic_batching_trains_on_the_last_micro_batch_alone():
+    assert "never reach" in only("openrlhf==0.11.2", {"train.dynamic_batch_enable": True}).known
+
+
+@pytest.mark.parametrize("subject", TEN_SEEDS)
+def test_ten_seeds_add_nothing_to_the_findings_of_the_fixed_cases(subject):
+    judged = {each.id for each in release(subject).findings}
+    found = search(subject, ["step"], seeds=range(1, 11), cases=40)
+    assert found.errors == set()
+    assert [each.summary for each in found.findings if each.id not in judged] == []
+    assert [each.summary for each in found.wrong() if not each.settings] == []
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        *(f"verl=={version}" for version in ("0.5.0", "0.6.0", "0.7.0")),
+        *(f"trinity=={version}" for version in ("0.4.0", "0.5.0", "0.5.2")),
+        *("trl==1.0.0", "openrlhf==0.10.0", "prime-rl==v0.4.0", "prime-rl==v0.7.0"),
+    ],
+)
+def test_in_every_era_the_default_step_in_one_piece_gives_the_references_gradient(subject):
+    found = search(subject, ["step"], only_defaults=True)
+    assert found.errors == set()
+    assert {} not in found.failing("step", "gradient") + found.failing("step", "runs")
+
+
+def test_a_step_that_needs_triton_is_not_checked_and_says_why():
+    (checked,) = search("trl==1.15.0", ["step"], only_defaults=True).checked
+    assert {(each.outcome, "Triton" in each.reason) for each in checked.results} == {
+        ("not_reached", True)
+    }
