@@ -17,9 +17,9 @@ def of_advantages(*claim: Any, **details: Any) -> dict[str, Claim]:
     return {"advantages": Claim(*claim, **details)}
 
 
-def formula_of(claim: Claim | None, settings: Settings) -> Any:
+def formula_of(claim: Claim | None, settings: Settings) -> Reference | None:
     """The reference that a claim names for these settings, or None."""
-    formula = claim and claim.reference
+    formula = claim.reference if claim else None
     return formula if formula is None or isinstance(formula, Reference) else formula(settings)
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 
 def install() -> None:
-    from omegaconf import DictConfig, ListConfig, _utils, base
+    from omegaconf import DictConfig, ListConfig, _utils, base, grammar_parser
 
-    parse = cache(base.parse)
+    parse = cache(grammar_parser.parse)
     for module in (base, _utils):
         vars(module).update(parse=parse)
     for kind in (DictConfig, ListConfig):
-        kind.__deepcopy__ = lambda node, _: _copied_node(node, node._parent)  # type: ignore[assignment, method-assign]
+        kind.__deepcopy__ = lambda node, _: _copied_node(node, node._parent)  # type: ignore[method-assign]
 
 
 def _copied_node(node: Any, parent: Any) -> Any:

@@ -111,8 +111,8 @@ def _flash_attention_forward(
     elif positions is not None:
         sequence = (positions == 0).cumsum(-1)
     visible = (sequence[:, None, :, None] == sequence[:, None, None]).tril()
-    by_head = (x.transpose(1, 2) for x in (query, key, value))
-    output = scaled_dot_product_attention(*by_head, visible, scale=given.get("softmax_scale"))
+    q, k, v = (x.transpose(1, 2) for x in (query, key, value))
+    output = scaled_dot_product_attention(q, k, v, visible, scale=given.get("softmax_scale"))
     output = output.transpose(1, 2)
     return output if attention_mask is None else output * attention_mask[:, :, None, None]
 
@@ -125,7 +125,7 @@ def _install_attention() -> None:
     def as_asked(_: Any, attn_implementation: str | None, *__: Any, **___: Any) -> str:
         return attn_implementation or "sdpa"
 
-    PreTrainedModel._check_and_adjust_attn_implementation = as_asked  # type: ignore[assignment, method-assign]
+    PreTrainedModel._check_and_adjust_attn_implementation = as_asked
     for module in (modeling_flash_attention_utils, integration):
         vars(module).update(_flash_attention_forward=_flash_attention_forward)
 

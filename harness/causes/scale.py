@@ -1,5 +1,7 @@
 """Known faults in how terms are added up: denominators, factors and micro-batches."""
 
+from itertools import zip_longest
+
 import torch
 from torch import Tensor
 
@@ -156,6 +158,17 @@ class MeanOfMeans(Cause):
         return [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
 
 
+class MeanOfRounds(Cause):
+    """Counts over all ranks, but only within each round of micro-batches,
+    and all rounds weigh the same: a mean of means."""
+
+    needs_reference = False
+
+    def parts(self, call: Call, reference: Reference | None) -> Parts:
+        rounds = list(zip_longest(*call.split or [], fillvalue=list[int]()))
+        return [([row for rows in each for row in rows], 1 / len(rounds)) for each in rounds]
+
+
 # Right for a mean over rows, so only a reference can tell that it is the fault.
 class MeansWeightedByRows(Cause):
     """Computes each micro-batch alone and weights it by its rows: a mean of means."""
@@ -183,6 +196,7 @@ MICRO_BATCHES: list[Cause] = [
     StatisticsByMicroBatch(),
     MeansWeightedByRows(),
     MeanOfRanks(),
+    MeanOfRounds(),
 ]
 EXTRA_FACTORS: list[Cause] = [
     ExtraFactor(count, divides) for count in _COUNTS for divides in (True, False)

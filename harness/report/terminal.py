@@ -128,9 +128,12 @@ def _print_gaps(run: Run, console: Console) -> None:
         if names := [entry.name for entry in upstream.coverage if entry.level == "none"]:
             share = f"{len(names)} of its {len(upstream.coverage)} registered names have no target"
             _line(console, f"not checked  {upstream.name}: {share} ({some(names, 3)})", "dim")
-        steps = (target for target in run.targets if target.upstream == upstream.name)
-        if paths := [path.partition(":")[0] for step in steps for path in step.not_checked]:
-            _line(console, f"not checked  in {upstream.name}'s steps: {some(paths, 3)}", "dim")
+    for name in dict.fromkeys(target.upstream for target in run.targets):
+        steps = (target for target in run.targets if target.upstream == name)
+        if paths := list(dict.fromkeys(path for step in steps for path in step.not_checked)):
+            first, more = paths[0].partition(":")[0], len(paths) - 1
+            rest = f"; the report lists {more} more" * bool(more)
+            _line(console, f"not checked  in {name}'s steps: {first}{rest}", "dim")
 
 
 def _heading(console: Console, label: str, name: str, rest: str) -> None:

@@ -54,9 +54,9 @@ def micro_batches_seen(job: Job, forwards: list[list[list[int]]], cut: bool) -> 
         forwards = [[list(chain(*pieces)) for pieces in zip(*forwards, strict=False)]]
     texts = [[bytes(n % 255 for n in ids) for ids in rank] for rank in forwards]
     split: Split = [[[] for _ in rank] for rank in texts]
-    # The latest first: a critic's update or an earlier one may have had other micro-batches.
-    places = [(k, -n) for k, rank in enumerate(texts) for n in range(1, len(rank) + 1)]
-    places.sort(key=lambda place: -place[1])
+    # The earliest first: a rank that is short of micro-batches may be given a masked copy.
+    places = [(k, n) for k, rank in enumerate(texts) for n in range(len(rank))]
+    places.sort(key=lambda place: place[1])
     rows = [bytes(each.prompt.tolist() + each.response.tolist()) for each in job.rollouts]
     # The longest first, since a short row may occur inside another.
     for row, text in sorted(enumerate(rows), key=lambda each: -len(each[1])):

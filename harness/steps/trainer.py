@@ -6,7 +6,6 @@ from typing import Any
 
 from torch import Tensor
 
-from rlparity.model.witness import Settings
 from rlparity.steps.job import Job
 
 
@@ -52,9 +51,9 @@ class Trainer:
     """Whether it follows `Job.micro_batch`."""
     layouts: Sequence[str] = ()
     """The options that should change only speed or memory."""
-    busy: Settings = field(default_factory=dict)
+    busy: Mapping[str, Any] = field(default_factory=dict)
     """Settings under which the step does the most, for the cases that vary the layout."""
-    companions: Mapping[str, Settings] = field(default_factory=dict)
+    companions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By "option" or "option=value": the settings without which it would have no effect."""
     takes: Callable[[Mapping[str, Any]], bool] = Always(True)
     """False for a combination of settings that the upstream documents as unsupported."""

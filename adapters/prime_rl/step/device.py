@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
 from typing import Any
 from unittest.mock import patch
@@ -39,14 +40,10 @@ def varlen_attention(
     softmax_scale: float | None = None,
 ) -> Tensor:
     """`flash_attn_varlen_func`: tokens × heads × size, and where each sequence starts."""
-    parts = [
-        scaled_dot_product_attention(
-            *(x[start:end].transpose(0, 1)[None] for x in (q, k, v)),
-            is_causal=causal,
-            scale=softmax_scale,
-        )
-        for start, end in pairwise(cu_seqlens.tolist())
-    ]
+    q, k, v = (x.transpose(0, 1)[None] for x in (q, k, v))
+    attend = partial(scaled_dot_product_attention, is_causal=causal, scale=softmax_scale)
+    spans = (slice(*ends) for ends in pairwise(cu_seqlens.tolist()))
+    parts = [attend(q[:, :, span], k[:, :, span], v[:, :, span]) for span in spans]
     return torch.cat(parts, 2)[0].transpose(0, 1)
 
 

@@ -61,4 +61,4 @@ _V7 = replace(
     needs=("verifiers.v1",),
 )
 _V8 = replace(_V7, ship=partial(orchestrating.with_algorithms, True), context_parallel=("custom",))
-ERAS = {(0, 4): _V4, (0, 5): _V5, (0, 6): _V6, (0, 7): _V7, (0, 8): _V8}
+ERAS: dict[tuple[int, ...], Era] = {(0, 4): _V4, (0, 5): _V5, (0, 6): _V6, (0, 7): _V7, (0, 8): _V8}

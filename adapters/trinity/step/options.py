@@ -1,6 +1,7 @@
 """The settings that a step is tried with."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from rlparity.adapters.declaring import varying
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
@@ -19,7 +20,7 @@ from rlparity.api import Option, Settings
 PATCHED_IN = ("clipb", "clipv")
 """Advantage functions whose inputs the trainer keeps only with a patch from the examples."""
 MIXED_OR_PAIRED = ("mix", "mix_chord", "dpo")
-TRIED = {
+TRIED: dict[str, list[Any]] = {
     "trainer_strategy": ["fsdp", "fsdp2"],
     SEQUENCE_PARALLEL: [2],
     "cliprange_value": [0.05],
@@ -94,7 +95,7 @@ def companions() -> dict[str, Settings]:
     types = {True: "rloo", False: "grpo"}
     return {
         **{
-            f"advantage_fn={name}": {"algorithm_type": types[_in_the_trainer(name)]}
+            f"advantage_fn={name}": {"algorithm_type": types[_in_the_trainer(str(name))]}
             for name in _named_by_no_type("advantage_fn").values
         },
         # One penalty meets an algorithm whose advantages are made before the trainer sees them.

@@ -71,7 +71,7 @@ def _target(
         takes=partial(options.is_supported, fixed),
         **{"busy": BUSY, "not_checked": NOT_CHECKED, **(of_the_trainer or {})},
     )
-    usual = {
+    usual: dict[str, Any] = {
         "claims": claimed,
         "options": tried,
         "domain": Domain(equal_parts=True),

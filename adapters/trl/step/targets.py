@@ -1,7 +1,9 @@
 """GRPOTrainer's training step, with the settings to try."""
 
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
+from typing import Any
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.trainers import filled_in_cispo_cap
@@ -49,7 +51,7 @@ COMPANIONS: dict[str, Settings] = {
 
 
 def options(grpo: Algorithm) -> dict[str, Option]:
-    varied = {
+    varied: dict[str, Sequence[Any]] = {
         "loss_type": grpo.loss_types(),
         "importance_sampling_level": ["token", "sequence"],
         "scale_rewards": ["group", "batch", "none"],
@@ -64,7 +66,8 @@ def options(grpo: Algorithm) -> dict[str, Option]:
         "gradient_checkpointing": [False, True],
         "pad_to_multiple_of": [8],
         "cast_lm_head_to_fp32": [True],
-    } | {name: [] for name in READ_BY_CLAIMS}
+        **dict.fromkeys(READ_BY_CLAIMS, ()),
+    }
     found = {k: v for name, values in varied.items() for k, v in grpo.option(name, values).items()}
     return found | {
         # An argument of `model_init_kwargs`. Left unset, transformers chooses sdpa.

@@ -50,7 +50,7 @@ def _trainer(job: Job, generation: Generation, config: Any) -> Any:
     import transformers
     import trl
 
-    class Moving(transformers.TrainerCallback):  # type: ignore[misc]
+    class Moving(transformers.TrainerCallback):
         def on_step_begin(self, _: Any, state: Any, *__: Any, **___: Any) -> None:
             sharding.load(job, trainer.model_wrapped, "policy" if state.global_step else "old")
 

@@ -32,7 +32,7 @@ def _policy_loss(release: Release, settings: Settings) -> Reference | None:
     known = POLICY_LOSSES.get(settings["loss_mode"])
     if settings.get("rollout_is") and settings["loss_mode"] not in correction.REWEIGHTED:
         return None
-    return known and reference_of(release, known, settings, _weighting(settings))
+    return reference_of(release, known, settings, _weighting(settings)) if known else None
 
 
 def _weighting(settings: Settings) -> Callable[[TokenLoss], Reference]:

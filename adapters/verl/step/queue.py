@@ -26,7 +26,7 @@ class KVBatchMeta:
         return len(self.keys)
 
     def reorder(self, indexes: list[int]) -> None:
-        self.keys, self.tags = ([each[k] for k in indexes] for each in (self.keys, self.tags))  # type: ignore[index, assignment]
+        self.keys, self.tags = [self.keys[k] for k in indexes], [self.tags[k] for k in indexes]
 
 
 def install() -> None:

@@ -137,7 +137,7 @@ def run_ray_trainer(job: Job, config: Any) -> tuple[Any, list[int]]:
     def stop(batch: Any, **_: Any) -> None:
         raise _Updated(batch)
 
-    given = {"create_rl_dataset": nothing, "create_rl_sampler": nothing}
+    given: dict[str, Any] = {"create_rl_dataset": nothing, "create_rl_sampler": nothing}
     given["load_reward_manager"] = lambda *_, **__: generation.given_reward
     try:
         with (
@@ -156,7 +156,7 @@ def run_ray_trainer(job: Job, config: Any) -> tuple[Any, list[int]]:
 _LEGACY = ("verl.workers.fsdp_workers", "verl.workers.actor", "verl.workers.critic")
 _AGENTS = ("verl.experimental.agent_loop", "verl.experimental.reward_loop")
 _FIT = "trainer/ppo/ray_trainer.py, RayPPOTrainer.fit"
-LOOPS = {
+LOOPS: dict[tuple[int, ...], Loop] = {
     (0, 5): Loop(_LEGACY, run_ray_trainer, _FIT),
     (0, 7): Loop((*_LEGACY, *_AGENTS), run_ray_trainer, _FIT),
     (0, 8): Loop(("verl.workers.engine_workers", *_AGENTS), run_ray_trainer, _FIT),

@@ -62,7 +62,7 @@ def _fixed_steps(subject: Subject, own: Settings) -> Iterator[Planned]:
     """A step is slow, so each value of an option gets one case, and layouts are met in pairs."""
     recipes, options, trainer = fixed_recipes(subject), subject.target.options, subject.trainer
     yield from (Planned(recipe, {}, thorough=index == 0) for index, recipe in enumerate(recipes))
-    busy = subject.overrides(trainer.busy)
+    busy = subject.overrides(dict(trainer.busy))
     yield from (Planned(recipe, each) for each in (own, busy) if each for recipe in recipes[:3])
     for name in (name for name in options if name not in trainer.layouts):
         for value in (value for value in options[name].values if value != options[name].default):

@@ -31,7 +31,9 @@ def contrasted(mismatch: Mismatch, their_name: str, our_name: str) -> str:
     how = view_of(mismatch).variant(trial.case, trial.transform).label
     batch = ", ".join(filter(None, [trial.size, _occasion(mismatch), how]))
     about = mismatch.output, mismatch.aspect, mismatch.detail
-    before, now = gives(theirs, ours, *about), gives(ours, theirs, *about)
+    # A step's angle to the other is the same from both sides, so it is said once.
+    beside = theirs if trial.subject.is_update(mismatch.output) else ours
+    before, now = gives(theirs, beside, *about), gives(ours, theirs, *about)
     return f"On {batch}, {their_name} {before} and {our_name} {now}."
 
 

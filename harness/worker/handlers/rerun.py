@@ -1,5 +1,6 @@
 """What the script of a finding in a training step calls."""
 
+from dataclasses import replace
 from typing import Any
 
 from rlparity.causes import restore_causes
@@ -42,4 +43,4 @@ def rerun_step(
 def _source(given: dict[str, Any]) -> Source:
     if "path" in given:
         return FileSource(**given)
-    return UpstreamSource(**given | {"release": Release(**given["release"])})
+    return replace(UpstreamSource(**given), release=Release(**given["release"]))

@@ -1,8 +1,11 @@
-"""Faults of past and present steps are found by the whole search, and gone where they were fixed."""
+"""Faults of real steps are found by the whole search, and gone where they were fixed."""
 
+import tomllib
+from dataclasses import replace
 from functools import cache
 
 import pytest
+from doc_examples import ROOT
 from release_runs import search
 
 pytestmark = pytest.mark.history
@@ -13,10 +16,15 @@ FUSED = {"use_fused_kernels": True}
 
 
 @cache
-def release(subject):
-    found = search(subject, ["step"])
+def on_each_seed(subject):
+    found = search(subject, ["step"], seeds=range(10 if subject in TEN_SEEDS else 1), cases=40)
     assert found.errors == set()
     return found
+
+
+def release(subject):
+    found = on_each_seed(subject)
+    return replace(found, checked=found.checked[:1])
 
 
 def with_words(subject, words):
@@ -41,6 +49,12 @@ def test_a_fault_is_found_and_then_gone(faulty, fixed, words, settings, stage):
     assert (settings, stage) in [(f.settings, f.stage) for f in with_words(faulty, words)]
     assert with_words(fixed, words) == []
     assert settings not in [each.settings for each in release(fixed).wrong()]
+
+
+def test_openrlhf_counts_over_its_ranks_from_0_10_3_and_over_the_whole_step_from_0_10_4():
+    assert "each micro-batch is computed alone" in only("openrlhf==0.10.2", {}).diagnosis
+    assert "Counts over all ranks" in only("openrlhf==0.10.3", {}).diagnosis
+    assert release("openrlhf==0.10.4").failing("step", "split").count({}) == 0
 
 
 def test_verls_default_trainer_raises_for_four_estimators():
@@ -77,11 +91,10 @@ def test_openrlhfs_dynamic_batching_trains_on_the_last_micro_batch_alone():
 
 
 @pytest.mark.parametrize("subject", TEN_SEEDS)
-def test_ten_seeds_add_nothing_to_the_findings_of_the_fixed_cases(subject):
-    judged = {each.id for each in release(subject).findings}
-    found = search(subject, ["step"], seeds=range(1, 11), cases=40)
-    assert found.errors == set()
-    assert [each.summary for each in found.findings if each.id not in judged] == []
+def test_on_ten_seeds_each_finding_is_one_that_was_judged_and_none_is_of_the_defaults(subject):
+    accepted = tomllib.loads((ROOT / ".ci/accepted.toml").read_text(encoding="utf-8"))
+    judged, found = {each["id"] for each in accepted["finding"]}, on_each_seed(subject)
+    assert [each.summary for each in found.wrong() if each.id not in judged] == []
     assert [each.summary for each in found.wrong() if not each.settings] == []
 
 
