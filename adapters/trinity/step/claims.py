@@ -45,10 +45,8 @@ def _whole_loss(fixed: Settings, own: Settings) -> Reference | None:
         arguments = _settings_of(settings, key)
         if names[key] != "none" and arguments.get("entropy_coef") != 0:
             terms.append(formula_of(claims.get(names[key]), arguments))
-    if None in terms:
-        return None
-    whole: Reference = reduce(lambda first, second: Sum(first=first, second=second), terms)
-    return whole
+    known = [term for term in terms if term is not None]
+    return reduce(lambda a, b: Sum(first=a, second=b), known) if known == terms else None
 
 
 def loss_claim(fixed: Settings) -> Claim:
