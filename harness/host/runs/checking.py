@@ -1,7 +1,7 @@
 """One run of `check`: each target with its profile and acceptances, gathered into a Run."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +9,13 @@ from pathlib import Path
 from rlparity.host.acceptance.rules import judge_finding, stale_findings, with_stored
 from rlparity.host.errors import UsageError
 from rlparity.host.project.project import Project
+from rlparity.host.runs.joining import with_joins
 from rlparity.host.runs.results import tool_versions
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker
 from rlparity.model import requests
-from rlparity.model.findings import Finding
 from rlparity.model.run import BatchProfile, Run, unjudged
 from rlparity.model.targets import TargetInfo, Upstream
 
@@ -109,30 +109,9 @@ def gather(blank: Run, checked: Sequence[requests.Checked], optional: Collection
         upstreams=upstreams,
         targets=[each.info for each in checked],
         results=results,
-        findings=_joined(checked),
+        findings=with_joins(checked),
         batches=[_with_targets(batch, checked) for batch in blank.batches],
     )
-
-
-def _joined(checked: Sequence[requests.Checked]) -> list[Finding]:
-    """A step's finding names those of its upstream's function targets that have its cause."""
-    found = [(each.info, finding) for each in checked for finding in each.findings]
-    in_functions = defaultdict(list)
-    for info, finding in found:
-        if info.reach != "trainer" and info.upstream:
-            in_functions[info.upstream, finding.version, finding.severity].append(finding)
-
-    def joined(info: TargetInfo, ours: Finding) -> Finding:
-        alike = in_functions[info.upstream or "", ours.version, ours.severity]
-        return replace(ours, joins=[each.id for each in alike if _has_one_cause(ours, each)])
-
-    return [joined(info, each) if info.reach == "trainer" else each for info, each in found]
-
-
-def _has_one_cause(of_a_step: Finding, other: Finding) -> bool:
-    """With neither a diagnosis nor an exception to go by, the settings that it needs must do."""
-    ours, theirs = (f.diagnosis or f.witness.exhibits[-1].raised for f in (of_a_step, other))
-    return ours == theirs if ours else bool(other.settings) and of_a_step.settings == other.settings
 
 
 def _excused(checked: requests.Checked, optional: Collection[str]) -> requests.Checked:

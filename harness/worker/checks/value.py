@@ -67,7 +67,8 @@ def why_no_reference(conduct: Conduct) -> str | None:
 
 
 def why_not(conduct: Conduct) -> str | None:
-    only_a_gradient = all(map(conduct.subject.is_update, conduct.subject.target.claims))
+    claimed = [name for name, claim in conduct.subject.target.claims.items() if claim.reference]
+    only_a_gradient = bool(claimed) and all(map(conduct.subject.is_update, claimed))
     return "a step is judged by its gradient" if only_a_gradient else why_no_reference(conduct)
 
 

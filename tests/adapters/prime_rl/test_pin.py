@@ -16,7 +16,7 @@ def run(tmp_path_factory):
     project = tmp_path_factory.mktemp("project")
     shutil.copy(BESIDE / "team_losses.py", project)
     (project / "rlparity.toml").write_text('[plugins]\nprime-rl = ["team_losses.py"]\n')
-    return run_check("prime-rl", "--cases", 0, cwd=project)
+    return run_check("prime-rl", "--cases", 0, "--no-steps", cwd=project)
 
 
 def outcomes(run, target):

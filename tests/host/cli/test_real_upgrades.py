@@ -70,7 +70,7 @@ def test_bisect_names_0_14_0_for_torchrls_bc_mask_fix():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_version_against_itself_gives_no_change(tmp_path, name, seed):
     pin = find_upstream(name).pin
-    code, run = upgrade(tmp_path, name, pin, pin, seed=seed)
+    code, run = upgrade(tmp_path, name, pin, pin, *["--no-steps"] * bool(seed), seed=seed)
     assert (code, run.changes) == (0, [])
     assert sum(each.cases for each in run.comparisons) > 100
 

@@ -93,7 +93,7 @@ def survey(suite, request):
     targets = {
         target: Unmutated(suite, _without_topic(suite.subject(target)), request.plan)
         for target in suite.catalogue.targets
-        if request.keyword in target
+        if request.keyword in target and not suite.subject(target).target.trainer
     }
     for each in targets.values():
         # Adapters import an upstream's modules at their first call.

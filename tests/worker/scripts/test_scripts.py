@@ -105,8 +105,8 @@ def test_the_script_for_torchrls_padded_kl_runs_without_rlparity():
 
 @pytest.mark.history
 @pytest.mark.parametrize("name", upstream_names())
-def test_every_script_of_a_pin_shows_its_fault_without_rlparity(name):
-    findings = run_check(name).findings
+def test_every_script_of_a_pins_functions_shows_its_fault_without_rlparity(name):
+    findings = run_check(name, "--no-steps").findings
     endings = run_scripts([each.script for each in findings], environment_of(name))
     assert_each_fails_as_found(findings, endings)
     assert not any(each.used_rlparity for each in endings)

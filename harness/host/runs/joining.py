@@ -1,0 +1,30 @@
+"""A fault that both a step and a function target show is one fault."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rlparity.model.findings import Finding
+from rlparity.model.requests import Checked
+from rlparity.model.targets import TargetInfo
+
+
+def with_joins(checked: Sequence[Checked]) -> list[Finding]:
+    """A step's finding names those of its upstream's function targets that have its cause."""
+    found = [(each.info, finding) for each in checked for finding in each.findings]
+    in_functions = defaultdict(list)
+    for info, finding in found:
+        if info.reach != "trainer" and info.upstream:
+            in_functions[info.upstream, finding.version, finding.severity].append(finding)
+
+    def joined(info: TargetInfo, ours: Finding) -> Finding:
+        alike = in_functions[info.upstream or "", ours.version, ours.severity]
+        return replace(ours, joins=[each.id for each in alike if _has_one_cause(ours, each)])
+
+    return [joined(info, each) if info.reach == "trainer" else each for info, each in found]
+
+
+def _has_one_cause(of_a_step: Finding, other: Finding) -> bool:
+    """With neither a diagnosis nor an exception to go by, the settings that it needs must do."""
+    ours, theirs = (f.diagnosis or f.witness.exhibits[-1].raised for f in (of_a_step, other))
+    return ours == theirs if ours else bool(other.settings) and of_a_step.settings == other.settings
