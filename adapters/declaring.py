@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlparity.api import Catalogue, Claim, Option, Settings
-from rlparity.references import Reference
+from rlparity.references import Reference, Sum
 
 
 def varying(default: Any, values: Sequence[Any], invalid: Sequence[Any] = ()) -> Option:
@@ -21,6 +21,15 @@ def formula_of(claim: Claim | None, settings: Settings) -> Reference | None:
     """The reference that a claim names for these settings, or None."""
     formula = claim.reference if claim else None
     return formula if formula is None or isinstance(formula, Reference) else formula(settings)
+
+
+def sum_of(terms: Sequence[Reference | None]) -> Reference | None:
+    """None if any is unknown. The first keeps its path however many follow, for a diagnosis."""
+    first, *others = terms
+    if first is None or not others:
+        return first
+    rest = sum_of(others)
+    return rest and Sum(first=first, second=rest)
 
 
 def merged(first: Catalogue, second: Catalogue) -> Catalogue:

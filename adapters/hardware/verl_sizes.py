@@ -23,7 +23,7 @@ class Sizes:
 def sizes_of(job: Job, settings: Settings) -> Sizes:
     together, rows = settings[SEQUENCE_PARALLEL], len(job.rollouts)
     replicas = job.ranks // together
-    share, left_over = divmod(rows, replicas)
+    share, left_over = rows // replicas, rows % job.ranks
     micro_batch = min(job.micro_batch * together, share)
     if left_over or (share % micro_batch and not settings["use_dynamic_bsz"]):
         raise Declined("the batch must divide evenly among the ranks and the micro-batches")

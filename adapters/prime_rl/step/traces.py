@@ -43,7 +43,7 @@ def trajectory(rollout: Rollout, temperature: float) -> dict[str, Any]:
 
 def routing(rollout: Rollout) -> dict[str, Any]:
     """Each group has an environment of its own, since the environment fixes a group's size."""
-    return {"env_name": str(rollout.group), "group_id": UUID(int=rollout.group)}
+    return {"env_name": str(rollout.group), "group_id": UUID(int=rollout.group % 2**128)}
 
 
 def trace(rollout: Rollout) -> Any:

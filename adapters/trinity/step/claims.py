@@ -1,9 +1,8 @@
 """A step's whole loss and its advantages, put together from the claims of the function targets."""
 
 from collections.abc import Mapping
-from functools import reduce
 
-from rlparity.adapters.declaring import formula_of
+from rlparity.adapters.declaring import formula_of, sum_of
 from rlparity.adapters.trinity.claims.advantages import ESTIMATORS
 from rlparity.adapters.trinity.claims.penalties import ENTROPY_CLAIMS, KL_CLAIMS, penalised
 from rlparity.adapters.trinity.claims.policy import LOSSES
@@ -15,7 +14,7 @@ from rlparity.adapters.trinity.step.algorithms import (
     given_to,
 )
 from rlparity.api import Claim, Settings
-from rlparity.references import Reference, Sum, ValueLoss
+from rlparity.references import Reference, ValueLoss
 from rlparity.references.advantages.multi_turn import GiGPO, StepWiseAdvantage
 from rlparity.references.advantages.reward_shaping import OfShapedRewards
 
@@ -45,8 +44,7 @@ def _whole_loss(fixed: Settings, own: Settings) -> Reference | None:
         arguments = _settings_of(settings, key)
         if names[key] != "none" and arguments.get("entropy_coef") != 0:
             terms.append(formula_of(claims.get(names[key]), arguments))
-    known = [term for term in terms if term is not None]
-    return reduce(lambda a, b: Sum(first=a, second=b), known) if known == terms else None
+    return sum_of(terms)
 
 
 def loss_claim(fixed: Settings) -> Claim:

@@ -1,14 +1,13 @@
 """What a step should make, put together from the claims of the function targets."""
 
 from collections.abc import Callable
-from functools import reduce
 
-from rlparity.adapters.declaring import formula_of
+from rlparity.adapters.declaring import formula_of, sum_of
 from rlparity.adapters.verl.claims import correction, terms
 from rlparity.adapters.verl.claims.advantages import ADVANTAGES
 from rlparity.adapters.verl.claims.policy import POLICY_LOSSES, reference_of
 from rlparity.api import Release, Settings
-from rlparity.references import Reference, Sum, TokenLoss
+from rlparity.references import Reference, TokenLoss
 from rlparity.references.advantages.reward_shaping import OfShapedRewards
 from rlparity.references.core.combinators import AgainstRollout, Reweighted
 
@@ -21,12 +20,13 @@ def loss(release: Release, settings: Settings) -> Reference | None:
         parts.append(formula_of(terms.kl_claim(release), settings))
     if settings["entropy_coeff"]:
         parts.append(terms.entropy_bonus(release, settings))
-    known = [part for part in parts if part is not None]
-    return reduce(lambda a, b: Sum(first=a, second=b), known) if known == parts else None
+    return sum_of(parts)
 
 
 def _policy_loss(release: Release, settings: Settings) -> Reference | None:
     if settings.get("bypass_mode"):
+        if settings["loss_mode"] not in ("vanilla", *correction.BYPASS_LOSSES):
+            return None  # Its docs give the mode a loss of its own, and say nothing of this pair.
         bypassing = correction.bypass_loss(release, settings)
         return bypassing and AgainstRollout(inner=bypassing)
     known = POLICY_LOSSES.get(settings["loss_mode"])
@@ -48,5 +48,6 @@ def estimate(output: str, settings: Settings) -> Reference | None:
     found = formula_of(ADVANTAGES[name][output], {"gdpo_reward_weights": None, **settings})
     rewards = formula_of(terms.KL_IN_REWARD, settings)
     if found and rewards and settings["use_kl_in_reward"] and name != "gdpo":
-        return OfShapedRewards(inner=found, rewards=rewards)
+        shaped = OfShapedRewards(inner=found, rewards=rewards)
+        return AgainstRollout(inner=shaped) if settings.get("bypass_mode") else shaped
     return found

@@ -17,7 +17,8 @@ FUSED = {"use_fused_kernels": True}
 
 @cache
 def on_each_seed(subject):
-    found = search(subject, ["step"], seeds=range(10 if subject in TEN_SEEDS else 1), cases=40)
+    seeds = range(100, 110) if subject in TEN_SEEDS else [0]
+    found = search(subject, ["step"], seeds=seeds, cases=40)
     assert found.errors == set()
     return found
 
