@@ -74,14 +74,15 @@ class Dissection:
 
     @cached_property
     def row_weights(self) -> dict[int, float] | None:
-        """How many times each row's own gradient is in the step's. None if no weights give it."""
+        """How many times each row's own gradient is in the step's. None unless one set of
+        weights gives it: a critic's rows of one token and one prompt have the same direction."""
         only = torch.eye(len(self.rows), dtype=torch.float64)[:, :, None]
         parts = {
             row: {k: g * only[row] for k, g in self.on_tokens.gradients.items()}
             for row in self.rows
         }
         parts = {row: part for row, part in parts.items() if any(g.any() for g in part.values())}
-        excess = self._fitted(list(parts.values()))
+        excess = self._fitted(list(parts.values()), uniquely=True)
         return None if excess is None else dict(zip(parts, (1 + excess).tolist(), strict=True))
 
     @cached_property
@@ -120,13 +121,16 @@ class Dissection:
         found = [loan for each in loans if (loan := next((x for x in each if fits(*x)), None))]
         return found if 2 * len(found) >= len(off) else []
 
-    def _fitted(self, parts: list[Tensors]) -> Tensor | None:
+    def _fitted(self, parts: list[Tensors], uniquely: bool = False) -> Tensor | None:
         """The least weights for these gradients on tokens that make up the difference."""
         if not parts or not self.got.finite:
             return None
         gap = self._flat(self.got.gradients) - self._flat(self.wanted.gradients)
         basis = torch.stack([self._flat(self.scored.pulled_back(part)) for part in parts], 1)
-        weights: Tensor = torch.linalg.lstsq(basis, gap[:, None], 1e-7, driver="gelsd").solution
+        fit = torch.linalg.lstsq(basis, gap[:, None], 1e-7, driver="gelsd")
+        weights: Tensor = fit.solution
+        if uniquely and fit.rank < len(parts):
+            return None
         left = float((basis @ weights[:, 0] - gap).abs().max())
         return weights[:, 0] if left < max(CLOSE * float(gap.abs().max()), 2e-5) else None
 
