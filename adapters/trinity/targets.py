@@ -14,7 +14,6 @@ from rlparity.adapters.trinity.claims.advantages import (
 )
 from rlparity.adapters.trinity.claims.policy import AGGREGATIONS, LOSSES, Loss
 from rlparity.adapters.trinity.drivers import registries
-from rlparity.adapters.trinity.drivers.algorithm import OWN_MODE
 from rlparity.adapters.trinity.drivers.callers import bare_loss
 from rlparity.adapters.trinity.drivers.experiences import in_pipeline, in_trainer, penalised_rewards
 from rlparity.adapters.trinity.drivers.fields import UNTIED, WITH_EXPERT
@@ -43,9 +42,6 @@ TWINS = {
     "gspo": [Twin("ppo", partial(bare_loss, "ppo", {"clip_range": 0.2}), on_policy=True)],
 }
 
-OWN_MODE_OPTION = Option(None, ["token-mean"])
-"""Whatever its value, Trinity's config check writes `algorithm.loss_agg_mode` over it."""
-
 
 def aggregation_option(era: Era, left_out: Sequence[str] = ()) -> Option:
     """`algorithm.loss_agg_mode`, which its config describes as the mode of all the losses."""
@@ -69,7 +65,6 @@ def policy_target(era: Era, name: str) -> Target:
     options = registries.options(function, loss.values, loss.invalid)
     if "loss_agg_mode" in options:
         options["loss_agg_mode"] = aggregation_option(era, loss.modes_left_out)
-        options[OWN_MODE] = OWN_MODE_OPTION
     inputs = {"log_probs": "logp"} | dict(FIELDS[p] for p in function._select_keys if p in FIELDS)
     return Target(
         run_step=partial(era.step, under_test=["policy_loss_fn", name], policy=name, inputs=inputs),

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlparity.adapters.trinity.drivers.algorithm import OWN_MODE, Section, section_of
+from rlparity.adapters.trinity.drivers.algorithm import Section, section_of
 from rlparity.api import Outputs, Settings, Step
 from rlparity.families import Batch
 
@@ -27,7 +27,7 @@ def algorithm_section(
     key, name = under_test
     names = {"policy_loss_fn": policy, "kl_loss_fn": "none", "entropy_loss_fn": "none", key: name}
     given: dict[str, dict[str, Any]] = {each: {} for each in names}
-    given[key] = {k: value for k, value in settings.items() if k not in ("loss_agg_mode", OWN_MODE)}
+    given[key] = {k: value for k, value in settings.items() if k != "loss_agg_mode"}
     if policy in ("mix", "mix_chord"):
         expert = torch.cat([batch.expert for batch in step[0]])
         given["policy_loss_fn"] |= {

@@ -43,5 +43,6 @@ def algorithm_section(settings: Settings, policy_sizes: Settings) -> dict[str, A
     """It names only the functions that the settings do, and leaves the rest to Trinity."""
     given = {key: given_to(settings, key) for key in KINDS}
     given["policy_loss_fn"] |= policy_sizes
-    section = section_of(function_names(settings), given, settings)
+    # The mode has a place of its own in the section, so a user may well not repeat it.
+    section = section_of(function_names(settings), given, settings, left_out=["loss_agg_mode"])
     return section | {key: settings.get(key) for key in (*KINDS, "algorithm_type")}

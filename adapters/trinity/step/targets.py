@@ -10,7 +10,6 @@ from rlparity.adapters.declaring import varying
 from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.adapters.hardware.verl_workers import Model
-from rlparity.adapters.trinity.drivers.algorithm import OWN_MODE
 from rlparity.adapters.trinity.eras import Era
 from rlparity.adapters.trinity.step import claims, experiences, options
 from rlparity.adapters.trinity.step.config import TASK_TEMPERATURE
@@ -93,8 +92,7 @@ def actor_target(era: Era) -> Target:
         },
         options.algorithm_options(fixed["algorithm_type"])
         | options.regularisers(fixed["algorithm_type"])
-        | options.among(fixed, [*plain, "fix_actor_microbatch_loss_scale"])
-        | {OWN_MODE: Option(None)},
+        | options.among(fixed, [*plain, "fix_actor_microbatch_loss_scale"]),
         unclaimed=("old_logp", "ref_logp", "values"),
         of_the_trainer={
             "busy": BUSY
