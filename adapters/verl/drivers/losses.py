@@ -1,19 +1,21 @@
 """Each term of the actor's and the critic's loss, through the caller of a release's default."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from rlparity.adapters.verl.drivers import engine, legacy
-from rlparity.adapters.verl.drivers.engine import actor_config, declared_by
+from rlparity.adapters.verl.drivers.engine import Fields, actor_config, declared_by
 from rlparity.api import Outputs, Release, Settings, Step
 from rlparity.families import Batch
 
-Caller = Any
-"""The module `engine` or `legacy`."""
+Caller = Callable[[Any, Step, Fields], Outputs]
+"""A function and not its module, so that a finding's script can hold a copy of it."""
 
 
-def caller_of(release: Release) -> Caller:
+def workers_of(release: Release) -> Any:
+    """The module with the two callers, `update_actor` and `update_critic`, and their stand-ins."""
     return engine if release.at_least(0, 8) else legacy
 
 
@@ -27,8 +29,7 @@ def policy_fields(batch: Batch) -> dict[str, torch.Tensor]:
 
 def policy_loss(loss_mode: str, caller: Caller, step: Step, settings: Settings) -> Outputs:
     config = actor_config({"loss_mode": loss_mode, **settings})
-    outputs: Outputs = caller.update_actor(config, step, policy_fields)
-    return outputs
+    return caller(config, step, policy_fields)
 
 
 def seeded_policy_loss(loss_mode: str, caller: Caller, step: Step, settings: Settings) -> Outputs:
@@ -58,14 +59,14 @@ def kl_loss(caller: Caller, step: Step, settings: Settings) -> Outputs:
         return _without_advantages(batch.logp) | own
 
     config = actor_config({**settings, "use_kl_loss": True})
-    return {"loss": caller.update_actor(config, step, fields)["loss"]}
+    return {"loss": caller(config, step, fields)["loss"]}
 
 
 def entropy_loss(caller: Caller, step: Step, settings: Settings) -> Outputs:
     def fields(batch: Batch) -> dict[str, torch.Tensor]:
         return _without_advantages(batch.entropy) | {"entropy": batch.entropy}
 
-    return {"loss": caller.update_actor(actor_config(settings), step, fields)["loss"]}
+    return {"loss": caller(actor_config(settings), step, fields)["loss"]}
 
 
 def critic_loss(caller: Caller, step: Step, settings: Settings) -> Outputs:
@@ -77,5 +78,4 @@ def critic_loss(caller: Caller, step: Step, settings: Settings) -> Outputs:
     # Without a model_config, 0.7 would load a model's.
     required = {"strategy": "fsdp", "use_dynamic_bsz": True, "model_config": {}}
     config = CriticConfig(**declared_by(CriticConfig, {**required, **settings}))
-    outputs: Outputs = caller.update_critic(config, step, fields)
-    return outputs
+    return caller(config, step, fields)

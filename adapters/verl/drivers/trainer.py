@@ -125,4 +125,4 @@ def kept_tokens(batch: Batch, settings: Settings) -> Outputs:
 def corrected_policy_loss(caller: losses.Caller, batch: Batch, settings: Settings) -> Outputs:
     weights = {"rollout_is_weights": corrected(batch, settings)["rollout_is_weights"]}
     fields, config = losses.policy_fields(batch) | weights, engine.actor_config(settings)
-    return {"loss": caller.update_actor(config, [[batch]], lambda _: fields)["loss"]}
+    return {"loss": caller(config, [[batch]], lambda _: fields)["loss"]}

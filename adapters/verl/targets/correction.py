@@ -117,7 +117,7 @@ def corrected_policy_target(release: Release) -> Target:
     varied = {"loss_mode": names, "rollout_is": ("token", "sequence"), "rollout_is_threshold": ()}
     required = {key: Option(x) for name in names for key, x in POLICY_LOSSES[name].required.items()}
     return _correction(
-        run=partial(trainer.corrected_policy_loss, losses.caller_of(release)),
+        run=partial(trainer.corrected_policy_loss, losses.workers_of(release).update_actor),
         claims={
             "loss": Claim(
                 partial(claims.reweighted, release, names),
@@ -128,7 +128,7 @@ def corrected_policy_target(release: Release) -> Target:
         description="Policy losses under the trainer's importance weights",
         reach="caller",
         location=ppo_loss,
-        stand_ins=losses.caller_of(release).STAND_INS[:2],
+        stand_ins=losses.workers_of(release).STAND_INS[:2],
     )
 
 

@@ -19,14 +19,17 @@ def function_of(name: str) -> object:
     return core_algos.POLICY_LOSS_REGISTRY.get(name) or core_algos.compute_policy_loss
 
 
-def through(caller: losses.Caller, run_step: Callable[..., Any]) -> dict[str, Any]:
-    return {"run_step": run_step, "ranks": True, "reach": "caller", "stand_ins": caller.STAND_INS}
+def through(workers: Any, run_step: Callable[..., Any]) -> dict[str, Any]:
+    return {"run_step": run_step, "ranks": True, "reach": "caller", "stand_ins": workers.STAND_INS}
 
 
-def through_default(release: Release, run_step: Callable[..., Any]) -> dict[str, Any]:
+def through_default(
+    release: Release, run_step: Callable[..., Any], critic: bool = False
+) -> dict[str, Any]:
     """`run_step` takes the caller first."""
-    caller = losses.caller_of(release)
-    return through(caller, partial(run_step, caller))
+    workers = losses.workers_of(release)
+    caller = workers.update_critic if critic else workers.update_actor
+    return through(workers, partial(run_step, caller))
 
 
 def _driver(release: Release, name: str) -> dict[str, Any]:
@@ -45,7 +48,7 @@ def _twins(release: Release, name: str) -> list[Twin]:
         return []
     follows = claims.follows_mode(release, claims.POLICY_LOSSES[name])
     fixed = {} if follows else {"loss_agg_mode": "seq-mean-token-mean"}
-    in_caller = partial(losses.vanilla_loss, losses.caller_of(release))
+    in_caller = partial(losses.vanilla_loss, losses.workers_of(release).update_actor)
     vanilla = in_caller if release.at_least(0, 7) else functions.vanilla_loss
     return [Twin("vanilla, on policy", partial(vanilla, fixed), on_policy=True)]
 

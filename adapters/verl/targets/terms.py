@@ -102,7 +102,7 @@ def value_target(release: Release) -> Target:
     defaults = critic | {name: shipped.actor()[name] for name in modes(release, critic)}
     eras: dict[tuple[int, ...], dict[str, Any]] = {
         (0, 5): {"run": functions.critic_loss},
-        (0, 7): through_default(release, losses.critic_loss),
+        (0, 7): through_default(release, losses.critic_loss, critic=True),
     }
     return Target(
         **release.pick(eras),

@@ -12,8 +12,11 @@ pytestmark = pytest.mark.live
 def test_the_default_step_gives_the_references_gradient_however_it_is_split(name):
     found = search(name, ["step"], only_defaults=True)
     outcomes = found.outcomes("step")
-    assert found.wrong() == []
-    assert {outcomes[check] for check in ("value", "gradient", "split", "order")} == {"pass"}
+    # Its busy cases have an entropy bonus, which TRL averages within each micro-batch.
+    expected = [{"entropy_coef": 0.5}] if name == "trl" else []
+    assert [each.settings for each in found.wrong()] == expected
+    assert found.failing("step", "split") == expected
+    assert {outcomes[check] for check in ("value", "gradient", "order")} == {"pass"}
 
 
 def test_trinitys_gradient_grows_with_the_micro_batches_and_its_script_shows_it():
