@@ -74,6 +74,9 @@ class Examiner:
         """Asked of the target alone, so that another fault in it cannot sway the answer."""
         if repr(settings) not in self._with_and_without:
             recipe = Recipe(rows=8, layout="full", advantages="positive", magnitude=1.0)
+            if self.subject.target.trainer:  # With no regime under which it may mask rows itself.
+                regimes = self.subject.target.family.recipes[0].own
+                recipe = replace(recipe, own=tuple((name, False) for name, _ in regimes))
             case = build_case(self.subject, recipe, settings, self.dtype)
             units = self.subject.domain.units(case.tensors)
             kept = [row for unit in units[: max(1, len(units) // 2)] for row in unit]
@@ -193,9 +196,15 @@ class Trial:
         step = 10 * self.ruler.tolerance.edge_band
         return self.related("nudged", lambda: self.transform.nudged(self.case, step))
 
+    @property
+    def _step_empties_a_row(self) -> bool:
+        """A trainer may mask a whole response, as it does a truncated one."""
+        mask = self.base.computed.get("mask") if self.is_step else None
+        return mask is not None and not bool(mask.nan_to_num().any(1).all())
+
     def reference(self, output: str, causes: Explanation = ()) -> Reference | None:
         reference = self.subject.reference(output, self.case.settings)
-        if reference is None or not self.has_empty_row:
+        if reference is None or not (self.has_empty_row or self._step_empties_a_row):
             return reference
         return self.examiner.settled(reference, output, self.case.settings, causes)
 

@@ -17,7 +17,7 @@ FUSED = {"use_fused_kernels": True}
 
 @cache
 def on_each_seed(subject):
-    seeds = range(100, 110) if subject in TEN_SEEDS else [0]
+    seeds = range(200, 210) if subject in TEN_SEEDS else [0]
     found = search(subject, ["step"], seeds=seeds, cases=40)
     assert found.errors == set()
     return found
@@ -111,6 +111,11 @@ def test_in_every_era_the_default_step_in_one_piece_gives_the_references_gradien
     found = search(subject, ["step"], only_defaults=True)
     assert found.errors == set()
     assert {} not in found.failing("step", "gradient") + found.failing("step", "runs")
+
+
+def test_a_row_that_trl_masks_as_truncated_counts_in_its_mean_as_an_empty_one_does():
+    found = search("trl==1.20.0", ["step"], seeds=[107], cases=40)  # It draws luspo with that mask.
+    assert found.failing("step", "gradient") == []
 
 
 def test_a_step_that_needs_triton_is_not_checked_and_says_why():
