@@ -38,7 +38,10 @@ def save_batch(path: str | os.PathLike[str], /, *sources: Any, **fields: Any) ->
     # Every rank may write the same path, and a job may be killed while it writes.
     partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
+        partial.touch()
+        usual = partial.stat().st_mode
         _write(partial, tensors)
+        partial.chmod(usual)  # safetensors writes for its owner alone.
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -28,13 +28,13 @@ FILES = {
     for path in (ROOT / folder).rglob("*.py")
 }
 BESIDE_UPSTREAM = [
-    *("references", "model", "families", "steps"),
+    *("redaction", "references", "model", "families", "steps"),
     *("gradients", "api", "causes", "toy", "worker"),
 ]
 """In order: each may import torch, and those before it."""
 ORDERS = {
-    "worker": "wire seeding targets ranks sides cases rule probes checks search diagnosis formulas"
-    " evidence scripts handlers __main__",
+    "worker": "wire seeding targets ranks isolation sides cases rule probes checks search"
+    " diagnosis formulas evidence scripts handlers __main__",
     "host": "errors limits documents progress batches acceptance upstreams project workers runs"
     " cli lock",
 }
@@ -76,7 +76,7 @@ def test_what_runs_beside_an_upstream_imports_only_torch_and_the_rooms_before_it
 
 @pytest.mark.parametrize("room", ["model", "host", "report"])
 def test_the_host_and_the_reports_import_nothing_that_needs_torch(room):
-    rooms = [each for each in (*BESIDE_UPSTREAM, "adapters") if each != "model"]
+    rooms = [each for each in (*BESIDE_UPSTREAM, "adapters") if each not in ("redaction", "model")]
     banned = ["torch", *(f"rlparity.{each}" for each in rooms)]
     assert [each for each in imports(f"rlparity.{room}") if within(each[1], banned)] == []
 

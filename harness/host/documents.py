@@ -1,6 +1,8 @@
 """Reading the files that people write, and replacing files without ever leaving half of one."""
 
+import ast
 import tomllib
+import warnings
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,6 +43,16 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: not valid TOML: {cause}.") from None
     except RecursionError:
         raise UsageError(f"{path}: nested too deeply.") from None
+
+
+def read_python(path: Path) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(read_text(path))
+    except SyntaxError as error:
+        raise UsageError(f"{path}:{error.lineno}: not valid Python: {error.msg}.") from None
+    except (RecursionError, MemoryError, ValueError):
+        raise UsageError(f"{path}: not Python that can be read.") from None
 
 
 def require_known_format(table: object, newest: int, path: Path) -> None:

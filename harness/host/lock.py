@@ -1,6 +1,5 @@
-"""`python -m rlparity.host.lock NAME` writes the exact packages of a pin to its pin.lock."""
+"""`python -m rlparity.host.lock NAME` writes the exact packages of a pin for this Python."""
 
-import sys
 import tempfile
 from importlib.metadata import distributions
 from pathlib import Path
@@ -12,16 +11,13 @@ from packaging.version import Version
 from rlparity.host.cli.main import run_app
 from rlparity.host.cli.options import Sources, parse_sources
 from rlparity.host.documents import write_atomically
-from rlparity.host.errors import UsageError
-from rlparity.host.upstreams.overlays import LOCKED_PYTHON, install
+from rlparity.host.upstreams.overlays import install
 from rlparity.host.upstreams.releases import release_date
 from rlparity.host.upstreams.spec import find_upstream
 
 
 def lock(name: str, source: Sources = None) -> None:
-    """Resolve an upstream's pin as of its release, and write the result beside its adapter."""
-    if sys.version_info[:2] != LOCKED_PYTHON:
-        raise UsageError("Locks are written with Python {}.{}.".format(*LOCKED_PYTHON))
+    """Resolve an upstream's pin as of its release, and write the lock for this Python."""
     spec = find_upstream(name)
     pin = Version(spec.pin)
     released = release_date(spec, pin, parse_sources(source).get(spec.name))

@@ -10,7 +10,7 @@ from typing import Literal
 from rlparity.model.checks import Severity
 from rlparity.model.record import Record
 from rlparity.model.targets import ClaimInfo
-from rlparity.model.witness import Array, Settings, Witness
+from rlparity.model.witness import Array, Settings, Spread, Witness
 
 
 class StoredCause(Record):
@@ -45,6 +45,8 @@ class Impact(Record):
     """Then the fewest rows of the file on which it was seen to fail, counted from 0."""
     tokens: list[list[int]] = field(default_factory=list)
     """And the [row, column] of the tokens that it needs in them; at most the first 256."""
+    token_count: int | None = None
+    """How many it needs in all."""
 
 
 Stage = Literal["advantages", "log-probs", "loss", "accumulation"]
@@ -87,6 +89,10 @@ class Finding(Record):
     """None without a profile."""
     acceptance: str | None = None
     """The reason for accepting it, or why an acceptance lapsed."""
+    guards_less: bool = False
+    """It is accepted, but by an entry whose spread is missing or no longer runs."""
+    spread: Spread | None = None
+    """Where no cause predicts the target's numbers: what an acceptance pins besides the witness."""
 
 
 ChangeKind = Literal["fixed", "regressed", "changed", "default", "added", "removed"]

@@ -9,7 +9,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.record import Record
 from rlparity.model.run import Comparison, Result
 from rlparity.model.targets import Coverage, TargetInfo, Upstream
-from rlparity.model.witness import Settings, StoredCase, Witness
+from rlparity.model.witness import Settings, Spread, StoredCase, Witness
 
 Answer = TypeVar("Answer")
 Entry = TypeVar("Entry")
@@ -140,6 +140,10 @@ class Replayed:
     summary: str
     same_outputs: bool = False
     """Of a finding: every exhibit gave the stored numbers, or raised the same kind of exception."""
+    departs_on: str | None = None
+    """A case of the spread that fails, and gives other numbers than it did."""
+    cases_lost: int = 0
+    """Those of the spread that can no longer be built."""
 
 
 class ReplayWitness(Request[Replayed]):
@@ -153,6 +157,7 @@ class ReplayWitness(Request[Replayed]):
     allowed: list[StoredCause] = field(default_factory=list)
     """The causes of the findings that this one allows for."""
     device: str = "cpu"
+    spread: Spread | None = None
 
 
 class ReplayChange(ReplayWitness):

@@ -54,6 +54,8 @@ class BatchProfile(Record):
     fields: dict[str, str] = field(default_factory=dict)
     """The name that each field has in the file."""
     ignored: list[str] = field(default_factory=list)
+    non_finite_filler: dict[str, int] = field(default_factory=dict)
+    """By field, the masked slots that held NaN or an infinity. They were checked as 0."""
     ran: list[str] = field(default_factory=list)
     """The targets that ran on it."""
     not_run: dict[str, str] = field(default_factory=dict)
@@ -69,10 +71,14 @@ class Run(Record):
     """ISO 8601, UTC."""
     seconds: float = 0.0
     tools: dict[str, str] = field(default_factory=dict)
-    """Versions of rlparity, torch and Python, and the device and dtype if they were chosen."""
+    """Versions of rlparity, torch, Hypothesis and Python; the device and dtype, if chosen."""
     fail_on: Literal["wrong", "fragile"] = "wrong"
     shard: list[int] | None = None
     """[index, count], counted from 1."""
+    asked: dict[str, str] = field(default_factory=dict)
+    """What shards must agree on besides the seed and the tools: options, and digests of files."""
+    suites: dict[str, str] = field(default_factory=dict)
+    """For each upstream and file, a digest of its targets, its own code and its profile."""
     upstreams: list[Upstream] = field(default_factory=list)
     """For an upgrade, the old version and then the new."""
     targets: list[TargetInfo] = field(default_factory=list)

@@ -64,4 +64,6 @@ class Upstream(Record):
     status: Literal["live", "unavailable"]
     reason: str | None = None
     optional: bool = False
+    conflict: str | None = None
+    """Between what it needs and the torch that it ran with."""
     coverage: list[Coverage] = field(default_factory=list)

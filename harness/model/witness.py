@@ -66,3 +66,27 @@ class Witness(Record):
     """One call, or for a law the two calls that should agree."""
     expected: Numbers | None = None
     """The reference on the first exhibit, with any earlier fault allowed for."""
+
+
+Sketch: TypeAlias = str | list[float]
+"""Of one call: the kind of exception; or the count of non-finite numbers and modified inputs,
+then the size and one component of the value, and of the gradient. Empty if it was not made."""
+
+
+class SpreadCase(Record):
+    recipe: Settings
+    own: Settings = field(default_factory=dict)
+    settings: Settings = field(default_factory=dict)
+    inputs: float
+    """Tells whether the recipe still gives the same batch."""
+    seen: list[Sketch]
+
+
+class Spread(Record):
+    """What a target gave on many cases."""
+
+    probes: list[str]
+    dtype: str | None = None
+    fields: list[str]
+    """Those that the target read."""
+    cases: list[SpreadCase]

@@ -2,10 +2,7 @@
 
 import hashlib
 import os
-import random
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -26,6 +23,7 @@ from rlparity.host.workers.process import Counterparts
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Checked, CheckTarget, FileSource, Plan, Replayed, ReplayWitness
 from rlparity.model.run import Run
+from rlparity.pytest_plugin.global_state import global_state_kept
 from rlparity.pytest_plugin.invocation import Invocation
 from rlparity.report import json_file
 from rlparity.report.files import write_reports
@@ -87,7 +85,7 @@ class Session:
         asked, project, began, started = self.asked, self.project, time.monotonic(), now()
         seed = asked.seed if seed is None else seed
         cases = next(n for n in (cases, asked.cases, project.config.cases) if n is not None)
-        with _random_state_kept():
+        with global_state_kept():
             plan = Plan(seed=seed, recipes=_recipes(seed, cases), illustrate=bool(asked.out))
             checked = self._search(path, f"{path.stem}/{name}".lower(), target, plan)
         blank = Run(
@@ -126,7 +124,8 @@ class Session:
         seeds = run.tools.get("seeds", run.seed)
         extent = f"{counted(len(runs), 'target')}, seed {seeds}."
         lines = [f"{extent} {verdict(run).sentence} {tally(run)}"]
-        lines += [f"Not checked: {gap.what}: {gap.why}" for gap in gaps(run) if gap.breaks_run]
+        told = [gap for gap in gaps(run) if gap.breaks_run or gap.kind == "caution"]
+        lines += [f"Not checked: {gap.what}: {gap.why}" for gap in told]
         if run.stale:
             lines.append(f"Stale, accepted but no longer found: {', '.join(run.stale)}")
         written = True
@@ -169,18 +168,3 @@ def _replay(suite: "Suite", request: ReplayWitness) -> Replayed:
         return replay_witness(suite, request)
     except (Exception, SideLost) as error:
         raise WorkerFailed(f"{type(error).__name__}: {error}") from error
-
-
-@contextmanager
-def _random_state_kept() -> Iterator[None]:
-    """The search seeds the global generators, on which the user's other tests may rely."""
-    import numpy
-    import torch
-
-    before, numpys = random.getstate(), numpy.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(before)
-        numpy.random.set_state(numpys)

@@ -87,6 +87,11 @@ def batch_text(batch: BatchProfile) -> str:
         text += f" Read {', '.join(renamed)}."
     if batch.ignored:
         text += f" Ignored {some(batch.ignored)}."
+    if held := [f"{counted(n, 'masked slot')} of {k}" for k, n in batch.non_finite_filler.items()]:
+        text += (
+            f" NaN or infinity in {', '.join(held)} was checked as 0;"
+            " a target that fails `poison` would let it through."
+        )
     if batch.ran or batch.not_run:
         total = counted(len(batch.ran) + len(batch.not_run), "target")
         text += f" {len(batch.ran):,} of {total} ran on it."

@@ -30,8 +30,8 @@ _FEW = 8
 _INDENT = 7
 
 
-def print_summary(run: Run, console: Console, out_dir: Path) -> None:
-    """`out_dir` is where the reports were written."""
+def print_summary(run: Run, console: Console, out_dir: Path | None) -> None:
+    """`out_dir` is where the reports were written; None if they could not be."""
     if run.command == "upgrade":
         _print_changes(run, console)
     else:
@@ -47,10 +47,11 @@ def print_summary(run: Run, console: Console, out_dir: Path) -> None:
     _line(console, tally(run))
     _line(console, result.sentence, _STYLES.get(result.state, "bold yellow"))
     _line(console, f"{subject(run)}; seed {run.seed}".removeprefix("; "))
-    _line(console, f"Report: {out_dir / 'report.html'}")
+    if out_dir is not None:
+        _line(console, f"Report: {out_dir / 'report.html'}")
 
 
-def _print_findings(run: Run, console: Console, out_dir: Path) -> None:
+def _print_findings(run: Run, console: Console, out_dir: Path | None) -> None:
     groups = grouping.group_findings(run)
     names = grouping.finding_names(run)
     unaccepted = [group for group in groups if group.standing != "accepted"]
@@ -63,7 +64,7 @@ def _print_findings(run: Run, console: Console, out_dir: Path) -> None:
         console.print()
         _heading(console, first.severity, f"{first.target}  {first.output}", group_place(group))
         _details(console, group_lines(group))
-        if first.script:
+        if first.script and out_dir is not None:
             script = out_dir / "repro" / f"{names[first.id, first.version]}.py"
             _line(console, f"{'':{_INDENT}}Reproduce: python {shlex.quote(str(script))}")
     if run.upstreams and any(group.first.script for group in failing):

@@ -19,7 +19,9 @@ class Conclusion:
 class Gap:
     """Something that was not checked."""
 
-    kind: Literal["unavailable", "problem", "error", "not_reached", "not_compared", "no_target"]
+    kind: Literal[
+        "unavailable", "problem", "error", "caution", "not_reached", "not_compared", "no_target"
+    ]
     what: str
     why: str
 
@@ -81,7 +83,12 @@ def gaps(run: Run) -> list[Gap]:
         name = f"{each.name} {each.version}{' (optional)' if each.optional else ''}"
         found.append(Gap("unavailable", name, each.reason or "unavailable"))
     found += [Gap("problem", "the run", problem) for problem in run.problems]
-    found += [*_unfinished(run, "error"), *_not_on_batches(run), *_not_compared(run)]
+    found += _unfinished(run, "error")
+    for each in (each for each in run.upstreams if each.conflict):
+        found.append(
+            Gap("caution", f"{each.name} with a torch that it supports", str(each.conflict))
+        )
+    found += [*_weakly_accepted(run), *_not_on_batches(run), *_not_compared(run)]
     return [*found, *_unfinished(run, "not_reached"), *_without_target(run), *_untaken(run)]
 
 
@@ -94,6 +101,18 @@ def _unfinished(run: Run, outcome: Literal["error", "not_reached"]) -> Iterator[
         checks = list(dict.fromkeys(result.check for result in results))
         which = ", ".join(checks) if len(checks) <= 3 else counted(len(checks), "check")
         yield Gap(outcome, f"{which} of {some((r.target for r in results), 3)}", reason)
+
+
+def _weakly_accepted(run: Run) -> list[Gap]:
+    if not (ids := [finding.id for finding in run.findings if finding.guards_less]):
+        return []
+    why = (
+        "such an acceptance pins little more than its witness, so it guards less and a later "
+        "fault could hide behind it. Renew it with `rlparity accept --renew`"
+    )
+    return [
+        Gap("caution", f"what lies behind {counted(len(ids), 'acceptance')} ({some(ids, 2)})", why)
+    ]
 
 
 def _not_on_batches(run: Run) -> list[Gap]:

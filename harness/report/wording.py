@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from rlparity.model.findings import Impact, Stage
 from rlparity.model.witness import Array, Settings
+from rlparity.redaction import redacted
 
 # Controls that move a terminal's cursor, reorder text, or are not allowed in XML or UTF-8.
 _UNPRINTABLE = re.compile(
@@ -14,8 +15,8 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: str) -> str:
-    """The text with its control characters spelled out, as in `\\x1b`."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    """The text with its control characters spelled out, as in `\\x1b`, and no credential."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], redacted(text))
 
 
 def one_line(text: str, limit: int | None = None) -> str:
@@ -73,6 +74,9 @@ def place_text(impact: Impact) -> str:
     """Where in a saved batch a finding shows."""
     if not impact.shows:
         return "" if impact.shows is None else "it does not show on this batch"
+    if (impact.token_count or 0) > len(impact.tokens):
+        rows = f"row{'s' * (len(impact.rows) > 1)} {some(map(str, impact.rows))}"
+        return f"it shrinks to {impact.token_count:,} tokens in {rows}"
     columns: dict[int, list[str]] = {row: [] for row in impact.rows}
     for row, column in impact.tokens:
         columns.setdefault(row, []).append(str(column))

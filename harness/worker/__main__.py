@@ -67,6 +67,7 @@ def serve(requests: Connection, answers: Connection) -> None:
     try:
         import torch
 
+        from rlparity.worker.isolation import Isolation
         from rlparity.worker.ranks.launcher import Launcher
         from rlparity.worker.targets.loading import SuiteError, load_suite
     except Exception as error:
@@ -91,11 +92,8 @@ def serve(requests: Connection, answers: Connection) -> None:
     suite.ask_host = ask_host
     Launcher.on_progress = lambda: answers.send(("busy", None))
     answers.send(("ok", None))
-    while True:
-        try:
-            request = requests.recv()
-        except EOFError:
-            return
+
+    def answer(request: Any) -> None:
         try:
             module, _, function = request.handler.partition(":")
             with warnings.catch_warnings(action="ignore"):  # Cases provoke them by the thousand.
@@ -104,6 +102,9 @@ def serve(requests: Connection, answers: Connection) -> None:
             answers.send(("refused", str(error)))
         except BaseException as error:
             answers.send(("failed", describe(error)))
+
+    if Isolation(suite, requests, answer).serve():
+        answers.send(("spent", None))
 
 
 def main() -> None:

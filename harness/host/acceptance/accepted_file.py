@@ -12,14 +12,15 @@ from rlparity.host import documents
 from rlparity.host.errors import UsageError
 from rlparity.model.checks import Severity
 from rlparity.model.findings import ChangeKind, StoredCause
-from rlparity.model.witness import Witness
+from rlparity.model.witness import Spread, Witness
 
-FORMAT = 1
+FORMAT = 2
+"""1 is 2 without `spread`, and is still written where no entry has one."""
 NOT_UNICODE = re.compile(r"[\ud800-\udfff]")
 """What Python makes of bytes that are not UTF-8, in a path or an argument."""
 HEADER = """\
 # Written by `rlparity accept`. Edit a reason or delete an entry freely; comments are not kept.
-# `pinned` is the witness with its outputs: the acceptance lapses when they change.
+# `pinned` is what the target gave: the acceptance lapses when that changes.
 """
 
 
@@ -28,6 +29,7 @@ class Pinned(documents.Strict):
     """Its exhibits keep their outputs only; the case gives their inputs again."""
     causes: list[StoredCause] = []
     allowed: list[StoredCause] = []
+    spread: Spread | None = None
 
 
 def _from_json(value: Any) -> Any:
@@ -91,7 +93,8 @@ def read_accepted(path: Path) -> Accepted:
 
 def write_accepted(path: Path, accepted: Accepted) -> None:
     """Sorted, one field a line, so that a diff shows one block for one decision."""
-    blocks = [f"{HEADER}format = {FORMAT}\n"]
+    needed = FORMAT if any(each.pinned.spread for each in accepted.finding) else 1
+    blocks = [f"{HEADER}format = {needed}\n"]
     for finding in sorted(accepted.finding, key=lambda each: each.id):
         fields = finding.model_dump(exclude={"pinned", "checks"}, exclude_none=True)
         checks = json.dumps(finding.checks)

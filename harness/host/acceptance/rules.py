@@ -37,6 +37,7 @@ def pin_finding(finding: Finding, reason: str, earlier: AcceptedFinding | None) 
             witness=replace(finding.witness, exhibits=exhibits, expected=None),
             causes=finding.causes,
             allowed=finding.allowed_causes,
+            spread=finding.spread,
         ),
     )
 
@@ -68,9 +69,13 @@ def judge_finding(finding: Finding, entries: Sequence[AcceptedFinding], replay: 
     entry = next((each for each in entries if each.id == finding.id), None)
     if entry is None:
         return finding
-    if lapse := _described_lapse(finding, entry) or _replayed_lapse(entry, replay):
+    lapse, guards_less = _described_lapse(finding, entry), False
+    if lapse is None:
+        lapse, guards_less = _replayed_lapse(entry, replay)
+    if lapse:
         return replace(finding, acceptance=f"Its acceptance lapsed: {lapse}.")
-    return replace(finding, accepted=True, acceptance=entry.reason)
+    guards_less &= finding.spread is not None
+    return replace(finding, accepted=True, acceptance=entry.reason, guards_less=guards_less)
 
 
 def _described_lapse(finding: Finding, entry: AcceptedFinding) -> str | None:
@@ -83,18 +88,24 @@ def _described_lapse(finding: Finding, entry: AcceptedFinding) -> str | None:
     return f"it now also fails {', '.join(further)}" if further else None
 
 
-def _replayed_lapse(entry: AcceptedFinding, replay: Replay) -> str | None:
+def _replayed_lapse(entry: AcceptedFinding, replay: Replay) -> tuple[str | None, bool]:
+    """And whether less than a whole spread was compared."""
     request = ReplayWitness(
         target=entry.target,
         output=entry.output,
         witness=entry.witness,
         allowed=entry.pinned.allowed,
+        spread=entry.pinned.spread,
     )
     try:
-        same = replay(request).same_outputs
+        replayed = replay(request)
     except WorkerFailed as error:
-        return f"its witness could not be run again ({error})"
-    return None if same else f"its witness no longer gives the outputs of version {entry.version}"
+        return f"its witness could not be run again ({error})", False
+    if not replayed.same_outputs:
+        return f"its witness no longer gives the outputs of version {entry.version}", False
+    if replayed.departs_on:
+        return f"it now fails in another way on {replayed.departs_on}", False
+    return None, entry.pinned.spread is None or replayed.cases_lost > 0
 
 
 def _same_causes(pinned: list[StoredCause], found: list[StoredCause]) -> bool:

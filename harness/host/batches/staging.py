@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -54,15 +54,21 @@ def staged(paths: Sequence[Path]) -> Iterator[Staged]:
 
 def _stage(reader: BatchReader, name: str, folder: Path) -> BatchProfile:
     fields = reader.fields()
+    # Only masked slots can hold these. Left there, they would fail every check and not `poison`.
+    replaced = {
+        key: n for key, values in fields.items() if (n := int((~np.isfinite(values)).sum()))
+    }
+    fields |= {key: np.nan_to_num(fields[key], nan=0, posinf=0, neginf=0) for key in replaced}
     layout = {key: {"dtype": v.dtype.name, "shape": v.shape} for key, v in fields.items()}
     try:
         folder.mkdir()
         for key, values in fields.items():
             np.ascontiguousarray(values).tofile(folder / key)
-        (folder / "batch.json").write_text(json.dumps({"name": name, "fields": layout}))
+        described = {"name": name, "fields": layout, "replaced": bool(replaced)}
+        (folder / "batch.json").write_text(json.dumps(described))
     except OSError as error:
         raise Unavailable(f"{name} cannot be copied to {folder}: {error}; set TMPDIR") from None
-    return _profile(name, reader, fields)
+    return replace(_profile(name, reader, fields), non_finite_filler=replaced)
 
 
 def _profile(name: str, reader: BatchReader, fields: dict[str, Values]) -> BatchProfile:

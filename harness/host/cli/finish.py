@@ -1,6 +1,8 @@
 """The end of a run: its files, its summary and its exit code."""
 
 import tempfile
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -8,6 +10,7 @@ from rich.console import Console
 from rlparity.host.documents import write_atomically
 from rlparity.host.errors import UsageError
 from rlparity.model.run import Run
+from rlparity.redaction import redacted
 
 
 def prepare_outputs(out: Path, json: Path | None = None) -> Path:
@@ -40,20 +43,32 @@ def exit_code(run: Run, exit_zero: bool = False) -> int:
     return 1 if failing and not exit_zero else 0
 
 
+def _never_idle(run: Run) -> Run:
+    """A run that judged nothing does not pass. One shard may have nothing to do."""
+    judged = any(result.outcome in ("pass", "fail") for result in run.results)
+    compared = run.changes or any(each.cases for each in run.comparisons)
+    if judged or compared or run.shard or not run.targets or exit_code(run):
+        return run
+    return replace(run, complete=False, problems=["No check ran on any target."])
+
+
 def finish(run: Run, out: Path, json: Path | None = None, exit_zero: bool = False) -> int:
     """Write every report, print the summary and return the exit code."""
     from rlparity.report.files import write_reports
     from rlparity.report.json_file import dumps
     from rlparity.report.terminal import print_summary
 
+    run, written = _never_idle(run), None
     try:
         if json is not None and _is_stream(json):
-            json.write_text(dumps(run), encoding="utf-8")
+            with suppress(BrokenPipeError):
+                json.write_text(redacted(dumps(run)), encoding="utf-8")
         elif json is not None:
             write_atomically(json, dumps(run))
         write_reports(run, out)
+        written = out
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename or out}: {error.strerror}.") from None
     finally:
-        print_summary(run, Console(), out)
+        print_summary(run, Console(), written)
     return exit_code(run, exit_zero)

@@ -4,6 +4,7 @@ import signal
 import sys
 import tempfile
 import traceback
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated, Any, NoReturn
 
@@ -23,20 +24,19 @@ from rlparity.host.cli.commands.replay import replay
 from rlparity.host.cli.commands.report import report
 from rlparity.host.cli.commands.train import train
 from rlparity.host.cli.commands.upgrade import upgrade
+from rlparity.host.cli.streams import guarded_streams
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.progress import announce
+from rlparity.redaction import redacted, remember_environment
 
 
 class Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        # Typer would turn these into the exit codes 130 and 1, and 1 means a finding.
+        # Typer would turn it into the exit code 130.
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             _fail("Interrupted.", 3)
-        except BrokenPipeError:
-            sys.stdout = None
-            sys.exit(3)
 
 
 app = typer.Typer(
@@ -83,24 +83,34 @@ def overview(
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    announce(message)
+    with suppress(OSError), guarded_streams():
+        announce(message)
     sys.exit(code)
 
 
 def run_app(commands: typer.Typer) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    remember_environment()
     try:
-        commands(prog_name="rlparity")
+        with guarded_streams():
+            commands(prog_name="rlparity")
     except UsageError as error:
         _fail(f"Error: {error}", 2)
     except (Unavailable, WorkerFailed) as error:
         _fail(f"Could not run: {error}", 3)
     except Exception as error:
+        _fail(f"rlparity crashed: {type(error).__name__}: {error}{_saved_traceback(error)}", 3)
+
+
+def _saved_traceback(error: Exception) -> str:
+    try:
         with tempfile.NamedTemporaryFile(
-            "w", prefix="rlparity-", suffix=".log", delete=False
+            "w", prefix="rlparity-", suffix=".log", errors="backslashreplace", delete=False
         ) as log:
-            traceback.print_exception(error, file=log)
-        _fail(f"rlparity crashed: {type(error).__name__}: {error}\nTraceback: {log.name}", 3)
+            log.write(redacted("".join(traceback.format_exception(error))))
+    except OSError:
+        return ""
+    return f"\nTraceback: {log.name}"
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import TypeVar
 
 from rlparity.host.acceptance.accepted_file import Accepted, AcceptedFinding, read_accepted
 from rlparity.host.errors import UsageError
-from rlparity.host.progress import announce
 from rlparity.host.project.config import Config, find_config, read_config
-from rlparity.host.project.pin_files import pin_files
-from rlparity.host.project.pinned_version import Pin, find_pin
+from rlparity.host.project.pins.mention import Unpinned
+from rlparity.host.project.pins.search import listed_mentions, searched_mentions
+from rlparity.host.project.pins.settling import Pin, settle
 from rlparity.host.project.profiles import Profile, read_profile
+from rlparity.host.upstreams.declared import version_of_folder
 from rlparity.host.upstreams.environments import Environment, is_checkout
 from rlparity.host.upstreams.interpreters import Interpreter
 from rlparity.host.upstreams.spec import UpstreamSpec, all_upstreams, find_upstream
@@ -21,6 +23,7 @@ from rlparity.host.upstreams.subjects import NamedUpstream, UpstreamOrFile, pars
 from rlparity.model.requests import UpstreamSource
 from rlparity.model.targets import TargetInfo, Upstream
 from rlparity.model.witness import Settings
+from rlparity.redaction import without_credentials
 
 Value = TypeVar("Value")
 
@@ -67,9 +70,29 @@ class Project:
         }
 
     def pin(self, spec: UpstreamSpec) -> Pin | None:
-        listed = self.config.pins
-        files = pin_files(self.root) if listed is None else [self.root / each for each in listed]
-        return find_pin(spec, files)
+        if (listed := self.config.pins) is None:
+            return settle(spec, searched_mentions(spec, self.root))
+        return settle(spec, listed_mentions(spec, (self.root / each for each in listed)))
+
+    def pinned(self, spec: UpstreamSpec) -> NamedUpstream | None:
+        if (pin := self.pin(spec)) is None:
+            return None
+        if pin.is_folder and version_of_folder(spec, Path(pin.version)) is None:
+            raise Unpinned(
+                f"{pin.place} takes {spec.distribution} from {pin.version}, which has no tag and "
+                "declares no version. Write the release that it came from into version.txt there."
+            )
+        return NamedUpstream(spec, pin.version, pin.fork, f"as pinned in {pin.place}")
+
+    def with_fork(self, wanted: NamedUpstream) -> NamedUpstream:
+        """A ref that the project pins is one of its fork, with the credentials that it has."""
+        with suppress(UsageError):
+            pin = self.pin(wanted.spec) if wanted.version else None
+            if pin and pin.fork:
+                is_its_own = wanted.fork is None and wanted.version == pin.version
+                if is_its_own or wanted.fork == without_credentials(pin.fork):
+                    return replace(wanted, fork=pin.fork)
+        return wanted
 
     def named(self) -> list[UpstreamOrFile]:
         """What `check` takes when it is given no argument."""
@@ -84,16 +107,26 @@ class Project:
     def subjects(self, given: Sequence[str] | None, *, pinned: bool = True) -> list[UpstreamOrFile]:
         """With `pinned`, an upstream that is named without a version gets the project's pin."""
         found = [parse_subject(text) for text in given] if given else self.named()
-        if not pinned or not (given or self.config_path):
+        if not pinned:
             return found
-        return [self._pinned(each) if isinstance(each, NamedUpstream) else each for each in found]
+        take = self._pinned if given or self.config_path else self._built_in
+        return [take(each) if isinstance(each, NamedUpstream) else each for each in found]
 
     def _pinned(self, wanted: NamedUpstream) -> NamedUpstream:
-        spec, source = wanted.spec, self.sources.get(wanted.spec.name)
-        if wanted.version or (source and is_checkout(source)) or not (pin := self.pin(spec)):
-            return wanted
-        announce(f"{spec.name} {pin.version}, as pinned in {pin.place}")
-        return NamedUpstream(spec, pin.version, pin.fork)
+        source = self.sources.get(wanted.spec.name)
+        if wanted.version or (source and is_checkout(source)):
+            return self.with_fork(wanted)
+        files = "the files under `pins`" if self.config.pins is not None else "this project's files"
+        unnamed = replace(wanted, origin=f"the built-in pin: {files} do not mention it")
+        return self.pinned(wanted.spec) or unnamed
+
+    def _built_in(self, wanted: NamedUpstream) -> NamedUpstream:
+        """With no argument and no config, the project is not asked. If it differs, that is said."""
+        with suppress(UsageError):
+            if self.pin(wanted.spec) is None:
+                return wanted
+        hint = f"`rlparity check {wanted.spec.name}` takes this project's"
+        return replace(wanted, origin=f"the built-in pin; {hint}")
 
     def add_sources(self, sources: Mapping[str, Path]) -> None:
         self.given_sources.update(sources)

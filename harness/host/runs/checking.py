@@ -10,7 +10,7 @@ from rlparity.host.acceptance.rules import judge_finding, stale_findings, with_s
 from rlparity.host.errors import UsageError
 from rlparity.host.project.project import Project
 from rlparity.host.runs.joining import with_joins
-from rlparity.host.runs.results import tool_versions
+from rlparity.host.runs.results import digest, tool_versions
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.workers.pool import Pool, Visit
@@ -47,6 +47,9 @@ class Checking:
             blank,
             tools=tool_versions(torch) | blank.tools,
             upstreams=[*loaded, *unavailable],
+            suites=dict(
+                self._suite(each.environment, each.listing) for each in visits if each.listing
+            ),
             problems=[*self._pool.problems, *(str(file.failure) for file in files if file.failure)],
         )
         checked = [_answer(visit, target) for visit in visits for target in visit.selected]
@@ -62,6 +65,16 @@ class Checking:
         if self.plan.dtype is not None:
             return run  # A finding that needs another dtype is not gone.
         return replace(run, stale=stale_findings(run, self.project.accepted))
+
+    def _suite(self, environment: Environment, listing: requests.Listing) -> tuple[str, str]:
+        """By a name and a digest that do not depend on where the project lies."""
+        source = environment.source
+        if isinstance(source, requests.FileSource):
+            name, files = Path(source.path).name, [source.path]
+        else:
+            name, files = environment.label, source.plugins
+        targets = [(each.id, self.project.profile_for(each)) for each in listing.targets]
+        return name, digest(*map(Path, files), besides=repr(targets))
 
     def _select(self, environment: Environment, listing: requests.Listing) -> list[TargetInfo]:
         self.project.require_fit(listing.targets)

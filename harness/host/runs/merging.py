@@ -31,6 +31,7 @@ def merge(by_path: Mapping[Path, Run]) -> Run:
         tools=runs[0].tools | ({"seeds": ", ".join(seeds)} if len(seeds) > 1 else {}),
         fail_on="fragile" if any(run.fail_on == "fragile" for run in runs) else "wrong",
         shard=None,
+        suites={name: digest for run in runs for name, digest in run.suites.items()},
         upstreams=_upstreams(runs),
         targets=targets,
         results=sorted(results, key=lambda each: place.get((each.target, each.version), 0)),
@@ -53,10 +54,35 @@ def _require_compatible(by_path: Mapping[Path, Run]) -> None:
         for result in run.results:
             if (other := holders.setdefault((result.target, result.version), path)) != path:
                 raise UsageError(f"{other} and {path} both hold {result.target} {result.version}.")
-    counts = {run.shard[1]: path for path, run in by_path.items() if run.shard}
-    if len(counts) > 1:
-        sizes = " and ".join(f"{path} is one of {count}" for count, path in counts.items())
-        raise UsageError(f"These are shards of different runs: {sizes}.")
+    first: dict[str, tuple[Path, str]] = {}
+    for path, run in by_path.items():
+        for name, value in _terms(run).items():
+            other, theirs = first.setdefault(name, (path, value))
+            if theirs != value:
+                raise UsageError(
+                    f"These are shards of different runs: {name} is {theirs or 'not given'} in "
+                    f"{other} and {value or 'not given'} in {path}. Run all with the same "
+                    "options, files and --seed."
+                )
+
+
+def _terms(run: Run) -> dict[str, str]:
+    """What every shard of its run has in common."""
+    if not run.shard:
+        return {}
+    tools = dict.fromkeys(("device", "dtype", "hypothesis"), "") | run.tools
+    # A fleet of runners takes up a patch release of Python one machine at a time.
+    tools["python"] = ".".join(tools.get("python", "").split(".")[:2])
+    if not run.suites:
+        tools.pop("torch", None)  # It started no worker, so it knows only the host's.
+    return {
+        "the number of shards": str(run.shard[1]),
+        "the seed": str(run.seed),
+        "--fail-on": run.fail_on,
+        **tools,
+        **run.asked,
+        **{f"the digest of {name}": digest for name, digest in run.suites.items()},
+    }
 
 
 def _in_listed_order(runs: list[Run]) -> list[TargetInfo]:
@@ -73,21 +99,23 @@ def _in_listed_order(runs: list[Run]) -> list[TargetInfo]:
 
 
 def _missing_shards(runs: list[Run]) -> list[str]:
-    """Every upstream needs every shard: two jobs may have seen different versions."""
-    shards = [(run.shard[0], run.shard[1], run.upstreams) for run in runs if run.shard]
+    """Every upstream and file needs every shard: two jobs may have seen different versions."""
+    shards = [(run.shard[0], run.shard[1], _seen_by(run)) for run in runs if run.shard]
     if not shards:
         return []
-    live = {f"{u.name} {u.version}" for *_, each in shards for u in each if u.status == "live"}
+    seen = {name for *_, names in shards for name in names}
     missing = []
     for index in range(1, shards[0][1] + 1):
-        present = [each for number, _, each in shards if number == index]
-        lacking = sorted(
-            live - {f"{u.name} {u.version}" for each in present for u in each if u.status == "live"}
-        )
+        present = [names for number, _, names in shards if number == index]
+        lacking = sorted(seen.difference(*present))
         if lacking or not present:
             what = f" for {', '.join(lacking)}" if present else ""
             missing.append(f"Shard {index}/{shards[0][1]} is missing{what}.")
     return missing
+
+
+def _seen_by(run: Run) -> set[str]:
+    return {*run.suites, *(f"{u.name} {u.version}" for u in run.upstreams if u.status == "live")}
 
 
 def _batches(runs: list[Run]) -> list[BatchProfile]:

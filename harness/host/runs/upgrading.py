@@ -12,8 +12,9 @@ from rlparity.host.project.project import Project
 from rlparity.host.runs.results import tool_versions
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
+from rlparity.host.workers.log import log_of
 from rlparity.host.workers.pool import Pool, Visit
-from rlparity.host.workers.process import Worker, log_of
+from rlparity.host.workers.process import Worker
 from rlparity.model.findings import Change, ChangeKind, stable_id
 from rlparity.model.requests import Compared, CompareTarget, Listing, ListTargets, Plan
 from rlparity.model.run import Comparison, Result, Run, unjudged

@@ -6,16 +6,23 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from importlib.metadata import distributions
+from functools import cached_property
+from importlib.metadata import version as version_here
 from pathlib import Path
 
 from packaging.version import Version
 
-from rlparity.host.documents import read_text, read_toml
 from rlparity.host.errors import INTERRUPTED, Unavailable, UsageError
+from rlparity.host.progress import announce
+from rlparity.host.upstreams.declared import (
+    installed_version,
+    package_in,
+    version_of_folder,
+    version_of_tree,
+)
 from rlparity.host.upstreams.git import Repository, as_version, clone
 from rlparity.host.upstreams.interpreters import Interpreter
-from rlparity.host.upstreams.overlays import overlay
+from rlparity.host.upstreams.overlays import overlay, torch_conflict
 from rlparity.host.upstreams.releases import (
     latest,
     no_such_version,
@@ -24,6 +31,7 @@ from rlparity.host.upstreams.releases import (
     require_supported,
 )
 from rlparity.host.upstreams.spec import UpstreamSpec
+from rlparity.host.upstreams.trees import export
 from rlparity.model.requests import FileSource, Listing, Release, Source, UpstreamSource
 from rlparity.model.targets import Upstream
 
@@ -65,6 +73,11 @@ class Environment:
         assert isinstance(self.source, UpstreamSource)
         return self.source.release
 
+    @cached_property
+    def conflict(self) -> str | None:
+        """With the host's torch. It may run all the same, so this is said and stops nothing."""
+        return torch_conflict(self.paths[-1], version_here("torch")) if self.paths else None
+
     def upstream(self, listing: Listing | None, failure: BaseException | None) -> Upstream:
         """For the result: it is live if its targets could be listed."""
         return Upstream(
@@ -72,6 +85,7 @@ class Environment:
             version=self.release.version,
             status="live" if listing else "unavailable",
             reason=None if listing else str(failure or INTERRUPTED),
+            conflict=self.conflict,
             coverage=listing.coverage if listing else [],
         )
 
@@ -134,7 +148,7 @@ def is_checkout(source: Path) -> bool:
 def installed(spec: UpstreamSpec, interpreter: Interpreter | None = None) -> Environment:
     python = interpreter.executable if interpreter else sys.executable
     path = interpreter.path if interpreter else sys.path
-    number = _version_in(spec, path) or _version_of_tree_in(spec, path)
+    number = installed_version(spec, path) or _version_of_tree_in(spec, path)
     if number is None:
         raise Unavailable(f"{spec.distribution} is not installed for {python}")
     require_supported(spec, number)
@@ -146,14 +160,7 @@ def _version_of_tree_in(spec: UpstreamSpec, path: list[str]) -> Version | None:
     holders = (Path(each) for each in path if Path(each, spec.packages[0]).is_dir())
     if (holder := next(holders, None)) is None:
         return None
-    tree = holder.parent if holder.name in spec.paths else holder
-    return max(filter(None, [_declared_version(spec, tree), _tagged_version(tree)]), default=None)
-
-
-def _tagged_version(tree: Path) -> Version | None:
-    repository = Repository.at(tree)
-    head = repository.commit("HEAD") if repository else None
-    return repository.nearest_version(head) if repository and head else None
+    return version_of_folder(spec, holder.parent if holder.name in spec.paths else holder)
 
 
 def upstream_environment(
@@ -181,7 +188,7 @@ def _may_be_commit(text: str) -> bool:
 
 def _release(spec: UpstreamSpec, number: Version) -> Environment:
     packages = overlay(spec, number, lambda: release_date(spec, number))
-    exact = _version_in(spec, [str(packages)]) or number
+    exact = installed_version(spec, [str(packages)]) or number
     return upstream_environment(spec, str(exact), exact, [packages])
 
 
@@ -192,23 +199,26 @@ def _ref(spec: UpstreamSpec, repository: Repository, ref: str) -> Environment:
         repository.fetch()
     tags = repository.tags()
     commit = repository.commit(tags.get(number, ref) if number else ref)
+    if commit is None and number is None:
+        commit = repository.commit_outside_branches(ref)
     if commit is None:
         source = None if repository.remote else repository.path
         raise no_such_version(spec, ref, releases(spec, source))
-    tree = repository.export(spec, commit)
+    tree = export(repository, spec, commit)
+    _require_package(spec, tree)
     if number not in tags:
         number = max(repository.tags("--points-at", commit), default=None)
     if number:
         return _tree(spec, tree, tags[number], number, repository, past=False)
-    number = _newest(spec, _declared_version(spec, tree), repository.nearest_version(commit))
+    number = version_of_tree(spec, tree, repository.nearest_version(commit)) or _assumed(spec, ref)
     return _tree(spec, tree, f"{number}+g{commit[:9]}", number, repository, past=True)
 
 
 def _checkout(spec: UpstreamSpec, folder: Path, stated: str | None) -> Environment:
     if stated is not None and as_version(stated) is None:
         raise UsageError(f"{folder} is not a git repository, so it has no {stated!r}.")
-    tagged = _tagged_version(folder)
-    number = as_version(stated or "") or _newest(spec, _declared_version(spec, folder), tagged)
+    _require_package(spec, folder)
+    number = as_version(stated or "") or version_of_folder(spec, folder) or _assumed(spec, folder)
     label = f"{number.public}+local.{_fingerprint(spec, folder)}"
     return _tree(spec, folder, label, number, Repository.at(folder), past=True)
 
@@ -223,9 +233,15 @@ def _fingerprint(spec: UpstreamSpec, folder: Path) -> str:
     return digest.hexdigest()[:7]
 
 
-def _newest(spec: UpstreamSpec, *candidates: Version | None) -> Version:
-    """A release is often tagged off the main branch, so either clue may lag."""
-    return Version(max(filter(None, candidates), default=Version(spec.pin)).public)
+def _require_package(spec: UpstreamSpec, tree: Path) -> None:
+    if package_in(spec, tree) is None:
+        expected = os.path.normpath(f"{spec.paths[0]}/{spec.packages[0]}")
+        raise UsageError(f"{tree} is not a checkout of {spec.name}: it has no folder {expected}.")
+
+
+def _assumed(spec: UpstreamSpec, what: object) -> Version:
+    announce(f"{what} declares no version, so it is taken for {spec.name} {spec.pin}")
+    return Version(spec.pin)
 
 
 def _tree(
@@ -238,9 +254,6 @@ def _tree(
     past: bool,
 ) -> Environment:
     paths = [tree / path for path in spec.paths if (tree / path).is_dir()]
-    if not any((path / spec.packages[0]).is_dir() for path in paths):
-        expected = os.path.normpath(f"{spec.paths[0]}/{spec.packages[0]}")
-        raise UsageError(f"{tree} is not a checkout of {spec.name}: it has no folder {expected}.")
     require_supported(spec, number)
     packages = _dependencies(spec, number, repository)
     return upstream_environment(spec, label, number, [*paths, packages], past=past)
@@ -259,17 +272,3 @@ def _dependencies(spec: UpstreamSpec, number: Version, repository: Repository | 
         earlier = [each for each in map(Version, releases(spec)) if each <= nearest]
         before = max(earlier, default=Version(spec.pin))
         return overlay(spec, before, lambda: release_date(spec, before))
-
-
-def _version_in(spec: UpstreamSpec, path: list[str]) -> Version | None:
-    found = next(iter(distributions(name=spec.distribution, path=path)), None)
-    return as_version(found.version) if found else None
-
-
-def _declared_version(spec: UpstreamSpec, tree: Path) -> Version | None:
-    declared = None
-    if (tree / "pyproject.toml").is_file():
-        declared = read_toml(tree / "pyproject.toml").get("project", {}).get("version")
-    if declared is None and (tree / "version.txt").is_file():
-        declared = read_text(tree / "version.txt")
-    return as_version(str(declared)) or _version_in(spec, [str(tree)])

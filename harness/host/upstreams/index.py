@@ -1,53 +1,79 @@
-"""A distribution's releases and their dates, from the package index's simple API (PEP 691)."""
+"""A distribution's releases, from the first of uv's package indexes that has it."""
 
-import json
 import os
+import re
+import ssl
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from http.client import HTTPException
+from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
-from urllib.request import HTTPBasicAuthHandler, HTTPPasswordMgrWithPriorAuth, Request, build_opener
 
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from rlparity.host.errors import Unavailable
+from rlparity.host.upstreams.git import as_version
+from rlparity.host.upstreams.uv import index_urls, named_indexes
+from rlparity.redaction import without_credentials
 
-INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage
 
 
-def configured_index() -> str | None:
-    return next(filter(None, map(os.environ.get, INDEX_VARIABLES)), None)
+@dataclass(frozen=True)
+class Published:
+    date: datetime | None
+    """An index need not give it."""
+    yanked: bool
+
+
+def published(distribution: str) -> dict[Version, Published]:
+    """Oldest first."""
+    return _published(canonicalize_name(distribution), tuple(index_urls()))
 
 
 @cache
-def published(distribution: str) -> dict[Version, datetime | None]:
-    """Oldest first, yanked ones left out. An index need not give dates."""
-    dates: dict[Version, datetime | None] = {}
-    for file in _files(canonicalize_name(distribution)):
-        name, uploaded = str(file["filename"]), file.get("upload-time")
-        try:
-            parse = parse_wheel_filename if name.endswith(".whl") else parse_sdist_filename
-            version = parse(name)[1]
-        except ValueError:
-            continue
-        if not file.get("yanked"):
-            date = datetime.fromisoformat(str(uploaded)) if uploaded else None
-            dates[version] = max(filter(None, (date, dates.get(version))), default=None)
-    return dict(sorted(dates.items()))
+def _published(project: str, indexes: tuple[str, ...]) -> dict[Version, Published]:
+    files = next(filter(None, (_files(index, project) for index in indexes)), None)
+    if files is None:
+        searched = " or ".join(map(without_credentials, indexes))
+        raise Unavailable(f"{project} is not on the package index at {searched}")
+    by_version: dict[Version, list[DistributionPackage]] = {}
+    for file in files:
+        if version := as_version(file.version or ""):
+            by_version.setdefault(version, []).append(file)
+    return {
+        version: Published(
+            max(filter(None, (file.upload_time for file in same)), default=None),
+            all(file.is_yanked for file in same),
+        )
+        for version, same in sorted(by_version.items())
+    }
 
 
-def _files(project: str) -> list[dict[str, object]]:
-    index = urlsplit(configured_index() or "https://pypi.org/simple")
-    address = index._replace(netloc=index.netloc.rpartition("@")[2]).geturl().rstrip("/")
-    passwords = HTTPPasswordMgrWithPriorAuth()
-    if index.username:
-        user, password = unquote(index.username), unquote(index.password or "")
-        passwords.add_password(None, address, user, password, is_authenticated=True)
-    accept = {"Accept": "application/vnd.pypi.simple.v1+json"}
+def _files(index: str, project: str) -> "list[DistributionPackage]":
+    import pypi_simple  # It takes as long to import as all the rest of the command line.
+
+    address = without_credentials(index)
     try:
-        request = Request(f"{address}/{project}/", headers=accept)
-        with build_opener(HTTPBasicAuthHandler(passwords)).open(request, timeout=60) as response:
-            return list(json.load(response)["files"])
-    except (OSError, HTTPException, ValueError, KeyError) as error:
+        if not index.startswith("http"):
+            page = Path(unquote(urlsplit(index).path), project, "index.html")
+            text = page.read_bytes() if page.is_file() else b""
+            return pypi_simple.ProjectPage.from_html(project, text).packages
+        with pypi_simple.PyPISimple(address, auth=_credentials(index)) as client:
+            client.s.verify = ssl.get_default_verify_paths().cafile or True
+            return client.get_project_page(project, timeout=60).packages
+    except pypi_simple.NoSuchProjectError:
+        return []
+    except (OSError, ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
         raise Unavailable(f"cannot list the releases of {project} at {address}: {error}") from None
+
+
+def _credentials(index: str) -> tuple[str, str] | None:
+    parts = urlsplit(index)
+    name = re.sub(r"\W", "_", named_indexes().get(index.rstrip("/"), "")).upper()
+    user = unquote(parts.username or "") or os.environ.get(f"UV_INDEX_{name}_USERNAME", "")
+    password = unquote(parts.password or "") or os.environ.get(f"UV_INDEX_{name}_PASSWORD", "")
+    return (user, password) if user or password else None

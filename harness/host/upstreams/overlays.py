@@ -2,27 +2,25 @@
 
 import hashlib
 import json
-import os
-import subprocess
+import re
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from importlib.metadata import distributions
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import Version
-from uv import find_uv_bin
 
 from rlparity.host.errors import Unavailable
 from rlparity.host.progress import announce
 from rlparity.host.upstreams.cache_folder import cached
-from rlparity.host.upstreams.index import configured_index
-from rlparity.host.upstreams.spec import UpstreamSpec
+from rlparity.host.upstreams.spec import PYTHON, UpstreamSpec
+from rlparity.host.upstreams.uv import run_uv
 
 NEVER_INSTALLED = (
     *(
@@ -42,7 +40,6 @@ ONLY_IF_NAMED = ("deepspeed",)
 COMPANIONS = {"transformers": "kernels"}
 # Old releases rot, so their dependencies are resolved as they stood a little after the release.
 GRACE = timedelta(days=21)
-LOCKED_PYTHON = (3, 11)
 
 
 def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetime | None]) -> Path:
@@ -63,6 +60,8 @@ def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetim
     def build(draft: Path) -> None:
         date = None if lock else released()
         announce(f"Installing {spec.name} {version} into the cache")
+        if version == Version(spec.pin) and not lock and any(spec.folder.glob("*.lock")):
+            announce(f"It has no lock for Python {PYTHON}, so its dependencies are resolved afresh")
         install(spec, version, draft / "site-packages", lock=lock, released=date)
 
     name = f"{spec.name}-{canonicalize_version(version, strip_trailing_zero=False)}-{key}"
@@ -70,9 +69,7 @@ def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetim
 
 
 def _is_locked(spec: UpstreamSpec, version: Version) -> bool:
-    # Another Python may have no wheels for the locked versions.
-    same_python = sys.version_info[:2] == LOCKED_PYTHON
-    return same_python and version == Version(spec.pin) and spec.lock_file.is_file()
+    return version == Version(spec.pin) and spec.lock_file.is_file()
 
 
 def install(
@@ -86,22 +83,21 @@ def install(
     target.mkdir(parents=True)
     requires = spec.requires(version)
     itself = [] if spec.from_git else [f"{spec.distribution}=={version}"]
-    with tempfile.TemporaryDirectory() as scratch:
-        uv_install = partial(_uv_install, target, scratch, spec.environment)
-        if itself and not spec.with_dependencies:
-            uv_install(["--no-deps", *itself])
-            itself, requires = [], [*requires, *_kept(spec, target)]
-        Path(scratch, "excluded.txt").write_text("\n".join(_excluded(spec, requires)))
-        options = ["--excludes", "excluded.txt"]
-        if lock:
-            Path(scratch, "constraints.txt").write_bytes(lock.read_bytes())
-            options += ["--constraints", "constraints.txt"]
-        if released:
-            options += _as_of(released + GRACE, requires)
-        if itself or requires:
-            uv_install([*options, *itself, *requires])
-        if companions := _companions(target):
-            uv_install([*options, *companions])
+    uv_install = partial(_uv_install, spec, target)
+    if itself and not spec.with_dependencies:
+        uv_install({}, ["--no-deps", *itself])
+        itself, requires = [], [*requires, *_kept(spec, target)]
+    files = {"excluded.txt": "\n".join(_excluded(spec, requires))}
+    options = ["--excludes", "excluded.txt"]
+    if lock:
+        files["constraints.txt"] = lock.read_text(encoding="utf-8")
+        options += ["--constraints", "constraints.txt"]
+    if released:
+        options += _as_of(released + GRACE, requires)
+    if itself or requires:
+        uv_install(files, [*options, *itself, *requires])
+    if companions := _companions(target):
+        uv_install(files, [*options, *companions])
 
 
 def _kept(spec: UpstreamSpec, target: Path) -> list[str]:
@@ -145,14 +141,38 @@ def _as_of(date: datetime, requires: list[str]) -> list[str]:
 
 
 def _uv_install(
-    target: Path, scratch: str, environment: dict[str, str], arguments: list[str]
+    spec: UpstreamSpec, target: Path, files: dict[str, str], arguments: list[str]
 ) -> None:
-    # Run from an empty folder, so that no project's overrides or sources apply.
-    command = [find_uv_bin(), "pip", "install", "--quiet", "--color", "never"]
-    command += ["--python", sys.executable, "--target", str(target), *arguments]
-    variables = os.environ | environment
-    if index := configured_index():
-        variables["UV_DEFAULT_INDEX"] = index
-    done = subprocess.run(command, cwd=scratch, env=variables, capture_output=True, text=True)
-    if done.returncode:
-        raise Unavailable(f"uv could not install it: {' '.join(done.stderr.split())[:800]}")
+    command = ["pip", "install", "--python", sys.executable, "--target", str(target), *arguments]
+    try:
+        run_uv(command, files, spec.environment)
+    except Unavailable as error:
+        if re.search(r"current Python version|matching Python|requires Python", str(error)):
+            raise Unavailable(
+                f"it cannot be installed on Python {PYTHON}; run rlparity on another. {error}"
+            ) from None
+        raise Unavailable(f"uv could not install it: {error}") from None
+
+
+def torch_conflict(packages: Path, torch: str) -> str | None:
+    """An overlay holds no torch, so uv never sees whether the host's is new enough."""
+    floors = [
+        (Version(bound.version), f"{each.name} {each.version}")
+        for each in distributions(path=[str(packages)])
+        for wanted in needed_by(each, "torch")
+        for bound in wanted.specifier
+        if wanted.name == "torch" and bound.operator in (">=", ">", "~=")
+    ]
+    floor, whose = max(floors, default=(Version("0"), ""))
+    if Version(Version(torch).base_version) >= floor:
+        return None
+    return f"{whose} needs torch {floor.base_version} or later, and this Python has {torch}"
+
+
+def needed_by(distribution: Distribution, start: str = "") -> list[Requirement]:
+    """Its requirements here, without extras. With `start`, those whose text begins so."""
+    found = []
+    for line in (each for each in distribution.requires or () if each.startswith(start)):
+        with suppress(InvalidRequirement):
+            found.append(Requirement(line))
+    return [each for each in found if not each.marker or each.marker.evaluate({"extra": ""})]

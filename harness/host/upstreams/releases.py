@@ -26,7 +26,8 @@ def releases(spec: UpstreamSpec, source: Path | None = None) -> list[str]:
         repository.fetch()
         names = repository.tags()
     else:
-        names = {version: str(version) for version in published(spec.distribution)}
+        found = published(spec.distribution)
+        names = {version: str(version) for version, each in found.items() if not each.yanked}
     oldest = Version(spec.oldest)
     return [name for each, name in names.items() if each >= oldest and not each.is_prerelease]
 
@@ -44,10 +45,10 @@ def release_date(
         repository = repository_of(spec, source)
         tag = repository.tags().get(version)
         return repository.date(tag) if tag else None
-    dates = published(spec.distribution)
-    if version not in dates:
+    found = published(spec.distribution)  # As for pip, an exact pin may name a yanked release.
+    if version not in found:
         raise no_such_version(spec, str(version), releases(spec))
-    return dates[version]
+    return found[version].date
 
 
 def no_such_version(spec: UpstreamSpec, version: str, known: list[str]) -> UsageError:

@@ -1,5 +1,6 @@
 """The upstreams that installed adapters describe. Their Python is never imported here."""
 
+import sys
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -13,6 +14,7 @@ from rlparity.host.documents import Strict, read_toml, validated
 from rlparity.host.errors import UsageError, suggestion
 
 GROUP = "rlparity.adapters"
+PYTHON = "{}.{}".format(*sys.version_info)
 
 
 class Dependencies(Strict):
@@ -42,7 +44,8 @@ class UpstreamSpec(Strict):
 
     @property
     def lock_file(self) -> Path:
-        return self.folder / "pin.lock"
+        """For this Python: another may have no wheels for the same versions."""
+        return self.folder / ("pin.lock" if PYTHON == "3.11" else f"pin-{PYTHON}.lock")
 
     def requires(self, version: Version) -> list[str]:
         base = Version(version.base_version)

@@ -11,7 +11,8 @@ from typing import Generic
 from rlparity.host.errors import INTERRUPTED, Unavailable, UsageError, WorkerFailed
 from rlparity.host.progress import Progress
 from rlparity.host.upstreams.environments import Environment
-from rlparity.host.workers.process import DEFAULT_TIMEOUT, Worker, log_of
+from rlparity.host.workers.log import log_of
+from rlparity.host.workers.process import DEFAULT_TIMEOUT, Worker
 from rlparity.model.requests import Answer, Listing, ListTargets
 from rlparity.model.targets import TargetInfo
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -20,6 +19,7 @@ import rlparity
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.upstreams.spec import package_folder
+from rlparity.host.workers.log import start_copying
 from rlparity.model.requests import (
     SCRATCH_VARIABLE,
     TIMEOUT_VARIABLE,
@@ -88,10 +88,14 @@ class Worker:
 
     def close(self) -> None:
         self._counterparts.close()
+        self._stop()
+
+    def _stop(self) -> None:
         if process := self._process:
             self._kill()
             self._process = None
             process.wait()
+            self._copying.join(2)  # Something that left the process group may hold the pipe.
             self._requests.close()
             self._answers.close()
             shutil.rmtree(self._scratch, ignore_errors=True)
@@ -113,7 +117,10 @@ class Worker:
             self.close()
             if is_file and not self._cancelled:
                 raise UsageError(f"{self.environment.label} does not import: {error}") from None
-            raise Unavailable(f"it does not import: {error}") from None
+            why = f"it does not import: {error}"
+            if str(error).startswith("SyntaxError"):
+                why = f"its code needs a newer Python than it was run on: {error}"
+            raise Unavailable("; ".join(filter(None, [why, self.environment.conflict]))) from None
         except BaseException:
             self.close()
             raise
@@ -122,14 +129,13 @@ class Worker:
         script = Path(rlparity.__file__).parent / "worker" / "__main__.py"
         their_requests, requests = os.pipe()
         answers, their_answers = os.pipe()
+        printed, log = os.pipe()
+        self._copying = start_copying(printed, self.log)
         self._requests = Connection(requests, readable=False)
         self._answers = Connection(answers, writable=False)
         arguments = [os.getpid(), their_requests, their_answers, json.dumps(self._folders())]
         try:
-            with (
-                self._starting,
-                self.log.open("ab") if self.log else tempfile.TemporaryFile() as log,
-            ):
+            with self._starting:
                 if self._cancelled:
                     raise WorkerFailed("the run was stopped")
                 self._scratch = tempfile.mkdtemp(prefix="rlparity-")
@@ -148,6 +154,7 @@ class Worker:
         finally:
             os.close(their_requests)
             os.close(their_answers)
+            os.close(log)
 
     def _folders(self) -> dict[str, str]:
         packages = list(OWN_PACKAGES)
@@ -161,6 +168,10 @@ class Worker:
         status, answer = self._receive(timeout)
         while status == "busy":  # With a training step, which has a time limit of its own.
             status, answer = self._receive(timeout)
+        if status == "spent":  # It could not fork, and has run another target itself.
+            self._stop()
+            self._load()
+            return self._exchange(message, timeout)
         if status == "refused":
             raise UsageError(answer)
         if status == "failed":
@@ -226,11 +237,6 @@ class Counterparts:
         for worker in self._known.values():
             if not isinstance(worker, Upstream):
                 worker.close()
-
-
-def log_of(environment: Environment, logs: Path | None) -> Path | None:
-    name = re.sub(r"[^\w.+]+", "-", environment.label).strip("-.")[-100:]
-    return logs / f"{name}.log" if logs else None
 
 
 def _death(code: int) -> str:

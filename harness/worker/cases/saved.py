@@ -29,6 +29,7 @@ class SavedBatch:
         layout = json.loads((self._folder / "batch.json").read_text())
         self.name: str = layout["name"]
         self._fields = layout["fields"]
+        self.had_non_finite_filler: bool = layout["replaced"]
         self.rows, self.width = self._fields["mask"]["shape"]
 
     def case(

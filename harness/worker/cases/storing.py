@@ -27,7 +27,7 @@ def store_case(case: Case, names: Collection[str]) -> StoredCase:
     )
 
 
-def _restored_settings(subject: Subject, stored: Settings) -> Settings:
+def restored_settings(subject: Subject, stored: Settings) -> Settings:
     """JSON holds an infinite number as text. It stays text only for an option of words."""
     settings = subject.overrides(stored)
     for name, value in settings.items():
@@ -47,6 +47,6 @@ def restore_case(subject: Subject, stored: StoredCase) -> Case:
         return {k: from_array(batch[k], x.dtype) if k in batch else x for k, x in drawn.items()}
 
     split = stored.split if subject.target.ranks else [[p for rank in stored.split for p in rank]]
-    (left, right), settings = stored.pad, _restored_settings(subject, stored.settings)
+    (left, right), settings = stored.pad, restored_settings(subject, stored.settings)
     earlier = tuple(map(restored, stored.earlier))
     return Case(restored(stored.batch), settings, (left, right), split, stored.seed, earlier)

@@ -5,6 +5,7 @@ from typing import Self
 
 from rlparity.families.case import Case, Variant
 from rlparity.families.transformations import Transformations
+from rlparity.worker.cases.saved import SavedBatch
 from rlparity.worker.checks import padding
 from rlparity.worker.probes.law import Law
 from rlparity.worker.probes.probe import Check, Conduct, Effort
@@ -39,9 +40,9 @@ class Poisoned(Law):
         call = transform.with_filler(case, self.field, float(self.poison)).call()
         return Variant(f"with {self.poison} in the masked slots of {self.field}", call)
 
-    def is_sized_on(self, case: Case) -> bool:
-        """What a batch's own non-finite filler does is a finding of `value`."""
-        return all(bool(tensor.isfinite().all()) for tensor in case.tensors.values())
+    def is_sized_on(self, batch: SavedBatch) -> bool:
+        """It might have shown on the filler that the host replaced."""
+        return not batch.had_non_finite_filler
 
 
 def why_not(conduct: Conduct) -> str | None:

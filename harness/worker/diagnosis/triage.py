@@ -34,6 +34,8 @@ class CheckSearch(Search[Fault]):
         super().__init__(examiner, plan, subject.overrides(plan.profile or {}), subject)
         self.joint: JointLaws | None = JointLaws()
         self.ran = False
+        """On an ordinary case of several rows."""
+        self.ran_on_others = 0
         self.first_misfit: Observation | None = None
         self._diagnoses: Counter[str] = Counter()
 
@@ -45,6 +47,8 @@ class CheckSearch(Search[Fault]):
         if telling and trial.input is Input.ORDINARY and not trial.base.declined:
             self.ran |= trial.misfit is None
             self.first_misfit = self.first_misfit or trial.misfit
+        elif not trial.base.declined:
+            self.ran_on_others += trial.base.raised is None
 
     def keeps(self, mismatch: Mismatch) -> bool:
         return self.is_among_the_first(1, mismatch.kind, mismatch.number)

@@ -6,6 +6,7 @@ from rlparity.worker.checks.runs import Runs
 from rlparity.worker.diagnosis.clues import what_is_known, when_it_raises
 from rlparity.worker.diagnosis.stages import stage_of
 from rlparity.worker.evidence.exhibits import make_witness
+from rlparity.worker.evidence.spread import spread_of
 from rlparity.worker.evidence.summary import summarise
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.search.fault import Fault
@@ -54,6 +55,7 @@ def make_finding(fault: Fault, own: Settings | None) -> Finding:
         claim=None if trial.invalid_setting else describe_claim(subject, output, fault.settings),
         location=(claim and claim.location) or locate(subject.target.location),
         in_profile=None if own is None else fault.shows_under(own, shown),
+        spread=spread_of(fault),
     )
 
 

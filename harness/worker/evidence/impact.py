@@ -70,7 +70,7 @@ def impacts_on(search: Search[Fault], batch: SavedBatch) -> dict[str, Impact]:
     of_the_data.sort(key=lambda fault: repr(settings_for(fault)))
     for settings, faults in groupby(of_the_data, settings_for):
         for name, trials in fitting(search, [batch], settings):
-            for fault in (f for f in faults if f.lead.probe.is_sized_on(trials[0].case)):
+            for fault in (f for f in faults if f.lead.probe.is_sized_on(batch)):
                 size = _size(fault, trials[0], name) or replace(_UNMEASURED, on=name)
                 found[fault.id] = _placed(size, fault, trials, batch.width)
             del trials  # They are as large as the batch.
@@ -88,7 +88,8 @@ def _placed(size: Impact, fault: Fault, trials: list[Trial], width: int) -> Impa
                 places = small.origin[small.mask].sort().values[:MOST_PLACES].tolist()
                 rows = sorted((small.origin[:, 0] // width).tolist())
                 tokens = [list(divmod(place, width)) for place in places]
-                return replace(size, shows=True, rows=rows, tokens=tokens)
+                count = int(small.mask.sum())
+                return replace(size, shows=True, rows=rows, tokens=tokens, token_count=count)
     return replace(size, shows=False)
 
 

@@ -119,6 +119,8 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
         info = replace(info, not_checked=[*info.not_checked, *steps.never_run()])
     failed = {check for f in search.faults if not f.lead.probe.aside for check in f.checks}
     judged = results(search.examiner.side, search.judged, failed, search.ran)
+    if subject.target.exempt and not any(each.cases for each in judged):
+        return _unjudged(info, "every check that applies to it is exempted")
     return Checked(info=info, results=judged, findings=findings, not_run_on=not_run_on)
 
 
@@ -129,7 +131,10 @@ def _why_nothing_ran(search: CheckSearch) -> str | None:
         return None
     if isinstance(source, UpstreamSource) and not source.newer_than_known and not misfit.unfit:
         return None
-    return f"no case ran: it {misfit.raised if misfit.unfit else f'raises {misfit.raised}'}"
+    it = f"it {misfit.raised if misfit.unfit else f'raises {misfit.raised}'}"
+    if search.ran_on_others:
+        return f"on every ordinary batch of several rows, {it}"
+    return f"no case ran: {it}"
 
 
 def _findings(subject: Subject, search: CheckSearch, batches: list[SavedBatch]) -> list[Finding]:

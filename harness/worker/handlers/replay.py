@@ -8,6 +8,7 @@ from rlparity.model.witness import Exhibit
 from rlparity.worker.cases.storing import restore_case
 from rlparity.worker.checks.split import InParts
 from rlparity.worker.evidence.change import OVERWRITES
+from rlparity.worker.evidence.spread import departure
 from rlparity.worker.evidence.summary import gives, summarise
 from rlparity.worker.handlers.equal_to import subject_of
 from rlparity.worker.probes.probe import Mismatch
@@ -44,7 +45,12 @@ def replay_witness(suite: Suite, request: ReplayWitness) -> Replayed:
     now = [observation for _, observation in found.exhibits]
     same = len(now) == len(stored.exhibits) and all(map(repeats, stored.exhibits, now))
     summary = summarise(found, found.expected(allowed), bool(allowed))
-    return Replayed("fails", f"{stored.check} fails. {summary}", same)
+    replayed = Replayed("fails", f"{stored.check} fails. {summary}", same)
+    if not same or request.spread is None:
+        return replayed
+    examiner = Examiner(trial.subject, request.device, request.spread.dtype)
+    departs_on, lost = departure(examiner, request.spread, output, allowed)
+    return replace(replayed, departs_on=departs_on, cases_lost=lost)
 
 
 def replay_change(suite: Suite, request: ReplayChange) -> Replayed:

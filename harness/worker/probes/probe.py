@@ -11,6 +11,7 @@ from rlparity.families.case import Case, Variant
 from rlparity.families.transformations import Transformations
 from rlparity.model.checks import CHECKS, Severity
 from rlparity.model.witness import Aspect, Settings
+from rlparity.worker.cases.saved import SavedBatch
 from rlparity.worker.rule.differ import Quantity
 from rlparity.worker.rule.trial import Input, Trial
 from rlparity.worker.sides.prediction import UNDEFINED, Prediction
@@ -115,7 +116,7 @@ class Probe:
         """For shrinking: the case with whatever only this probe uses made simpler."""
         return ()
 
-    def is_sized_on(self, case: Case) -> bool:
+    def is_sized_on(self, batch: SavedBatch) -> bool:
         """Whether a finding's size on this saved batch means anything."""
         return True
 

@@ -40,10 +40,14 @@ def serve(requests: Connection, answers: Connection) -> None:
     gc.enable()
     answers.send_bytes(wire.encode(None))
     groups: dict[int, RankGroup] = {}
+    owner = None
     try:
         with suppress(EOFError, BrokenPipeError):
             while True:
-                ranks, payload, limit = requests.recv()
+                target, ranks, payload, limit = requests.recv()
+                while groups and target != owner:  # No state of one step may reach another.
+                    groups.popitem()[1].close()
+                owner = target
                 group = groups[ranks] = groups.get(ranks) or RankGroup(ranks, _step)
                 answer: RankLost | list[RankReport | None]
                 try:

@@ -56,9 +56,11 @@ class Launcher:
         set_up = sys.path, prepare, plugins, home
         self.failure: RankLost | None = self._exchange(set_up, LOAD_LIMIT)
 
-    def run(self, step: bytes, job: Job, settings: Mapping[str, Any]) -> list[RankReport | None]:
+    def run(
+        self, target: str, step: bytes, job: Job, settings: Mapping[str, Any]
+    ) -> list[RankReport | None]:
         limit = SHARE_OF_TIMEOUT * float(os.environ.get(TIMEOUT_VARIABLE, 180))
-        message = job.ranks, wire.encode((step, job, settings)), limit
+        message = target, job.ranks, wire.encode((step, job, settings)), limit
         answer = self.failure or self._exchange(message, limit + LOAD_LIMIT)
         if isinstance(answer, RankLost):
             raise answer
@@ -90,17 +92,21 @@ class Launcher:
 _LATEST: dict[Hashable, Launcher] = {}
 
 
+def close_launchers() -> None:
+    while _LATEST:
+        _LATEST.popitem()[1].close()
+
+
 def run_in_ranks(
     subject: Subject, job: Job, settings: Mapping[str, Any]
 ) -> list[RankReport | None]:
-    """Raises RankLost. The steps of one upstream or file share their ranks."""
+    """Raises RankLost. The steps of one upstream or file share one import."""
     trainer, source, home = subject.trainer, subject.source, None
     if isinstance(source, FileSource):
         home = whereabouts(subject.target.location, source.path)
     prepare = pickle.dumps(trainer.prepare)
     key = repr(source), prepare, home and home.file
     if key not in _LATEST:
-        while _LATEST:
-            _LATEST.popitem()[1].close()
+        close_launchers()
         _LATEST[key] = Launcher(source, prepare, home)
-    return _LATEST[key].run(pickle.dumps(home or trainer.step), job, settings)
+    return _LATEST[key].run(subject.id, pickle.dumps(home or trainer.step), job, settings)

@@ -13,9 +13,10 @@ from rlparity.worker.targets.subject import Subject
 _NON_FINITE = {"nan": "torch.nan", "inf": "torch.inf", "-inf": "-torch.inf"}
 _LINE = 92
 _GRADIENT_OF = """def gradient_of(value, leaf):
-    if not value.requires_grad:
-        return torch.zeros_like(leaf)
-    return torch.autograd.grad(value.sum(), leaf, retain_graph=True, materialize_grads=True)[0]"""
+    leaf.grad = torch.zeros_like(leaf)
+    if value.requires_grad:
+        value.sum().backward(retain_graph=True)
+    return leaf.grad.clone()"""
 
 
 class Calls:

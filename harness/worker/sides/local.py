@@ -3,7 +3,7 @@
 import numbers
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -205,10 +205,11 @@ def _metric(output: str, raw: Any, mask: Tensor) -> Tensor | None:
 
 
 def _differentiated(value: Tensor, leaves: Tensors) -> Measurement:
-    found: Sequence[Tensor | None] = [None] * len(leaves)
+    gradients = {}
     if value.requires_grad and leaves:
-        with torch.enable_grad():
-            total = value.sum() if value.dim() else value
-        found = torch.autograd.grad(total, [*leaves.values()], retain_graph=True, allow_unused=True)
-    gradients = {k: g.cpu().double() for k, g in zip(leaves, found, strict=True) if g is not None}
+        # As a trainer does: `autograd.grad` cannot pass through a reentrant checkpoint.
+        value.backward(torch.ones_like(value), retain_graph=True)
+        for name, leaf in leaves.items():
+            if leaf.grad is not None:
+                gradients[name], leaf.grad = leaf.grad.cpu().double(), None
     return Measurement(value.detach().cpu().double(), gradients)

@@ -9,6 +9,7 @@ import torch
 from rlparity.model.requests import Listing, ListTargets, UpstreamSource
 from rlparity.model.targets import ClaimInfo, Coverage, TargetInfo
 from rlparity.model.witness import Settings
+from rlparity.redaction import redacted
 from rlparity.references import Reference
 from rlparity.references.core.conventions import formula_part, parts
 from rlparity.worker.targets.loading import Suite
@@ -39,7 +40,7 @@ def brief(error: BaseException) -> str:
     """An exception and the place where it was raised, on one line."""
     frames = traceback.extract_tb(error.__traceback__)
     place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{place}"
+    return f"{type(error).__name__}: {' '.join(redacted(str(error)).split())[:300]}{place}"
 
 
 def describe(subject: Subject) -> TargetInfo:

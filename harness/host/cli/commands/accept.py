@@ -32,6 +32,9 @@ def accept(
         Option("-k", metavar="TEXT", help="As --all, in targets whose id contains this."),
     ] = None,
     prune: Annotated[bool, Option("--prune", help="Remove the stale acceptances.")] = False,
+    renew: Annotated[
+        bool, Option("--renew", help="Pin anew the acceptances that guard less than they could.")
+    ] = False,
     result: Annotated[
         Path, Option("--from", metavar="FILE", help="The result of `check` or `upgrade`.")
     ] = LATEST_RESULT,
@@ -39,7 +42,7 @@ def accept(
 ) -> None:
     """Record findings or changes with a reason. They stay in the report and no longer fail it."""
     accepting = bool(ids) or everything or keyword is not None
-    if not accepting and not prune:
+    if not (accepting or prune or renew):
         raise UsageError("Name what to accept: ids, -k TEXT or --all.")
     if accepting and not reason.strip():
         raise UsageError("Say why, with --reason TEXT.")
@@ -53,13 +56,24 @@ def accept(
     with lock_of(Path("accepted", "file")):
         before = accepted_file.read_accepted(path)
         after = _updated(before, run, chosen, reason.strip(), run.stale if prune else [])
-        if after != before:
+        after = _renewed(after, run) if renew else after
+        if changed := (after.finding, after.change) != (before.finding, before.change):
             accepted_file.write_accepted(path, after)
     for item_id in dict.fromkeys(item.id for item in chosen):
         announce(f"Accepted {item_id}")
     for item_id in sorted(_ids(before) - _ids(after)):
         announce(f"Removed {item_id}")
-    announce(f"{path} holds {len(_ids(after))} in all." if after != before else "Nothing to do.")
+    announce(f"{path} holds {len(_ids(after))} in all." if changed else "Nothing to do.")
+
+
+def _renewed(accepted: accepted_file.Accepted, run: Run) -> accepted_file.Accepted:
+    """With their reasons, and only those that held in this run."""
+    entries = {each.id: each for each in accepted.finding}
+    for finding in (each for each in run.findings if each.guards_less and each.id in entries):
+        entry = entries[finding.id]
+        entries[finding.id] = pin_finding(finding, entry.reason, entry)
+        announce(f"Renewed {finding.id}")
+    return accepted.model_copy(update={"finding": list(entries.values())})
 
 
 def _ids(accepted: accepted_file.Accepted) -> set[str]:

@@ -12,7 +12,7 @@ from rlparity.host.cli.finish import exit_code, finish, prepare_outputs
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import announce
 from rlparity.host.runs.checking import Checking
-from rlparity.host.runs.results import now
+from rlparity.host.runs.results import digest, now
 from rlparity.host.runs.selection import Selection, parse_shard
 from rlparity.host.upstreams.interpreters import find_interpreter
 from rlparity.host.upstreams.subjects import NamedUpstream
@@ -99,6 +99,13 @@ def check(
             tools={name: value for name, value in chosen.items() if isinstance(value, str)},
             fail_on=fail_on.literal if fail_on else project.config.fail_on,
             shard=list(selection.shard) if selection.shard else None,
+            asked={
+                "-k": (keyword or "").lower(),
+                "--no-steps": "given" * no_steps,
+                "--cases": str(cases),
+                "the digest of --batch": digest(*batch) if batch else "",
+                "the digest of the acceptances": digest(project.accepted_path),
+            },
             batches=saved.profiles,
         )
         run = checking.run(environments, unavailable, blank)

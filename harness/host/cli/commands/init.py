@@ -11,7 +11,7 @@ from typer import Option, confirm
 from rlparity.host.documents import write_atomically
 from rlparity.host.errors import UsageError
 from rlparity.host.project.config import FILE_NAME, FORMAT, Config, find_config, read_config
-from rlparity.host.project.pinned_version import Unpinned
+from rlparity.host.project.pins.mention import Unpinned
 from rlparity.host.project.project import Project
 from rlparity.host.upstreams.spec import all_upstreams
 
@@ -70,7 +70,7 @@ def _upstreams_in_use() -> list[str]:
     if not names:
         known = ", ".join(spec.distribution for spec in all_upstreams())
         raise UsageError(
-            f"No lock file, pyproject.toml or requirements file here names any of {known}. "
+            f"No lock file, manifest or requirements file here names any of {known}. "
             "Run it in the project's root, or name what to check: rlparity check NAME"
         )
     return names

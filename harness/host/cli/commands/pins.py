@@ -1,5 +1,6 @@
 """`rlparity pins`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +9,12 @@ from typer import Option
 from rlparity.host.cli import options
 from rlparity.host.errors import UsageError
 from rlparity.host.progress import announce
+from rlparity.host.project.pins.search import up_to_the_top
+from rlparity.host.project.pins.settling import Pin
 from rlparity.host.project.project import Project, load_project
 from rlparity.host.upstreams.spec import UpstreamSpec
 from rlparity.host.upstreams.subjects import NamedUpstream
+from rlparity.redaction import without_credentials
 
 
 def pins(
@@ -38,15 +42,25 @@ def pins(
         if against is None:
             print(f"{name}=={pin.version}")
             continue
-        old = _earlier(Project(against, project.config), specs[name])
-        if old and old != pin.version:
-            print(name, old, pin.version)
+        old = _earlier(Project(_same_folder_in(against, project), project.config), specs[name])
+        if old and _spelt(old) != _spelt(pin):
+            print(name, _spelt(old), _spelt(pin))
 
 
-def _earlier(other: Project, spec: UpstreamSpec) -> str | None:
+def _spelt(pin: Pin) -> str:
+    """As `upgrade` takes it."""
+    return f"git+{without_credentials(pin.fork)}@{pin.version}" if pin.fork else pin.version
+
+
+def _same_folder_in(copy: Path, project: Project) -> Path:
+    """The config may lie below the top of the repository."""
+    inside = copy / os.path.relpath(project.root, up_to_the_top(project.root)[-1])
+    return inside if inside.is_dir() else copy
+
+
+def _earlier(other: Project, spec: UpstreamSpec) -> Pin | None:
     try:
-        pin = other.pin(spec)
+        return other.pin(spec)
     except UsageError as error:
         announce(f"{spec.name} has no earlier pin to compare with: {error}")
         return None
-    return pin.version if pin else None

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit
@@ -15,7 +16,7 @@ from rlparity.host.runs.results import now
 from rlparity.host.runs.selection import Selection
 from rlparity.host.runs.upgrading import Upgrade
 from rlparity.host.upstreams.spec import UpstreamSpec, find_upstream
-from rlparity.host.upstreams.subjects import NamedUpstream
+from rlparity.host.upstreams.subjects import NamedUpstream, at_version
 from rlparity.host.workers.pool import default_jobs
 from rlparity.model.requests import Plan
 from rlparity.model.run import Run
@@ -25,7 +26,8 @@ Versions = Annotated[
     list[str],
     Argument(
         metavar="[OLD] NEW",
-        help="A release, `latest`, a git ref or a checkout. OLD defaults to the project's pin.",
+        help="A release, `latest`, a git ref, git+URL@REF or a checkout. "
+        "OLD defaults to the project's pin.",
         show_default=False,
     ),
 ]
@@ -57,14 +59,14 @@ def upgrade(
         raise UsageError("upgrade takes NAME [OLD] NEW: at most two versions.")
     began, spec = time.monotonic(), find_upstream(name)
     project = options.open_project(config, source, plugin)
-    old = NamedUpstream(spec, versions[0]) if len(versions) == 2 else _pinned(spec, project)
+    old, new = _sides(spec, versions, project)
     logs = prepare_outputs(out, json)
     seed = fresh_seed() if seed is None else seed
     cases, level = options.DEFAULT_CASES if cases is None else cases, fail_on or options.Level.wrong
     run = Run(complete=False, command="upgrade", seed=seed, started=now(), fail_on=level.literal)
     with staged(batch or []) as saved:
         before, old_missing = project.environments([old])
-        after, new_missing = project.environments([NamedUpstream(spec, versions[-1], old.fork)])
+        after, new_missing = project.environments([new])
         if missing := old_missing + new_missing:
             run = replace(run, upstreams=missing)
         else:
@@ -83,9 +85,15 @@ def upgrade(
     raise Exit(finish(replace(run, seconds=seconds), out, json, exit_zero))
 
 
-def _pinned(spec: UpstreamSpec, project: Project) -> NamedUpstream:
-    if pin := project.pin(spec):
-        announce(f"From {spec.name} {pin.version}, as pinned in {pin.place}")
-        return NamedUpstream(spec, pin.version, pin.fork)
-    announce(f"From {spec.name} {spec.pin}, the built-in pin: this project pins none")
-    return NamedUpstream(spec, spec.pin)
+def _sides(spec: UpstreamSpec, versions: list[str], project: Project) -> list[NamedUpstream]:
+    sides = [project.with_fork(at_version(spec, each)) for each in versions]
+    if len(sides) == 2:
+        return sides
+    (new,), old = sides, project.pinned(spec)
+    # Inside a checkout, the checkout is the pin. Compared with itself, it would always pass.
+    if old and Path(old.version or "") == Path(new.version or "").expanduser().resolve():
+        old = NamedUpstream(
+            spec, spec.pin, origin="the built-in pin: the project's is the new side"
+        )
+    old = old or NamedUpstream(spec, spec.pin, origin="the built-in pin: this project pins none")
+    return [old, replace(new, fork=new.fork or old.fork)]
