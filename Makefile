@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PRIME_RL := $(if $(RLPARITY_PRIME_RL_SOURCE),--source "prime-rl=$(RLPARITY_PRIME_RL_SOURCE)")
 
-.PHONY: report test setup history power nightly benchmark clean
+.PHONY: report test setup floors history power nightly benchmark clean
 
 # Finding faults in upstreams is its job, so they do not fail it.
 report: setup
@@ -13,7 +13,7 @@ report: setup
 test: $(BIN)/tox
 	$(BIN)/tox run -- $(ARGS)
 
-history power nightly benchmark: $(BIN)/tox
+floors history power nightly benchmark: $(BIN)/tox
 	$(BIN)/tox run -e $@ -- $(ARGS)
 
 setup: $(VENV)/.installed
@@ -25,7 +25,7 @@ $(BIN)/tox: | $(BIN)/pip
 	$(BIN)/pip install --quiet tox
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/python .ci/pip_install.py --quiet "$(TORCH)"
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 

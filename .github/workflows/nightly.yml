@@ -18,7 +18,7 @@ jobs:
         versions: [pins, latest]
         shard: [1, 2]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: ./.github/actions/setup
         with:
           cache: ${{ matrix.versions }}
@@ -28,7 +28,7 @@ jobs:
           rlparity check --config .ci/nightly.toml --seed "$GITHUB_RUN_ID" --budget 2400 --exit-zero
           --shard ${{ matrix.shard }}/2 --json shards/${{ matrix.shard }}.json
           ${{ matrix.versions == 'latest' && '--latest' || '' }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: shard-${{ matrix.versions }}-${{ matrix.shard }}
@@ -43,9 +43,9 @@ jobs:
       matrix:
         versions: [pins, latest]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: ./.github/actions/setup
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-${{ matrix.versions }}-*
           path: shards
@@ -55,7 +55,7 @@ jobs:
       - name: Write the job summary
         if: ${{ !cancelled() }}
         run: cat reports/nightly/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: report-${{ matrix.versions }}

@@ -12,6 +12,9 @@ from rlparity.model.record import Record
 from rlparity.model.targets import ClaimInfo
 from rlparity.model.witness import Array, Settings, Spread, Witness
 
+SCRIPT_FOLDERS = 'FOLDERS = ["."]  # where rlparity ran'
+"""A line of a script. The one that is written to a file also gets the way there from that file."""
+
 
 class StoredCause(Record):
     """A cause from the diagnosis library, with its fitted parameters."""

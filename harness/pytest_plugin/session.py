@@ -19,6 +19,8 @@ from rlparity.host.project.project import Project, load_project
 from rlparity.host.runs.checking import gather
 from rlparity.host.runs.merging import merge
 from rlparity.host.runs.results import now, tool_versions
+from rlparity.host.runs.script_metadata import ScriptMetadata
+from rlparity.host.upstreams.environments import Environment
 from rlparity.host.workers.process import Counterparts
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Checked, CheckTarget, FileSource, Plan, Replayed, ReplayWitness
@@ -111,7 +113,8 @@ class Session:
         request = CheckTarget(target=target_id, plan=with_stored(plan, entries))
         checked = check_target(suite, request)
         judged = [judge_finding(f, entries, partial(_replay, suite)) for f in checked.findings]
-        return replace(checked, findings=judged)
+        metadata = ScriptMetadata(Environment(source=suite.source))
+        return replace(checked, findings=list(map(metadata.added_to, judged)))
 
     def conclude(self) -> tuple[list[str], bool]:
         """The lines of the summary, and whether any report that was asked for is written."""

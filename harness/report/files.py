@@ -1,9 +1,11 @@
 """Writes every report of a run into one folder."""
 
+import os
 import re
 from pathlib import Path
 
 from rlparity.atomic import replace_text
+from rlparity.model.findings import SCRIPT_FOLDERS
 from rlparity.model.run import Run
 from rlparity.report import html, json_file, junit, markdown
 from rlparity.report.grouping import finding_names
@@ -27,10 +29,15 @@ def _write_scripts(run: Run, folder: Path) -> None:
     names = finding_names(run)
     scripts = {f"{names[f.id, f.version]}.py": f.script for f in run.findings if f.script}
     for name, script in scripts.items():
-        replace_text(folder / name, script)
+        replace_text(folder / name, _anchored(script, folder))
     for path in folder.glob("*.py"):
         if path.name not in scripts and _is_ours(path):
             path.unlink(missing_ok=True)
+
+
+def _anchored(script: str, folder: Path) -> str:
+    back = f"Path(__file__).resolve().parent / {os.path.relpath(Path.cwd(), folder.resolve())!a}"
+    return script.replace(f"\n{SCRIPT_FOLDERS}", "\n" + SCRIPT_FOLDERS.replace("[", f"[{back}, "))
 
 
 def _is_ours(path: Path) -> bool:

@@ -69,7 +69,7 @@ def _print_findings(run: Run, console: Console, out_dir: Path | None) -> None:
             _line(console, f"{'':{_INDENT}}Reproduce: python {shlex.quote(str(script))}")
     if run.upstreams and any(group.first.script for group in failing):
         console.print()
-        hint = "A script needs its upstream installed; `rlparity replay ID` does not."
+        hint = "Where the upstream is not installed, use `uv run SCRIPT` or `rlparity replay ID`."
         _line(console, hint, "dim")
     if brief or notes:
         console.print()

@@ -9,7 +9,7 @@ inputs:
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v5
+    - uses: actions/setup-python@v6
       with:
         python-version: "3.11"
     - id: install
@@ -18,7 +18,7 @@ runs:
         pip install uv
         uv pip install --system --torch-backend cpu torch==2.13.0 .
         echo "week=$(date +%G-%V)" >> "$GITHUB_OUTPUT"
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       if: inputs.cache != ''
       with:
         path: ~/.cache/rlparity

@@ -11,6 +11,7 @@ from rlparity.host.errors import UsageError
 from rlparity.host.project.project import Project
 from rlparity.host.runs.joining import with_joins
 from rlparity.host.runs.results import digest, tool_versions
+from rlparity.host.runs.script_metadata import ScriptMetadata
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
 from rlparity.host.workers.pool import Pool, Visit
@@ -38,6 +39,7 @@ class Checking:
     ) -> Run:
         self._pool = Pool(self._select, self._check, self.jobs, self.timeout, self.logs)
         environments = [replace(e, large_tensors=bool(self.plan.batches)) for e in environments]
+        self._metadata = {each.label: ScriptMetadata(each) for each in environments}
         visits = self._pool.run(environments)
         self.refusal = next((v.failure for v in visits if isinstance(v.failure, UsageError)), None)
         files = [v for v in visits if isinstance(v.environment.source, requests.FileSource)]
@@ -92,6 +94,7 @@ class Checking:
             return worker.ask(replace(request, device=plan.device))
 
         findings = [judge_finding(finding, entries, replay) for finding in checked.findings]
+        findings = list(map(self._metadata[worker.environment.label].added_to, findings))
         if self.project.reaches(target) is False:
             findings = [replace(finding, in_profile=False) for finding in findings]
         return replace(checked, findings=findings)

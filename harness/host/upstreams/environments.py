@@ -53,6 +53,8 @@ class Environment:
     paths: list[Path] = field(default_factory=list)
     """They go first on sys.path."""
     python: str = sys.executable
+    made_from: Path | str | None = None
+    """A checkout, or URL@COMMIT. None for a release from an index."""
     large_tensors: bool = False
     find_upstream: "Callable[[str], Environment | Upstream] | None" = None
     """Of a user's file: where the NAME[==VERSION] that a target claims to equal runs."""
@@ -209,9 +211,14 @@ def _ref(spec: UpstreamSpec, repository: Repository, ref: str) -> Environment:
     if number not in tags:
         number = max(repository.tags("--points-at", commit), default=None)
     if number:
-        return _tree(spec, tree, tags[number], number, repository, past=False)
-    number = version_of_tree(spec, tree, repository.nearest_version(commit)) or _assumed(spec, ref)
-    return _tree(spec, tree, f"{number}+g{commit[:9]}", number, repository, past=True)
+        found = _tree(spec, tree, tags[number], number, repository, past=False)
+    else:
+        tagged = repository.nearest_version(commit)
+        number = version_of_tree(spec, tree, tagged) or _assumed(spec, ref)
+        found = _tree(spec, tree, f"{number}+g{commit[:9]}", number, repository, past=True)
+    # A folder on this machine is taken for a clone of the upstream's own repository.
+    url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", repository.remote or "")
+    return replace(found, made_from=f"{url if '://' in url else spec.repository}@{commit}")
 
 
 def _checkout(spec: UpstreamSpec, folder: Path, stated: str | None) -> Environment:
@@ -220,7 +227,9 @@ def _checkout(spec: UpstreamSpec, folder: Path, stated: str | None) -> Environme
     _require_package(spec, folder)
     number = as_version(stated or "") or version_of_folder(spec, folder) or _assumed(spec, folder)
     label = f"{number.public}+local.{_fingerprint(spec, folder)}"
-    return _tree(spec, folder, label, number, Repository.at(folder), past=True)
+    return replace(
+        _tree(spec, folder, label, number, Repository.at(folder), past=True), made_from=folder
+    )
 
 
 def _fingerprint(spec: UpstreamSpec, folder: Path) -> str:

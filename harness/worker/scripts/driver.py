@@ -13,12 +13,24 @@ from typing import Any
 
 from rlparity.model.requests import FileSource, UpstreamSource
 from rlparity.worker.scripts.excerpt import Import, is_ours
+from rlparity.worker.scripts.paths import FINDER, found
 from rlparity.worker.scripts.source import NotCopyable, copy_source
 from rlparity.worker.targets.subject import Subject
 
 _OWN_NAMES = (
     *("settings", "first", "second", "earlier", "batch", "batch_of", "gradient_of", "step"),
-    *("outputs", "value", "value_2", "gradient", "gradient_2", "expected", "name", "error"),
+    *(
+        "FOLDERS",
+        "found",
+        "outputs",
+        "value",
+        "value_2",
+        "gradient",
+        "gradient_2",
+        "expected",
+        "name",
+        "error",
+    ),
 )
 _NEEDED = (Import("torch"), Import("types", "SimpleNamespace"))
 _PRELUDE = "from types import SimpleNamespace\n\nimport torch"
@@ -59,7 +71,9 @@ def driver_for(subject: Subject, twin: str | None) -> Driver:
         return _users_function(subject, Path(source.path).resolve())
     twins = {each.name: each.run for each in target.twins}
     functions = (target.run or target.run_step, *([twins[twin]] if twin else []))
-    needs = f"torch and {source.release.name} {source.release.version}"
+    needs = (
+        f"torch and {source.release.name} {source.release.version}, with what its trainer imports"
+    )
     if not is_ours(source.adapter):
         needs += f", and its adapter {source.adapter}"
     try:
@@ -118,9 +132,12 @@ def surrounded(text: str, source: UpstreamSource) -> str:
         folder, module = (
             (path.parent, path.stem) if plugin.endswith(".py") else (Path.cwd(), plugin)
         )
-        lines += [f"sys.path.append({literal(str(folder))})", f"__import__({literal(module)})"]
+        lines += [f"sys.path.append({found(folder)})", f"__import__({literal(module)})"]
     modules = sorted({line.partition(".")[0] for line in lines} & {"os", "sys"})
-    return "\n".join([*(f"import {each}" for each in modules), "", *lines, "", text]).lstrip("\n")
+    finder = FINDER if source.plugins else ""
+    return "\n".join([*(f"import {each}" for each in modules), finder, *lines, "", text]).lstrip(
+        "\n"
+    )
 
 
 def _through_adapter(
@@ -142,7 +159,7 @@ def _users_function(subject: Subject, path: Path) -> Driver:
     loaded = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
     own = [held for held in loaded if held.get("__file__") == str(path)]
     names = [name for held in own for name, value in held.items() if value is function]
-    loading = f"runpy.run_path({literal(str(path))})"
+    loading = f"runpy.run_path({found(path)})"
     if names:
         loading = f"function = {loading}[{literal(names[0])}]"
     else:
@@ -153,9 +170,9 @@ def _users_function(subject: Subject, path: Path) -> Driver:
     text = f"""import runpy
 import sys
 {_PRELUDE}
-
-sys.path.insert(0, {literal(str(path.parent))})
-sys.path.append("")  # the working directory
+{FINDER}
+sys.path.insert(0, {found(path.parent)})
+sys.path.append({found(".")})
 {loading}
 
 

@@ -10,6 +10,7 @@ from pprint import pformat
 from rlparity.model.findings import Finding
 from rlparity.model.requests import FileSource
 from rlparity.worker.scripts.driver import literal, surrounded
+from rlparity.worker.scripts.paths import FINDER, found
 from rlparity.worker.targets.subject import Subject
 
 
@@ -26,10 +27,14 @@ def step_script(subject: Subject, finding: Finding) -> tuple[str, str]:
         "case": case,
     }
     if isinstance(source, FileSource):
-        path = Path(source.path).resolve()
-        needs, place = f"transformers and {path.name}", {"path": str(path)}
+        needs, place = (
+            f"transformers and {Path(source.path).name}",
+            f'{{"path": {found(source.path)}}}',
+        )
     else:
-        needs, place = f"{source.release.name} {source.release.version}", asdict(source)
+        needs, described = f"{source.release.name} {source.release.version}", asdict(source)
+        plugins = [found(p) if p.endswith(".py") else literal(p) for p in described.pop("plugins")]
+        place = literal(described) + f' | {{"plugins": [{", ".join(plugins)}]}}' * bool(plugins)
     lines = [
         "import rlparity",
         "",
@@ -39,10 +44,10 @@ def step_script(subject: Subject, finding: Finding) -> tuple[str, str]:
         "",
         "rlparity.rerun_step(",
         *(f"    {each}," for each in (literal(subject.id), "rollouts", "settings")),
-        *(f"    {k}={literal(v)}," for k, v in ({"source": place} | arguments).items()),
+        f"    source={place},",
+        *(f"    {k}={literal(v)}," for k, v in arguments.items()),
         ")",
     ]
     code = "\n".join(lines)
-    return f"rlparity, {needs}", code if isinstance(source, FileSource) else surrounded(
-        code, source
-    )
+    code = f"{FINDER}\n{code}" if isinstance(source, FileSource) else surrounded(code, source)
+    return f"rlparity, {needs}", code

@@ -1,4 +1,4 @@
-"""A finding as a short script that needs only torch and the upstream."""
+"""A finding as a short script that needs no rlparity. The host adds its dependencies."""
 
 import textwrap
 from dataclasses import replace

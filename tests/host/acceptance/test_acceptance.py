@@ -6,7 +6,7 @@ import pytest
 from live import environment_of
 from user_files import user_file
 
-from rlparity.host.acceptance.accepted_file import Accepted, read_accepted
+from rlparity.host.acceptance.accepted_file import Accepted, read_accepted, write_accepted
 from rlparity.host.acceptance.rules import judge_changes, judge_finding, pin_finding, stale_findings
 from rlparity.host.cli.finish import exit_code
 from rlparity.host.errors import WorkerFailed
@@ -143,3 +143,66 @@ def test_a_second_fault_in_torchrls_kl_fails_while_the_padded_kl_stays_accepted(
     assert cli(*common, "--seed", 1, "--source", "torchrl=copy").code == 1
     assert [each.accepted for each in latest().findings if each.id == padded] == [True]
     assert "loss_kl_to_ref" in {each.output for each in latest().failing_findings()}
+
+
+@pytest.fixture
+def accepted_twice(cli, write):
+    """Two findings with no diagnosis."""
+    write("own.py", user_file("two_faults_in_turn.py"))
+    assert cli("check", "own.py", "--cases", 0).code == 1
+    assert [each.causes for each in latest().failing_findings()] == [[], []]
+    assert cli("accept", "--all", "--reason", "Known.").code == 0
+    return Path("rlparity-accepted.toml")
+
+
+def with_spreads(path, change):
+    accepted = read_accepted(path)
+    pinned = [
+        each.pinned.model_copy(update={"spread": change(each.pinned.spread)})
+        for each in accepted.finding
+    ]
+    entries = [
+        e.model_copy(update={"pinned": p}) for e, p in zip(accepted.finding, pinned, strict=True)
+    ]
+    write_accepted(path, accepted.model_copy(update={"finding": entries}))
+
+
+def test_a_later_fault_does_not_hide_behind_one_with_no_diagnosis(cli, accepted_twice, monkeypatch):
+    done = cli("check", "own.py", "--cases", 5)
+    assert (done.code, "guards less" in done.out) == (0, False)
+    monkeypatch.setenv("LATER", "1")
+    assert cli("check", "own.py", "--cases", 0).code == 1
+    lapses = [each.acceptance for each in latest().failing_findings()]
+    assert ["fails in another way" in each for each in lapses] == [True, True]
+
+
+def test_an_acceptance_guards_as_well_after_the_fixed_list_has_changed(
+    cli, write, accepted_twice, monkeypatch
+):
+    reorder = "from rlparity.families import TOKENS as T\nvars(T).update(recipes=T.recipes[::-1])\n"
+    write("own.py", user_file("two_faults_in_turn.py") + reorder)
+    done = cli("check", "own.py", "--cases", 0)
+    assert (done.code, "guards less" in done.out) == (0, False)
+    monkeypatch.setenv("LATER", "1")
+    cli("check", "own.py", "--cases", 0)
+    assert len(latest().failing_findings()) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "stored_as"),
+    [
+        (lambda spread: None, 1),
+        (lambda spread: replace(spread, cases=[replace(c, inputs=0.5) for c in spread.cases]), 2),
+    ],
+    ids=["the release's format", "another generator"],
+)
+def test_an_entry_with_no_usable_spread_holds_says_so_and_is_renewed(
+    cli, accepted_twice, change, stored_as
+):
+    whole = accepted_twice.read_text()
+    with_spreads(accepted_twice, change)
+    assert read_accepted(accepted_twice).format == stored_as
+    done = cli("check", "own.py", "--cases", 0)
+    assert (done.code, "guards less" in done.out, "accept --renew" in done.out) == (0, True, True)
+    assert cli("accept", "--renew").code == 0
+    assert accepted_twice.read_text() == whole

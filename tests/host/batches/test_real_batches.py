@@ -73,6 +73,38 @@ def test_a_bad_file_is_refused_before_anything_runs(project):
     assert done.stderr.startswith("Error: losses.py is neither safetensors nor npz")
 
 
+def test_nan_in_the_padding_is_named_and_makes_no_sound_loss_wrong(cli, write):
+    multiplying = "-(batch.logp * batch.mask).sum() / batch.mask.sum().clamp(min=1)"
+    claim = 'rlparity.references.BehaviourCloning(aggregation="token_mean")'
+    imports = "import rlparity, rlparity.references"
+    write("own.py", f"{imports}\nloss = rlparity.target({claim})(lambda batch: {multiplying})")
+    mask = torch.tensor([[1, 1, 0], [1, 0, 0]]).bool()
+    rlparity.save_batch("b.npz", mask=mask, logp=(-torch.ones(2, 3)).where(mask, torch.nan))
+    done = cli("check", "own.py", "--cases", 0, "--batch", "b.npz")
+    assert (done.code, "NaN or infinity in 3 masked slots of logp" in done.out) == (0, True)
+    assert "does not show on this batch" not in done.out
+    assert (
+        cli("check", "own.py", "--cases", 0, "--batch", "b.npz", "--fail-on", "fragile").code == 1
+    )
+
+
+def test_a_long_witness_is_given_its_true_size(cli, write):
+    first = "-batch.logp.where(batch.mask, 0)[:, :4319].sum()"
+    claim = 'rlparity.references.BehaviourCloning(aggregation="token_sum")'
+    imports = "import rlparity, rlparity.references"
+    write("own.py", f"{imports}\nloss = rlparity.target({claim})(lambda batch: {first})")
+    rlparity.save_batch("b.npz", mask=torch.ones(1, 4320), logp=-torch.ones(1, 4320))
+    done = cli("check", "own.py", "--cases", 0, "--batch", "b.npz")
+    assert "it shrinks to 4,320 tokens in row 0" in done.out
+
+
+@pytest.mark.parametrize("name", ["b.safetensors", "b.npz"])
+def test_a_saved_batch_is_as_readable_as_any_other_file(tmp_path, name):
+    (tmp_path / "other").touch()
+    saved = rlparity.save_batch(tmp_path / name, mask=torch.ones(1, 2), logp=-torch.ones(1, 2))
+    assert saved.stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
 def test_the_guide_lists_every_name():
     rows = [line for line in (ROOT / GUIDE).read_text().splitlines() if line.startswith("| `")]
     listed = [re.findall("`(.+?)`", row) for row in rows]

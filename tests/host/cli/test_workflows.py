@@ -1,6 +1,7 @@
 """The shipped workflows: their commands exist, and the pin gate sees a moved pin."""
 
 import re
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
@@ -49,3 +50,52 @@ def test_moved_pins_names_only_the_pin_that_moved(tmp_path):
     write("one", "1.1")
     write("two", "2.0", "# Only a comment.")
     assert subprocess.check_output([script, "HEAD"], text=True) == "one 1.0 1.1\n"
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_actionlint_has_nothing_to_say():
+    done = subprocess.run(["actionlint", *WORKFLOWS], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_no_action_runs_on_a_node_that_github_has_retired():
+    oldest = {
+        "checkout": 5,
+        "setup-python": 6,
+        "cache": 5,
+        "upload-artifact": 6,
+        "download-artifact": 7,
+    }
+    text = "".join(
+        path.read_text() for path in [*WORKFLOWS, ROOT / ".github/actions/setup/action.yml"]
+    )
+    used = set(re.findall(r"actions/([\w-]+)@v(\d+)", text))
+    assert {name for name, major in used if int(major) >= oldest[name]} == set(oldest)
+    assert len(used) == len(oldest)
+
+
+def test_the_users_workflow_installs_outside_their_project_and_has_their_submodules():
+    steps = yaml.safe_load(WORKFLOWS[-1].read_text())["jobs"]["rlparity"]["steps"]
+    (install,) = [each for each in steps if "pip install" in each.get("run", "")]
+    assert install["working-directory"] == "${{ runner.temp }}"
+    checkouts = [each for each in steps if "actions/checkout" in each.get("uses", "")]
+    assert [each["with"]["submodules"] for each in checkouts] == ["recursive"] * 2
+
+
+@pytest.mark.parametrize("offered", ["pip install torch==2.13.0+cpu", "--torch-backend cpu", None])
+def test_torch_is_a_cpu_build_wherever_one_is_offered(monkeypatch, capsys, offered):
+    commands = []
+
+    def run(command, **_):
+        commands.append(text := " ".join(command))
+        return subprocess.CompletedProcess(command, "cpu" in text and str(offered) not in text)
+
+    monkeypatch.setattr(subprocess, "run", run)
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setattr("sys.argv", ["pip_install.py", "torch==2.13.0"])
+    with pytest.raises(SystemExit) as ended:
+        runpy.run_path(str(ROOT / ".ci/pip_install.py"), run_name="__main__")
+    assert not ended.value.code
+    assert commands[-1].endswith("pip install torch==2.13.0")
+    assert (offered or "--torch-backend cpu") in commands[-2]
+    assert ("No CPU build" in capsys.readouterr().out) == (offered is None)

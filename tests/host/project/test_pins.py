@@ -100,7 +100,7 @@ def test_included_files_are_followed_and_the_config_can_name_the_files(write):
                 "uv.lock": '[[package]]\nname = "verl"\nversion = "0.8.0"',
                 "requirements.txt": "verl>=0.9",
             },
-            "uv.lock pins verl to 0.8.0, but requirements.txt:1 asks for >=0.9",
+            "uv.lock:2 pins verl to 0.8.0, but requirements.txt:1 asks for >=0.9",
         ),
     ],
 )

@@ -76,3 +76,31 @@ def test_an_upstream_that_one_shard_could_not_have_is_unavailable():
 def test_results_that_do_not_belong_together_are_refused(other, message):
     with pytest.raises(UsageError, match=message):
         merged(shard(1), other)
+
+
+@pytest.mark.parametrize(
+    ("flags", "edit", "named"),
+    [
+        (["-k", "third"], {}, "-k"),
+        (["--seed", 6], {}, "the seed"),
+        (["--cases", 1], {}, "--cases"),
+        (["--no-steps"], {}, "--no-steps"),
+        (["--dtype", "float64"], {}, "dtype"),
+        (["--fail-on", "fragile"], {}, "--fail-on"),
+        ([], {"own.py": user_file("sound.py") + "# Edited."}, "the digest of own.py"),
+    ],
+)
+def test_shards_of_different_runs_do_not_merge(cli, write, flags, edit, named):
+    write("own.py", user_file("sound.py").replace("def sound", "def third"))
+    common = ["check", "own.py", "--seed", 5, "--cases", 0]
+    cli(*common, "--shard", "1/2", "--json", "1.json")
+    for name, text in edit.items():
+        write(name, text)
+    cli(*common, *flags, "--shard", "2/2", "--json", "2.json")
+    done = cli("report", "1.json", "2.json")
+    assert (done.code, f"different runs: {named} is" in done.err) == (2, True)
+
+
+def test_a_file_that_one_shard_was_not_given_is_missing():
+    run = merged(replace(shard(1), suites={"own.py": "a"}), shard(2))
+    assert run.problems == ["Shard 2/2 is missing for own.py."]

@@ -8,12 +8,19 @@ on:
   workflow_dispatch:
   pull_request:
     paths:
-      - uv.lock
-      - poetry.lock
-      - pyproject.toml
-      - "**requirements*.txt"
-      - requirements/**
-      - rlparity*.toml
+      - "**.lock"
+      - "**.toml"
+      - "**requirements*"
+      - "**requirements/**"
+      - "**constraints*.txt"
+      - "**setup.py"
+      - "**setup.cfg"
+      - "**env*.y*ml"
+      - "**conda*.y*ml"
+      - "**Pipfile"
+      - "**Dockerfile*"
+      - .gitmodules
+      # Add the folder of any submodule or copy of a framework here.
 
 permissions:
   contents: read
@@ -32,18 +39,21 @@ jobs:
       matrix:
         run: ${{ fromJSON(github.event_name == 'pull_request' && '["upgrade"]' || '["pins", "latest"]') }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+        with:
+          submodules: recursive
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install rlparity
+        working-directory: ${{ runner.temp }}  # Outside the project, whose [tool.uv] would apply.
         run: |
           pip install uv
-          uv pip install --system --torch-backend cpu "${RLPARITY_REQUIREMENT:?set this repository variable}"
+          uv pip install --no-config --system --torch-backend cpu "${RLPARITY_REQUIREMENT:?set this repository variable}"
       - name: Name the cache for the week
         id: week
         run: echo "number=$(date +%G-%V)" >> "$GITHUB_OUTPUT"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: .rlparity-cache
           key: rlparity-${{ matrix.run }}-${{ hashFiles('*.lock', 'pyproject.toml', '*requirements*.txt', 'requirements/*.txt') }}-${{ steps.week.outputs.number }}
@@ -56,18 +66,19 @@ jobs:
         if: matrix.run == 'latest'
         run: rlparity check --latest --cases 400 --budget 1800 --out reports/rlparity/latest
 
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         if: matrix.run == 'upgrade'
         with:
           ref: ${{ github.event.pull_request.base.sha }}
           path: .rlparity-base
+          submodules: recursive
       - name: Compare each pin that moved
         if: matrix.run == 'upgrade'
         run: |
           rlparity pins --against .rlparity-base > moved.txt
           status=0
           while read -r name old new; do
-            rlparity upgrade "$name" "$old" "$new" --out "reports/rlparity/$name" || status=$?
+            rlparity upgrade "$name" "$old" "$new" --out "reports/rlparity/$name" </dev/null || status=$?
           done < moved.txt
           exit "$status"
 
@@ -76,7 +87,7 @@ jobs:
         run: |
           shopt -s nullglob
           cat /dev/null reports/rlparity/*/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: rlparity-${{ matrix.run }}

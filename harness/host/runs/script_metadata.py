@@ -1,0 +1,176 @@
+"""A script's dependencies as inline metadata (PEP 723), so that `uv run` needs nothing else."""
+
+import ast
+import json
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from importlib.metadata import Distribution, distribution, distributions, packages_distributions
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from rlparity.host.documents import read_python, read_toml
+from rlparity.host.errors import UsageError
+from rlparity.host.upstreams.environments import Environment
+from rlparity.host.upstreams.overlays import needed_by
+from rlparity.host.upstreams.spec import PYTHON, UpstreamSpec
+from rlparity.model.findings import Finding
+from rlparity.model.requests import FileSource
+from rlparity.redaction import without_credentials
+
+
+@dataclass
+class Needs:
+    dependencies: list[str]
+    python: str = f"=={PYTHON}.*"
+    constraints: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+
+
+class ScriptMetadata:
+    """For the scripts of one upstream or file."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+
+    def added_to(self, finding: Finding) -> Finding:
+        if finding.script is None:
+            return finding
+        needs, source = self._needs, self.environment.source
+        files = [source.path] if isinstance(source, FileSource) else source.plugins
+        listed = [*needs.dependencies, *_imported_by(tuple(files))]
+        if isinstance(source, FileSource) or re.search(
+            r"^(import|from) rlparity", finding.script, re.M
+        ):
+            listed += _rlparity()
+        if "rlparity.rerun_step(" in finding.script:
+            listed.append("transformers")
+        tool = _array("constraint-dependencies", needs.constraints)
+        tool += _array("exclude-dependencies", needs.excluded)
+        lines = [f'requires-python = "{needs.python}"', *_array("dependencies", listed)]
+        lines += ["[tool.uv]", *tool] if tool else []
+        block = "".join(f"# {line}\n" for line in ("/// script", *lines, "///"))
+        return replace(finding, script=f"{finding.script}\n{block}")
+
+    @cached_property
+    def _needs(self) -> Needs:
+        environment, spec = self.environment, self.environment.spec
+        theirs = environment.python != sys.executable
+        torch = "torch" if theirs else f"torch=={Version(distribution('torch').version).public}"
+        if spec is None:
+            return Needs([torch])
+        number = Version(".".join(map(str, environment.release.number)))
+        path = [str(each) for each in environment.paths[-1:]]
+        held = {canonicalize_name(each.name): each for each in distributions(path=path)}
+        itself = _itself(spec, environment)
+        needs = Needs([torch, "numpy", itself, *spec.requires(number)])
+        if not environment.paths:
+            needs.excluded = [*spec.exclude]
+            return needs
+        own, needs.python = _own_requirements(spec, environment, held, needs.python)
+        named = {
+            canonicalize_name(Requirement(each).name) for each in [*own, *spec.requires(number)]
+        }
+        needs.constraints = [
+            f"{name}=={held[name].version}" for name in sorted(named & held.keys())
+        ]
+        # What the overlay does without, such as inference engines, the script does without too.
+        wanted = {canonicalize_name(r.name) for each in held.values() for r in needed_by(each)}
+        ours = {canonicalize_name(each.name) for each in needed_by(distribution("rlparity"))}
+        inside = {canonicalize_name(Path(each).parent.name) for each in spec.paths}
+        needs.excluded = sorted((wanted | named) - held.keys() - ours - inside)
+        return needs
+
+
+def _itself(spec: UpstreamSpec, environment: Environment) -> str:
+    if isinstance(environment.made_from, Path):
+        return _folder(spec.distribution, environment.made_from)
+    if environment.made_from:
+        return f"{spec.distribution} @ git+{without_credentials(environment.made_from)}"
+    version = Version(environment.release.version).public
+    if spec.from_git:  # Whatever has its name on an index is someone else's.
+        return f"{spec.distribution} @ git+{spec.repository}@v{version}"
+    return f"{spec.distribution}=={version}"
+
+
+def _own_requirements(
+    spec: UpstreamSpec, environment: Environment, held: dict[Any, Distribution], python: str
+) -> tuple[list[str], str]:
+    """And the Pythons on which it can be installed."""
+    if release := held.get(canonicalize_name(spec.distribution)):
+        return [each.name for each in needed_by(release)], python
+    up = [".."] * len(Path(spec.paths[0]).parts)
+    manifest = environment.paths[0].joinpath(*up, "pyproject.toml")
+    project = read_toml(manifest).get("project", {}) if manifest.is_file() else {}
+    return project.get("dependencies", []), project.get("requires-python", python)
+
+
+def _rlparity() -> list[str]:
+    """From where it was installed. It is on no index, so never by its name alone."""
+    origin = json.loads(distribution("rlparity").read_text("direct_url.json") or "{}")
+    if not (url := origin.get("url")):
+        return []
+    if url.startswith("file:") and "vcs_info" not in origin:
+        return [_folder("rlparity", Path(unquote(urlsplit(url).path)))]
+    commit = origin.get("vcs_info", {}).get("commit_id")
+    return [f"rlparity @ {f'git+{url}@{commit}' if commit else url}"]
+
+
+def _folder(name: str, path: Path) -> str:
+    """uv puts the working directory in the place of PROJECT_ROOT."""
+    return f"{name} @ file:///${{PROJECT_ROOT}}/{quote(os.path.relpath(path))}"
+
+
+@cache
+def _imported_by(files: tuple[str, ...]) -> list[str]:
+    """The distributions that the user's files import, and the project's modules that they do."""
+    waiting, seen, names = [Path(each) for each in files if each.endswith(".py")], set(), set()
+    while waiting:
+        if (file := waiting.pop()) in seen:
+            continue
+        seen.add(file)
+        for module in _imports(file):
+            places = (Path(base, *module.split(".")) for base in (file.parent, "."))
+            own = [p for each in places for p in (each.with_suffix(".py"), each / "__init__.py")]
+            own = [path for path in own if path.is_file()]
+            waiting += own
+            names |= set() if own else {module.partition(".")[0]}
+    names -= {"torch", "rlparity", *sys.stdlib_module_names}
+    providers = packages_distributions() if names else {}
+    found = (
+        distribution(name) for module in sorted(names) for name in providers.get(module, [])[:1]
+    )
+    # One that came from a folder or a repository may be a stranger's on the index.
+    return [
+        f"{d.name}=={Version(d.version).public}"
+        for d in found
+        if not d.read_text("direct_url.json")
+    ]
+
+
+def _imports(file: Path) -> list[str]:
+    with suppress(UsageError):
+        nodes = list(ast.walk(read_python(file)))
+        plain = [a.name for node in nodes if isinstance(node, ast.Import) for a in node.names]
+        return [*plain, *(n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.module)]
+    return []
+
+
+def _array(key: str, items: Iterable[str]) -> list[str]:
+    # No line may break inside an item.
+    joined = " ".join(json.dumps(each).replace(" ", "\0") + "," for each in dict.fromkeys(items))
+    text = f"{key} = [{joined.removesuffix(',')}]"
+    lines = textwrap.wrap(
+        text, 96, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return [line.replace("\0", " ") for line in lines] if joined else []

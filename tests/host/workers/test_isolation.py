@@ -1,0 +1,49 @@
+"""What one target leaves behind does not reach the next."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from user_files import user_file
+
+from rlparity.host.runs.results import read_result
+
+A_THREAD = (
+    "import threading\nthreading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+)
+# As torch does on a machine with a GPU, once the import has run a backward pass.
+NO_FORKED_AUTOGRAD = """
+def refuse(*_, **__):
+    raise RuntimeError("Unable to handle autograd's threading with fork-based multiprocessing")
+os.register_at_fork(after_in_child=lambda: setattr(torch.autograd, "backward", refuse))
+"""
+
+
+def of_the_innocent(out="reports/latest"):
+    run = read_result(Path(out, "result.json"))
+    outcomes = {each.outcome for each in run.results if each.target.endswith("/innocent")}
+    return outcomes - {"not_applicable"}
+
+
+@pytest.mark.parametrize("more", ["", A_THREAD, NO_FORKED_AUTOGRAD], ids=["fork", "thread", "gpu"])
+def test_a_target_meets_nothing_of_the_one_before(cli, write, monkeypatch, more):
+    monkeypatch.setenv("OWN_PROCESS", "1")
+    write("own.py", user_file("leaking_state.py") + more)
+    cli("check", "own.py", "--cases", 0, "--jobs", 1)
+    assert of_the_innocent() == {"pass"}
+
+
+def test_under_pytest_torchs_switches_are_put_back(write):
+    after = "\ndef test_after():\n    assert torch.get_default_dtype() is torch.float32\n"
+    write("test_own.py", user_file("leaking_state.py") + after)
+    command = [sys.executable, "-m", "pytest", "--rlparity-cases=0", "--rlparity-out=out", "-rA"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert of_the_innocent("out") == {"pass"}
+    assert "PASSED test_own.py::test_after" in done.stdout
+
+
+def test_a_step_meets_nothing_of_the_one_before(cli, write):
+    write("own.py", user_file("leaking_steps.py"))
+    cli("check", "own.py", "--cases", 0, "--jobs", 1)
+    assert of_the_innocent() == {"pass"}
