@@ -32,7 +32,10 @@ def serving(folder, login=None):
         def send_head(self):
             wanted = login and f"Basic {base64.b64encode(login.encode()).decode()}"
             if wanted and self.headers["Authorization"] != wanted:
-                return self.send_error(401)
+                self.send_response(401)
+                self.send_header("WWW-Authenticate", 'Basic realm="index"')
+                self.send_header("Content-Length", "0")
+                return self.end_headers()
             return super().send_head()
 
         def log_message(self, *_):

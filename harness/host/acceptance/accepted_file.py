@@ -13,6 +13,7 @@ from rlparity.host.errors import UsageError
 from rlparity.model.checks import Severity
 from rlparity.model.findings import ChangeKind, StoredCause
 from rlparity.model.witness import Spread, Witness
+from rlparity.report.json_file import plain
 
 FORMAT = 2
 """1 is 2 without `spread`, and is still written where no entry has one."""
@@ -111,5 +112,5 @@ def write_accepted(path: Path, accepted: Accepted) -> None:
 
 def _one_line(pinned: Pinned) -> str:
     """JSON, since TOML has no null, in a form that fits a TOML literal string."""
-    plain = TypeAdapter(Pinned).dump_python(pinned, exclude_defaults=True)
-    return json.dumps(plain, separators=(",", ":"), allow_nan=False).replace("'", "\\u0027")
+    fields = plain(TypeAdapter(Pinned).dump_python(pinned, exclude_defaults=True))
+    return json.dumps(fields, separators=(",", ":"), allow_nan=False).replace("'", "\\u0027")

@@ -49,10 +49,9 @@ class ScriptMetadata:
         needs, source = self._needs, self.environment.source
         files = [source.path] if isinstance(source, FileSource) else source.plugins
         listed = [*needs.dependencies, *_imported_by(tuple(files))]
-        if isinstance(source, FileSource) or re.search(
-            r"^(import|from) rlparity", finding.script, re.M
-        ):
-            listed += _rlparity()
+        adapter = "" if isinstance(source, FileSource) else source.adapter.partition(".")[0]
+        if adapter != "rlparity" or re.search(r"^(import|from) rlparity", finding.script, re.M):
+            listed += _providing(adapter, "rlparity")
         if "rlparity.rerun_step(" in finding.script:
             listed.append("transformers")
         tool = _array("constraint-dependencies", needs.constraints)
@@ -115,15 +114,25 @@ def _own_requirements(
     return project.get("dependencies", []), project.get("requires-python", python)
 
 
-def _rlparity() -> list[str]:
-    """From where it was installed. It is on no index, so never by its name alone."""
-    origin = json.loads(distribution("rlparity").read_text("direct_url.json") or "{}")
+@cache
+def _providing(*modules: str) -> list[str]:
+    """The installed distributions that hold these, each from where it was installed."""
+    providers = packages_distributions() if set(modules) - {"", "rlparity"} else {}
+    providers = {**providers, "rlparity": ["rlparity"]}
+    names = (name for module in modules for name in providers.get(module, [])[:1])
+    return list(filter(None, map(_as_installed, names)))
+
+
+def _as_installed(name: str) -> str | None:
+    found = distribution(name)
+    origin = json.loads(found.read_text("direct_url.json") or "{}")
     if not (url := origin.get("url")):
-        return []
-    if url.startswith("file:") and "vcs_info" not in origin:
-        return [_folder("rlparity", Path(unquote(urlsplit(url).path)))]
-    commit = origin.get("vcs_info", {}).get("commit_id")
-    return [f"rlparity @ {f'git+{url}@{commit}' if commit else url}"]
+        # rlparity is on no index, where its name may be a stranger's.
+        return None if name == "rlparity" else f"{name}=={found.version.partition('+')[0]}"
+    if commit := origin.get("vcs_info", {}).get("commit_id"):
+        return f"{name} @ git+{url}@{commit}"
+    is_local = url.startswith("file:")
+    return _folder(name, Path(unquote(urlsplit(url).path))) if is_local else f"{name} @ {url}"
 
 
 def _folder(name: str, path: Path) -> str:
@@ -145,17 +154,7 @@ def _imported_by(files: tuple[str, ...]) -> list[str]:
             own = [path for path in own if path.is_file()]
             waiting += own
             names |= set() if own else {module.partition(".")[0]}
-    names -= {"torch", "rlparity", *sys.stdlib_module_names}
-    providers = packages_distributions() if names else {}
-    found = (
-        distribution(name) for module in sorted(names) for name in providers.get(module, [])[:1]
-    )
-    # One that came from a folder or a repository may be a stranger's on the index.
-    return [
-        f"{d.name}=={Version(d.version).public}"
-        for d in found
-        if not d.read_text("direct_url.json")
-    ]
+    return _providing(*sorted(names - {"torch", "rlparity", *sys.stdlib_module_names}))
 
 
 def _imports(file: Path) -> list[str]:

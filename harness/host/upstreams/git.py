@@ -68,7 +68,8 @@ class Repository:
     def at(path: Path) -> "Repository | None":
         """Only if the folder itself is one: a copy inside another project has no history."""
         bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
-        return Repository(path) if bare or (path / ".git").exists() else None
+        inner = (path / ".git").is_file() or (path / ".git/HEAD").is_file()
+        return Repository(path) if bare or inner else None
 
     def output(self, *arguments: str, given: bytes = b"", answers: Container[int] = (0,)) -> bytes:
         # Named outright, git also reads another user's repository, and any that is bare.

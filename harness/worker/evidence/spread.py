@@ -26,8 +26,8 @@ from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import parse_probe
 from rlparity.worker.sides.side import Observation
 
-MOST_PROBES = 4
-MOST_CASES = 96
+LIMITS = {"wrong": (4, 96), "fragile": (2, 10)}
+"""The most probes and cases. Fragile findings are many, and fail a run only on request."""
 FLOOR = 1e-6
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
@@ -39,29 +39,30 @@ def spread_of(fault: Fault) -> Spread | None:
     is_predicted = fault.causes and examiner.subject.reference(lead.output, fault.settings)
     if is_predicted or lead.severity == "note":
         return None
-    # Its members may depend on the seed, but the first of them are fixed cases.
-    probes = list(dict.fromkeys(each.probe for each in (lead, *fault.members)))[:MOST_PROBES]
-    cases: list[SpreadCase] = []
-    fields = sorted(examiner.side.read)
-    for recipe, settings in _where_it_could_hide(examiner, fault.settings):
-        trial = examiner.kept_trial(recipe, settings)
-        if len(cases) < MOST_CASES and any(_judges(each, trial) for each in probes):
-            stored = asdict(recipe)
-            own = dict(stored.pop("own"))
-            changed = {k: x for k, x in stored.items() if x != getattr(Recipe, k)}
-            seen = _sketches(trial, probes, lead.output)
-            cases.append(
-                SpreadCase(
-                    recipe=changed,
-                    own=own,
-                    settings=settings,
-                    inputs=_inputs(trial, fields),
-                    seen=seen,
-                )
-            )
+    most_probes, most_cases = LIMITS[lead.severity]
+    probes = list(dict.fromkeys(each.probe for each in (lead, *fault.members)))[:most_probes]
+    planned = _where_it_could_hide(examiner, fault.settings)
+    trials = [(each[0], examiner.kept_trial(*each)) for each in planned]
+    trials = [each for each in trials if any(_judges(probe, each[1]) for probe in probes)]
+    step, fields = math.ceil(len(trials) / most_cases) or 1, sorted(examiner.side.read)
+    cases = [_stored(*each, probes, lead.output, fields) for each in trials[::step]]
     dtype = str(examiner.dtype).removeprefix("torch.") if examiner.dtype else None
     return Spread(
         probes=[each.stored() for each in probes], dtype=dtype, fields=fields, cases=cases
+    )
+
+
+def _stored(
+    recipe: Recipe, trial: Trial, probes: list[Probe], output: str, fields: list[str]
+) -> SpreadCase:
+    regimes = asdict(recipe)
+    own = dict(regimes.pop("own"))
+    return SpreadCase(
+        recipe={name: x for name, x in regimes.items() if x != getattr(Recipe, name)},
+        own=own,
+        settings=trial.case.settings,
+        inputs=_inputs(trial, fields),
+        seen=_sketches(trial, probes, output),
     )
 
 
@@ -86,8 +87,9 @@ def _where_it_could_hide(examiner: Examiner, needed: Settings) -> list[tuple[Rec
 
 
 def _judges(probe: Probe, trial: Trial) -> bool:
-    gets_it = bool(list(type(probe).of(trial, Effort.EVERY)))
-    return gets_it and trial.input in probe.inputs and probe.can_vary(trial)
+    if not (probe.can_vary(trial) and list(type(probe).of(trial, Effort.EVERY))):
+        return False
+    return trial.input in probe.inputs
 
 
 def departure(

@@ -155,6 +155,10 @@ def accepted_twice(cli, write):
     return Path("rlparity-accepted.toml")
 
 
+def kept(path):
+    return [(each.reason, each.pinned.spread) for each in read_accepted(path).finding]
+
+
 def with_spreads(path, change):
     accepted = read_accepted(path)
     pinned = [
@@ -199,10 +203,10 @@ def test_an_acceptance_guards_as_well_after_the_fixed_list_has_changed(
 def test_an_entry_with_no_usable_spread_holds_says_so_and_is_renewed(
     cli, accepted_twice, change, stored_as
 ):
-    whole = accepted_twice.read_text()
+    whole = kept(accepted_twice)
     with_spreads(accepted_twice, change)
     assert read_accepted(accepted_twice).format == stored_as
     done = cli("check", "own.py", "--cases", 0)
     assert (done.code, "guards less" in done.out, "accept --renew" in done.out) == (0, True, True)
     assert cli("accept", "--renew").code == 0
-    assert accepted_twice.read_text() == whole
+    assert kept(accepted_twice) == whole

@@ -1,8 +1,11 @@
 """An upstream that comes from a team's own package index."""
 
 import os
+import re
 import subprocess
 import sys
+import sysconfig
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -28,8 +31,8 @@ def wheels(install_upstream, write, tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    for version in ("1.0", "1.1", "1.2"):
-        publish(tmp_path / "index", "toy-rl", version, SOUND, yanked=version == "1.2")
+    for number in ("1.0", "1.1", "1.2"):
+        publish(tmp_path / "index", "toy-rl", number, SOUND, yanked=number == "1.2")
     return tmp_path / "index"
 
 
@@ -151,15 +154,13 @@ def test_uv_runs_a_script_with_what_the_upstream_needs_and_does_not_declare(inde
         file.write('[[dependencies]]\nrequires = ["undeclared"]\n')
     find_upstream.cache_clear()
     assert cli("check", "toy==1.3", "--cases", 0, "-k", "first").code == 1
-    # The index's torch and numpy lead to the installed ones, so that nothing large is copied.
-    import torch
-
-    ours = {"ours.pth": f"{Path(torch.__file__).parents[1]}\n{tmp_path / 'site'}\n"}
-    publish(index, "torch", torch.__version__.partition("+")[0], ours)
+    # The index's torch leads to what is installed here, so that nothing large is copied.
+    folders = [sysconfig.get_path("purelib"), str(tmp_path / "site")]
+    leading = {"here.pth": f"import site; [*map(site.addsitedir, {folders!r})]\n"}
+    publish(index, "torch", version("torch").partition("+")[0], leading)
     publish(index, "numpy", "2", {})
     script = next(Path("reports/latest/repro").glob("*-value-*.py"))
+    script.write_text(re.sub(r'"rlparity @ [^"]*"', '"numpy"', script.read_text()))
     command = [find_uv_bin(), "run", "--python", sys.executable, script]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.stderr.splitlines()[-1].startswith(("AssertionError", "Greatest", "Relative")), (
-        done.stderr
-    )
+    assert "\nAssertionError" in done.stderr
