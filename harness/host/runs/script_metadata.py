@@ -85,7 +85,8 @@ class ScriptMetadata:
         ]
         # What the overlay does without, such as inference engines, the script does without too.
         wanted = {canonicalize_name(r.name) for each in held.values() for r in needed_by(each)}
-        ours = {canonicalize_name(each.name) for each in needed_by(distribution("rlparity"))}
+        hosts = [*needed_by(distribution("rlparity")), *needed_by(distribution("torch"))]
+        ours = {canonicalize_name(each.name) for each in hosts}
         inside = {canonicalize_name(Path(each).parent.name) for each in spec.paths}
         needs.excluded = sorted((wanted | named) - held.keys() - ours - inside)
         return needs

@@ -54,7 +54,7 @@ def _published(project: str, indexes: tuple[str, ...]) -> dict[Version, Publishe
 
 
 def _files(index: str, project: str) -> "list[DistributionPackage]":
-    import pypi_simple  # It takes as long to import as all the rest of the command line.
+    import pypi_simple  # Only a cold run needs it, and it is slow to import.
 
     address = without_credentials(index)
     try:

@@ -53,6 +53,8 @@ def _unless(statement: str, refusal: str | None) -> list[str]:
     return [
         "try:",
         indent(statement, "    "),
+        *["except ImportError:", "    raise  # a missing package is no refusal"]
+        * (refusal == "Exception"),
         f"except {refusal} as error:",
         '    print("refused:", error)',
         "    raise SystemExit(0) from None",
