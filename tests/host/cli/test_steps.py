@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from script_runs import run_scripts
+from user_files import user_file
 
 from rlparity.host.runs.results import read_result
 from rlparity.host.upstreams.environments import resolve
@@ -77,11 +78,16 @@ def test_a_crash_of_a_stand_in_is_an_error_and_no_finding(cli, upstream, monkeyp
     assert all("the stand-in has no such row" in result.reason for result in latest().results)
 
 
-def test_a_step_that_cannot_run_here_is_shown_as_not_checked(cli, upstream, monkeypatch):
+def outcomes_of_the_step():
+    return {result.outcome for result in latest().results if result.target == "toy/step"}
+
+
+def test_a_step_that_cannot_run_here_is_shown_as_not_checked(cli, write, upstream, monkeypatch):
     monkeypatch.setenv("TOY_DECLINES", "its head needs a GPU")
-    done = cli("check", "toy", *QUICK)
+    done = cli("check", "toy", write("own.py", user_file("sound.py")), *QUICK)
     assert (done.code, "its head needs a GPU" in done.out) == (0, True)
-    assert {result.outcome for result in latest().results} == {"not_reached"}
+    assert outcomes_of_the_step() == {"not_reached"}
+    assert cli("check", "toy", *QUICK).code == 3  # Alone, it would be a run that checked nothing.
 
 
 def test_steps_can_be_left_out(cli, upstream):
@@ -92,15 +98,17 @@ def test_steps_can_be_left_out(cli, upstream):
 
 @pytest.mark.parametrize("needed_by", ["TOY_ENGINE", "TOY_CONFIG_READER"])
 def test_a_missing_package_in_the_users_environment_counts_only_if_steps_were_asked_for(
-    cli, upstream, monkeypatch, needed_by
+    cli, write, upstream, monkeypatch, needed_by
 ):
     (upstream.site / "toy_rl-1.0.dist-info").mkdir()
     (upstream.site / "toy_rl-1.0.dist-info/METADATA").write_text("Name: toy-rl\nVersion: 1.0\n")
     (upstream.site / "toyrl").symlink_to(upstream.package)
     monkeypatch.setenv("PYTHONPATH", str(upstream.site))
     monkeypatch.setenv(needed_by, "absent_engine")
-    done = cli("check", "toy", "--installed", *QUICK)
+    own = write("own.py", user_file("sound.py"))
+    done = cli("check", "toy", own, "--installed", *QUICK)
     assert (done.code, "absent_engine" in done.out) == (0, True)
-    assert {result.outcome for result in latest().results} == {"not_reached"}
-    assert cli("check", "toy", "--installed", "-k", "step", *QUICK).code == 3
-    assert cli("check", "toy", *QUICK).code == 3
+    assert outcomes_of_the_step() == {"not_reached"}
+    for asking in (["--installed", "-k", "step"], []):
+        assert cli("check", "toy", own, *asking, *QUICK).code == 3
+        assert outcomes_of_the_step() == {"error"}
