@@ -9,13 +9,12 @@ import textwrap
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from importlib.metadata import Distribution, distribution, distributions, packages_distributions
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -46,12 +45,11 @@ class ScriptMetadata:
     def added_to(self, finding: Finding) -> Finding:
         if finding.script is None:
             return finding
-        needs, source = self._needs, self.environment.source
-        files = [source.path] if isinstance(source, FileSource) else source.plugins
-        listed = [*needs.dependencies, *_imported_by(tuple(files))]
-        adapter = "" if isinstance(source, FileSource) else source.adapter.partition(".")[0]
-        if adapter != "rlparity" or re.search(r"^(import|from) rlparity", finding.script, re.M):
-            listed += _providing(adapter, "rlparity")
+        needs, listed = self._needs, [*self._needs.dependencies, *self._users_packages]
+        if self._adapter != "rlparity" or re.search(
+            r"^(import|from) rlparity", finding.script, re.M
+        ):
+            listed += self._rlparity_and_adapter
         if "rlparity.rerun_step(" in finding.script:
             listed.append("transformers")
         tool = _array("constraint-dependencies", needs.constraints)
@@ -60,6 +58,21 @@ class ScriptMetadata:
         lines += ["[tool.uv]", *tool] if tool else []
         block = "".join(f"# {line}\n" for line in ("/// script", *lines, "///"))
         return replace(finding, script=f"{finding.script}\n{block}")
+
+    @property
+    def _adapter(self) -> str:
+        """Its top-level package; empty for a user's file."""
+        spec = self.environment.spec
+        return spec.adapter.partition(".")[0] if spec else ""
+
+    @cached_property
+    def _rlparity_and_adapter(self) -> list[str]:
+        return _providing(self._adapter, "rlparity")
+
+    @cached_property
+    def _users_packages(self) -> list[str]:
+        source = self.environment.source
+        return _imported_by([source.path] if isinstance(source, FileSource) else source.plugins)
 
     @cached_property
     def _needs(self) -> Needs:
@@ -77,9 +90,8 @@ class ScriptMetadata:
             needs.excluded = [*spec.exclude]
             return needs
         own, needs.python = _own_requirements(spec, environment, held, needs.python)
-        named = {
-            canonicalize_name(Requirement(each).name) for each in [*own, *spec.requires(number)]
-        }
+        own += spec.requires(number)
+        named = {canonicalize_name(re.split(r"[^\w.-]", each.strip())[0]) for each in own}
         needs.constraints = [
             f"{name}=={held[name].version}" for name in sorted(named & held.keys())
         ]
@@ -115,7 +127,6 @@ def _own_requirements(
     return project.get("dependencies", []), project.get("requires-python", python)
 
 
-@cache
 def _providing(*modules: str) -> list[str]:
     """The installed distributions that hold these, each from where it was installed."""
     providers = packages_distributions() if set(modules) - {"", "rlparity"} else {}
@@ -141,8 +152,7 @@ def _folder(name: str, path: Path) -> str:
     return f"{name} @ file:///${{PROJECT_ROOT}}/{quote(os.path.relpath(path))}"
 
 
-@cache
-def _imported_by(files: tuple[str, ...]) -> list[str]:
+def _imported_by(files: list[str]) -> list[str]:
     """The distributions that the user's files import, and the project's modules that they do."""
     waiting, seen, names = [Path(each) for each in files if each.endswith(".py")], set(), set()
     while waiting:

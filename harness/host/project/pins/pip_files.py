@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from rlparity.host.documents import read_text
+from rlparity.host.errors import UsageError
 from rlparity.host.project.pins.mention import Mention, is_named, name_pattern, place_in
 from rlparity.host.project.pins.requirement import from_location, from_requirement
 from rlparity.host.upstreams.spec import UpstreamSpec
@@ -38,7 +39,9 @@ def _in_line(
 ) -> Iterator[Mention]:
     if included := re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)", line):
         if "://" not in included[1]:
-            yield from in_requirements(spec, base / included[1].removeprefix("file:"), seen)
+            if not (path := base / included[1].removeprefix("file:")).is_file():
+                raise UsageError(f"{place} includes {path}, which does not exist.")
+            yield from in_requirements(spec, path, seen)
         return
     bare = re.sub(r"^(-e|--editable)[\s=]*", "", line)
     text = re.split(r"\s--", bare)[0].strip()

@@ -60,7 +60,7 @@ def searched_mentions(spec: UpstreamSpec, root: Path) -> list[Mention]:
     holders = [each for each in holders if each.is_dir()]
     copies = {each.name: [f for f in holders if _is_a_copy(each, f)] for each in all_upstreams()}
     if own := copies.get(spec.name):
-        return [Mention(place=str(folder), folder=folder) for folder in own]
+        return [Mention(place=f"the copy at {folder}", folder=folder) for folder in own]
     # What a copy of another upstream needs is not what this project trains with.
     theirs = {folder for each in copies.values() for folder in each}
     tracked = [path for path in tracked if theirs.isdisjoint(path.parents)]
@@ -87,26 +87,17 @@ def up_to_the_top(root: Path) -> list[Path]:
 
 
 def _in_folder(spec: UpstreamSpec, folder: Path, above: list[Path]) -> list[Mention]:
-    files = _matching(folder, USUAL)
-    workspace = next((each for each in above if folder.resolve() in _members(each)), None)
-    if workspace:
-        files += [
-            path
-            for path in map(workspace.joinpath, ("uv.lock", "pyproject.toml"))
-            if path.is_file()
-        ]
-    members = _members(workspace or folder) - {folder.resolve()}
-    files += [Path(os.path.relpath(each / "pyproject.toml")) for each in sorted(members)]
+    if _is_a_copy(spec, folder):  # Run from here, Python finds it before any that is installed.
+        return [Mention(place=f"the copy at {package_in(spec, folder)}", folder=folder)]
+    workspace = next((each for each in above if folder.resolve() in _members(each)), folder)
+    members = sorted(_members(workspace) - {folder.resolve()})
+    shared = [workspace / "uv.lock", workspace / "pyproject.toml"]
+    shared += [Path(os.path.relpath(each), "pyproject.toml") for each in members]
+    files = dict.fromkeys([*_matching(folder, USUAL), *filter(Path.is_file, shared)])
     found = listed_mentions(spec, files)
     found += [each for path in _matching(folder, OTHERS) for each in _if_readable(spec, path)]
-    found += [
-        Mention(place=str(each), folder=each, weight=Weight.SOURCE)
-        for each in sorted(members)
-        if is_its_folder(spec, each)
-    ]
-    if _is_a_copy(spec, folder):  # Run from here, Python finds it before any that is installed.
-        return [Mention(place=str(package_in(spec, folder)), folder=folder)]
-    return found
+    own = (each for each in members if is_its_folder(spec, each))
+    return found + [Mention(place=str(each), folder=each, weight=Weight.SOURCE) for each in own]
 
 
 def _members(folder: Path) -> set[Path]:

@@ -71,6 +71,8 @@ def in_manifest(spec: UpstreamSpec, path: Path) -> Iterator[Mention]:
                 place = place_in(path, rf"""{key}["']?\s*(=(?!=)|\]\s*$)""", key)
                 for each in entry if isinstance(entry, list) else [entry]:
                     table = {"version": each} if isinstance(each, str) else each
+                    if weight is Weight.SOURCE and "index" in table:
+                        continue
                     found = _from_table(spec, table, place, path.parent)
                     yield from (replace(each, weight=weight) for each in found)
     for named in (each for dotted in _FILES for each in at(document, f"{dotted}.file")):
@@ -79,7 +81,7 @@ def in_manifest(spec: UpstreamSpec, path: Path) -> Iterator[Mention]:
 
 
 def _from_table(spec: UpstreamSpec, table: Any, place: str, base: Path) -> Iterator[Mention]:
-    """Nothing for a source that only names an index, or another member of the workspace."""
+    """Nothing for another member of the workspace, whose folder is found by itself."""
     condition = table.get("marker") or table.get("markers")
     found = Mention(place=place, marker=Marker(condition) if condition else None)
     if "git" in table:
@@ -89,9 +91,9 @@ def _from_table(spec: UpstreamSpec, table: Any, place: str, base: Path) -> Itera
     elif location := table.get("path") or table.get("url") or table.get("file"):
         for each in from_location(spec, location, place, base, spec.distribution):
             yield replace(each, marker=found.marker)
-    elif "version" in table:
+    elif not table.get("workspace"):
         # Poetry takes a bare version as exact, and has ranges of its own.
-        wanted = table["version"].strip()
+        wanted = table.get("version", "").strip()
         if exact := re.fullmatch(r"=?=?\s*(\d[\w.+]*)", wanted):
             wanted = f"=={exact[1]}"
         is_standard = re.match(r"[<>]|[=!~]=", wanted) and "|" not in wanted
