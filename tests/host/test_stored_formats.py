@@ -93,7 +93,7 @@ def test_a_result_is_strict_json_and_reads_back(folder, run, finding, change):
 @given(values_of(Finding, TEXT), values_of(Change, TEXT), TEXT.filter(str.strip))
 def test_acceptances_read_back_with_any_reason(folder, finding, change, reason):
     accepted = Accepted(
-        format=2 if finding.spread else 1,
+        format=2 if finding.spread or finding.allowed_for else 1,
         finding=[pin_finding(finding, reason, None)],
         change=[pin_change(change, reason, UPGRADE)],
     )

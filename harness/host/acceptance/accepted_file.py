@@ -16,7 +16,7 @@ from rlparity.model.witness import Spread, Witness
 from rlparity.report.json_file import plain
 
 FORMAT = 2
-"""1 is 2 without `spread`, and is still written where no entry has one."""
+"""1 is 2 without `spread` and `after`, and is still written where no entry has either."""
 NOT_UNICODE = re.compile(r"[\ud800-\udfff]")
 """What Python makes of bytes that are not UTF-8, in a path or an argument."""
 HEADER = """\
@@ -31,6 +31,8 @@ class Pinned(documents.Strict):
     causes: list[StoredCause] = []
     allowed: list[StoredCause] = []
     spread: Spread | None = None
+    after: int = 0
+    """How many findings of its output come before it."""
 
 
 def _from_json(value: Any) -> Any:
@@ -94,7 +96,7 @@ def read_accepted(path: Path) -> Accepted:
 
 def write_accepted(path: Path, accepted: Accepted) -> None:
     """Sorted, one field a line, so that a diff shows one block for one decision."""
-    needed = FORMAT if any(each.pinned.spread for each in accepted.finding) else 1
+    needed = FORMAT if any(f.pinned.spread or f.pinned.after for f in accepted.finding) else 1
     blocks = [f"{HEADER}format = {needed}\n"]
     for finding in sorted(accepted.finding, key=lambda each: each.id):
         fields = finding.model_dump(exclude={"pinned", "checks"}, exclude_none=True)

@@ -38,6 +38,7 @@ def pin_finding(finding: Finding, reason: str, earlier: AcceptedFinding | None) 
             causes=finding.causes,
             allowed=finding.allowed_causes,
             spread=finding.spread,
+            after=len(finding.allowed_for),
         ),
     )
 
@@ -61,7 +62,9 @@ def with_stored(plan: Plan, entries: Sequence[AcceptedFinding]) -> Plan:
     for entry in entries:
         if entry.diagnosis and entry.pinned.causes:
             causes.setdefault(entry.output, []).append(entry.pinned.causes)
-    stored = [*plan.stored, *(entry.witness.case for entry in entries)]
+    # Of two faults that would have one id, the first that is met gets it.
+    in_order = sorted(entries, key=lambda entry: entry.pinned.after)
+    stored = [*plan.stored, *(entry.witness.case for entry in in_order)]
     return replace(plan, stored=stored, known_causes=plan.known_causes | causes)
 
 

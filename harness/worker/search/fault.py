@@ -8,6 +8,7 @@ from rlparity.families.case import Case
 from rlparity.model.checks import table_order
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.shrink import shrink
+from rlparity.worker.probes.law import Law
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.sides.prediction import UNDEFINED
@@ -120,6 +121,8 @@ class Fault:
                 return False
             if stays_explained and not self.explains(found):
                 return False
+            if found.trial().is_step and self._hangs_on_rounding(found):
+                return False
             best = found
             return True
 
@@ -130,6 +133,16 @@ class Fault:
         if again := best if best.exhibits else start.again(first):
             return again
         raise RuntimeError(f"case {start.number} failed {start.check} once, and not when run again")
+
+    def _hangs_on_rounding(self, found: Mismatch) -> bool:
+        """On an edge or a tie, another machine may give other numbers and lapse an acceptance."""
+        trial, probe = found.trial(), found.probe
+        variant = probe.observe(trial)[0] if isinstance(probe, Law) else None
+        try:
+            predicted = trial.predicted(found.output, self.causes, variant)
+        except UNDEFINED:
+            return False
+        return predicted is not None and trial.ruler.is_on_an_edge(predicted)
 
     def shows_under(self, own: Settings, witness: Mismatch) -> bool:
         """Whether it shows under the user's own settings."""

@@ -7,13 +7,19 @@ from live import environment_of
 from user_files import user_file
 
 from rlparity.host.acceptance.accepted_file import Accepted, read_accepted, write_accepted
-from rlparity.host.acceptance.rules import judge_changes, judge_finding, pin_finding, stale_findings
+from rlparity.host.acceptance.rules import (
+    judge_changes,
+    judge_finding,
+    pin_finding,
+    stale_findings,
+    with_stored,
+)
 from rlparity.host.cli.finish import exit_code
 from rlparity.host.errors import WorkerFailed
 from rlparity.host.project.project import load_project
 from rlparity.host.runs.results import read_result
 from rlparity.model.findings import Change, StoredCause
-from rlparity.model.requests import Replayed
+from rlparity.model.requests import Plan, Replayed
 from rlparity.model.run import Comparison, Run
 from rlparity.model.targets import Upstream
 from rlparity.report.json_file import dumps
@@ -210,3 +216,15 @@ def test_an_entry_with_no_usable_spread_holds_says_so_and_is_renewed(
     assert (done.code, "guards less" in done.out, "accept --renew" in done.out) == (0, True, True)
     assert cli("accept", "--renew").code == 0
     assert kept(accepted_twice) == whole
+
+
+def test_witnesses_run_in_the_order_that_gave_their_findings_their_ids():
+    def entry(name, earlier):
+        case = replace(DIAGNOSED.witness.case, settings={"loss": name})
+        witness = replace(DIAGNOSED.witness, case=case)
+        return pin_finding(
+            replace(DIAGNOSED, id=name, allowed_for=earlier, witness=witness), "ok", None
+        )
+
+    plan = with_stored(Plan(seed=0, recipes=[]), [entry("a", ["b"]), entry("b", [])])
+    assert [case.settings["loss"] for case in plan.stored] == ["b", "a"]
