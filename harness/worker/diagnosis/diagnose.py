@@ -27,7 +27,8 @@ def diagnose(
     if not evidence.telling:
         return None
     found = first_confirmed(
-        _fitting(evidence, known, pairs), lambda each, _: [] if _holds(fresh(), *each) else None
+        _fitting(evidence, known, pairs),
+        lambda each, _: [] if _holds(fresh(), *each, each[0] in known) else None,
     )
     return found and found[0]
 
@@ -55,13 +56,14 @@ def _fitting(
     yield from sorted(partial, key=lambda each: (each[0] not in known, -each[1].checks.total()))
 
 
-def _holds(fresh: Evidence, causes: Explanation, earlier: Vote) -> bool:
+def _holds(fresh: Evidence, causes: Explanation, earlier: Vote, is_accepted: bool) -> bool:
     vote = fresh.vote(causes)
     if vote is None:
         return False
     if not fresh.failures:
         # A rare fault may not show again; then it must have been seen often enough before.
-        return max(earlier.checks.values()) >= LEAST_VOTES
+        # An accepted one was, in the run that found it, and now its witness may fail alone.
+        return is_accepted or max(earlier.checks.values()) >= LEAST_VOTES
     return fresh.is_convincing(vote, 1)
 
 

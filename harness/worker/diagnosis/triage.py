@@ -122,7 +122,6 @@ class CheckSearch(Search[Fault]):
         small = sorted(by_case, key=lambda m: (m.trial().case.mask.numel() > 400, m.number))[:POOL]
         rich = fixed_recipes(self.subject)[:RICH]
         failing = [recipe for each in small if (recipe := each.trial().case.recipe)]
-        failing = failing or rich[:1]  # An accepted witness has no recipe, and may be alone.
 
         def trials(recipes: Sequence[Recipe], seed: int) -> list[Trial]:
             return [
