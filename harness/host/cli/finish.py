@@ -44,10 +44,10 @@ def exit_code(run: Run, exit_zero: bool = False) -> int:
 
 
 def _never_idle(run: Run) -> Run:
-    """A run that judged nothing does not pass. One shard may have nothing to do."""
+    """A run that judged nothing does not pass, unless it is a shard or says what it lacks."""
     judged = any(result.outcome in ("pass", "fail") for result in run.results)
     compared = run.changes or any(each.cases for each in run.comparisons)
-    if judged or compared or run.shard or not run.targets or exit_code(run):
+    if judged or compared or run.shard or not run.targets or not run.complete or exit_code(run):
         return run
     return replace(run, complete=False, problems=["No check ran on any target."])
 
