@@ -19,12 +19,13 @@ class Ending(NamedTuple):
     used_rlparity: bool
 
 
-def run_scripts(scripts, environment=None, **variables):
+def run_scripts(scripts, environment=None, cwd=None, **variables):
+    """`cwd` is where rlparity ran, for scripts that need a user's files."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "scripts.json").write_text(json.dumps(scripts))
         done = subprocess.run(
-            [environment.python if environment else sys.executable, "-P", __file__],
-            cwd=folder,
+            [environment.python if environment else sys.executable, "-P", __file__, folder],
+            cwd=cwd or folder,
             env=(environment.variables() if environment else os.environ) | variables,
             capture_output=True,
             text=True,
@@ -55,11 +56,11 @@ def _run(script):
 
 
 if __name__ == "__main__":
-    listed = json.loads(Path("scripts.json").read_text())
+    listed = json.loads(Path(sys.argv[1], "scripts.json").read_text())
     for each in listed:
         _import_ahead(each)
     for number, each in enumerate(listed):
         if os.fork() == 0:
-            Path(f"{number}.json").write_text(json.dumps(_run(each)))
+            Path(sys.argv[1], f"{number}.json").write_text(json.dumps(_run(each)))
             os._exit(0)
         os.wait()

@@ -143,5 +143,5 @@ def test_a_malformed_claim_is_refused_where_it_is_written(state, message):
 
 def test_the_script_holds_the_upstreams_numbers_and_passes_once_the_loss_is_mended(check):
     script = wrong(check("clipped_too_high", illustrate=True))[0].script
-    assert run_scripts([script])[0].error.startswith("AssertionError")
-    assert run_scripts([script], FIXED="1")[0].error is None
+    assert run_scripts([script], cwd=Path.cwd())[0].error.startswith("AssertionError")
+    assert run_scripts([script], cwd=Path.cwd(), FIXED="1")[0].error is None

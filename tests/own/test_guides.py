@@ -111,5 +111,5 @@ def test_a_registered_loss_is_caught_through_its_caller_and_its_script_imports_i
     (finding,) = run.failing_findings()
     assert (finding.target, finding.checks) == ("verl/policy/team_pg", ["split"])
     assert "ppo_loss" in finding.script
-    (ending,) = run_scripts([finding.script], environment_of("verl"))
+    (ending,) = run_scripts([finding.script], environment_of("verl"), cwd=tmp_path)
     assert ending.error == "AssertionError: the two calls differ"

@@ -30,4 +30,4 @@ def test_the_command_line_prints_what_the_guide_shows_and_its_script_fails(tmp_p
     assert done.returncode == 1
     assert set(blocks(GUIDE, "text")[0].splitlines()) <= set(done.stdout.splitlines())
     finding = load(tmp_path / "reports/latest/result.json").failing_findings()[0]
-    assert run_scripts([finding.script])[0].error.startswith("AssertionError")
+    assert run_scripts([finding.script], cwd=tmp_path)[0].error.startswith("AssertionError")

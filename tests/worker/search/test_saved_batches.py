@@ -217,7 +217,7 @@ def test_the_dtype_in_which_a_batch_runs(run, saved, asked, seen):
     assert dtypes == {seen}
 
 
-def test_nan_in_the_batchs_own_padding_is_wrong_and_no_crash(run):
+def test_nan_in_the_batchs_own_padding_is_left_to_the_poison_check(run):
     batch = fields()
     batch["advantages"] = batch["advantages"][:, None].where(batch["mask"], torch.nan)
 
@@ -226,6 +226,6 @@ def test_nan_in_the_batchs_own_padding_is_wrong_and_no_crash(run):
         return (terms * b.mask).sum() / b.mask.sum().clamp(min=1)
 
     assert wrong(run(correct, batch=batch)) == []
-    (finding,) = wrong(run(multiplied, batch=batch))
-    assert finding.impacts[0].shows
-    assert finding.impacts[0].value_after is None
+    checked = run(multiplied, batch=batch)
+    (finding,) = [each for each in checked.findings if "poison" in each.checks]
+    assert (wrong(checked), finding.severity, finding.impacts) == ([], "fragile", [])
