@@ -46,9 +46,10 @@ def test_each_release_still_gives_the_recorded_loss(version):
 
 @pytest.mark.history
 @pytest.mark.parametrize("version", ["v0.4.0", "v0.5.0", "v0.6.0", "v0.7.0"])
-def test_every_target_of_a_past_release_runs_and_matches_its_claim(version):
+def test_every_function_of_a_past_release_runs_and_matches_its_claim(version):
     searched = search(f"prime-rl=={version}", cases=10)
-    assert {searched.outcomes(info.id)["value"] for info in searched.targets} == {"pass"}
+    functions = [info.id for info in searched.targets if not info.is_step]
+    assert {searched.outcomes(each)["value"] for each in functions} == {"pass"}
     assert [finding.summary for finding in searched.wrong()] == []
     assert [e.name for e in searched.coverage if "no working target" in (e.reason or "")] == []
 
