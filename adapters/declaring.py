@@ -12,6 +12,11 @@ def varying(default: Any, values: Sequence[Any], invalid: Sequence[Any] = ()) ->
     return Option(default, [value for value in values if value != default], invalid)
 
 
+def apart_from(defaults: Settings, chosen: Settings) -> dict[str, Any]:
+    """For `requires`: those of the chosen settings that are not the framework's defaults."""
+    return {name: value for name, value in chosen.items() if defaults.get(name) != value}
+
+
 def of_advantages(*claim: Any, **details: Any) -> dict[str, Claim]:
     """The claims of a target whose one output is the advantages."""
     return {"advantages": Claim(*claim, **details)}

@@ -50,6 +50,8 @@ class Claim:
     """That departure in one sentence. It is reported as a note, with a witness."""
     location: str | None = None
     """Where this output is computed, if not at the target's location."""
+    requires: Mapping[str, Setting] = field(default_factory=dict)
+    """What the driver sets, against the framework's defaults, to switch this output on."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,10 @@ class Target:
     """Whether it honours `batch.omit_mask`."""
     exempt: Mapping[str, str] = field(default_factory=dict)
     """Checks that cannot apply, each with the reason that the report prints."""
+    out_of_reach: Mapping[str, str] = field(default_factory=dict)
+    """Checks whose input its own pipeline cannot produce, with why. Their findings are notes."""
+    requires: Mapping[str, Setting] = field(default_factory=dict)
+    """What the driver sets, against the framework's defaults, to select this code."""
     description: str = ""
     reach: Reach = "function"
     location: object = None

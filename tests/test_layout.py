@@ -34,7 +34,7 @@ BESIDE_UPSTREAM = [
 """In order: each may import torch, and those before it."""
 ORDERS = {
     "worker": "wire seeding targets ranks isolation sides cases rule probes checks search"
-    " diagnosis formulas evidence scripts handlers __main__",
+    " diagnosis formulas locating evidence scripts handlers __main__",
     "host": "errors limits documents progress batches acceptance upstreams project workers runs"
     " cli lock",
 }

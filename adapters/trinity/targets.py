@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from rlparity.adapters.declaring import varying
+from rlparity.adapters.declaring import apart_from, varying
 from rlparity.adapters.trinity.claims import penalties as claims
 from rlparity.adapters.trinity.claims.advantages import (
     ESTIMATORS,
@@ -49,6 +49,10 @@ def aggregation_option(era: Era, left_out: Sequence[str] = ()) -> Option:
     return varying(era.default_algorithm().loss_agg_mode, modes, ["mean"])
 
 
+def _chosen(era: Era, **names: str) -> dict[str, str]:
+    return apart_from(vars(era.default_algorithm()), names)
+
+
 def why_left_out(name: str) -> str | None:
     if name in LOSSES:
         return None
@@ -77,6 +81,7 @@ def policy_target(era: Era, name: str) -> Target:
         reach="caller",
         location=function,
         stand_ins=(*era.stand_ins, *loss.stand_ins),
+        requires=_chosen(era, policy_loss_fn=name),
         covers=[f"policy/{name}"],
         topic=loss.topic,
     )
@@ -101,6 +106,7 @@ def kl_target(era: Era, name: str) -> Target:
         reach="caller",
         location=function,
         stand_ins=(*era.stand_ins, NO_POLICY_LOSS),
+        requires=_chosen(era, kl_loss_fn=name),
         covers=[f"kl/{name}"],
         topic="KL" if name == "k3" else None,
     )
@@ -124,6 +130,7 @@ def entropy_target(era: Era, name: str) -> Target:
         reach="caller",
         location=function,
         stand_ins=(*era.stand_ins, NO_POLICY_LOSS),
+        requires=_chosen(era, entropy_loss_fn=name),
         covers=[f"entropy/{name}"],
     )
 
@@ -176,6 +183,7 @@ def advantage_target(era: Era, name: str) -> Target:
         reach="caller",
         location=function,
         stand_ins=[f"the trainer's {key}, which is given" for key in computed],
+        requires=_chosen(era, advantage_fn=name),
         covers=[f"advantage/{name}"],
         topic="GRPO advantage" if name == "grpo" else None,
     )
@@ -194,6 +202,7 @@ def rank_penalty_target() -> Target:
         description=f"GRPO with bias correction (rank_penalty {RANK_PENALTY}), on single turns.",
         reach="caller",
         location=function,
+        requires={"advantage_fn": "grpo", "rank_penalty": RANK_PENALTY},
         covers=["advantage/grpo"],
     )
 
@@ -209,5 +218,6 @@ def balanced_drop_target() -> Target:
         reach="caller",
         location=registries.entry("advantage", "rec"),
         stand_ins=["the random generator is seeded before each call"],
+        requires={"advantage_fn": "rec", "drop": "balance"},
         covers=["advantage/rec"],
     )

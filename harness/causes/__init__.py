@@ -37,6 +37,7 @@ def plain_causes(
         *inputs.input_causes(read, available),
         *formula.GRADIENTS,
         formula.ClipWithoutMin(),
+        formula.SumForRowMean(),
         *(formula.DetachedRatio(anchor) for anchor in inputs.anchors(read)),
         *scale.EXTRA_FACTORS,
     ]

@@ -55,6 +55,9 @@ class Cause:
     def clip(self, clipped: Tensor, raw: Tensor) -> Tensor:
         return clipped
 
+    def row_mean(self, mean: Tensor, total: Tensor) -> Tensor:
+        return mean
+
     def result(self, expected: Expected) -> Expected:
         return expected
 

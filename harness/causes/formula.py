@@ -34,9 +34,15 @@ _IN_WORDS: dict[tuple[str, object], str] = {
     ("empty_rows", "skip"): "Leaves empty rows out of the mean over rows",
     ("clip_low", None): "Has no lower clip",
     ("clip_high", None): "Has no upper clip",
-    ("beta", 0.0): "Leaves out the term that beta weighs",
+    ("beta", 0.0): "Leaves out the term that β weighs",
     ("dual_clip", None): "Has no dual clip",
     ("target_network", False): "Bootstraps from the online network, not from the target one",
+    ("over_tokens", "mean"): "Averages each response's log-ratios, where it should add them up",
+    ("over_tokens", "sum"): "Adds up each response's log-ratios, where it should average them",
+}
+_NAMES = {
+    **{"alpha": "α", "beta": "β", "gamma": "γ", "lam": "λ", "tau": "τ", "eps": "eps"},
+    **{"clip_low": "the lower clip", "clip_high": "the upper clip"},
 }
 
 
@@ -54,13 +60,19 @@ class Convention(Cause):
         was = conventions(claimed).get(self.path) if claimed else None
         if name == "aggregation" and {self.value, was} <= set(AGGREGATION_IN_WORDS):
             words = AGGREGATION_IN_WORDS
-            return f"Takes {words[str(self.value)]} ({self.value}), not {words[str(was)]} ({was})."
-        fact = f"{name}={self.value!r}, where the claim has {was!r}"
+            return f"Takes {words[str(self.value)]}, not {words[str(was)]}."
         if name == "std" and was is None:
-            return f"Divides by the standard deviation: {fact}."
+            return "Divides by the standard deviation, which it should not."
         if (name, self.value) in _IN_WORDS:
-            return f"{_IN_WORDS[name, self.value]}: {fact}."
-        return f"Computes with {fact}."
+            return f"{_IN_WORDS[name, self.value]}."
+        what = _NAMES.get(name, f"the {_spoken(name)}")
+        return f"Computes with {_spoken(self.value)} for {what}, where it should be {_spoken(was)}."
+
+
+def _spoken(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "none" if value is None else str(value).replace("_", " ")
 
 
 _BOUNDS = (("clip_low", "clip_high"), ("mask_low", "mask_high"), ("tau_positive", "tau_negative"))
@@ -81,6 +93,10 @@ class MixedBounds(Cause):
         return reference
 
     def sentence(self, claimed: Reference | None) -> str:
+        if claimed and hasattr(formula_part(claimed), "tau_positive"):
+            if self.how == "swapped":
+                return "Has the temperatures for positive and negative advantages swapped."
+            return "Uses one temperature for both positive and negative advantages."
         return {
             "swapped": "Has its lower and upper clip swapped.",
             "low": "Clips symmetrically, with the lower bound on both sides.",
@@ -105,7 +121,7 @@ class OtherReference(Cause):
     def sentence(self, claimed: Reference | None) -> str:
         assert claimed is not None
         was = type(formula_part(claimed)).__name__
-        return f"Computes {formula_part(self.reference(claimed))!r}, not {was}."
+        return f"Computes {self.name}, not {was}."
 
 
 class ClipWithoutMin(Cause):
@@ -126,6 +142,24 @@ class _ClippedBothWays(references.PPO):
 def _with_formula(reference: Reference, formula: Reference) -> Reference:
     old = formula_part(reference)
     return with_part(reference, next(p for p, part in parts(reference) if part is old), formula)
+
+
+class TraceWithoutDiscount(Cause):
+    """Leaves γ out of the trace: later errors decay by λ, not by γλ."""
+
+    def reference(self, reference: Reference) -> Reference:
+        for prefix, part in parts(reference):
+            if getattr(part, "gamma", 0) and hasattr(part, "lam"):
+                lam = vars(part)["lam"] / vars(part)["gamma"]
+                reference = with_convention(reference, f"{prefix}lam", lam)
+        return reference
+
+
+class SumForRowMean(Cause):
+    """Adds up each row's log-ratios, where the formula averages them over the row's length."""
+
+    def row_mean(self, mean: Tensor, total: Tensor) -> Tensor:
+        return total
 
 
 class MissingStopGradient(Cause):
@@ -171,6 +205,7 @@ GRADIENTS: list[Cause] = [MissingStopGradient(), NoGradient(), GradientThroughCl
 
 def formula_causes(reference: Reference) -> list[Cause]:
     causes: list[Cause] = [MixedBounds(how) for how in ("swapped", "low", "high", "none")]
+    causes.append(TraceWithoutDiscount())
     for prefix, part in parts(reference):
         for name, allowed in choices(part).items():
             current = getattr(part, name)

@@ -26,7 +26,7 @@ def _instead(claimed: Reference | None) -> str:
     aggregation = getattr(claimed and formula_part(claimed), "aggregation", "token_mean")
     if aggregation == "token_mean":
         return "not the number of valid tokens"
-    return f"where the claim is {AGGREGATION_IN_WORDS[aggregation]}"
+    return f"where it should take {AGGREGATION_IN_WORDS[aggregation]}"
 
 
 class Denominator(Cause):
@@ -158,6 +158,17 @@ class MeanOfMeans(Cause):
         return [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
 
 
+class MeanOfFilledMeans(Cause):
+    """Takes a mean of means: each micro-batch that holds a token is computed alone,
+    and all of those weigh the same."""
+
+    needs_reference = False
+
+    def parts(self, call: Call, reference: Reference | None) -> Parts:
+        split = [[rows for rows in rank if call.mask[rows].any()] for rank in call.split or []]
+        return [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
+
+
 class MeanOfRounds(Cause):
     """Counts over all ranks, but only within each round of micro-batches,
     and all rounds weigh the same: a mean of means."""
@@ -197,6 +208,7 @@ MICRO_BATCHES: list[Cause] = [
     MeansWeightedByRows(),
     MeanOfRanks(),
     MeanOfRounds(),
+    MeanOfFilledMeans(),
 ]
 EXTRA_FACTORS: list[Cause] = [
     ExtraFactor(count, divides) for count in _COUNTS for divides in (True, False)

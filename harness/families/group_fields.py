@@ -6,6 +6,9 @@ from torch import Tensor
 from rlparity.families.field import Draw, Field
 from rlparity.model.recipe import Recipe
 
+GROUP_SIZE, HALF_TIED = "group_size", "half_tied"
+"""Regimes that only a recipe can switch on."""
+
 
 def draw_group(draw: Draw) -> Tensor:
     sizes = _sizes(draw)
@@ -21,6 +24,8 @@ def draw_group(draw: Draw) -> Tensor:
 
 def _sizes(draw: Draw) -> list[int]:
     rows, regime, least = draw.recipe.rows, draw.recipe.groups, draw.domain.min_group
+    if (size := int(dict(draw.recipe.own).get(GROUP_SIZE) or 0)) and rows % size == 0:
+        return [size] * (rows // size)
     if regime == "single":
         return [rows]
     if regime == "equal" or draw.domain.groups == "equal":
@@ -43,6 +48,8 @@ def draw_rewards(draw: Draw) -> Tensor:
     if regime in ("equal", "nearly_equal"):
         index = draw.tensors["group"].unique(return_inverse=True)[1]
         levels = (5 * (1 + (19 * draw.uniform(rows)).floor()))[index] / 100
+        if dict(draw.recipe.own).get(HALF_TIED):
+            levels = torch.where(index % 2 == 0, levels, (11 * draw.uniform(rows)).floor() / 10)
         return levels + (regime == "nearly_equal") * 1e-3 * draw.normal(rows)
     return draw.normal(rows) * {"normal": 1.0, "tiny": 1e-5, "large": 1e3}[regime]
 
@@ -61,4 +68,8 @@ GROUP_RECIPES = (
     Recipe(rows=11, width=2, groups="single", rewards="equal"),
     Recipe(rows=8, groups="equal", rewards="nearly_equal"),
     Recipe(rows=6, groups="unequal", rewards="large", layout="holes"),
+)
+# How a group's mean is rounded depends on its size, and on how many groups are summed at once.
+TIED_RECIPES = tuple(
+    Recipe(rows=8 * size, width=2, rewards="equal", own=((GROUP_SIZE, size),)) for size in (8, 16)
 )

@@ -9,7 +9,7 @@ from torch import Tensor
 from rlparity.families.domain import Domain
 from rlparity.families.family import Family
 from rlparity.families.field import Draw, Field
-from rlparity.families.group_fields import GROUP, GROUP_RECIPES, REWARDS
+from rlparity.families.group_fields import GROUP, GROUP_RECIPES, REWARDS, TIED_RECIPES
 from rlparity.families.regimes import EXTREME_RECIPES, RATIO_RECIPES, RICH_RECIPES, SHAPE_RECIPES
 from rlparity.model.recipe import ORDINARY_LOG_RATIO
 
@@ -116,8 +116,10 @@ TOKENS = Family(
     ),
     (*RICH_RECIPES, *RATIO_RECIPES, *SHAPE_RECIPES, *EXTREME_RECIPES),
 )
-GROUPS = replace(TOKENS, name="groups", recipes=(*RICH_RECIPES, *GROUP_RECIPES, *SHAPE_RECIPES))
-EVERY_REGIME = replace(TOKENS, recipes=(*TOKENS.recipes, *GROUP_RECIPES))
+GROUPS = replace(
+    TOKENS, name="groups", recipes=(*RICH_RECIPES, *GROUP_RECIPES, *SHAPE_RECIPES, *TIED_RECIPES)
+)
+EVERY_REGIME = replace(TOKENS, recipes=(*TOKENS.recipes, *GROUP_RECIPES, *TIED_RECIPES))
 """For a target that does not say what it is."""
 PAIRS = replace(TOKENS, name="pairs", domain=Domain(pairs=True))
 CRITIC = replace(TOKENS, name="critic", recipes=(*RICH_RECIPES, *SHAPE_RECIPES)).having(

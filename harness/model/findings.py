@@ -50,6 +50,27 @@ class Impact(Record):
     """And the [row, column] of the tokens that it needs in them; at most the first 256."""
     token_count: int | None = None
     """How many it needs in all."""
+    batches: int | None = None
+    """Of generated batches: how many there were."""
+    shows_on: int | None = None
+    """And on how many of them the finding's check fails."""
+    largest_error: float | None = None
+    """Of an output by row or by token, such as an advantage: of any one entry."""
+
+
+class Line(Record):
+    file: str
+    number: int
+    code: str
+
+
+class Remedy(Record):
+    """Each part was run, and removed the finding."""
+
+    settings: Settings | None = None
+    version: str | None = None
+    patch: str | None = None
+    """A unified diff."""
 
 
 Stage = Literal["advantages", "log-probs", "loss", "accumulation"]
@@ -96,6 +117,20 @@ class Finding(Record):
     """It is accepted, but by an entry whose spread is missing or no longer runs."""
     spread: Spread | None = None
     """Where no cause predicts the target's numbers: what an acceptance pins besides the witness."""
+    line: Line | None = None
+    inner_line: Line | None = None
+    """Where a helper that `line` calls does what is at fault."""
+    tied_lines: list[Line] = field(default_factory=list)
+    """In place of a line: a change to any one of these restores parity."""
+    impact: Impact | None = None
+    """The reference (before) against the target (after) on realistic generated batches."""
+    unmeasured: str | None = None
+    """Why there is no `impact`."""
+    graded: str | None = None
+    """Why its severity is not that of its check."""
+    remedy: Remedy = field(default_factory=Remedy)
+    requires: Settings = field(default_factory=dict)
+    """`settings`, and what the target itself sets against the framework's defaults."""
 
 
 ChangeKind = Literal["fixed", "regressed", "changed", "default", "added", "removed"]

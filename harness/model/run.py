@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Literal
 
-from rlparity.model.checks import CHECKS
+from rlparity.model.checks import CHECKS, Severity
 from rlparity.model.findings import Change, Finding
 from rlparity.model.record import Record
 from rlparity.model.targets import TargetInfo, Upstream
@@ -28,6 +28,15 @@ def unjudged(target: str, version: str, outcome: Outcome, reason: str) -> list[R
         Result(target=target, version=version, check=check, outcome=outcome, reason=reason)
         for check in CHECKS
     ]
+
+
+class CommonCause(Record):
+    """The findings that have one cause. Its id is good within its result."""
+
+    id: str
+    title: str
+    severity: Severity
+    findings: list[str]
 
 
 class Comparison(Record):
@@ -84,6 +93,8 @@ class Run(Record):
     targets: list[TargetInfo] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    causes: list[CommonCause] = field(default_factory=list)
+    """Worst first. Filled in when the reports are written."""
     changes: list[Change] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)

@@ -1,20 +1,23 @@
 """Findings with one cause, brought together and put in the order in which to read them."""
 
+import hashlib
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from rlparity.model.checks import CHECKS, SEVERITIES, table_order
-from rlparity.model.findings import Change, Finding
-from rlparity.model.run import Run
+from rlparity.model.checks import CHECKS, SEVERITIES
+from rlparity.model.findings import Change, Finding, Impact, Line
+from rlparity.model.run import CommonCause, Run
 
 Standing = Literal["failing", "reported", "outside", "accepted"]
 """`reported` is below --fail-on; `outside` is not reached by the user's profile."""
 STANDINGS: tuple[Standing, ...] = ("failing", "reported", "outside", "accepted")
-_FEW = 30
 _KINDS = ("regressed", "changed", "default", "removed", "fixed", "added")
+_OF_A_FACTOR, _OF_THE_UNMEASURED = 0.25, 0.1
+"""The weights of a doubled gradient, and of a fault with no figure. A right angle has 1."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,31 @@ class FindingGroup:
         return self.findings[0]
 
     @property
+    def id(self) -> str:
+        members = sorted(f"{each.id} {each.version}" for each in self.findings)
+        return "cause-" + hashlib.sha256(ascii(members).encode()).hexdigest()[:6]
+
+    @property
     def headline(self) -> str:
-        first = self.first
-        if first.diagnosis:
-            return first.diagnosis
-        if len(self.findings) == 1 or first.severity == "wrong" or first.checks[0] not in CHECKS:
-            return first.summary
-        return f"Fails {first.checks[0]}, which asks that {CHECKS[first.checks[0]].holds_when}."
+        if self.first.severity == "note" and len({_said(each) for each in self.findings}) > 1:
+            return _kind_of_note(self.first)
+        return _said(self.first)
+
+    @property
+    def line(self) -> Line | None:
+        """The one that all its findings with a line share."""
+        own = {each.line for each in self.findings} - {None}
+        inner = {each.inner_line for each in self.findings} - {None}
+        return next((lines.pop() for lines in (own, inner) if len(lines) == 1), None)
+
+    @property
+    def largest(self) -> Finding:
+        return max(self.findings, key=lambda each: weight(each.impact))
+
+    @property
+    def is_folded(self) -> bool:
+        """Notes of one kind: the first does not speak for the others."""
+        return self.first.severity == "note" and len(self.findings) > 1
 
 
 def owner(target: str) -> str:
@@ -42,23 +63,63 @@ def owner(target: str) -> str:
     return target.partition("/")[0]
 
 
+def weight(impact: Impact | None) -> float:
+    """The sine of the angle by which the gradient turns, and less for its length; by how often."""
+    if impact is None:
+        return 0.0
+    often = (impact.shows_on or 0) / impact.batches if impact.batches else 1.0
+    cosine, ratio = impact.gradient_cosine, impact.gradient_norm_ratio
+    if cosine is None or not ratio:
+        return often * (1.0 if ratio == 0 else _OF_THE_UNMEASURED)
+    turned = math.sqrt(max(1 - max(cosine, 0) ** 2, 0))
+    return often * (turned + _OF_A_FACTOR * min(abs(math.log2(ratio)), 1))
+
+
 def group_findings(run: Run) -> list[FindingGroup]:
     failing = {id(finding) for finding in run.failing_findings()}
-    crowded = len(run.findings) > _FEW
     alike: dict[tuple[Standing, Hashable], list[Finding]] = defaultdict(list)
     by_id = {(finding.id, finding.version): finding for finding in run.findings}
     steps = {target.id for target in run.targets if target.reach == "trainer"}
     for finding in run.findings:
         joined = by_id.get((finding.joins[0], finding.version)) if finding.joins else None
-        # A step is many functions, so to break one check in it does not make two findings alike.
-        is_alone = finding.target in steps and not (joined or finding.diagnosis)
-        cause = finding.id if is_alone else _cause(joined or finding, crowded)
+        leader = joined or finding
+        cause = _cause(leader, is_step=leader.target in steps)
         alike[_standing(finding, id(finding) in failing), cause].append(finding)
     groups = [
         FindingGroup(standing, sorted(findings, key=_simplicity))
         for (standing, _), findings in alike.items()
     ]
     return sorted(groups, key=_urgency)
+
+
+def with_causes(run: Run) -> Run:
+    causes = [
+        CommonCause(
+            id=group.id,
+            title=group.headline,
+            severity=group.first.severity,
+            findings=[each.id for each in group.findings],
+        )
+        for group in group_findings(run)
+    ]
+    return replace(run, causes=causes)
+
+
+@dataclass(frozen=True)
+class ChangeGroup:
+    standing: Standing
+    changes: list[Change]
+    """The first speaks for the rest."""
+
+
+def group_changes(run: Run) -> list[ChangeGroup]:
+    """One edit of an upstream shows under many settings, and in each output that it reaches."""
+    alike: dict[tuple[Standing, Hashable], list[Change]] = defaultdict(list)
+    for standing, change in ranked_changes(run):
+        has_numbers = change.witness is not None
+        key = (change.target, change.kind, change.metric) if has_numbers else change.id
+        alike[standing, key].append(change)
+    return [ChangeGroup(standing, changes) for (standing, _), changes in alike.items()]
 
 
 def ranked_changes(run: Run) -> list[tuple[Standing, Change]]:
@@ -70,7 +131,7 @@ def ranked_changes(run: Run) -> list[tuple[Standing, Change]]:
             STANDINGS.index(pair[0]),
             pair[1].metric,
             bool(pair[1].settings),
-            pair[1].impact is None,  # one that ordinary batches show comes first
+            -round(weight(pair[1].impact), 3),
             _KINDS.index(pair[1].kind),
             pair[1].target,
         ),
@@ -96,32 +157,57 @@ def _standing(item: Finding | Change, fails: bool) -> Standing:
     return "outside" if item.in_profile is False else "reported"
 
 
-def _cause(finding: Finding, crowded: bool) -> Hashable:
-    """Without a diagnosis, findings are alike if they break one check in one function.
+def _said(finding: Finding) -> str:
+    if finding.diagnosis:
+        return finding.diagnosis
+    raised = finding.witness.exhibits[-1].raised if finding.witness.exhibits else None
+    if raised and finding.checks[0] != "empty":
+        return f"{'It' if raised.startswith('returns') else 'Raises'} {raised.rstrip('.')}."
+    check = CHECKS.get(finding.checks[0])
+    return check.fails_as if check else finding.summary
 
-    In a crowded run, lesser findings are alike if they break one check in one upstream.
-    """
+
+def _kind_of_note(finding: Finding) -> str:
+    check = CHECKS.get(finding.checks[0])
+    if check is None or check.severity == "note":
+        return check.fails_as if check else finding.checks[0]
+    if finding.graded:
+        return f"{finding.graded[0].upper()}{finding.graded[1:]}."
+    if finding.claim and finding.claim.metric:
+        return "A logged metric is off; the loss does not depend on it."
+    return "A documented convention departs from the paper."
+
+
+def _cause(finding: Finding, is_step: bool) -> Hashable:
+    """By the line, and by what goes wrong there. Without one, by what else is known."""
+    if finding.severity == "note":
+        return _kind_of_note(finding)
     scope = (owner(finding.target), finding.version, finding.severity)
+    raises = finding.witness.aspect == "exception"
+    if line := finding.inner_line or finding.line:
+        own = finding.causes[-1].name if finding.causes else finding.checks[0]
+        return (*scope, line.file, line.number, raises or own)
     if finding.diagnosis:
         return (*scope, finding.diagnosis)
-    if crowded and finding.severity != "wrong":
-        return (*scope, finding.checks[0])
-    place = (finding.location or finding.target, finding.output)
+    if is_step:
+        # A step is many functions, so to break one check in it does not make two findings alike.
+        return (*scope, _said(finding) if raises else (finding.checks[0], repr(finding.settings)))
+    place = (finding.location or finding.target, finding.severity == "wrong" and finding.output)
     return (*scope, finding.checks[0], finding.witness.aspect, place)
 
 
-def _simplicity(finding: Finding) -> tuple[bool, int, int, str]:
-    return bool(finding.joins), len(finding.settings), len(finding.target), finding.target
+def _simplicity(finding: Finding) -> tuple[bool, int, int, int, str]:
+    needs = len(finding.requires), len(finding.settings)
+    return bool(finding.joins), *needs, len(finding.target), finding.target
 
 
-def _urgency(group: FindingGroup) -> tuple[int, int, str, bool, bool, int, str]:
+def _urgency(group: FindingGroup) -> tuple[int, int, float, int, int, str]:
     first = group.first
     return (
         STANDINGS.index(group.standing),
         SEVERITIES.index(first.severity),
-        owner(first.target),
-        bool(first.settings),
-        not first.diagnosis,
-        table_order(first.checks[0]) if first.checks[0] in CHECKS else len(CHECKS),
+        -round(weight(group.largest.impact), 3),
+        len(first.requires) * (not group.is_folded),
+        -len(group.findings),
         first.id,
     )

@@ -13,11 +13,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from rlparity.model.checks import CHECKS
+from rlparity.model.checks import CHECKS, SEVERITY_MEANS
 from rlparity.model.findings import Plot
 from rlparity.model.run import Run
-from rlparity.report import chart, grid, sentences, tables, verdict, wording
-from rlparity.report.grouping import finding_names, group_findings, owner, ranked_changes
+from rlparity.report import bug_report, chart, grid, sentences, tables, verdict, wording
+from rlparity.report.grouping import finding_names, group_changes, group_findings, owner
 
 _INLINE_BYTES = 700_000
 _LONGEST_SCRIPT = 30_000
@@ -55,6 +55,7 @@ def render(run: Run) -> str:
         "rows": rows,
         "row_of": {(row.info.id, row.info.version): row for row in rows},
         "name_of": lambda finding: names[finding.id, finding.version],
+        "bug_report": lambda group: bug_report.render(group, run),
         "panel": _Panels(_INLINE_BYTES),
     }
     template = _environment().get_template("report.html.j2", globals=for_macros)
@@ -64,7 +65,7 @@ def render(run: Run) -> str:
         extent=verdict.extent(run),
         gaps=verdict.gaps(run),
         groups=group_findings(run),
-        changes=ranked_changes(run),
+        changes=group_changes(run),
         owners=tables.owner_rows(run, rows),
         columns=tables.check_columns(run),
         topics=tables.across_frameworks(rows),
@@ -96,13 +97,22 @@ def _environment() -> Environment:
         printable=wording.printable,
         place_text=wording.place_text,
         stage_text=wording.stage_text,
+        line_place=wording.line_place,
+        impact_text=wording.impact_text,
+        size_text=sentences.size_text,
+        cure_text=sentences.cure_text,
+        only_with=sentences.only_with,
         owner=owner,
         cited=_cited,
         shell=shlex.quote,
         batch_text=sentences.batch_text,
     )
     environment.globals.update(
-        CHECKS=CHECKS, LONGEST_SCRIPT=_LONGEST_SCRIPT, geometry=chart, grids=grid.grids
+        CHECKS=CHECKS,
+        SEVERITY_MEANS=SEVERITY_MEANS,
+        LONGEST_SCRIPT=_LONGEST_SCRIPT,
+        geometry=chart,
+        grids=grid.grids,
     )
     return environment
 

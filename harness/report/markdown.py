@@ -2,10 +2,21 @@
 
 import re
 
-from rlparity.model.findings import Change
 from rlparity.model.run import Run
-from rlparity.report.grouping import FindingGroup, Standing, group_findings, ranked_changes
-from rlparity.report.sentences import batch_text, change_lines, group_lines, group_place, tally
+from rlparity.report.grouping import (
+    ChangeGroup,
+    FindingGroup,
+    Standing,
+    group_changes,
+    group_findings,
+)
+from rlparity.report.sentences import (
+    batch_text,
+    change_group_lines,
+    group_lines,
+    group_place,
+    tally,
+)
 from rlparity.report.verdict import extent, gaps, subject, verdict
 from rlparity.report.wording import one_line, some
 
@@ -21,15 +32,15 @@ _CODE = re.compile(r"`([^`]+)`")
 
 def render(run: Run) -> str:
     if run.command == "upgrade":
-        items = [(s, _change(change, s == "failing")) for s, change in ranked_changes(run)]
+        items = [(group.standing, _change(group)) for group in group_changes(run)]
     else:
         items = [(group.standing, _group(group)) for group in group_findings(run)]
     blocks = [
-        f"## rlparity {run.command}: {_text(subject(run))}",
+        f"## rlparity {run.command}: {as_text(subject(run))}",
         f"**{verdict(run).sentence}** {tally(run)}".strip(),
         f"{extent(run)} Seed {run.seed}.",
     ]
-    found = [(gap.breaks_run, f"- {_text(gap.what)}: {_text(gap.why)}") for gap in gaps(run)]
+    found = [(gap.breaks_run, f"- {as_text(gap.what)}: {as_text(gap.why)}") for gap in gaps(run)]
     if serious := [line for breaks_run, line in found if breaks_run]:
         blocks += ["### Not checked", _capped(serious, _SECTION_BYTES // 2)]
     if failing := [item for standing, item in items if standing == "failing"]:
@@ -38,29 +49,33 @@ def render(run: Run) -> str:
         blocks += _details(title, [item for standing, item in items if standing == folded])
     blocks += _details("Gaps in what was covered", [line for broke, line in found if not broke])
     if run.stale:
-        stale = some(map(_code, run.stale), 10)
+        stale = some(map(as_code, run.stale), 10)
         blocks.append(f"Stale, accepted but no longer found: {stale}.")
-    blocks += _details("Your batches", [f"- {_text(batch_text(each))}" for each in run.batches])
+    blocks += _details("Your batches", [f"- {as_text(batch_text(each))}" for each in run.batches])
     return "\n\n".join(blocks) + "\n"
 
 
 def _group(group: FindingGroup) -> str:
     first = group.first
-    head = f"- **{first.severity}** {_code(first.target)} {_code(first.output)}"
+    head = f"- **{first.severity}** {as_code(first.target)} {as_code(first.output)}"
     if group.standing == "failing":
-        return _item(f"{head} {_text(group_place(group))}", group_lines(group))
+        return _item(f"{head} {as_text(group_place(group))}", group_lines(group))
     others = f" and {len(group.findings) - 1} more" if len(group.findings) > 1 else ""
-    return f"{head}{others}: {_text(group.headline)}"
+    return f"{head}{others}: {as_text(group.headline)}"
 
 
-def _change(change: Change, in_full: bool) -> str:
-    head = f"- **{change.kind}** {_code(change.target)}"
-    head += f" {_code(change.output)}" if change.output else ""
-    return _item(head, change_lines(change)) if in_full else f"{head}: {_text(change.summary)}"
+def _change(group: ChangeGroup) -> str:
+    change = group.changes[0]
+    head = f"- **{change.kind}** {as_code(change.target)}"
+    head += f" {as_code(change.output)}" if change.output else ""
+    if group.standing == "failing":
+        return _item(head, change_group_lines(group))
+    others = f" and {len(group.changes) - 1} more" if len(group.changes) > 1 else ""
+    return f"{head}{others}: {as_text(change.summary)}"
 
 
 def _item(head: str, lines: list[str]) -> str:
-    return "\n".join([head, *(f"  - {_text(line)}" for line in lines)])
+    return "\n".join([head, *(f"  - {as_text(line)}" for line in lines)])
 
 
 def _details(title: str, items: list[str]) -> list[str]:
@@ -78,11 +93,11 @@ def _capped(items: list[str], budget: int) -> str:
     return "\n".join(items)
 
 
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
     """Nothing in it becomes markup, a link or a mention, except that `code` stays code."""
     line = one_line(text, 600)
     pieces = [line] if "``" in line else _CODE.split(line)
-    escaped = "".join(_code(p) if index % 2 else _escaped(p) for index, p in enumerate(pieces))
+    escaped = "".join(as_code(p) if index % 2 else _escaped(p) for index, p in enumerate(pieces))
     return re.sub(r"^(\d*)([-+.)])", r"\1\\\2", escaped)
 
 
@@ -90,12 +105,12 @@ def _escaped(text: str) -> str:
     # GitHub links addresses and mentions even when they are escaped, but not inside code.
     pieces = re.split(r"(\S*(?:@|://|www\.|#\d)\S*)", text)
     return "".join(
-        f" {_code(piece)} " if index % 2 else re.sub(r"([\\`*_\[\]<>&|~$#!])", r"\\\1", piece)
+        f" {as_code(piece)} " if index % 2 else re.sub(r"([\\`*_\[\]<>&|~$#!])", r"\\\1", piece)
         for index, piece in enumerate(pieces)
     )
 
 
-def _code(text: str) -> str:
+def as_code(text: str) -> str:
     line = one_line(text, 300)
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"

@@ -1,12 +1,22 @@
 """Findings and changes as sentences, for the formats that are plain text."""
 
 from collections import Counter
+from dataclasses import replace
 
 from rlparity.model.checks import SEVERITIES
-from rlparity.model.findings import Change, Finding
+from rlparity.model.findings import Change, Finding, Remedy
 from rlparity.model.run import PROFILE_CLIP, BatchProfile, Run
-from rlparity.report.grouping import FindingGroup, owner
-from rlparity.report.wording import counted, impact_text, settings_text, some, stage_text
+from rlparity.report.grouping import ChangeGroup, FindingGroup, owner
+from rlparity.report.wording import (
+    counted,
+    effect_text,
+    impact_text,
+    line_place,
+    line_text,
+    settings_text,
+    some,
+    stage_text,
+)
 
 
 def group_place(group: FindingGroup) -> str:
@@ -14,37 +24,103 @@ def group_place(group: FindingGroup) -> str:
     if first.version == "local":
         return f"({first.location})" if first.location else ""
     release = f"{owner(first.target)} {first.version}".strip()
-    return f"({release}, {first.location})" if first.location else f"({release})"
+    return f"({release}, {first.location})" if first.location and not first.line else f"({release})"
+
+
+def only_with(finding: Finding) -> str:
+    """Against the framework's own defaults."""
+    if not (required := finding.requires or finding.settings):
+        return ""
+    others = some((settings_text(each) for each in finding.also_with), 2)
+    return f"Only with {settings_text(required)}{f' (or {others})' * bool(others)}."
+
+
+def where_text(finding: Finding) -> str:
+    if finding.line:
+        inner = f"; through {line_text(finding.inner_line)}" if finding.inner_line else ""
+        return f"At {line_text(finding.line)}{inner}"
+    if finding.tied_lines:
+        return f"Changing any of {some(map(line_place, finding.tied_lines))} restores parity."
+    return stage_text(finding.stage)
+
+
+def size_text(finding: Finding) -> str:
+    if finding.impact:
+        return f"{impact_text(finding.impact)} {effect_text(finding.impact)}".strip()
+    has_a_reason = finding.unmeasured and finding.severity != "note"
+    return f"No size: {finding.unmeasured}." if has_a_reason else ""
+
+
+def cure_text(finding: Finding, patch_is: str = "in the report") -> str:
+    remedy = finding.remedy
+    ways = [
+        remedy.settings and f"set {settings_text(remedy.settings)}",
+        remedy.version and f"upgrade to {remedy.version}",
+        remedy.patch and f"apply the patch {patch_is}",
+    ]
+    if any(ways):
+        return f"Cure: {', or '.join(way for way in ways if isinstance(way, str) and way)}."
+    return "No cure was found: no setting, release at hand or small patch removes it."
+
+
+def others_text(group: FindingGroup) -> str:
+    first, *others = group.findings
+    names = some((_told_apart(other, first) for other in others), 6)
+    is_one_cause = (first.diagnosis or first.line) and not group.is_folded
+    return f"{'The same cause' if is_one_cause else 'Alike'} in {names}." if others else ""
 
 
 def finding_lines(finding: Finding) -> list[str]:
-    lines = [finding.diagnosis, finding.summary, stage_text(finding.stage), finding.known]
-    if finding.settings:
-        others = some((settings_text(each) for each in finding.also_with), 2)
-        also = f" (also with {others})" if others else ""
-        lines.append(f"Needs {settings_text(finding.settings)}{also}.")
-    lines += map(impact_text, finding.impacts)
+    lines = [finding.diagnosis, finding.summary, where_text(finding), finding.known]
+    lines += [only_with(finding), size_text(finding), *map(impact_text, finding.impacts)]
+    if finding.graded:
+        lines.append(f"Graded {finding.severity}, because {finding.graded}.")
+    if finding.severity != "note" and (finding.impact or finding.unmeasured):
+        lines.append(cure_text(finding))
     return [line for line in lines + _standing_lines(finding) if line]
 
 
 def group_lines(group: FindingGroup) -> list[str]:
-    first, *others = group.findings
-    lines = finding_lines(first)
-    if others:
-        names = some((_told_apart(other, first) for other in others), 6)
-        lines.append(f"{'The same cause' if first.diagnosis else 'Alike'} in {names}.")
-    return [*lines, f"Fails {', '.join(first.checks)}. Id: {first.id}"]
+    first = group.first
+    ids = f"Fails {', '.join(first.checks)}. Id: {first.id}"
+    ids += f" (all of them: {group.id})" * (len(group.findings) > 1)
+    return list(filter(None, [*finding_lines(first), others_text(group), ids]))
+
+
+def brief_lines(group: FindingGroup) -> list[str]:
+    """What, where, how much and what to do."""
+    first, others = group.first, len(group.findings) - 1
+    more = f"With {counted(others, 'more finding')}." * bool(others)
+    cure = cure_text(first) if first.remedy != Remedy() else "No cure was found."
+    last = " ".join(filter(None, [only_with(first), cure, more, f"Id: {group.id}"]))
+    where = where_text(replace(first, inner_line=None))
+    lapsed = first.acceptance if not first.accepted else None
+    return list(filter(None, [group.headline, where, size_text(group.largest), lapsed, last]))
 
 
 def change_lines(change: Change) -> list[str]:
     lines = [change.summary]
     if change.settings:
-        lines.append(f"Needs {settings_text(change.settings)}.")
+        lines.append(f"Only with {settings_text(change.settings)}.")
     if change.impact:
         lines.append(impact_text(change.impact))
     if change.restored_by:
         lines.append(f"To restore the old numbers, set {settings_text(change.restored_by)}.")
     return [*lines, *_standing_lines(change), f"Id: {change.id}"]
+
+
+def change_group_lines(group: ChangeGroup) -> list[str]:
+    first, *others = group.changes
+    names = some((_change_name(each, first) for each in others), 4)
+    return [*change_lines(first), *[f"It also shows {names}."] * bool(others)]
+
+
+def _change_name(change: Change, first: Change) -> str:
+    """What tells it from another change of the same target."""
+    parts = [f"in {change.output}"] * (change.output != first.output)
+    parts += [f"with {settings_text(change.settings)}"] * bool(change.settings)
+    check = change.witness.check if change.witness else "value"
+    return " ".join(parts) or f"under `{check}`"
 
 
 def tally(run: Run) -> str:

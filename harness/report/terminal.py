@@ -1,21 +1,21 @@
-"""The summary that ends a run: what fails in full, the rest as briefly as its number demands."""
+"""The summary that ends a run: the verdict and the worst causes, on one screen."""
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from rlparity.model.findings import Change
 from rlparity.model.run import Run
-from rlparity.report import grouping
-from rlparity.report.sentences import batch_text, change_lines, group_lines, group_place, tally
+from rlparity.report import grouping, sentences
 from rlparity.report.verdict import extent, gaps, subject, verdict
 from rlparity.report.wording import counted, one_line, printable, some
 
+Lines = list[Text | Padding]
 _STYLES = {
     "wrong": "bold red",
     "regressed": "bold red",
@@ -25,133 +25,175 @@ _STYLES = {
     "note": "cyan",
     "added": "cyan",
 }
-_FEW = 8
-"""More items than this of a kind that does not fail the run are shortened."""
+MOST_LINES = 60
+_FOR_GAPS = 16
+_FEW = 3
 _INDENT = 7
+_BLANK = Text()
 
 
-def print_summary(run: Run, console: Console, out_dir: Path | None) -> None:
+@dataclass(frozen=True)
+class _Item:
+    """A cause or a change, at three lengths."""
+
+    kind: str
+    fails: bool
+    full: Lines
+    brief: Lines
+    shortest: Lines
+
+
+def print_summary(run: Run, console: Console, out_dir: Path | None, full: bool = False) -> None:
     """`out_dir` is where the reports were written; None if they could not be."""
-    if run.command == "upgrade":
-        _print_changes(run, console)
-    else:
-        _print_findings(run, console, out_dir)
-    _print_gaps(run, console)
-    console.print()
-    for batch in run.batches:
-        _line(console, batch_text(batch))
-    if run.stale:
-        _line(console, f"Stale, accepted but no longer found: {', '.join(run.stale)}", "yellow")
-    result = verdict(run)
-    _line(console, extent(run))
-    _line(console, tally(run))
-    _line(console, result.sentence, _STYLES.get(result.state, "bold yellow"))
-    _line(console, f"{subject(run)}; seed {run.seed}".removeprefix("; "))
-    if out_dir is not None:
-        _line(console, f"Report: {out_dir / 'report.html'}")
-
-
-def _print_findings(run: Run, console: Console, out_dir: Path | None) -> None:
-    groups = grouping.group_findings(run)
-    names = grouping.finding_names(run)
-    unaccepted = [group for group in groups if group.standing != "accepted"]
-    notes = [group for group in unaccepted if group.first.severity == "note"]
-    failing = [group for group in groups if group.standing == "failing"]
-    lesser = [g for g in unaccepted if g.standing != "failing" and g.first.severity != "note"]
-    brief = lesser if len(lesser) > _FEW else []
-    for group in failing if brief else failing + lesser:
-        first = group.first
-        console.print()
-        _heading(console, first.severity, f"{first.target}  {first.output}", group_place(group))
-        _details(console, group_lines(group))
-        if first.script and out_dir is not None:
-            script = out_dir / "repro" / f"{names[first.id, first.version]}.py"
-            _line(console, f"{'':{_INDENT}}Reproduce: python {shlex.quote(str(script))}")
-    if run.upstreams and any(group.first.script for group in failing):
-        console.print()
+    screen = _Screen(console)
+    items = list(screen.changes(run) if run.command == "upgrade" else screen.causes(run, out_dir))
+    unchecked, end = list(_gap_lines(run, full)), list(_last_lines(run, out_dir))
+    if not full and screen.height(unchecked) > _FOR_GAPS:
+        kept = screen.first_of([[each] for each in unchecked], _FOR_GAPS - 1) or [unchecked[:1]]
+        more = _plain(f"{len(unchecked) - len(kept)} more: see the report, or add --full.", "dim")
+        unchecked = [*_joined(kept), more]
+    if run.upstreams and any(each.script for each in run.failing_findings()):
         hint = "Where the upstream is not installed, use `uv run SCRIPT` or `rlparity replay ID`."
-        _line(console, hint, "dim")
-    if brief or notes:
-        console.print()
-    for group in brief + (notes if len(notes) <= _FEW else []):
-        _print_in_one_line(group, console)
-    if len(notes) > _FEW:
-        by_check = Counter(each.checks[0] for group in notes for each in group.findings)
-        listed = ", ".join(f"{count} in {check}" for check, count in by_check.most_common())
-        _heading(console, "note", "", f"{listed}; the report has each.")
+        end.insert(0, _plain(hint, "dim"))
+    end = [*[_BLANK] * bool(unchecked), *unchecked, _BLANK, *end]
+    listed = _joined(each.full for each in items)
+    if not full:
+        listed = screen.fitted(items, MOST_LINES - screen.height(end))
+    for line in [*listed, *end]:
+        console.print(line, soft_wrap=isinstance(line, Text))
 
 
-def _print_in_one_line(group: grouping.FindingGroup, console: Console) -> None:
+@dataclass(frozen=True)
+class _Screen:
+    console: Console
+
+    def height(self, lines: Lines) -> int:
+        if not self.console.is_terminal:
+            return sum(1 + str(getattr(each, "plain", "")).count("\n") for each in lines)
+        return sum(max(len(self.console.render_lines(each)), 1) for each in lines)
+
+    def first_of(self, blocks: Sequence[Lines], room: int) -> list[Lines]:
+        for index, block in enumerate(blocks):
+            if (room := room - self.height(block)) < 0:
+                return list(blocks[:index])
+        return list(blocks)
+
+    def fitted(self, items: list[_Item], room: int) -> Lines:
+        """All that matters in full if it fits; else the worst in brief, and a count of the rest."""
+        for in_full in (lambda item: item.kind != "note"), (lambda item: item.fails):
+            long, short = (
+                [each for each in items if in_full(each) is wanted] for wanted in (True, False)
+            )
+            lines = _joined(
+                [*(e.full for e in long), [_BLANK] * bool(short), *(e.shortest for e in short)]
+            )
+            if self.height(lines) <= room:
+                return lines
+        blocks = [each.brief if each.fails else each.shortest for each in items]
+        shown = self.first_of(blocks, room - 3)
+        if not (rest := items[len(shown) :]):
+            return _joined(shown)
+        kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(e.kind for e in rest).items())
+        return [
+            *_joined(shown),
+            _BLANK,
+            _plain(f"{len(rest)} more ({kinds}): see the report, or add --full."),
+        ]
+
+    def causes(self, run: Run, out_dir: Path | None) -> Iterator[_Item]:
+        names = grouping.finding_names(run)
+        for group in (g for g in grouping.group_findings(run) if g.standing != "accepted"):
+            first, lines = group.first, sentences.group_lines(group)
+            name, place = f"{first.target}  {first.output}", sentences.group_place(group)
+            head: Lines = [_BLANK, _heading(first.severity, name, place)]
+            full = [*head, *self.details(lines)]
+            if first.script and out_dir is not None:
+                script = out_dir / "repro" / f"{names[first.id, first.version]}.py"
+                full.append(_plain(f"{'':{_INDENT}}Reproduce: python {shlex.quote(str(script))}"))
+            brief = [*head, *self.details(sentences.brief_lines(group))]
+            yield _Item(
+                first.severity, group.standing == "failing", full, brief, [_in_one_line(group)]
+            )
+
+    def changes(self, run: Run) -> Iterator[_Item]:
+        for group in (each for each in grouping.group_changes(run) if each.standing != "accepted"):
+            first, lines = group.changes[0], sentences.change_group_lines(group)
+            name = f"{first.target}  {first.output or ''}".strip()
+            full = [_BLANK, _heading(first.kind, name, ""), *self.details(lines)]
+            why = "outside your profile" if group.standing == "outside" else "logged" * first.metric
+            shortest = _heading(first.kind, name, f"({why})" * bool(why))
+            yield _Item(first.kind, group.standing == "failing", full, full, [shortest])
+
+    def details(self, lines: Iterable[str]) -> Lines:
+        if self.console.is_terminal:
+            return [Padding(Text(one_line(x)), (0, 0, 0, _INDENT), expand=False) for x in lines]
+        # A log is searched with grep, so a sentence stays on one line.
+        return [_plain(" " * _INDENT + one_line(each)) for each in lines]
+
+
+def _in_one_line(group: grouping.FindingGroup) -> Text:
     first = group.first
     targets = {finding.target for finding in group.findings}
     where = f"{first.target}  {some((each.output for each in group.findings), 2)}"
     if len(targets) > 1:
-        where = f"{grouping.owner(first.target)}, {counted(len(targets), 'target')}"
+        owners = some(grouping.owner(each.target) for each in group.findings)
+        where = f"{owners}, {counted(len(targets), 'target')}"
     outside = " (outside your profile)" if group.standing == "outside" else ""
-    _heading(console, first.severity, where + outside, one_line(group.headline, 200))
+    said = group.headline if first.diagnosis or len(group.findings) > 1 else first.summary
+    return _heading(first.severity, where + outside, one_line(said, 200))
 
 
-def _print_changes(run: Run, console: Console) -> None:
-    ranked = grouping.ranked_changes(run)
-    lesser = [(standing, c) for standing, c in ranked if standing in ("reported", "outside")]
-    for standing, change in ranked:
-        if standing == "failing" or (standing != "accepted" and len(lesser) <= _FEW):
-            console.print()
-            _heading(console, change.kind, f"{change.target}  {change.output or ''}".strip(), "")
-            _details(console, change_lines(change))
-    if len(lesser) > _FEW:
-        console.print()
-        kinds: dict[tuple[str, str], list[Change]] = {}
-        for standing, change in lesser:
-            why = "logged metrics" if change.metric else ""
-            why = "outside your profile" if standing == "outside" else why
-            kinds.setdefault((change.kind, why), []).append(change)
-        for (kind, why), changes in kinds.items():
-            count = f"{len(changes)} ({why})" if why else str(len(changes))
-            _heading(console, kind, count, some(change.target for change in changes))
+def _last_lines(run: Run, out_dir: Path | None) -> Iterator[Text | Padding]:
+    yield from (_plain(sentences.batch_text(batch)) for batch in run.batches)
+    if run.stale:
+        yield _plain(f"Stale, accepted but no longer found: {some(run.stale, 8)}", "yellow")
+    result = verdict(run)
+    yield from map(_plain, filter(None, [extent(run), sentences.tally(run)]))
+    yield _plain(result.sentence, _STYLES.get(result.state, "bold yellow"))
+    yield _plain(f"{subject(run)}; seed {run.seed}".removeprefix("; "))
+    if out_dir is not None:
+        yield _plain(f"Report: {out_dir / 'report.html'}")
 
 
-def _print_gaps(run: Run, console: Console) -> None:
+def _gap_lines(run: Run, full: bool) -> Iterator[Text | Padding]:
     found = gaps(run)
     serious = [gap for gap in found if gap.breaks_run]
     minor = [gap for gap in found if not gap.breaks_run and gap.kind != "no_target"]
-    if found:
-        console.print()
-    for gap in serious + minor[:_FEW]:
+    for gap in serious + minor:
         why = gap.why.strip() if gap.breaks_run else one_line(gap.why, 200)
         label = "not compared" if gap.kind == "not_compared" else "not checked"
         style = "bold yellow" if gap.breaks_run else "dim"
         text = printable(f"  {gap.what}: {why}").replace("\n", "\n" + " " * _INDENT)
-        console.print(Text.assemble((label, style), text), soft_wrap=True)
-    if len(minor) > _FEW:
-        _line(console, f"The report lists {len(minor) - _FEW} more such gaps.", "dim")
+        yield Text.assemble((label, style), text)
+    lasting = list(_lasting_gaps(run))
+    if len(lasting) > _FEW and not full:
+        count = sum(gap.count for gap in found if gap.kind == "no_target")
+        lasting = [f"{count} registered names and paths through steps; the report lists them"]
+    yield from (_plain(f"not checked  {each}", "dim") for each in lasting)
+
+
+def _lasting_gaps(run: Run) -> Iterator[str]:
+    """They are the same in every run."""
     for upstream in run.upstreams:
         if names := [entry.name for entry in upstream.coverage if entry.level == "none"]:
             share = f"{len(names)} of its {len(upstream.coverage)} registered names have no target"
-            _line(console, f"not checked  {upstream.name}: {share} ({some(names, 3)})", "dim")
+            yield f"{upstream.name}: {share} ({some(names, 3)})"
     for name in dict.fromkeys(target.upstream for target in run.targets):
         steps = (target for target in run.targets if target.upstream == name)
         if paths := list(dict.fromkeys(path for step in steps for path in step.not_checked)):
             first, more = paths[0].partition(":")[0], len(paths) - 1
-            rest = f"; the report lists {more} more" * bool(more)
-            _line(console, f"not checked  in {name}'s steps: {first}{rest}", "dim")
+            yield f"in {name}'s steps: {first}" + f"; the report lists {more} more" * bool(more)
 
 
-def _heading(console: Console, label: str, name: str, rest: str) -> None:
+def _heading(label: str, name: str, rest: str) -> Text:
     styled = (label, _STYLES.get(label, "bold yellow")), (name, "bold"), (rest, "")
     parts = [Text(printable(text).replace("\n", " "), style) for text, style in styled if text]
-    console.print(Text("  ").join(parts), soft_wrap=True)
+    return Text("  ").join(parts)
 
 
-def _details(console: Console, lines: Iterable[str]) -> None:
-    for line in lines:
-        if console.is_terminal:
-            console.print(Padding(Text(one_line(line)), (0, 0, 0, _INDENT), expand=False))
-        else:
-            # A log is searched with grep, so a sentence stays on one line.
-            _line(console, " " * _INDENT + one_line(line))
+def _plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
 
 
-def _line(console: Console, text: str, style: str = "") -> None:
-    if text:
-        console.print(Text(printable(text), style), soft_wrap=True)
+def _joined(blocks: Iterable[Lines]) -> Lines:
+    return [line for block in blocks for line in block]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rlparity.model.run import Run
+from rlparity.report.grouping import group_findings
 from rlparity.report.wording import counted, some
 
 
@@ -24,6 +25,8 @@ class Gap:
     ]
     what: str
     why: str
+    count: int = 1
+    """The names that `what` stands for."""
 
     @property
     def breaks_run(self) -> bool:
@@ -38,7 +41,9 @@ def verdict(run: Run) -> Conclusion:
     else:
         failing, others = len(run.failing_findings()), len(run.findings)
         quiet = "no failing finding" if others else "no finding"
+        causes = sum(group.standing == "failing" for group in group_findings(run))
         loud = counted(failing, "failing finding")
+        loud += f", from {counted(causes, 'cause')}" * (causes < failing)
     if not run.complete:
         found = loud if failing else quiet
         sentence = f"Incomplete: not everything could be run. Of the rest: {found}."
@@ -100,7 +105,12 @@ def _unfinished(run: Run, outcome: Literal["error", "not_reached"]) -> Iterator[
     for reason, results in by_reason.items():
         checks = list(dict.fromkeys(result.check for result in results))
         which = ", ".join(checks) if len(checks) <= 3 else counted(len(checks), "check")
-        yield Gap(outcome, f"{which} of {some((r.target for r in results), 3)}", reason)
+        yield Gap(
+            outcome,
+            f"{which} of {some((r.target for r in results), 3)}",
+            reason,
+            len({r.target for r in results}),
+        )
 
 
 def _weakly_accepted(run: Run) -> list[Gap]:
@@ -121,7 +131,7 @@ def _not_on_batches(run: Run) -> list[Gap]:
         for target, reason in batch.not_run.items():
             by_reason[batch.name, reason].append(target)
     return [
-        Gap("not_reached", f"{some(targets, 3)} on {name}", reason)
+        Gap("not_reached", f"{some(targets, 3)} on {name}", reason, len(targets))
         for (name, reason), targets in by_reason.items()
     ]
 
@@ -131,7 +141,10 @@ def _not_compared(run: Run) -> list[Gap]:
     for comparison in run.comparisons:
         for reason in comparison.not_compared:
             by_reason[reason].append(comparison.target)
-    return [Gap("not_compared", some(targets, 3), reason) for reason, targets in by_reason.items()]
+    return [
+        Gap("not_compared", some(targets, 3), reason, len(targets))
+        for reason, targets in by_reason.items()
+    ]
 
 
 def _untaken(run: Run) -> list[Gap]:
@@ -150,6 +163,6 @@ def _without_target(run: Run) -> list[Gap]:
             if entry.level == "none":
                 by_reason[upstream.name, entry.reason or "no target covers it"].append(entry.name)
     return [
-        Gap("no_target", f"{name}: {some(entries, 3)}", reason)
+        Gap("no_target", f"{name}: {', '.join(entries)}", reason, len(entries))
         for (name, reason), entries in by_reason.items()
     ]

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from rlparity.model.findings import Impact, Stage
+from rlparity.model.findings import Impact, Line, Stage
 from rlparity.model.witness import Array, Settings
 from rlparity.redaction import redacted
 
@@ -12,6 +12,8 @@ from rlparity.redaction import redacted
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+
+SAME_DIRECTION = 0.99999
 
 
 def printable(text: str) -> str:
@@ -57,6 +59,24 @@ def stage_text(stage: Stage | None) -> str:
     return f"The fault lies in {where[stage]}." if stage else ""
 
 
+def line_place(line: Line) -> str:
+    return f"{line.file}:{line.number}"
+
+
+def line_text(line: Line) -> str:
+    return f"{line_place(line)}: {one_line(line.code, 160)}"
+
+
+def effect_text(impact: Impact) -> str:
+    """What the figures mean for training."""
+    cosine, ratio = impact.gradient_cosine, impact.gradient_norm_ratio
+    if cosine is None or ratio is None or (cosine > SAME_DIRECTION and abs(ratio - 1) < 1e-3):
+        return ""
+    if cosine > SAME_DIRECTION:
+        return "A constant factor: Adam hides it, except against the loss's other terms."
+    return "It changes the direction."
+
+
 def impact_text(impact: Impact) -> str:
     parts = []
     if impact.value_before is not None and impact.value_after is not None:
@@ -65,6 +85,11 @@ def impact_text(impact: Impact) -> str:
         parts.append(f"gradient norm ×{impact.gradient_norm_ratio:.4g}")
     if impact.gradient_cosine is not None:
         parts.append(f"cosine {impact.gradient_cosine:.4f}")
+    if impact.largest_error is not None:
+        parts.append(f"entries off by up to {impact.largest_error:.3g}")
+    if impact.shows_on is not None:
+        figures = f": {', '.join(parts)}" * bool(parts)
+        return f"Occurs on {impact.shows_on or 'none'} of {impact.on}{figures}."
     if impact.shows is not None:
         return f"On {impact.on}: {'; '.join(filter(None, [', '.join(parts), place_text(impact)]))}."
     return f"On {impact.on}: {', '.join(parts) or 'nothing could be measured'}."

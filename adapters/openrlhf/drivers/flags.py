@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rlparity.adapters.declaring import varying
+from rlparity.adapters.declaring import apart_from, varying
 from rlparity.adapters.openrlhf.drivers.loading import flag, run_command_line
-from rlparity.api import Option, Release
+from rlparity.api import Option, Release, Settings
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class Flags:
     def default(self, name: str) -> Any:
         value = self.action(name).default
         return " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    def requires(self, chosen: Settings) -> dict[str, Any]:
+        known = {name: value for name, value in chosen.items() if self.action(name) is not None}
+        return apart_from({name: self.default(name) for name in known}, known)
 
     def option(
         self, name: str, values: Sequence[Any] = (), invalid: Sequence[Any] = ()

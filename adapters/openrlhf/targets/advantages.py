@@ -50,6 +50,7 @@ def estimator(name: str, flags: Flags) -> Target:
         if name == "gae"
         else maker.compute_advantages_and_returns,
         stand_ins=[PLACEHOLDERS, "the models' workers: values and each token's KL are given"],
+        requires=flags.requires({"algo.advantage.estimator": name}),
         covers=[f"advantage.estimator={name}"],
         topic="GRPO advantage" if name == "group_norm" else None,
     )

@@ -46,5 +46,6 @@ def preference(ipo: bool, flags: Flags) -> Target:
         family=PAIRS,
         domain=Domain(pairs=True, equal_parts=True),
         description=f"{'IPO' if ipo else 'DPO'}, through DPOTrainer.fit",
+        requires=flags.requires({"model.ipo_enable": ipo}),
         covers=["DPOLoss"],
     )

@@ -37,7 +37,10 @@ def through_trainer(loss: str, **target: Any) -> Target:
 
 
 def _actor(flags: Flags, fixed: Mapping[str, Any], reads: Sequence[str], **target: Any) -> Target:
-    return through_trainer("PolicyLoss", run_step=_step(flags, fixed, reads), **target)
+    first = {name: option.default for name, option in target.get("options", {}).items()}
+    requires = flags.requires({**first, **fixed})
+    run_step = _step(flags, fixed, reads)
+    return through_trainer("PolicyLoss", run_step=run_step, requires=requires, **target)
 
 
 def clip_options(flags: Flags) -> dict[str, Any]:

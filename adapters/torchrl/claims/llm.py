@@ -77,20 +77,20 @@ SUBCLASS_CLAIMS = {
 
 
 def grpo_outputs() -> dict[str, Claim]:
-    in_kl = "objectives/llm/grpo.py, GRPOLoss._kl_to_ref"
+    in_kl = partial(Claim, basis=KL_BASIS, location="objectives/llm/grpo.py, GRPOLoss._kl_to_ref")
+    of_ref = partial(in_kl, requires={"kl_to_ref_coeff": 1.0})
+    of_inference = partial(in_kl, requires={"kl_to_inference_coeff": 1.0})
     to_ref = ref.KL(estimator="k3", aggregation="token_mean")
     to_inference = replace(to_ref, against="old_logp")
     return {
         "loss_objective": OBJECTIVE,
-        "loss_kl_to_ref": Claim(
-            partial(kl_penalty, "kl_to_ref_coeff", "ref_logp"), KL_BASIS, location=in_kl
-        ),
-        "loss_kl_to_inference": Claim(
-            partial(kl_penalty, "kl_to_inference_coeff", "old_logp"), KL_BASIS, location=in_kl
+        "loss_kl_to_ref": of_ref(partial(kl_penalty, "kl_to_ref_coeff", "ref_logp")),
+        "loss_kl_to_inference": of_inference(
+            partial(kl_penalty, "kl_to_inference_coeff", "old_logp")
         ),
         "loss_entropy": Claim(entropy_bonus, "the docstring of `entropy_bonus`"),
-        "kl_to_ref": Claim(to_ref, KL_BASIS, metric=True, location=in_kl),
-        "kl_to_inference": Claim(to_inference, KL_BASIS, metric=True, location=in_kl),
+        "kl_to_ref": of_ref(to_ref, metric=True),
+        "kl_to_inference": of_inference(to_inference, metric=True),
         "kl_approx": Claim(scaled(replace(to_inference, estimator="k1"), -1), metric=True),
         "entropy": Claim(ref.Entropy(aggregation="token_mean"), metric=True),
     }
@@ -114,18 +114,17 @@ def row_aggregation(settings: Settings) -> Aggregation:
 def sft_outputs() -> dict[str, Claim]:
     kl = ref.KL(estimator="k3", aggregation="token_mean")
     basis = "the docstring of `_kl_to_ref`: a mean over the assistant's tokens"
-    in_kl = "objectives/llm/sft.py, SFTLoss._kl_to_ref"
+    place = "objectives/llm/sft.py, SFTLoss._kl_to_ref"
+    in_kl = partial(Claim, basis=basis, location=place, requires={"kl_to_ref_coeff": 1.0})
     return {
         "loss_sft": Claim(
             lambda settings: ref.BehaviourCloning(aggregation=row_aggregation(settings)),
             "the docstring of SFTLoss",
         ),
-        "loss_kl_to_ref": Claim(
-            lambda settings: ref.Scaled(inner=kl, factor=settings["kl_to_ref_coeff"]),
-            basis,
-            location=in_kl,
+        "loss_kl_to_ref": in_kl(
+            lambda settings: ref.Scaled(inner=kl, factor=settings["kl_to_ref_coeff"])
         ),
-        "kl_to_ref": Claim(kl, basis, metric=True, location=in_kl),
+        "kl_to_ref": in_kl(kl, metric=True),
     }
 
 
@@ -160,7 +159,7 @@ def reward_model_outputs() -> dict[str, Claim]:
     basis = "the docstring of RewardModelLoss"
     return {
         "loss_reward_model": Claim(lambda s: BradleyTerry(reduction=s["reduction"]), basis),
-        "loss_center": Claim(centring, basis),
+        "loss_center": Claim(centring, basis, requires={"center_coeff": 1.0}),
     }
 
 

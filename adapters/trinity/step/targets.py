@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rlparity.adapters.declaring import varying
+from rlparity.adapters.declaring import apart_from, varying
 from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.adapters.hardware.verl_workers import Model
@@ -73,6 +73,7 @@ def _target(
     usual: dict[str, Any] = {
         "claims": claimed,
         "options": tried,
+        "requires": apart_from(_defaults(era), {"algorithm_type": fixed["algorithm_type"]}),
         "domain": Domain(equal_parts=True),
         "location": f"{era.backend.controller}: train_step",
         "stand_ins": [experiences.STAND_IN, *verl_workers.STAND_INS, *fields.pop("stand_ins", ())],

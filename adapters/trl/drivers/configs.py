@@ -3,12 +3,12 @@
 import ast
 import inspect
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any
 
-from rlparity.adapters.declaring import varying
-from rlparity.api import Option, Release
+from rlparity.adapters.declaring import apart_from, varying
+from rlparity.api import Option, Release, Settings
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,17 @@ class Algorithm:
         """The field as an option; {} if this release does not have it."""
         if name not in self.fields:
             return {}
+        return {name: varying(self._default(name), values, invalid)}
+
+    def _default(self, name: str) -> Any:
         field = self.fields[name]
-        default = field.default_factory() if field.default is MISSING else field.default
-        return {name: varying(default, values, invalid)}
+        return field.default_factory() if field.default is MISSING else field.default
+
+    def requires(self, fixed: Settings, options: Mapping[str, Option]) -> dict[str, Any]:
+        """Where a driver's settings, or the values at which options start, are not the config's."""
+        chosen = {**{name: option.default for name, option in options.items()}, **fixed}
+        chosen = {name: value for name, value in chosen.items() if name in self.fields}
+        return apart_from({name: self._default(name) for name in chosen}, chosen)
 
     def loss_types(self) -> list[str]:
         """TRL has no registry: these are the names that its loss compares `loss_type` with."""

@@ -9,7 +9,7 @@ from rlparity.adapters.declaring import of_advantages
 from rlparity.adapters.trl import claims
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.grpo_trainer import scored_advantages
-from rlparity.adapters.trl.targets.policy import SCORING_STAND_INS
+from rlparity.adapters.trl.targets.policy import FINITE_FILLER, SCORING_STAND_INS
 from rlparity.api import Domain, Target
 from rlparity.families import GROUPS
 from rlparity.families.group_fields import REWARDS
@@ -38,6 +38,8 @@ def _target(
         ),
         family=GROUPS.having(replace(REWARDS, name="second_rewards")) if two_rewards else GROUPS,
         reach="caller",
+        requires=algorithm.requires(fixed, {}),
+        out_of_reach=FINITE_FILLER,
         location=algorithm.trainer._generate_and_score_completions,
         stand_ins=[*SCORING_STAND_INS, "the reward functions, which return the given rewards"],
         **{"domain": PROMPT_GROUPS, **target},

@@ -21,6 +21,7 @@ STEP_STAND_INS = (
     "the advantages, put in place of those that the trainer computed",
     "the training loop on one process, with num_iterations > 1; the trainer shuffles and splits",
 )
+FINITE_FILLER = {"poison": "TRL fills masked slots with 0, or with the model's own log-probs"}
 STEP = Domain(row_advantages=True, equal_parts=True)
 # The KL term has a target of its own. It joins the default loss, and the two with their own sums.
 WITH_KL = ("dapo", "dr_grpo", "luspo")
@@ -51,6 +52,8 @@ def _target(
         reach="caller",
         location=algorithm.trainer._compute_loss,
         stand_ins=STEP_STAND_INS,
+        requires=algorithm.requires(fixed, target["options"]),
+        out_of_reach=FINITE_FILLER,
         **{"domain": STEP, **target},
     )
 

@@ -1,10 +1,12 @@
 """The loss types of DPOTrainer, each through `training_step`."""
 
+import inspect
 from functools import partial
 
 from rlparity.adapters.trl import claims
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.dpo_trainer import dpo_step
+from rlparity.adapters.trl.targets.policy import FINITE_FILLER
 from rlparity.api import Domain, Option, Target
 from rlparity.families import PAIRS
 
@@ -36,6 +38,12 @@ def _options(dpo: Algorithm, name: str) -> dict[str, Option]:
     return {} if name == "sft" else beta | own.get(name, {})
 
 
+def _out_of_reach(dpo: Algorithm) -> dict[str, str]:
+    filters = ".filter(" in inspect.getsource(dpo.trainer._prepare_dataset)
+    dropped = "DPOTrainer drops the pairs that truncation would leave empty"
+    return FINITE_FILLER | ({"empty": dropped} if filters else {})
+
+
 def loss_type(name: str, dpo: Algorithm) -> Target:
     """A loss type that this adapter does not know gets the laws."""
     return Target(
@@ -48,6 +56,8 @@ def loss_type(name: str, dpo: Algorithm) -> Target:
         exempt={"split": SORTS} if name.startswith("aot") else {},
         description=f'DPOTrainer with loss_type="{name}"',
         reach="caller",
+        requires={} if name == "sigmoid" else {"loss_type": name},
+        out_of_reach=_out_of_reach(dpo),
         location=dpo.trainer._compute_loss,
         stand_ins=STAND_INS if fused(dpo) else (*STAND_INS, BEFORE_FUSED_HEAD),
         covers=["DPOTrainer", f"DPO loss_type={name}"],

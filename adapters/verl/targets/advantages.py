@@ -6,6 +6,7 @@ from functools import partial
 
 from torch import Tensor
 
+from rlparity.adapters.declaring import apart_from
 from rlparity.adapters.verl.claims import advantages as claims
 from rlparity.adapters.verl.drivers import shipped, trainer
 from rlparity.api import Claim, Domain, Outputs, Target, Twin
@@ -125,6 +126,7 @@ def advantage_target(name: str) -> Target:
         reach="caller",
         location=get_adv_estimator_fn(name),
         stand_ins=[trainer.REWARD_STAND_IN],
+        requires=apart_from(defaults, {"adv_estimator": name}),
         covers=[f"advantage/{name}"],
         topic="GRPO advantage" if name == "grpo" else None,
     )

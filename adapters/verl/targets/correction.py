@@ -34,11 +34,17 @@ DIVERGENCE_REJECTION: shipped.Varied = {
 }
 
 
-def _options(varied: shipped.Varied, *switches: str) -> dict[str, Any]:
+def _defaults() -> dict[str, Any]:
+    return shipped.actor() | shipped.section("algorithm.rollout_correction")
+
+
+def _switched_on(varied: shipped.Varied, *switches: str) -> dict[str, Any]:
     """Correction is off in the shipped config, so each switch starts at its first value."""
-    defaults = shipped.actor() | shipped.section("algorithm.rollout_correction")
-    first = {name: defaults[name] or varied[name][0] for name in switches}
-    return shipped.options(defaults | first, varied)
+    return {name: varied[name][0] for name in switches if not _defaults()[name]}
+
+
+def _options(varied: shipped.Varied, *switches: str) -> dict[str, Any]:
+    return shipped.options(_defaults() | _switched_on(varied, *switches), varied)
 
 
 def _weight_settings(release: Release) -> shipped.Varied:
@@ -56,6 +62,7 @@ def weights_target(release: Release) -> Target:
         run=trainer.importance_weights,
         claims={"weights": Claim(claims.importance_weights, f"{claims.BASIS}; {claims.TAKEN}")},
         options=_options(_weight_settings(release), "rollout_is"),
+        requires=_switched_on(_weight_settings(release), "rollout_is"),
         description="Importance weights between the rollout engine and the trainer",
         reach="caller",
         location=compute_rollout_correction_weights,
@@ -83,6 +90,7 @@ def mismatch_weights_target(release: Release) -> Target:
         ),
         description="Importance weights between the rollout engine and the trainer, with no veto",
         location=compute_rollout_importance_weights,
+        requires={"rollout_is_threshold": 2.0},
     )
 
 
@@ -93,6 +101,7 @@ def _rejection_target(formula: Any, varied: shipped.Varied, description: str) ->
         run=trainer.kept_tokens,
         claims={"kept": Claim(formula, f"{claims.BASIS}, on the acceptance set")},
         options=_options(varied, "rollout_rs", "rollout_rs_threshold"),
+        requires=_switched_on(varied, "rollout_rs", "rollout_rs_threshold"),
         description=description,
         reach="caller",
         location=compute_rollout_rejection_mask,
@@ -125,6 +134,7 @@ def corrected_policy_target(release: Release) -> Target:
             )
         },
         options=_options(varied, "rollout_is") | required,
+        requires=_switched_on(varied, "rollout_is"),
         description="Policy losses under the trainer's importance weights",
         reach="caller",
         location=ppo_loss,
@@ -158,5 +168,6 @@ def bypass_target(release: Release, name: str) -> Target:
         options=_options(varied, "rollout_rs_threshold"),
         description="PPO or weighted REINFORCE, with the rollout's log-probs as the old ones",
         location=function_of(name),
+        requires={"loss_mode": name},
         covers=[f"policy/{name}"],
     )

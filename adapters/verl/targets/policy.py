@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from rlparity.adapters.declaring import apart_from
 from rlparity.adapters.verl.claims import policy as claims
 from rlparity.adapters.verl.claims.aggregation import modes
 from rlparity.adapters.verl.drivers import functions, losses, shipped
@@ -71,6 +72,7 @@ def policy_target(release: Release, name: str) -> Target:
         exempt=RANDOM.get(name, {}),
         description=loss.description,
         location=function_of(name),
+        requires=apart_from(shipped.actor(), {"loss_mode": name, **loss.required}),
         covers=[f"policy/{name}"],
         topic=TOPICS.get(name),
     )

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from rlparity.adapters.declaring import apart_from
 from rlparity.adapters.verl.claims import terms as claims
 from rlparity.adapters.verl.claims.aggregation import modes
 from rlparity.adapters.verl.drivers import engine, functions, losses, shipped, trainer
@@ -27,6 +28,7 @@ def _kl_target(release: Release, varied: shipped.Varied, **driver: Any) -> Targe
         claims={"loss": claims.kl_claim(release)},
         options=shipped.options(defaults, {**types, **modes(release, defaults), **varied}),
         location=kl_penalty,
+        requires=apart_from(defaults, {"use_kl_loss": True}),
         covers=["kl_loss"],
         topic="KL",
     )
@@ -58,6 +60,7 @@ def kl_reward_target(release: Release) -> Target:
         description="The KL penalty in the reward, under use_kl_in_reward",
         reach="caller",
         location=apply_kl_penalty,
+        requires=apart_from(defaults, {"use_kl_in_reward": True}),
         covers=["kl_in_reward"],
     )
 
@@ -75,6 +78,7 @@ def entropy_target(release: Release) -> Target:
         options=shipped.options(defaults, {**modes(release, defaults), "entropy_coeff": (1.0,)}),
         description="The entropy bonus of the actor's loss",
         location=ppo_loss,
+        requires=apart_from(shipped.actor(), defaults),
         covers=["entropy"],
     )
 
@@ -148,5 +152,6 @@ def distillation_target(release: Release) -> Target:
         options=shipped.options(defaults, varied),
         description="On-policy distillation by a sampled KL estimate, backpropagated directly",
         location=distillation_loss,
+        requires={"distillation.enabled": True},
         covers=[f"distillation/{name}" for name in DISTILLED],
     )

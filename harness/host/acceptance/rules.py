@@ -83,7 +83,8 @@ def judge_finding(finding: Finding, entries: Sequence[AcceptedFinding], replay: 
 
 def _described_lapse(finding: Finding, entry: AcceptedFinding) -> str | None:
     if SEVERITIES.index(finding.severity) < SEVERITIES.index(entry.severity):
-        return f"it was {entry.severity} and is now {finding.severity}"
+        why = f", because {finding.graded}" if finding.graded else ""
+        return f"it was {entry.severity} and is now {finding.severity}{why}"
     if entry.diagnosis:
         fits = finding.diagnosis and _same_causes(entry.pinned.causes, finding.causes)
         return None if fits else f"the diagnosis no longer fits ({entry.diagnosis.rstrip('.')})"

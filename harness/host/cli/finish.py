@@ -52,13 +52,16 @@ def _never_idle(run: Run) -> Run:
     return replace(run, complete=False, problems=["No check ran on any target."])
 
 
-def finish(run: Run, out: Path, json: Path | None = None, exit_zero: bool = False) -> int:
+def finish(
+    run: Run, out: Path, json: Path | None = None, exit_zero: bool = False, full: bool = False
+) -> int:
     """Write every report, print the summary and return the exit code."""
     from rlparity.report.files import write_reports
+    from rlparity.report.grouping import with_causes
     from rlparity.report.json_file import dumps
     from rlparity.report.terminal import print_summary
 
-    run, written = _never_idle(run), None
+    run, written = with_causes(_never_idle(run)), None
     try:
         if json is not None and _is_stream(json):
             with suppress(BrokenPipeError):
@@ -70,5 +73,5 @@ def finish(run: Run, out: Path, json: Path | None = None, exit_zero: bool = Fals
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename or out}: {error.strerror}.") from None
     finally:
-        print_summary(run, Console(), written)
+        print_summary(run, Console(), written, full)
     return exit_code(run, exit_zero)

@@ -70,6 +70,7 @@ Plugins = Annotated[
 ]
 FailOn = Annotated[Level | None, Option(help="The mildest severity that fails. Default: wrong.")]
 ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 instead of 1.")]
+Full = Annotated[bool, Option("--full", help="Print every cause in full, and not only the worst.")]
 Timeout = Annotated[
     float | None,
     Option(

@@ -10,6 +10,7 @@ from rlparity.host.acceptance.rules import judge_finding, stale_findings, with_s
 from rlparity.host.errors import UsageError
 from rlparity.host.project.project import Project
 from rlparity.host.runs.joining import with_joins
+from rlparity.host.runs.newer_releases import NewerReleases
 from rlparity.host.runs.results import digest, tool_versions
 from rlparity.host.runs.script_metadata import ScriptMetadata
 from rlparity.host.runs.selection import Selection
@@ -56,6 +57,9 @@ class Checking:
         )
         checked = [_answer(visit, target) for visit in visits for target in visit.selected]
         run = gather(blank, checked, self.project.optional)
+        if self.plan.illustrate and self.deadline is None and not run.problems:
+            newer = NewerReleases(self.project, self.plan, self.timeout)
+            run = newer.added_to(run, [visit.environment for visit in visits if visit.listing])
         # The batch may fit a target of another shard.
         unused = [batch for batch in run.batches if batch.not_run and not batch.ran]
         if unused and not run.shard:

@@ -75,7 +75,7 @@ def stored_change(change: Change, run: Run) -> Replayable:
     )
 
 
-def _stored_finding(finding: Finding | AcceptedFinding, allowed: list[StoredCause]) -> Replayable:
+def stored_finding(finding: Finding | AcceptedFinding, allowed: list[StoredCause]) -> Replayable:
     return Replayable(
         id=finding.id,
         kind="finding",
@@ -89,7 +89,7 @@ def _stored_finding(finding: Finding | AcceptedFinding, allowed: list[StoredCaus
 
 def find_stored(given: str, result: Path | None, project: Project) -> Replayable:
     """In the result, or else among the project's acceptances."""
-    stored = {f.id: _stored_finding(f, f.pinned.allowed) for f in project.accepted.finding}
+    stored = {f.id: stored_finding(f, f.pinned.allowed) for f in project.accepted.finding}
     path = result or LATEST_RESULT
     if result or path.exists():
         stored |= _in_run(read_result(path))
@@ -98,7 +98,7 @@ def find_stored(given: str, result: Path | None, project: Project) -> Replayable
 
 def _in_run(run: Run) -> dict[str, Replayable]:
     return {change.id: stored_change(change, run) for change in run.changes} | {
-        each.id: _stored_finding(each, each.allowed_causes) for each in run.findings
+        each.id: stored_finding(each, each.allowed_causes) for each in run.findings
     }
 
 

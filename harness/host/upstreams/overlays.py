@@ -18,7 +18,7 @@ from packaging.version import Version
 
 from rlparity.host.errors import Unavailable
 from rlparity.host.progress import announce
-from rlparity.host.upstreams.cache_folder import cached
+from rlparity.host.upstreams.cache_folder import cache_root, cached
 from rlparity.host.upstreams.spec import PYTHON, UpstreamSpec
 from rlparity.host.upstreams.uv import run_uv
 
@@ -42,8 +42,7 @@ COMPANIONS = {"transformers": "kernels"}
 GRACE = timedelta(days=21)
 
 
-def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetime | None]) -> Path:
-    """The overlay's site-packages. `released` may use the network, so only a cold run calls it."""
+def _entry_name(spec: UpstreamSpec, version: Version) -> str:
     lock = spec.lock_file if _is_locked(spec, version) else None
     recipe = [
         spec.requires(version),
@@ -56,6 +55,16 @@ def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetim
         COMPANIONS,
     ]
     key = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:10]
+    return f"{spec.name}-{canonicalize_version(version, strip_trailing_zero=False)}-{key}"
+
+
+def is_cached(spec: UpstreamSpec, version: Version) -> bool:
+    return (cache_root() / "overlays" / _entry_name(spec, version)).is_dir()
+
+
+def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetime | None]) -> Path:
+    """The overlay's site-packages. `released` may use the network, so only a cold run calls it."""
+    lock = spec.lock_file if _is_locked(spec, version) else None
 
     def build(draft: Path) -> None:
         date = None if lock else released()
@@ -64,8 +73,7 @@ def overlay(spec: UpstreamSpec, version: Version, released: Callable[[], datetim
             announce(f"It has no lock for Python {PYTHON}, so its dependencies are resolved afresh")
         install(spec, version, draft / "site-packages", lock=lock, released=date)
 
-    name = f"{spec.name}-{canonicalize_version(version, strip_trailing_zero=False)}-{key}"
-    return cached("overlays", name, build) / "site-packages"
+    return cached("overlays", _entry_name(spec, version), build) / "site-packages"
 
 
 def _is_locked(spec: UpstreamSpec, version: Version) -> bool:

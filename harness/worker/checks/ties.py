@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 
 from rlparity.causes.cause import Explanation
+from rlparity.model.checks import Severity
 from rlparity.references.core.conventions import parts
 from rlparity.worker.probes.probe import Check, Conduct, Probe, Verdict
-from rlparity.worker.rule.differ import Quantity, zero_on_ties
+from rlparity.worker.rule.differ import Quantity, largest_on_ties, zero_on_ties
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.targets.listing import claimed_references
+
+LIKE_SIGNAL = 0.25
+"""An advantage of this size, from rewards between 0 and 1, trains the policy as a real one does."""
 
 
 class Ties(Probe):
@@ -16,8 +20,12 @@ class Ties(Probe):
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
         predicted = trial.predicted(output)
         zero = predicted and zero_on_ties(trial, trial.base.outputs[output], predicted)
-        if zero is not None:
-            yield self.check if zero else self.mismatch(trial, output, Quantity("value"))
+        if zero:
+            yield self.check
+        elif zero is not None and predicted:
+            is_large = largest_on_ties(trial, trial.base.outputs[output], predicted) >= LIKE_SIGNAL
+            severity: Severity | None = "wrong" if is_large else None
+            yield self.mismatch(trial, output, Quantity("value"), severity=severity)
 
 
 def why_not(conduct: Conduct) -> str | None:

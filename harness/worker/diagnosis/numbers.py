@@ -15,6 +15,8 @@ from rlparity.worker.sides.prediction import UNDEFINED, predict
 
 GRID = (0.0, 1e-7, 1e-4, 0.03, 0.3, 1.0, 3.0, 12.0, 40.0, 1e4)
 STEPS = 20
+EXACT = 0.2
+"""Of the tolerance: a number that was free to move has to fit better than one that was not."""
 
 
 def values(trial: Trial, output: str, causes: Explanation) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -47,9 +49,9 @@ def _end_to_end(
     return got, wanted, scale
 
 
-def value_fits(trial: Trial, output: str, causes: Explanation) -> bool:
+def value_fits(trial: Trial, output: str, causes: Explanation, slack: float = 1.0) -> bool:
     found = values(trial, output, causes)
-    return found is not None and not trial.ruler.value_differs(*found)
+    return found is not None and not trial.ruler.value_differs(*found[:2], slack * found[2])
 
 
 def fitted_factors(trial: Trial, output: str, causes: Explanation) -> Iterator[Cause]:
@@ -58,7 +60,7 @@ def fitted_factors(trial: Trial, output: str, causes: Explanation) -> Iterator[C
         got, wanted, _ = found
         factor = float((got * wanted).sum() / (wanted * wanted).sum())
         if math.isfinite(factor) and factor != 0:
-            yield from (ConstantFactor(x) for x in roundings(factor) if x != 1)
+            yield from (ConstantFactor(x) for x in _as_written(factor) if x != 1)
 
 
 def fitted(
@@ -80,8 +82,8 @@ def fitted(
         roots = [low] if abs(at_low) < 1e-3 * unexplained else []
         if at_low * at_high < 0:
             roots.append(_root(residual, low, high, at_low, at_high))
-        for cause in (make(x) for root in roots for x in roundings(root)):
-            if value_fits(trial, output, (*causes, cause)):
+        for cause in (make(x) for root in roots for x in _as_written(root)):
+            if value_fits(trial, output, (*causes, cause), 1.0 if trial.is_step else EXACT):
                 yield cause
 
 
@@ -100,6 +102,16 @@ def _root(
         else:
             high, at_high = middle, at_middle
     return low + (high - low) * at_low / (at_low - at_high)
+
+
+def _as_written(x: float) -> list[float]:
+    """Numbers near it that a person would write: few digits, 1 ± such a number, or one nth."""
+    if not x or not math.isfinite(x):
+        return [0.0] * (x == 0)
+    near_one = [round(1 + each, 12) for each in roundings(x - 1)[:1]]
+    whole = [float(round(x))] * (abs(x) >= 1000)
+    nth = [1 / round(1 / x)] * (1e-5 < abs(x) < 0.6) if abs(x) <= 1 else []
+    return list(dict.fromkeys([*roundings(x)[:3], *near_one, *whole, *nth]))
 
 
 def roundings(x: float) -> list[float]:

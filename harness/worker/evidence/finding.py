@@ -6,6 +6,7 @@ from rlparity.worker.checks.runs import Runs
 from rlparity.worker.diagnosis.clues import what_is_known, when_it_raises
 from rlparity.worker.diagnosis.stages import stage_of
 from rlparity.worker.evidence.exhibits import make_witness
+from rlparity.worker.evidence.grade import grade
 from rlparity.worker.evidence.spread import spread_of
 from rlparity.worker.evidence.summary import summarise
 from rlparity.worker.probes.probe import Mismatch
@@ -15,9 +16,8 @@ from rlparity.worker.targets.listing import describe_claim, locate
 MOST_ALTERNATIVES = 8
 
 
-def make_finding(fault: Fault, own: Settings | None) -> Finding:
+def make_finding(fault: Fault, shown: Mismatch, own: Settings | None) -> Finding:
     """`own` is the user's settings; None without a profile."""
-    shown = fault.shrunk(_best_to_show(fault))
     trial, output, expected = shown.trial(), shown.output, shown.expected(fault.allowed)
     subject = trial.subject
     claim = subject.target.claims.get(output)
@@ -34,6 +34,7 @@ def make_finding(fault: Fault, own: Settings | None) -> Finding:
     as_grave = [each.settings for each in fault.members if each.severity == fault.lead.severity]
     others = [settings for settings in as_grave if len(settings) <= len(fault.settings)]
     others = [each for i, each in enumerate(others) if each not in [fault.settings, *others[:i]]]
+    severity, graded = grade(fault)
     return Finding(
         id=fault.id,
         target=subject.id,
@@ -41,7 +42,9 @@ def make_finding(fault: Fault, own: Settings | None) -> Finding:
         output=output,
         checks=fault.checks,
         settings=fault.settings,
-        severity=fault.lead.severity,
+        severity=severity,
+        graded=graded,
+        requires={**subject.target.requires, **(claim.requires if claim else {}), **fault.settings},
         summary=summarise(shown, expected, bool(fault.allowed)),
         cases_to_find=min(each.number for each in fault.members),
         witness=make_witness(shown, expected),
@@ -59,7 +62,7 @@ def make_finding(fault: Fault, own: Settings | None) -> Finding:
     )
 
 
-def _best_to_show(fault: Fault) -> Mismatch:
+def smallest_to_show(fault: Fault) -> Mismatch:
     """A broken law convinces a maintainer without our reference, so it is preferred."""
     laws = (each for each in fault.members if each.probe.telling and fault.causes)
-    return next((each for each in laws if each.settings == fault.lead.settings), fault.lead)
+    return fault.shrunk(next((m for m in laws if m.settings == fault.lead.settings), fault.lead))

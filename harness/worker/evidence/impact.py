@@ -15,6 +15,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.saved import SavedBatch, Unfit
 from rlparity.worker.checks.split import InParts
+from rlparity.worker.checks.ties import Ties
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.rule.trial import Trial
@@ -22,9 +23,10 @@ from rlparity.worker.search.across import Across
 from rlparity.worker.search.collect import Search
 from rlparity.worker.search.fault import Fault
 
+Pair = tuple[Measurement, Measurement]
 GENERATED = 3
 MOST_PLACES = 256
-_UNMEASURED = Impact(
+UNMEASURED = Impact(
     on="", value_before=None, value_after=None, gradient_norm_ratio=None, gradient_cosine=None
 )
 
@@ -54,7 +56,7 @@ def impact_across(lead: Mismatch, saved: Iterator[tuple[str, list[Trial]]]) -> I
         trial = trials.pop(0)[1]
         ours, theirs = (each.outputs.get(lead.output) for each in probe.calls(trial))
         measured += [_aligned(trial, theirs, ours)] if ours and theirs else []
-    impact = _summed_up(on + ", in micro-batches" * (probe.view == InParts()), measured)
+    impact = summed_up(on + ", in micro-batches" * (probe.view == InParts()), measured)
     is_update = examiner.subject.is_update(lead.output)
     return replace(impact, value_before=None, value_after=None) if impact and is_update else impact
 
@@ -71,7 +73,7 @@ def impacts_on(search: Search[Fault], batch: SavedBatch) -> dict[str, Impact]:
     for settings, faults in groupby(of_the_data, settings_for):
         for name, trials in fitting(search, [batch], settings):
             for fault in (f for f in faults if f.lead.probe.is_sized_on(batch)):
-                size = _size(fault, trials[0], name) or replace(_UNMEASURED, on=name)
+                size = _size(fault, trials[0], name) or replace(UNMEASURED, on=name)
                 found[fault.id] = _placed(size, fault, trials, batch.width)
             del trials  # They are as large as the batch.
     return found
@@ -94,32 +96,39 @@ def _placed(size: Impact, fault: Fault, trials: list[Trial], width: int) -> Impa
 
 
 def _size(fault: Fault, trial: Trial, on: str) -> Impact | None:
-    lead, output = fault.lead, fault.lead.output
+    found = right_and_faulty(fault, trial)
+    return found and summed_up(on + found[0], [found[1]])
+
+
+def right_and_faulty(fault: Fault, trial: Trial) -> tuple[str, Pair] | None:
+    """What should have come out and what did, after the words that say how the two were made."""
+    on, lead, output = "", fault.lead, fault.lead.output
+    as_it_is = "as they are" if trial.case.origin is None else "as saved"
     before: Measurement | None
     after = before = trial.base.outputs.get(output)
-    if after is None or not (lead.numeric or lead.probe.aside):
+    if after is None or not (lead.numeric or lead.probe.aside or lead.probe == Ties()):
         return None
-    if isinstance(lead.probe, AgainstReference):
+    if isinstance(lead.probe, AgainstReference | Ties):
         before = lead.probe.expected(trial, output, fault.allowed)
         on += ", with the earlier finding allowed for" * bool(fault.allowed)
     elif InParts.check in fault.checks and InParts().can_vary(trial):
         variant, seen = InParts().observe(trial)
-        after, on = seen.outputs.get(output), f"{on}, whole and then {variant.label}"
+        after, on = seen.outputs.get(output), f", whole and then {variant.label}"
     elif found := lead.again(trial, fault.allowed):
         variant, after = lead.probe.variant(trial.case, trial.transform), None
         if moved := found.exhibits[-1][1].outputs.get(output):
-            after, on = variant.restored(moved), f"{on}, as saved and then {variant.label}"
+            after, on = variant.restored(moved), f", {as_it_is} and then {variant.label}"
     else:
         return None
-    return _summed_up(on, [_aligned(trial, before, after)]) if before and after else None
+    return (on, _aligned(trial, before, after)) if before and after else None
 
 
-def _aligned(trial: Trial, one: Measurement, other: Measurement) -> tuple[Measurement, Measurement]:
+def _aligned(trial: Trial, one: Measurement, other: Measurement) -> Pair:
     first, second = trial.ruler.aligned(one.value, other.value)
     return Measurement(first, one.gradients), Measurement(second, other.gradients)
 
 
-def _summed_up(on: str, measured: Sequence[tuple[Measurement, Measurement]]) -> Impact | None:
+def summed_up(on: str, measured: Sequence[Pair]) -> Impact | None:
     """Values are averaged over the batches, and gradients are laid end to end."""
     if not measured:
         return None
@@ -129,7 +138,12 @@ def _summed_up(on: str, measured: Sequence[tuple[Measurement, Measurement]]) -> 
         for side in zip(*measured, strict=True)
     )
     pairs = [pair for one, other in measured for pair in one.beside(other)]
-    ratio = cosine = math.nan
+    ratio = cosine = error = math.nan
+    if not scalar:
+        errors = (other.value - one.value for one, other in measured)
+        error = max((float(each.abs().max()) for each in errors if each.numel()), default=error)
+    if not (scalar or pairs):  # An advantage: the policy's gradient is linear in it.
+        pairs = [("", *torch.broadcast_tensors(a.value, b.value)) for a, b in measured]
     if pairs:
         old = torch.cat([gradient.flatten() for _, gradient, _ in pairs])
         new = torch.cat([gradient.flatten() for *_, gradient in pairs])
@@ -140,6 +154,7 @@ def _summed_up(on: str, measured: Sequence[tuple[Measurement, Measurement]]) -> 
         value_after=_if_finite(after),
         gradient_norm_ratio=_if_finite(ratio),
         gradient_cosine=_if_finite(cosine),
+        largest_error=_if_finite(error),
     )
 
 

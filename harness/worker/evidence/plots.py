@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -105,18 +106,22 @@ def _against_parts(sweep: _Sweep) -> Plot | None:
         return None
     case = sweep.fresh(Recipe(rows=16, advantages="positive"))
     units = sweep.examiner.subject.domain.units(case.tensors)
-    counts = [count for count in (1, 2, 3, 4, 6, 8) if count <= len(units)]
+    counts = [count for count in range(1, len(units) + 1) if len(units) % count == 0]
     shares = [torch.arange(len(units)).tensor_split(count) for count in counts]
     splits = [[[row for unit in part for row in units[unit]] for part in each] for each in shares]
-    found = sweep.changing([case.call(split=[parts]) for parts in splits])
-    return found and Plot(
+    measured = sweep.measure([case.call(split=[parts]) for parts in splits])
+    # The value may hardly move while the rows' weights do.
+    series = {k: _series(each, partial(_distance, each[0])) for k, each in measured.items()}
+    if not any(float(each) > 1e-3 for each in series["target"]):
+        return None
+    return Plot(
         kind="cause",
         title="One batch in more micro-batches",
         x_label="micro-batches",
-        y_label=found[0],
+        y_label="relative change of the gradient",
         x=[float(count) for count in counts],
-        series=found[1],
-        caption=f"{len(case.mask)} rows of unequal length on one rank. The line should be flat.",
+        series=series,
+        caption=f"{len(case.mask)} rows of unequal length on one rank. It should stay at 0.",
     )
 
 
@@ -179,6 +184,12 @@ def _value(measured: Measurement) -> float:
 
 def _norm(measured: Measurement) -> float:
     return math.hypot(*(float(gradient.norm()) for gradient in measured.gradients.values()))
+
+
+def _distance(whole: Measurement | None, measured: Measurement) -> float:
+    if whole is None or not (size := _norm(whole)):
+        return math.nan
+    return math.hypot(*(float((a - b).norm()) for _, a, b in measured.beside(whole))) / size
 
 
 def _series(measured: list[Measurement | None], reading: Reading) -> list[Array]:

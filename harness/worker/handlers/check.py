@@ -13,9 +13,11 @@ from rlparity.model.targets import TargetInfo
 from rlparity.worker.cases.saved import SavedBatch, Unfit
 from rlparity.worker.checks.runs import Runs
 from rlparity.worker.diagnosis.triage import CheckSearch
-from rlparity.worker.evidence.finding import make_finding
+from rlparity.worker.evidence.cure import with_a_cure
+from rlparity.worker.evidence.finding import make_finding, smallest_to_show
 from rlparity.worker.evidence.impact import impacts_on
 from rlparity.worker.evidence.plots import illustrate
+from rlparity.worker.evidence.size import with_its_size
 from rlparity.worker.handlers.equal_to import bound, held_to_the_upstream
 from rlparity.worker.handlers.identify import computes
 from rlparity.worker.handlers.own_reference import mistake_in_references
@@ -141,10 +143,12 @@ def _findings(subject: Subject, search: CheckSearch, batches: list[SavedBatch]) 
     plan, sizes = search.plan, [impacts_on(search, batch) for batch in batches]
     findings = []
     for fault in search.faults:
-        finding = make_finding(fault, None if plan.profile is None else search.own)
+        shown = smallest_to_show(fault)
+        finding = make_finding(fault, shown, None if plan.profile is None else search.own)
         finding = replace(finding, impacts=[each[fault.id] for each in sizes if fault.id in each])
         if plan.illustrate:
+            finding = with_a_cure(with_its_size(finding, fault), fault, shown)
             script, plots = write_script(subject, finding), illustrate(search.examiner, finding)
             finding = replace(finding, script=script, plots=plots)
         findings.append(finding)
-    return findings
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))

@@ -135,13 +135,25 @@ def off_every_edge(trial: Trial, find: Callable[[Trial], Quantity | None]) -> Qu
 
 def zero_on_ties(trial: Trial, seen: Measurement, predicted: Prediction) -> bool | None:
     """No tolerance can see equal rewards, so there the question is whether the result is zero."""
+    got, size = _on_ties(trial, seen, predicted)
+    return bool((got <= trial.ruler.tolerance.relative * size).all()) if got.numel() else None
+
+
+def largest_on_ties(trial: Trial, seen: Measurement, predicted: Prediction) -> float:
+    """The largest finite result on equal rewards of size 1 at most."""
+    got, size = _on_ties(trial, seen, predicted)
+    return max(got[(size <= 1) & got.isfinite()].tolist(), default=0.0)
+
+
+def _on_ties(trial: Trial, seen: Measurement, predicted: Prediction) -> tuple[Tensor, Tensor]:
+    """The size of each entry that equal rewards should make 0, and of its reward."""
     ties = trial.transform.ties(trial.case, predicted.read)
     if ties is None or predicted.floor is not None:
-        return None
-    got, wanted, tied, size = trial.ruler.aligned(seen.value, predicted.value, *ties)
+        return torch.zeros(0), torch.zeros(0)
+    aligned = trial.ruler.aligned(seen.value, predicted.value, *ties)
+    got, wanted, tied, size = torch.broadcast_tensors(*aligned)
     tied = tied & (wanted.abs() <= 1e-9 * size)
-    is_zero = got.abs() <= trial.ruler.tolerance.relative * size
-    return bool((is_zero | ~tied).all()) if tied.any() else None
+    return got[tied].abs(), size[tied]
 
 
 def _one_sided(found: Quantity, ours: bool, theirs: bool) -> Quantity:

@@ -63,7 +63,7 @@ class LocalSide:
         if self.steps is not None:
             return self._step(self.steps, call)
         may_refuse = call.may_refuse or self.subject.invalid_setting(call.settings) is not None
-        inputs = _Inputs(self.subject, call, self.device)
+        inputs = Inputs(self.subject, call, self.device)
         self.calls += 1
         started = time.perf_counter()
         try:
@@ -84,7 +84,7 @@ class LocalSide:
         read, leaves = frozenset(inputs.read), tuple(inputs.leaves)
         return Observation(call, outputs, read, leaves, inputs.modified())
 
-    def _run(self, call: Call, inputs: "_Inputs") -> object:
+    def _run(self, call: Call, inputs: "Inputs") -> object:
         target, settings = self.subject.target, self.subject.all_settings(call.settings)
         run = self.subject.twins[call.twin].run if call.twin else target.run
         with torch.enable_grad():
@@ -127,7 +127,7 @@ class LocalSide:
         return measured
 
 
-class _Inputs:
+class Inputs:
     """Private copies of a call's tensors, made as the target asks for them."""
 
     def __init__(self, subject: Subject, call: Call, device: str) -> None:
@@ -137,9 +137,9 @@ class _Inputs:
         self.handed: list[tuple[str, Tensor, Tensor]] = []
 
     def batch(self, rows: list[int] | None = None) -> Batch:
-        return Batch(partial(self._fetch, rows), self.call.omit_mask, len(self.call.earlier))
+        return Batch(partial(self.fetch, rows), self.call.omit_mask, len(self.call.earlier))
 
-    def _fetch(self, rows: list[int] | None, name: str) -> Tensor:
+    def fetch(self, rows: list[int] | None, name: str) -> Tensor:
         if name not in self.call.tensors:
             fields = ", ".join(self.call.tensors)
             raise AttributeError(f"the batch has no field {name!r}; it has {fields}")

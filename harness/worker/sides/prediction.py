@@ -103,6 +103,12 @@ class FaultyTokens(Tokens):
             clipped = cause.clip(clipped, x)
         return clipped
 
+    def row_mean(self, x: Tensor) -> Tensor:
+        mean = super().row_mean(x)
+        for cause in self._causes:
+            mean = cause.row_mean(mean, self.row_sum(x))
+        return mean
+
 
 def predict(
     reference: Reference,

@@ -196,6 +196,7 @@ def loss_target(name: str, class_name: str, release: Release) -> Target:
         description=declared.description,
         location=loss,
         stand_ins=[NETWORKS, *declared.stand_ins],
+        requires={"with_lagrange": True} if name == "cql_lagrange" else {},
         covers=[class_name],
     )
 

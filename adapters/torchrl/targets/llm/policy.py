@@ -66,6 +66,7 @@ def kl_mask_target(release: Release) -> Target:
         | options_of(grpo.GRPOLoss.__init__, kl_mask_threshold=trying(2.0, unset=0.05)),
         description="GRPOLoss with `kl_mask_threshold` set, which drops tokens that drifted",
         location=grpo.GRPOLoss.forward,
+        requires={"kl_mask_threshold": 0.05},
         stand_ins=[GIVEN_POLICY],
         covers=["GRPOLoss"],
     )

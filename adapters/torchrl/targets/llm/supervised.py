@@ -35,6 +35,7 @@ def minor_sft_target(release: Release) -> Target:
         options=options_of(llm.SFTLoss.__init__, **BY_ROW, beta=trying(1.0, invalid=(-0.1,))),
         description='SFTLoss with loss_function="minor_sft"',
         location=llm.sft.minor_sft_loss,
+        requires={"loss_function": "minor_sft"},
         stand_ins=[GIVEN_LOG_PROBS, ZERO_FILLED],
         covers=["SFTLoss"],
     )

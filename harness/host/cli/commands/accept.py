@@ -23,7 +23,8 @@ Item = Finding | Change
 
 def accept(
     ids: Annotated[
-        list[str] | None, Argument(metavar="[ID]...", help="An id, or enough of its start.")
+        list[str] | None,
+        Argument(metavar="[ID]...", help="Of a cause, finding or change; or its start."),
     ] = None,
     reason: Annotated[str, Option("--reason", metavar="TEXT", help="Why it is accepted.")] = "",
     everything: Annotated[bool, Option("--all", help="Everything that fails the run.")] = False,
@@ -40,7 +41,7 @@ def accept(
     ] = LATEST_RESULT,
     config: options.ConfigFile = None,
 ) -> None:
-    """Record findings or changes with a reason. They stay in the report and no longer fail it."""
+    """Record causes, findings or changes with a reason. They stay in the report, and pass."""
     accepting = bool(ids) or everything or keyword is not None
     if not (accepting or prune or renew):
         raise UsageError("Name what to accept: ids, -k TEXT or --all.")
@@ -50,7 +51,7 @@ def accept(
         raise UsageError("--reason is not UTF-8 text.")
     path = load_project(config).accepted_path
     run = read_result(result)
-    chosen = [_named(given, run, result) for given in ids or []]
+    chosen = [item for given in ids or [] for item in _named(given, run, result)]
     if everything or keyword is not None:
         chosen += _failing(run, keyword)
     with lock_of(Path("accepted", "file")):
@@ -80,9 +81,12 @@ def _ids(accepted: accepted_file.Accepted) -> set[str]:
     return {each.id for each in accepted.finding} | {each.id for each in accepted.change}
 
 
-def _named(given: str, run: Run, result: Path) -> Item:
+def _named(given: str, run: Run, result: Path) -> list[Item]:
     items: list[Item] = [*run.changes] if run.command == "upgrade" else [*run.findings]
-    by_id = {item.id: item for item in reversed(items)}
+    by_id = {item.id: [item] for item in reversed(items)}
+    by_id |= {
+        cause.id: [by_id[id][0] for id in cause.findings if id in by_id] for cause in run.causes
+    }
     return by_id[full_id(given, by_id, str(result))]
 
 

@@ -57,6 +57,7 @@ def check(
     timeout: options.Timeout = None,
     fail_on: options.FailOn = None,
     exit_zero: options.ExitZero = False,
+    full: options.Full = False,
     config: options.ConfigFile = None,
 ) -> None:
     """Check the losses of upstreams, or your own, against references and laws."""
@@ -114,5 +115,7 @@ def check(
         raise checking.refusal
     if not selection.matched and (run.complete or (selection.seen and exit_code(run) == 0)):
         raise selection.nothing_selected()
-    code = finish(replace(run, seconds=round(time.monotonic() - began, 1)), out, json, exit_zero)
+    code = finish(
+        replace(run, seconds=round(time.monotonic() - began, 1)), out, json, exit_zero, full
+    )
     raise checking.refusal or Exit(code)

@@ -17,6 +17,7 @@ def report(
     out: options.Out = options.DEFAULT_OUT,
     json: options.Json = None,
     exit_zero: options.ExitZero = False,
+    full: options.Full = False,
 ) -> None:
     """Merge stored results, such as the shards of one run, and write their reports."""
     inputs = {path.resolve(): path for path in results}
@@ -25,4 +26,4 @@ def report(
         if written.resolve() in inputs and run != read_result(written):
             raise UsageError(f"{written} is an input and would be overwritten. Write elsewhere.")
     prepare_outputs(out, json)
-    raise Exit(finish(run, out, json, exit_zero))
+    raise Exit(finish(run, out, json, exit_zero, full))

@@ -50,6 +50,7 @@ def upgrade(
     timeout: options.Timeout = None,
     fail_on: options.FailOn = None,
     exit_zero: options.ExitZero = False,
+    full: options.Full = False,
 ) -> None:
     """Show what another version of an upstream does to losses and gradients."""
     from rlparity.host.batches.staging import staged
@@ -82,7 +83,7 @@ def upgrade(
                 logs=logs,
             ).run(replace(run, batches=saved.profiles))
     seconds = round(time.monotonic() - began, 1)
-    raise Exit(finish(replace(run, seconds=seconds), out, json, exit_zero))
+    raise Exit(finish(replace(run, seconds=seconds), out, json, exit_zero, full))
 
 
 def _sides(spec: UpstreamSpec, versions: list[str], project: Project) -> list[NamedUpstream]:

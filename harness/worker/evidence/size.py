@@ -1,0 +1,68 @@
+"""How often a fault occurs on batches like those of training, and how far it moves the gradient."""
+
+from dataclasses import replace
+
+import torch
+
+from rlparity.families.case import Case
+from rlparity.families.group_fields import GROUP_SIZE, HALF_TIED
+from rlparity.model.findings import Finding
+from rlparity.model.recipe import Recipe
+from rlparity.worker.cases.generate import build_case
+from rlparity.worker.cases.schedule import fixed_recipes
+from rlparity.worker.checks.poison import Poisoned
+from rlparity.worker.evidence.impact import UNMEASURED, right_and_faulty, summed_up
+from rlparity.worker.rule.trial import Trial
+from rlparity.worker.search.fault import Fault
+
+_USUAL = Recipe(rows=32, width=64, rewards="binary", own=((GROUP_SIZE, 8),))
+REALISTIC = (
+    replace(_USUAL, seed=1),
+    replace(_USUAL, seed=2, layout="holes", rewards="equal", own=(*_USUAL.own, (HALF_TIED, True))),
+    replace(_USUAL, seed=3, layout="left", ratios="spread", magnitude=0.5),
+    replace(_USUAL, seed=4, rewards="equal", own=(*_USUAL.own, (HALF_TIED, True))),
+)
+MICRO_BATCHES = 4
+OF_A_STEP = 2
+
+
+def with_its_size(finding: Finding, fault: Fault) -> Finding:
+    if finding.severity == "note":
+        return replace(finding, unmeasured="a note is not measured")
+    if isinstance(fault.lead.probe, Poisoned):
+        why = "it needs NaN, an infinity or −100 in a masked slot, which only your data can tell"
+        return replace(finding, unmeasured=why)
+    trials = _trials(fault)
+    likes = {(each.probe, each.check): each for each in fault.members[::-1]}.values()
+    likes_as_grave = [each for each in likes if each.severity == fault.lead.severity]
+    showing = [t for t in trials if any(fault.shown(like, t) for like in likes_as_grave)]
+    found = list(filter(None, (right_and_faulty(fault, trial) for trial in showing)))
+    on = "{} generated batches of {}×{}".format(len(trials), *trials[0].case.mask.shape)
+    if trials[0].is_step:
+        on = f"{len(trials)} small generated steps"
+    impact = summed_up(on + found[0][0], [pair for _, pair in found]) if found else None
+    impact = replace(
+        impact or replace(UNMEASURED, on=on), batches=len(trials), shows_on=len(showing)
+    )
+    if trials[0].subject.is_update(finding.output):
+        impact = replace(impact, value_before=None, value_after=None)
+    return replace(finding, impact=impact)
+
+
+def _trials(fault: Fault) -> list[Trial]:
+    first = fault.lead.trial()
+    examiner, settings = first.examiner, fault.settings
+    if first.is_step:
+        recipes = fixed_recipes(first.subject)[:OF_A_STEP]
+        return [examiner.kept_trial(each, settings) for each in recipes]
+    cases = (build_case(first.subject, each, settings, examiner.dtype) for each in REALISTIC)
+    return [Trial(examiner, _as_trained(case, first)) for case in cases]
+
+
+def _as_trained(case: Case, like: Trial) -> Case:
+    """In equal micro-batches, on as many ranks as the fault was seen on; or twice as wide."""
+    units = like.domain.units(case.tensors)
+    shares = torch.arange(len(units)).tensor_split(min(MICRO_BATCHES, len(units)))
+    parts = [[row for unit in share for row in units[unit]] for share in shares]
+    ranks = 2 if len(like.case.split) > 1 and len(parts) > 1 else 1
+    return replace(case, split=[parts[r::ranks] for r in range(ranks)], pad=(0, case.mask.shape[1]))

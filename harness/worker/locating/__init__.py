@@ -1,0 +1,1 @@
+"""The line at fault and its cure, from the target's own operations and source."""

@@ -1,0 +1,117 @@
+"""Whether a change to the target cures a fault, on the cases that showed it and on fresh ones."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cached_property
+
+from rlparity.families.case import Case
+from rlparity.model.checks import SEVERITIES
+from rlparity.model.recipe import Recipe
+from rlparity.model.witness import Settings
+from rlparity.worker.cases.generate import build_case
+from rlparity.worker.cases.schedule import RICH, fixed_recipes
+from rlparity.worker.checks.value import AgainstReference
+from rlparity.worker.probes.probe import Effort, Mismatch
+from rlparity.worker.rule.differ import differ
+from rlparity.worker.rule.trial import Examiner, Trial
+from rlparity.worker.search.fault import Fault
+from rlparity.worker.search.table import examine
+
+FRESH_SEED = 7000
+MOST_SLOTS = 600
+MOST_SETTINGS = 10
+Change = Callable[[], AbstractContextManager[None]]
+
+
+class Bench:
+    def __init__(self, fault: Fault, witness: Mismatch) -> None:
+        self.fault, self.examiner = fault, fault.lead.trial().examiner
+        self.subject = self.examiner.subject
+        like = fault.lead.settings, fault.lead.severity
+        members = {m.probe: m for m in fault.members[::-1] if (m.settings, m.severity) == like}
+        small = [each for each in members.values() if each.trial().case.mask.numel() <= MOST_SLOTS]
+        small.sort(key=fault.members.index)
+        self.failures = [*small[:4], witness]
+        self._before: dict[int, tuple[set[tuple[str, str]], list[Mismatch]]] = {}
+
+    def mends_the_failures(self, change: Change) -> bool:
+        """The quick test, which most changes fail on their first call."""
+        with change():
+            return all(
+                self.holds(each, Trial(self.examiner, each.trial().case)) for each in self.failures
+            )
+
+    def holds(self, like: Mismatch, trial: Trial) -> bool:
+        """To give no verdict is not to hold."""
+        allowed = self.fault.allowed + self.fault.companion
+        return like.check in like.probe.rerun(trial, like.output, allowed)
+
+    def is_confirmed(self, change: Change) -> bool:
+        """The fault is gone from every fresh case, and nothing as grave has taken its place."""
+        if not self._keeps_what_is_right(change):
+            return False
+        examiner = Examiner(self.subject)
+        for case in list(self._fresh):
+            kinds, own = self._without_a_change(case)
+            with change():
+                trial = Trial(examiner, case)
+                now = {(each.output, each.check) for each in self.as_grave(trial)}
+                fails = not now <= kinds or any(self.fault.shown(each, trial) for each in own)
+            if fails:
+                # It is the likeliest to fail the next change too.
+                self._fresh.sort(key=lambda each: each is not case)
+                return False
+        return True
+
+    def _keeps_what_is_right(self, change: Change) -> bool:
+        """A law alone would be content with a loss of 0."""
+        output, settings = self.fault.lead.output, self.fault.lead.settings
+        if {AgainstReference.check, *AgainstReference.also_judges} & set(self.fault.checks):
+            return True
+        before = self.examiner.trial(Recipe(rows=6, layout="full", seed=FRESH_SEED), settings)
+        if output not in before.base.outputs:
+            return before.predicted(output) is not None
+        with change():
+            after = Trial(self.examiner, before.case).base.outputs.get(output)
+        return after is not None and not differ(before, output, before.base.outputs[output], after)
+
+    def as_grave(self, trial: Trial) -> Iterator[Mismatch]:
+        least = SEVERITIES.index(self.fault.lead.severity)
+        for each in examine(trial, Effort.SAMPLE):
+            if isinstance(each, Mismatch) and SEVERITIES.index(each.severity) <= least:
+                yield each
+
+    def _without_a_change(self, case: Case) -> tuple[set[tuple[str, str]], list[Mismatch]]:
+        if id(case) not in self._before:
+            found = list(self.as_grave(Trial(self.examiner, case)))
+            own = [each for each in found if self.fault.accounts_for(each)]
+            self._before[id(case)] = {(each.output, each.check) for each in found}, own
+        return self._before[id(case)]
+
+    def fresh_recipes(self) -> list[Recipe]:
+        """Those on which the fault showed come first."""
+        failed = [each.trial().case.recipe for each in self.failures]
+        quick = [
+            each for each in fixed_recipes(self.subject) if each.rows * each.width <= MOST_SLOTS
+        ]
+        recipes = dict.fromkeys(replace(each, seed=0) for each in (*failed, *quick) if each)
+        return [replace(each, seed=FRESH_SEED + n) for n, each in enumerate(recipes)]
+
+    @cached_property
+    def _fresh(self) -> list[Case]:
+        """Under other settings too, or a change could put one of them in as a constant."""
+        settings, recipes = self.fault.settings, self.fresh_recipes()
+        others: list[Settings] = [{}] if settings else []
+        for name, option in self.subject.target.options.items():
+            now = settings.get(name, option.default)
+            others += [settings | {name: each} for each in option.values if each != now][:1]
+        planned = [(each, settings) for each in recipes]
+        planned += [
+            (recipes[n % RICH % len(recipes)], each)
+            for n, each in enumerate(others[:MOST_SETTINGS])
+        ]
+        return [
+            build_case(self.subject, r, self.subject.overrides(s), self.examiner.dtype)
+            for r, s in planned
+        ]

@@ -1,0 +1,191 @@
+"""The expressions of the lines that ran: running one with other text, and that as a patch."""
+
+import __future__
+
+import ast
+import difflib
+import tokenize
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from types import CodeType
+from typing import Any
+
+from rlparity.worker.locating.trace import Place, Trace
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef
+_EDITABLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return, ast.Expr, ast.If, ast.For)
+
+
+def end_of(node: ast.expr | ast.stmt) -> tuple[int, int]:
+    return node.end_lineno or node.lineno, node.end_col_offset or 0
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    text: str
+    tree: ast.Module
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        """In bytes, as the tree counts its columns."""
+        return self.text.encode().splitlines(keepends=True)
+
+    def span(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
+        last, column = end_of(node)
+        before, through = (sum(map(len, self.lines[: n - 1])) for n in (node.lineno, last))
+        return before + node.col_offset, through + column
+
+    def segment(self, node: ast.expr | ast.stmt) -> str:
+        return self.text.encode()[slice(*self.span(node))].decode()
+
+    def having(self, node: ast.expr | ast.stmt, text: str) -> str:
+        (start, end), whole = self.span(node), self.text.encode()
+        return (whole[:start] + text.encode() + whole[end:]).decode()
+
+
+@cache
+def source_file(path: str) -> SourceFile:
+    with tokenize.open(path) as file:
+        text = file.read()
+    return SourceFile(text, ast.parse(text))
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    node: ast.stmt
+    around: tuple[ast.AST, ...]
+    """From the module down to the block that holds it."""
+    places: tuple[Place, ...]
+
+    @property
+    def code(self) -> CodeType:
+        return self.places[0].code
+
+    @property
+    def file(self) -> SourceFile:
+        return source_file(self.code.co_filename)
+
+    @property
+    def field(self) -> str:
+        return {ast.If: "test", ast.For: "iter"}.get(type(self.node), "value")
+
+    @cached_property
+    def expression(self) -> ast.expr:
+        found: ast.expr = getattr(self.node, self.field)
+        return found
+
+    @cached_property
+    def text(self) -> str:
+        return self.file.segment(self.expression)
+
+
+def statements_that_ran(trace: Trace) -> list[Statement]:
+    """In the order in which they were first reached."""
+    places: dict[tuple[ast.AST, ...], list[Place]] = {}
+    for place in trace.names:
+        chain = _down_to(source_file(place.code.co_filename).tree, place.number)
+        is_in_a_function = any(isinstance(each, Definition) for each in chain)
+        if is_in_a_function and isinstance(chain[-1], _EDITABLE):
+            places.setdefault(chain, []).append(place)
+    found = [
+        Statement(k[-1], k[:-1], tuple(v)) for k, v in places.items() if isinstance(k[-1], ast.stmt)
+    ]
+    return [each for each in found if each.expression is not None]
+
+
+def _down_to(node: ast.AST, number: int) -> tuple[ast.AST, ...]:
+    for child in ast.iter_child_nodes(node):
+        is_block = isinstance(child, ast.stmt | ast.ExceptHandler)
+        if isinstance(child, ast.match_case) and len(below := _down_to(child, number)) > 1:
+            return node, *below
+        if is_block and getattr(child, "lineno", 0) <= number <= getattr(child, "end_lineno", 0):
+            return node, *_down_to(child, number)
+    return (node,)
+
+
+@dataclass(frozen=True)
+class Edit:
+    statement: Statement
+    text: str
+    """In the place of its expression."""
+    turns_a_sign: bool = False
+
+    @property
+    def place(self) -> Place:
+        """The first line that changes."""
+        statement = self.statement
+        pairs = enumerate(zip(statement.text.split("\n"), self.text.split("\n"), strict=False))
+        first = next((index for index, (old, new) in pairs if old != new), 0)
+        return Place(statement.code, statement.expression.lineno + first)
+
+    @contextmanager
+    def applied(self, trace: Trace) -> Iterator[None]:
+        """Whoever holds the function now runs the edited code. Raises SyntaxError."""
+        compiled = {(each.co_qualname, each.co_firstlineno): each for each in self._compiled()}
+        path, swapped = self.statement.code.co_filename, {}
+        for old, function in trace.functions.items():
+            new = compiled.get((old.co_qualname, old.co_firstlineno))
+            # The function around a lambda makes it anew.
+            if new and old.co_filename == path and new.co_freevars == old.co_freevars:
+                swapped[function] = old
+                function.__code__ = new
+        try:
+            yield
+        finally:
+            for function, old in swapped.items():
+                function.__code__ = old
+
+    def _compiled(self) -> Iterator[CodeType]:
+        """Only the outermost function, in empty classes of the same names."""
+        statement = self.statement
+        depth = next(i for i, each in enumerate(statement.around) if isinstance(each, Definition))
+        body: ast.AST = statement.around[depth]
+        for outer in statement.around[:depth][::-1]:
+            if isinstance(outer, ast.ClassDef):
+                body = _copy_with(outer, body=[body])
+        new = ast.parse(f"({self.text})", mode="eval").body
+        setattr(
+            statement.node,
+            statement.field,
+            ast.increment_lineno(new, statement.expression.lineno - 1),
+        )
+        try:
+            module = _copy_with(statement.file.tree, body=[body])
+            flags = statement.code.co_flags & __future__.annotations.compiler_flag
+            left = [compile(module, statement.code.co_filename, "exec", flags, dont_inherit=True)]
+        finally:
+            setattr(statement.node, statement.field, statement.expression)
+        while left:
+            yield (code := left.pop())
+            left += [each for each in code.co_consts if isinstance(each, CodeType)]
+
+    def as_patch(self, name: str) -> str:
+        file = self.statement.file
+        lines = (text.splitlines(keepends=True) for text in (file.text, self._new_source()))
+        diff = difflib.unified_diff(*lines, f"a/{name}", f"b/{name}")
+        unended = "\n\\ No newline at end of file\n"
+        return "".join(line if line.endswith("\n") else line + unended for line in diff)
+
+    def _new_source(self) -> str:
+        statement, file = self.statement, self.statement.file
+        node, lines = statement.node, file.lines
+        # `x = x` does nothing, so it goes if it has its lines and a block to spare.
+        is_idle = isinstance(node, ast.Assign) and [*map(ast.unparse, node.targets)] == [self.text]
+        texts = [file.having(statement.expression, text) for text in (self.text, f"({self.text})")]
+        if is_idle and lines[node.lineno - 1].strip() == file.segment(node).encode():
+            texts.insert(0, b"".join(lines[: node.lineno - 1] + lines[node.lineno :]).decode())
+        return next(filter(_parses, texts))
+
+
+def _copy_with(node: Any, **fields: Any) -> Any:
+    return type(node)(**vars(node) | fields)
+
+
+def _parses(text: str) -> bool:
+    try:
+        ast.parse(text)
+    except SyntaxError:
+        return False
+    return True
