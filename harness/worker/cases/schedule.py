@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from rlparity.api import Option
+from rlparity.families.group_fields import GROUP_SIZE, HALF_TIED
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.model.requests import Plan
 from rlparity.model.witness import Setting, Settings
@@ -17,6 +18,14 @@ RICH = 4
 COMBINATIONS = 10
 RECIPES_A_STEP = 20
 """A framework's step takes one drawn recipe in this many."""
+_USUAL = Recipe(rows=32, width=64, rewards="binary", own=((GROUP_SIZE, 8),))
+REALISTIC = (
+    replace(_USUAL, seed=1),
+    replace(_USUAL, seed=2, layout="holes", rewards="equal", own=(*_USUAL.own, (HALF_TIED, True))),
+    replace(_USUAL, seed=3, layout="left", ratios="spread", magnitude=0.5),
+    replace(_USUAL, seed=4, rewards="equal", own=(*_USUAL.own, (HALF_TIED, True))),
+)
+"""Like the batches of training: plain; with tool output and ties; off policy; with ties."""
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,14 @@ from dataclasses import replace
 import torch
 
 from rlparity.families.case import Case
-from rlparity.families.group_fields import GROUP_SIZE, HALF_TIED
 from rlparity.model.findings import Finding
-from rlparity.model.recipe import Recipe
 from rlparity.worker.cases.generate import build_case
-from rlparity.worker.cases.schedule import fixed_recipes
+from rlparity.worker.cases.schedule import REALISTIC, fixed_recipes
 from rlparity.worker.checks.poison import Poisoned
 from rlparity.worker.evidence.impact import UNMEASURED, right_and_faulty, summed_up
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.search.fault import Fault
 
-_USUAL = Recipe(rows=32, width=64, rewards="binary", own=((GROUP_SIZE, 8),))
-REALISTIC = (
-    replace(_USUAL, seed=1),
-    replace(_USUAL, seed=2, layout="holes", rewards="equal", own=(*_USUAL.own, (HALF_TIED, True))),
-    replace(_USUAL, seed=3, layout="left", ratios="spread", magnitude=0.5),
-    replace(_USUAL, seed=4, rewards="equal", own=(*_USUAL.own, (HALF_TIED, True))),
-)
 MICRO_BATCHES = 4
 OF_A_STEP = 2
 

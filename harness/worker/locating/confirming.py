@@ -10,7 +10,7 @@ from rlparity.model.checks import SEVERITIES
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.generate import build_case
-from rlparity.worker.cases.schedule import RICH, fixed_recipes
+from rlparity.worker.cases.schedule import REALISTIC, RICH, fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.probes.probe import Effort, Mismatch
 from rlparity.worker.rule.differ import differ
@@ -20,7 +20,7 @@ from rlparity.worker.search.table import examine
 
 FRESH_SEED = 7000
 MOST_SLOTS = 600
-MOST_SETTINGS = 10
+MOST_SETTINGS = 6
 Change = Callable[[], AbstractContextManager[None]]
 
 
@@ -78,7 +78,9 @@ class Bench:
 
     def as_grave(self, trial: Trial) -> Iterator[Mismatch]:
         least = SEVERITIES.index(self.fault.lead.severity)
-        for each in examine(trial, Effort.SAMPLE):
+        # The first case gets every filler in every field, where those are the fault.
+        is_thorough = least > 0 and trial.case.seed == FRESH_SEED
+        for each in examine(trial, Effort.EVERY if is_thorough else Effort.SAMPLE):
             if isinstance(each, Mismatch) and SEVERITIES.index(each.severity) <= least:
                 yield each
 
@@ -95,7 +97,10 @@ class Bench:
         quick = [
             each for each in fixed_recipes(self.subject) if each.rows * each.width <= MOST_SLOTS
         ]
-        recipes = dict.fromkeys(replace(each, seed=0) for each in (*failed, *quick) if each)
+        usual = [replace(each, width=6) for each in REALISTIC[1:3]]
+        if self.fault.lead.severity != "wrong":
+            quick = quick[:RICH]
+        recipes = dict.fromkeys(replace(each, seed=0) for each in (*failed, *usual, *quick) if each)
         return [replace(each, seed=FRESH_SEED + n) for n, each in enumerate(recipes)]
 
     @cached_property

@@ -1,20 +1,28 @@
 """The search for one edit of the source that cures a fault."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import product
 
 from rlparity.references.core.conventions import conventions
 from rlparity.worker.locating.confirming import Bench
-from rlparity.worker.locating.rewrites import PLAINEST_FIRST, Expression, Rewrite, meaning, negation
-from rlparity.worker.locating.scope import scope_of
+from rlparity.worker.locating.preview import Preview
+from rlparity.worker.locating.rewrites import (
+    FOR_RARE_INPUT,
+    FOR_THE_GRADIENT,
+    PLAINEST_FIRST,
+    Expression,
+    Rewrite,
+    negation,
+)
+from rlparity.worker.locating.scope import Scope, keywords_in, scope_of
 from rlparity.worker.locating.source import Edit, Statement, statements_that_ran
-from rlparity.worker.locating.trace import ESCAPES, Trace
+from rlparity.worker.locating.trace import ESCAPES, Trace, traced
 
-MOST_EDITS = 900
-"""Of one round."""
+MOST_RUNS = 700
+"""Of edits, for one fault. A count, so that a slower machine finds the same."""
 MOST_CONFIRMATIONS = 12
 
 
@@ -47,41 +55,68 @@ def statements_behind(trace: Trace) -> list[Statement]:
 class EditSearch:
     def __init__(self, bench: Bench, trace: Trace) -> None:
         self.bench, self.trace = bench, trace
-        trial, output = bench.failures[0].trial(), bench.fault.lead.output
-        reference, predicted = trial.reference(output), trial.predicted(output)
+        trial, fault = bench.failures[0].trial(), bench.fault
+        reference, predicted = (
+            trial.reference(fault.lead.output),
+            trial.predicted(fault.lead.output),
+        )
         read = trial.base.read | {"mask"} | (predicted.read if predicted else set())
         self.fields = {name: tensor for name, tensor in trial.case.tensors.items() if name in read}
         numbers = conventions(reference).values() if reference else ()
-        self.parameters = tuple(dict.fromkeys(x for x in numbers if isinstance(x, float)))
+        parameters = tuple(dict.fromkeys(x for x in numbers if isinstance(x, float)))
+        self.everywhere = Scope({}, {}, keywords_in(trace, statements_that_ran(trace)), parameters)
+        self.rounds = PLAINEST_FIRST
+        if fault.lead.severity != "wrong":
+            self.rounds = FOR_RARE_INPUT
+        elif all(each.aspect == "gradient" for each in bench.failures):
+            self.rounds = FOR_THE_GRADIENT
+        # Only then must a cure change a value in the very call that was traced.
+        self.moves_a_value = bench.failures[0].aspect == "value" and fault.lead.numeric
         self._tried: set[tuple[ast.AST, str]] = set()
+        self._runs = 0
 
     def cures(self, statements: Sequence[Statement]) -> list[Edit]:
         """Those of the plainest round that has any: at most one for each statement."""
-        for rewrites in PLAINEST_FIRST:
+        for rewrites in self.rounds:
             found: dict[Statement, Edit] = {}
             confirmations = 0
-            for edit in islice(self._edits(statements, rewrites), MOST_EDITS):
+            for edit in self._edits(statements, rewrites, found):
+                self._runs += 1
+                if self._runs > MOST_RUNS or confirmations >= MOST_CONFIRMATIONS:
+                    break
                 change = partial(edit.applied, self.trace)
                 with suppress(Exception):  # Most edits are nonsense, and may break anything.
-                    if edit.statement not in found and self.bench.mends_the_failures(change):
-                        if (confirmations := confirmations + 1) > MOST_CONFIRMATIONS:
-                            break
-                        if self.bench.is_confirmed(change):
+                    if self.bench.mends_the_failures(change):
+                        confirmations += 1
+                        if self._reaches_the_output(edit) and self.bench.is_confirmed(change):
                             found[edit.statement] = edit
-            if found:
+            if found or self._runs > MOST_RUNS:
                 return list(found.values())
         return []
 
-    def _edits(self, statements: Sequence[Statement], rewrites: list[Rewrite]) -> Iterator[Edit]:
-        scopes = (scope_of(each, self.trace, self.fields, self.parameters) for each in statements)
-        wholes = {
-            each: Expression(each.text, scope)
-            for each, scope in zip(statements, scopes, strict=True)
-        }
-        for rewrite in rewrites:
-            for statement, whole in wholes.items():
-                self._tried.add((statement.node, meaning(statement.text)))
-                for text in whole.rewritten(rewrite):
-                    if (key := (statement.node, meaning(text))) not in self._tried:
-                        self._tried.add(key)
+    def _reaches_the_output(self, edit: Edit) -> bool:
+        """Any edit may stop a logged metric from raising, and no check sees what it then logs."""
+        if not (self.trace.raised_in and self.trace.seen):
+            return True
+        with edit.applied(self.trace):
+            trace = traced(self.bench.subject, self.trace.seen.call, self.bench.fault.lead.output)
+        behind = (
+            place for each in (trace.last.ancestry() if trace.last else ()) for place in each.stack
+        )
+        own = {(place.code.co_qualname, place.number) for place in edit.statement.places}
+        return any((place.code.co_qualname, place.number) in own for place in behind)
+
+    def _edits(
+        self, statements: Sequence[Statement], rewrites: list[Rewrite], done: Container[Statement]
+    ) -> Iterator[Edit]:
+        scopes = {s: scope_of(s, self.trace, self.fields, self.everywhere) for s in statements}
+        previews = {s: Preview(s, self.trace, self.moves_a_value) for s in statements}
+        for rewrite, statement in product(rewrites, statements):
+            self._tried.add((statement.node, statement.text))
+            for text in Expression(statement.text, scopes[statement]).rewritten(rewrite):
+                if statement in done:
+                    break
+                if (statement.node, text) not in self._tried:
+                    self._tried.add((statement.node, text))
+                    if previews[statement].is_worth_a_run(text):
                         yield Edit(statement, text, turns_a_sign=rewrite is negation)

@@ -13,13 +13,14 @@ _SCALINGS = {"mul", "mul_", "div", "div_", "__rdiv__", "true_divide", "divide", 
 
 
 def where_padding_enters(plain: Trace, padded: Trace) -> Operation | None:
-    """From the output back along what differs, to the one operation whose operands all agree."""
+    """From the output back along what differs, to an operation whose operands all agree."""
     if not (plain.last and padded.last and plain.seen and padded.seen):
         return None
     masks = plain.seen.call.mask, padded.seen.call.mask
-    origins, left, visited = [], [(plain.last, padded.last)], set()
-    if _agree(plain.last.result, padded.last.result, masks) is not False:
+    start = _branch_at_which_they_part(plain, padded) or (plain.last, padded.last)
+    if start[0].result is not None and _agree(start[0].result, start[1].result, masks) is not False:
         return None
+    origins, left, visited = set(), [start], set()
     while left:
         one, other = left.pop()
         if one.site != other.site or len(one.operands) != len(other.operands):
@@ -29,14 +30,33 @@ def where_padding_enters(plain: Trace, padded: Trace) -> Operation | None:
         differing = [index for index, same in agree.items() if same is False]
         if not differing and None in agree.values():
             return None
-        origins += [one] * (not differing)
+        origins |= set() if differing else {one}
         for index in differing:
             ours, theirs = one.parents[index], other.parents[index]
             if ours is None or theirs is None:
                 return None
             left += [(ours, theirs)] * (ours not in visited)
             visited.add(ours)
-    return origins[0] if len({each.stack for each in origins}) == 1 else None
+    return _first_in_one_function(plain, origins)
+
+
+def _first_in_one_function(trace: Trace, operations: set[Operation]) -> Operation | None:
+    """Several may be at fault alike, as a mean and a std are."""
+    if len({tuple(place.code for place in each.stack) for each in operations}) != 1:
+        return None
+    return next(each for each in trace.operations if each in operations)
+
+
+def _branch_at_which_they_part(one: Trace, other: Trace) -> tuple[Operation, Operation] | None:
+    """A Python `if` on a tensor that went another way in each."""
+    own = ([each for each in trace.operations if each.stack] for trace in (one, other))
+    last = None
+    for ours, theirs in zip(*own, strict=False):
+        if ours.site != theirs.site:
+            is_a_branch = last and last[0].name == "__bool__"
+            return last if is_a_branch else None
+        last = ours, theirs
+    return None
 
 
 def _agree(one: Any, other: Any, masks: tuple[Tensor, Tensor]) -> bool | None:
@@ -52,7 +72,9 @@ def _agree(one: Any, other: Any, masks: tuple[Tensor, Tensor]) -> bool | None:
             )
             break
     if one.shape != other.shape:
-        return None
+        # In a layout of the target's own, padding can only be told if it is 0.
+        one, other = (x[x != 0].sort().values for x in (one.double(), other.double()))
+        return (one.shape == other.shape and torch.allclose(one, other, rtol=1e-5)) or None
     return torch.allclose(one.double(), other.double(), rtol=1e-5, atol=1e-9, equal_nan=True)
 
 
@@ -72,6 +94,18 @@ def local_scalings(whole: Trace, in_parts: Trace) -> dict[Site, Operation]:
         if factor is not None and any(other not in (factor, None) for other in others):
             found[each.site] = each
     return found
+
+
+def local_statistic(whole: Trace, in_parts: Trace) -> Operation | None:
+    """The first that spreads over the tokens a number which each micro-batch has of its own."""
+    behind, found = whole.last.ancestry() if whole.last else set(), set()
+    for each in (each for each in behind if each.stack and _number(each.result) is None):
+        alike = [other for other in in_parts.operations if other.site == each.site]
+        for index, operand in enumerate(each.operands):
+            if isinstance(operand, Tensor) and operand.is_floating_point() and operand.numel() == 1:
+                own = (_number(x) for other in alike for x in other.operands[index : index + 1])
+                found |= {each} if any(x not in (None, float(operand)) for x in own) else set()
+    return _first_in_one_function(whole, found)
 
 
 def _factor(operation: Operation) -> float | None:

@@ -10,7 +10,6 @@ from rlparity.worker.checks.poison import Poisoned
 from rlparity.worker.checks.purity import Unmodified
 from rlparity.worker.checks.split import InParts
 from rlparity.worker.checks.ties import Ties
-from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.locating import laws, origins
 from rlparity.worker.locating.confirming import Bench
 from rlparity.worker.locating.editing import EditSearch, statements_behind
@@ -42,8 +41,7 @@ def locate_fault(bench: Bench) -> Iterator[Located]:
     yield located
     search, suspects = EditSearch(bench, trace), {*places[:1], *trace.raised_in}
     cures = search.cures([s for s in statements_that_ran(trace) if suspects & set(s.places)])
-    is_open = not places or shown.probe == AgainstReference()
-    if not cures and is_open and bench.fault.lead.severity == "wrong":
+    if not places and bench.fault.lead.severity == "wrong":
         cures = search.cures(statements_behind(trace))
     if cures:
         yield _with_cures(located, _likeliest(cures, frames), frames)
@@ -52,12 +50,15 @@ def locate_fault(bench: Bench) -> Iterator[Located]:
 def _likeliest(cures: list[Edit], frames: Frames) -> list[Edit]:
     """A fault can be made up for further on: in a helper that others use, or by a minus."""
     cures = [each for each in cures if not frames.is_shared(each.statement.code)] or cures
-    return [each for each in cures if not each.turns_a_sign] or cures
+    cures = [each for each in cures if not each.turns_a_sign] or cures
+    return [each for each in cures if frames.is_declared(each.statement.code)] or cures
 
 
 def _with_cures(located: Located, cures: list[Edit], frames: Frames) -> Located:
     lines, code = [frames.line(each.place) for each in cures], cures[0].statement.code
     patch = cures[0].as_patch(lines[0].file)
+    if frames.trace.raised_in:
+        return replace(located, patch=patch)
     if located.line in lines:
         return replace(located, patch=cures[lines.index(located.line)].as_patch(located.line.file))
     if frames.is_shared(code) and not frames.reads_an_input(code):
@@ -71,7 +72,7 @@ def _from_the_trace(bench: Bench, shown: Mismatch, frames: Frames) -> list[Place
     """The line; and then the one inside a helper, if other callers share its fault."""
     trace = frames.trace
     if shown.aspect == "exception":
-        return list(trace.raised_in[-1:])
+        return [frames.declared(trace.raised_in)] if trace.raised_below else [*trace.raised_in[-1:]]
     if shown.aspect == "input":
         writes = (each.stack for each in trace.operations if each.overwrites_input)
         return list(next(writes, ())[-1:])
@@ -115,7 +116,10 @@ def _of_a_split(failure: Mismatch, frames: Frames) -> list[Place]:
     """Only if the whole batch's factors, put into that one line, make the two calls agree."""
     trial, output = failure.trial(), failure.output
     calls = [seen.call for _, seen in failure.exhibits]
-    scalings = laws.local_scalings(*(traced(trial.subject, call, output) for call in calls))
+    traces = [traced(trial.subject, call, output) for call in calls]
+    if not (scalings := laws.local_scalings(*traces)):
+        statistic = laws.local_statistic(*traces)
+        return [frames.declared(statistic.stack)] if statistic else []
     places = {frames.declared(stack) for _, stack in scalings}
     if len({(place.code.co_filename, place.number) for place in places}) != 1:
         return []

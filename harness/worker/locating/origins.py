@@ -40,7 +40,7 @@ def of_poison(poisoned: Trace, filled: Sequence[Trace]) -> Operation | None:
         return None
     alike = zip(poisoned.operations, *(trace.operations for trace in filled), strict=True)
     blind = {own for own, one, other in alike if _same(one.result, other.result)}
-    spoiled = poisoned.last.ancestry(lambda each: each in blind and not is_finite(each.result))
+    spoiled = poisoned.last.ancestry(lambda each: not is_finite(each.result))
     return _first(poisoned, lambda each: each in spoiled and each in blind)
 
 

@@ -78,7 +78,7 @@ class Expression:
         guarded, plainer = f"{before}({text}){after}", [before + text + after]
         if before.endswith("(") and after.startswith(")"):
             plainer.insert(0, before[:-1] + text + after[1:])
-        meant = meaning(guarded)
+        meant = _meaning(guarded)
         return next((each for each in plainer if _means(each, meant)), guarded)
 
     def _nodes(self, node: ast.AST) -> Iterator[ast.expr]:
@@ -94,13 +94,13 @@ class Expression:
             )
 
 
-def meaning(text: str) -> str:
+def _meaning(text: str) -> str:
     return ast.dump(ast.parse(f"({text})", mode="eval"))
 
 
 def _means(text: str, meant: str) -> bool:
     try:
-        return meaning(text) == meant
+        return _meaning(text) == meant
     except SyntaxError:
         return False
 
@@ -175,9 +175,16 @@ def other_words(whole: Expression, node: ast.expr) -> Iterator[str]:
                 swapped = [*given[: index - 1], given[index], given[index - 1], *given[index + 1 :]]
                 yield _call(whole, node, swapped, keywords)
             for keyword in keywords:
-                for new in _confused(keyword.arg or ""):
+                old, known = keyword.arg or "", sorted(whole.scope.keywords.get(name, ()))
+                for new in [
+                    *_confused(old),
+                    *(k for k in known if old in k.split("_") and k != old),
+                ]:
                     others = [ast.keyword(new, k.value) if k is keyword else k for k in keywords]
                     yield _call(whole, node, given, others)
+            unset = (k for k in sorted(whole.scope.keywords.get(name, ())) if "=" in k and keywords)
+            for text in (k for k in unset if all(k.partition("=")[0] != x.arg for x in keywords)):
+                yield _call(whole, node, [*given, text], keywords)
             if name in ("std", "var"):
                 yield _call(whole, node, [*given, "unbiased=False"], keywords)
             if name in _REDUCTIONS and not _called(node)[2] and not keywords:
@@ -204,14 +211,16 @@ def other_constants(whole: Expression, node: ast.expr) -> Iterator[str]:
 def over_valid_tokens(whole: Expression, node: ast.expr) -> Iterator[str]:
     """A reduction, a divisor or a product that heeds the mask."""
     name, operand, further = _called(node)
-    for mask in whole.scope.masks:
+    for mask in whole.scope.masks * (
+        operand is None or not _is_masked(whole, operand) or name != "sum"
+    ):
         if name in _REDUCTIONS and operand is not None and isinstance(node, ast.Call):
             how = ", ".join([*map(whole.text, further), *map(ast.unparse, node.keywords)])
-            masked = f"{whole.operand(operand)}.where({mask}, 0).sum({how})"
+            total = f"{whole.operand(operand)}.where({mask}, 0).sum({how})"
             if name in ("sum", "mean"):
-                yield masked if name == "sum" else f"{masked} / {mask}.sum({how}).clamp(min=1)"
+                yield total if name == "sum" else f"{total} / {mask}.sum({how}).clamp(min=1)"
             if name == "mean" and not how:
-                yield f"{masked} / {mask}.any(-1).sum().clamp(min=1)"
+                yield f"{total} / {mask}.any(-1).sum().clamp(min=1)"
             if not how:
                 yield f"{whole.operand(operand)}[{mask}].{name}()"
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
@@ -228,6 +237,15 @@ def over_valid_tokens(whole: Expression, node: ast.expr) -> Iterator[str]:
         yield whole.within(node, node.right, f"{whole.operand(node.right)}.clamp(min=1)")
 
 
+def _is_masked(whole: Expression, node: ast.expr) -> bool:
+    """Then the product itself is rewritten."""
+    return (
+        isinstance(node, ast.BinOp)
+        and isinstance(node.op, ast.Mult)
+        and "mask" in whole.text(node.right)
+    )
+
+
 def other_names(whole: Expression, node: ast.expr) -> Iterator[str]:
     if isinstance(node, ast.Name | ast.Attribute):
         yield from whole.scope.alike(whole.text(node))
@@ -242,13 +260,23 @@ def negation(whole: Expression, node: ast.expr) -> Iterator[str]:
         yield f"-{whole.operand(node)}"
 
 
+def cut_off(whole: Expression, node: ast.expr) -> Iterator[str]:
+    """From the gradient, or from later writes."""
+    if _is_a_term(whole, node):
+        yield from (f"{whole.operand(node)}.{each}()" for each in ("detach", "clone"))
+
+
+def masked(whole: Expression, node: ast.expr) -> Iterator[str]:
+    if _is_a_term(whole, node):
+        yield from (f"{whole.operand(node)}.where({mask}, 0)" for mask in whole.scope.masks[:1])
+
+
 def additions(whole: Expression, node: ast.expr) -> Iterator[str]:
     """One more operation."""
     if not _is_a_term(whole, node):
         return
     text, scope = whole.operand(node), whole.scope
-    yield from (f"{text}.{each}()" for each in ("detach", "clone", "exp", "log", "abs", "sqrt"))
-    yield from (f"{text}.where({mask}, 0)" for mask in scope.masks[:1])
+    yield from (f"{text}.{each}()" for each in ("exp", "log", "abs", "sqrt"))
     yield from (
         f"{text} * 0.5",
         f"{text} * 2",
@@ -278,6 +306,9 @@ def two_removals(whole: Expression, node: ast.expr) -> Iterator[str]:
 PLAINEST_FIRST: list[list[Rewrite]] = [
     # A sign can be turned anywhere along a chain, so all ways to turn it are in one round.
     [removals, other_words, other_constants, other_names, negation, over_valid_tokens],
-    [two_removals],
+    [cut_off, masked, two_removals],
     [additions],
 ]
+FOR_THE_GRADIENT: list[list[Rewrite]] = [[removals, cut_off, other_names], [two_removals]]
+"""Where the value is right already."""
+FOR_RARE_INPUT: list[list[Rewrite]] = [[over_valid_tokens, masked]]

@@ -2,8 +2,9 @@
 
 import ast
 import inspect
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
@@ -25,6 +26,8 @@ class Scope:
     """Tensors and numbers, by the text that reads them."""
     functions: Mapping[str, int]
     """The number of parameters of each function in the module."""
+    keywords: Mapping[str, set[str]]
+    """By function: the names of its parameters, and the constant keywords that other calls give."""
     parameters: tuple[float, ...]
     """No other number may be put in, so that none is bent to fit."""
 
@@ -53,13 +56,32 @@ class Scope:
         return sorted(others, key=lambda k: -SequenceMatcher(None, name, k).ratio())[:MOST_ALIKE]
 
 
-def scope_of(
-    statement: Statement, trace: Trace, fields: Tensors, parameters: tuple[float, ...]
-) -> Scope:
-    """`fields` are those of a batch that the formula reads."""
-    names = {k: v for place in statement.places[::-1] for k, v in trace.names[place].items()}
+def keywords_in(trace: Trace, statements: Iterable[Statement]) -> dict[str, set[str]]:
+    found = defaultdict(set)
+    for code in trace.functions:
+        found[code.co_name].update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    for node in (node for each in statements for node in ast.walk(each.expression)):
+        for keyword in node.keywords if isinstance(node, ast.Call) else ():
+            if keyword.arg and isinstance(keyword.value, ast.Constant):
+                found[name_called(node)].add(ast.unparse(keyword))
+    return dict(found)
+
+
+def name_called(node: ast.AST) -> str:
+    function = getattr(node, "func", None)
+    return str(getattr(function, "attr", getattr(function, "id", "")))
+
+
+def names_at(statement: Statement, trace: Trace) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The module's, and the local ones when it was first reached."""
     function = trace.functions.get(statement.code)
-    module = function.__globals__ if function else {}
+    names = {k: v for place in statement.places[::-1] for k, v in trace.names[place].items()}
+    return function.__globals__ if function else {}, names
+
+
+def scope_of(statement: Statement, trace: Trace, fields: Tensors, everywhere: Scope) -> Scope:
+    """`fields` are those of a batch that the formula reads."""
+    module, names = names_at(statement, trace)
     used = {each.id for each in ast.walk(statement.expression) if isinstance(each, ast.Name)}
     values = {k: v for k, v in module.items() if _kind(v) == "number"} | names
     for name, value in names.items():
@@ -69,12 +91,17 @@ def scope_of(
             values.update(_attributes(name, value, statement.text))
     functions = {k: v.__code__.co_argcount for k, v in module.items() if inspect.isfunction(v)}
     readable = {k: v for k, v in values.items() if _kind(v) and not k.startswith(".")}
-    return Scope(readable, functions, parameters)
+    return replace(everywhere, values=readable, functions=functions)
 
 
 def _attributes(path: str, holder: object, text: str) -> Iterator[tuple[str, Any]]:
     if not (inspect.ismodule(holder) or isinstance(holder, Tensor)):
-        for name, value in getattr(holder, "__dict__", {}).items():
+        held = getattr(holder, "__dict__", {})
+        for name, value in {
+            **held,
+            **held.get("_buffers", {}),
+            **held.get("_parameters", {}),
+        }.items():
             yield f"{path}.{name}", value
             if f"{path}.{name}." in text:
                 yield from _attributes(f"{path}.{name}", value, text)

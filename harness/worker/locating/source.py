@@ -87,7 +87,8 @@ def statements_that_ran(trace: Trace) -> list[Statement]:
     for place in trace.names:
         chain = _down_to(source_file(place.code.co_filename).tree, place.number)
         is_in_a_function = any(isinstance(each, Definition) for each in chain)
-        if is_in_a_function and isinstance(chain[-1], _EDITABLE):
+        may_never_end = any(isinstance(each, ast.While) for each in chain)
+        if is_in_a_function and not may_never_end and isinstance(chain[-1], _EDITABLE):
             places.setdefault(chain, []).append(place)
     found = [
         Statement(k[-1], k[:-1], tuple(v)) for k, v in places.items() if isinstance(k[-1], ast.stmt)
@@ -116,8 +117,14 @@ class Edit:
     def place(self) -> Place:
         """The first line that changes."""
         statement = self.statement
-        pairs = enumerate(zip(statement.text.split("\n"), self.text.split("\n"), strict=False))
-        first = next((index for index, (old, new) in pairs if old != new), 0)
+        # Spaces aside: an edit may join the lines of a call.
+        old = [
+            (n, c)
+            for n, line in enumerate(statement.text.split("\n"))
+            for c in "".join(line.split())
+        ]
+        pairs = zip(old, "".join(self.text.split()), strict=False)
+        first = next((number for (number, one), other in pairs if one != other), old[-1][0])
         return Place(statement.code, statement.expression.lineno + first)
 
     @contextmanager

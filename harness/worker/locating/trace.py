@@ -66,8 +66,11 @@ class Trace:
     last: Operation | None = None
     """The one that made the output."""
     raised_in: tuple[Place, ...] = ()
+    raised_below: bool = False
+    """In code that the last of those frames was handed, such as a stand-in for a network."""
     names: dict[Place, dict[str, Any]] = field(default_factory=dict)
     """Of each line that ran: the local variables when it was first reached."""
+    repeated: set[Place] = field(default_factory=set)
     functions: dict[CodeType, FunctionType] = field(default_factory=dict)
     seen: Observation | None = None
 
@@ -118,6 +121,7 @@ class _Recorder(TorchFunctionMode):
         self.source, self.inputs, self.run, self.trace = subject.source, inputs, run, Trace()
         self._makers: dict[int, tuple[Tensor, Operation]] = {}
         self._turns: dict[Operation, int] = {}
+        self._reached: set[tuple[Place, int]] = set()
         self._own: dict[CodeType, bool] = {}
         self._frames: dict[CodeType, FrameType] = {}
 
@@ -149,7 +153,13 @@ class _Recorder(TorchFunctionMode):
 
     def _on_line(self, frame: FrameType, event: str, _: object) -> Any:
         place = Place(frame.f_code, frame.f_lineno)
-        if event == "line" and place not in self.trace.names:
+        if event != "line":
+            return self._on_line
+        # A call that spans lines comes back to its first, but at another instruction.
+        if (place, frame.f_lasti) in self._reached:
+            self.trace.repeated.add(place)
+        self._reached.add((place, frame.f_lasti))
+        if place not in self.trace.names:
             self.trace.names[place] = dict(frame.f_locals)
         return self._on_line
 
@@ -161,7 +171,15 @@ class _Recorder(TorchFunctionMode):
                     self.trace.functions[code] = each
 
     def note_exception(self, error: BaseException) -> None:
-        own = (each for each in walk_tb(error.__traceback__) if self.is_own(each[0]))
+        frames = list(walk_tb(error.__traceback__))
+        own = [each for each in frames if self.is_own(each[0])]
+        below = frames[frames.index(own[-1]) + 1 :] if own else []
+        packages = {
+            str(f.f_globals.get("__name__")).partition(".")[0]
+            for f, _ in below
+            if f.f_globals is not globals()
+        }
+        self.trace.raised_below = bool(packages - {"torch"})
         self.trace.raised_in = tuple(Place(frame.f_code, number) for frame, number in own)
 
     def _stack(self) -> tuple[Place, ...]:

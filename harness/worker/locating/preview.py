@@ -1,0 +1,50 @@
+"""An edited expression on the traced variables: a hundred times cheaper than a call."""
+
+import ast
+
+import torch
+from torch import Tensor
+
+from rlparity.worker.locating.scope import names_at
+from rlparity.worker.locating.source import Statement
+from rlparity.worker.locating.trace import Trace
+
+_FAILED = object()
+
+
+class Preview:
+    def __init__(self, statement: Statement, trace: Trace, must_move: bool) -> None:
+        module, names = names_at(statement, trace)
+        self.names = module | names
+        self.is_branch = isinstance(statement.node, ast.If)
+        # A statement that is there for its effect is not run twice.
+        is_effect = isinstance(statement.node, ast.Expr)
+        self.original = _FAILED if is_effect else self._value(statement.text)
+        # A line that runs again may agree the first time only.
+        self.must_move = must_move and not trace.repeated.intersection(statement.places)
+
+    def is_worth_a_run(self, text: str) -> bool:
+        if self.original is _FAILED:
+            return True
+        value = self._value(text)
+        if value is _FAILED or isinstance(value, Tensor) != isinstance(self.original, Tensor):
+            return False
+        if not isinstance(value, Tensor | int | float) and type(value) is not type(self.original):
+            return False
+        return not (self.must_move and _is_same(value, self.original))
+
+    def _value(self, text: str) -> object:
+        try:
+            with torch.no_grad():
+                value = eval(f"({text})", dict(self.names))
+                return bool(value) if self.is_branch else value
+        except Exception:
+            return _FAILED
+
+
+def _is_same(one: object, other: object) -> bool:
+    if isinstance(one, tuple) and isinstance(other, tuple):
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    if isinstance(one, Tensor) and isinstance(other, Tensor):
+        return not one.is_nested and one.dtype == other.dtype and torch.equal(one, other)
+    return isinstance(one, int | float) and one == other
