@@ -88,6 +88,13 @@ class Measurement:
             pairs.append((name, first, second))
         return pairs
 
+    def is_parallel_to(self, other: "Measurement | None") -> bool:
+        """Whether the gradients differ by a positive factor at most."""
+        if other is None or not (pairs := self.beside(other)):
+            return False
+        one, two = (torch.cat([pair[side].flatten() for pair in pairs]) for side in (1, 2))
+        return float(one @ two) >= (1 - 1e-8) * float(one.norm() * two.norm()) > 0
+
 
 @dataclass(frozen=True)
 class Variant:

@@ -53,8 +53,13 @@ def size_text(finding: Finding) -> str:
 
 def cure_text(finding: Finding, patch_is: str = "in the report") -> str:
     remedy = finding.remedy
+    settings = settings_text(remedy.settings or {})
+    if any(type(value) in (int, float) for value in (remedy.settings or {}).values()):
+        settings = (
+            f"{', '.join(remedy.settings or {})} to suit your run (it was tried with {settings})"
+        )
     ways = [
-        remedy.settings and f"set {settings_text(remedy.settings)}",
+        settings and f"set {settings}",
         remedy.version and f"upgrade to {remedy.version}",
         remedy.patch and f"apply the patch {patch_is}",
     ]

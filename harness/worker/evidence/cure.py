@@ -13,7 +13,7 @@ from rlparity.worker.search.fault import Fault
 
 
 def with_a_cure(finding: Finding, fault: Fault, shown: Mismatch) -> Finding:
-    if fault.lead.severity == "note":
+    if finding.severity == "note" and fault.lead.severity != "wrong":
         return finding
     bench, trial, located = Bench(fault, shown), shown.trial(), Located()
     # A step runs in its ranks, and a GPU does not survive a fork.

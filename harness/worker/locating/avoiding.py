@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import torch
-
 from rlparity.model.witness import Settings
 from rlparity.worker.locating.confirming import Bench
+from rlparity.worker.rule.differ import differ
 
 FRESH, FRESH_STEPS = 8, 2
 
@@ -38,17 +37,29 @@ def _candidates(bench: Bench) -> Iterator[Settings]:
                     subject.reference(o, settings) == subject.reference(o, needed)
                     for o in subject.results
                 )
+                fits = fits and bool(
+                    trainer or _agree_somewhere(bench, subject.overrides(settings))
+                )
             if fits:
                 yield {name: value}
 
 
 def _only_rescales(bench: Bench, settings: Settings) -> bool:
     trial, output = bench.failures[-1].trial(), bench.fault.lead.output
-    both = [trial.under(each).base.outputs.get(output) for each in (bench.fault.settings, settings)]
-    if not (both[0] and both[1] and (pairs := both[0].beside(both[1]))):
-        return False
-    one, other = (torch.cat([pair[side].flatten() for pair in pairs]) for side in (1, 2))
-    return float(one @ other) >= (1 - 1e-6) * float(one.norm() * other.norm()) > 0
+    one, other = (trial.under(s).base.outputs.get(output) for s in (bench.fault.settings, settings))
+    return one is not None and one.is_parallel_to(other)
+
+
+def _agree_somewhere(bench: Bench, settings: Settings) -> bool:
+    """A switch whose own code never runs to its end may do anything, whatever its claim says."""
+    output, recipes = bench.fault.lead.output, bench.fresh_recipes()
+    for trial in (bench.examiner.trial(each, settings) for each in recipes[::-1]):
+        one, other = (
+            t.base.outputs.get(output) for t in (trial, trial.under(bench.fault.settings))
+        )
+        if one and other and trial.tokens and not differ(trial, output, one, other):
+            return True
+    return False
 
 
 def _avoids(bench: Bench, change: Settings) -> bool:

@@ -1,6 +1,8 @@
 """The search for one edit of the source that cures a fault."""
 
 import ast
+import re
+from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,6 +14,7 @@ from rlparity.worker.locating.preview import Preview
 from rlparity.worker.locating.rewrites import (
     FOR_RARE_INPUT,
     FOR_THE_GRADIENT,
+    IN_EVERY_COPY,
     PLAINEST_FIRST,
     Expression,
     Rewrite,
@@ -21,8 +24,10 @@ from rlparity.worker.locating.scope import Scope, keywords_in, scope_of
 from rlparity.worker.locating.source import Edit, Statement, statements_that_ran
 from rlparity.worker.locating.trace import ESCAPES, Trace, traced
 
-MOST_RUNS = 700
-"""Of edits, for one fault. A count, so that a slower machine finds the same."""
+MOST_RUNS, MOST_AT_A_LINE = 700, 150
+"""Of edits, for one fault. Counts, so that a slower machine finds the same."""
+OPERATIONS_A_RUN = 120
+"""A call with more uses up the count the faster."""
 MOST_CONFIRMATIONS = 12
 
 
@@ -73,16 +78,16 @@ class EditSearch:
         # Only then must a cure change a value in the very call that was traced.
         self.moves_a_value = bench.failures[0].aspect == "value" and fault.lead.numeric
         self._tried: set[tuple[ast.AST, str]] = set()
-        self._runs = 0
 
-    def cures(self, statements: Sequence[Statement]) -> list[Edit]:
+    def cures(self, statements: Sequence[Statement], most: int = MOST_RUNS) -> list[Edit]:
         """Those of the plainest round that has any: at most one for each statement."""
+        cost, runs = max(len(self.trace.operations) / OPERATIONS_A_RUN, 1), 0.0
         for rewrites in self.rounds:
             found: dict[Statement, Edit] = {}
             confirmations = 0
             for edit in self._edits(statements, rewrites, found):
-                self._runs += 1
-                if self._runs > MOST_RUNS or confirmations >= MOST_CONFIRMATIONS:
+                runs += min(cost, 6)
+                if runs > most or confirmations >= MOST_CONFIRMATIONS:
                     break
                 change = partial(edit.applied, self.trace)
                 with suppress(Exception):  # Most edits are nonsense, and may break anything.
@@ -90,7 +95,7 @@ class EditSearch:
                         confirmations += 1
                         if self._reaches_the_output(edit) and self.bench.is_confirmed(change):
                             found[edit.statement] = edit
-            if found or self._runs > MOST_RUNS:
+            if found or runs > most:
                 return list(found.values())
         return []
 
@@ -119,4 +124,19 @@ class EditSearch:
                 if (statement.node, text) not in self._tried:
                     self._tried.add((statement.node, text))
                     if previews[statement].is_worth_a_run(text):
-                        yield Edit(statement, text, turns_a_sign=rewrite is negation)
+                        yield Edit({statement: text}, turns_a_sign=rewrite is negation)
+        for copies, rewrite in product(_copies(statements), filter(IN_EVERY_COPY.count, rewrites)):
+            texts = [list(Expression(s.text, scopes[s]).rewritten(rewrite)) for s in copies]
+            for each in zip(*texts, strict=True) if len(set(map(len, texts))) == 1 else ():
+                if previews[copies[0]].is_worth_a_run(each[0]) and not any(
+                    s in done for s in copies
+                ):
+                    yield Edit(dict(zip(copies, each, strict=True)))
+
+
+def _copies(statements: Sequence[Statement]) -> list[list[Statement]]:
+    """Those of one function that differ only in their variables. A fault is copied with them."""
+    alike = defaultdict(list)
+    for each in statements:
+        alike[each.code, re.sub(r"(?<![.\w])[A-Za-z_]\w*\b(?![.(=])", "_", each.text)].append(each)
+    return [each for each in alike.values() if len(each) > 1]

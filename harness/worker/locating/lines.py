@@ -50,10 +50,8 @@ class Frames:
     def has_another_mask(self, place: Place, mask: Tensor) -> bool:
         """Then whatever made that mask may be at fault."""
         masks = [each for each in self._masks_at(place) if isinstance(each, Tensor)]
-        return bool(masks) and not any(
-            each.bool().equal(mask) if each.shape == mask.shape else each.bool().sum() == mask.sum()
-            for each in masks
-        )
+        masks = [each for each in masks if each.shape == mask.shape]
+        return bool(masks) and not any(each.bool().equal(mask) for each in masks)
 
     def _masks_at(self, place: Place) -> list[Tensor | Batch]:
         names = self.trace.names.get(place, {})

@@ -10,14 +10,15 @@ from rlparity.worker.checks.poison import Poisoned
 from rlparity.worker.checks.purity import Unmodified
 from rlparity.worker.checks.split import InParts
 from rlparity.worker.checks.ties import Ties
-from rlparity.worker.locating import laws, origins
+from rlparity.worker.locating import origins
 from rlparity.worker.locating.confirming import Bench
-from rlparity.worker.locating.editing import EditSearch, statements_behind
+from rlparity.worker.locating.editing import MOST_AT_A_LINE, EditSearch, statements_behind
 from rlparity.worker.locating.lines import Frames
+from rlparity.worker.locating.padding import where_padding_enters
 from rlparity.worker.locating.source import Edit, statements_that_ran
+from rlparity.worker.locating.splitting import where_the_split_enters
 from rlparity.worker.locating.trace import Operation, Place, Trace, traced
 from rlparity.worker.probes.probe import Mismatch
-from rlparity.worker.rule.differ import differ
 
 FILLERS = (-9.0, 3.0)
 """On both sides of any clip, which would otherwise seem to ignore them."""
@@ -40,7 +41,8 @@ def locate_fault(bench: Bench) -> Iterator[Located]:
     located = Located(*map(frames.line, places))
     yield located
     search, suspects = EditSearch(bench, trace), {*places[:1], *trace.raised_in}
-    cures = search.cures([s for s in statements_that_ran(trace) if suspects & set(s.places)])
+    at_the_line = [each for each in statements_that_ran(trace) if suspects & set(each.places)]
+    cures = search.cures(at_the_line, MOST_AT_A_LINE)
     if not places and bench.fault.lead.severity == "wrong":
         cures = search.cures(statements_behind(trace))
     if cures:
@@ -91,12 +93,12 @@ def _from_the_trace(bench: Bench, shown: Mismatch, frames: Frames) -> list[Place
     # Two calls of a target with state differ anyway.
     for failure in bench.failures * (Unmodified.check not in bench.fault.checks):
         if failure.check == InParts.check:
-            return _of_a_split(failure, frames)
+            return where_the_split_enters(failure, frames)
         if isinstance(failure.probe, Repadded):
             plain, padded = (
                 traced(bench.subject, s.call, shown.output) for _, s in failure.exhibits
             )
-            if (origin := laws.where_padding_enters(plain, padded)) and origin.stack:
+            if (origin := where_padding_enters(plain, padded)) and origin.stack:
                 both = [Frames(bench.subject, each) for each in (plain, padded)]
                 place = both[0].with_the_mask(origin.stack)
                 masks = zip(both, (seen.call.mask for _, seen in failure.exhibits), strict=True)
@@ -110,23 +112,3 @@ def _of_poison(shown: Mismatch, name: str, poisoned: Trace) -> Operation | None:
     return origins.of_poison(
         poisoned, [traced(trial.subject, c.call(), shown.output) for c in cases]
     )
-
-
-def _of_a_split(failure: Mismatch, frames: Frames) -> list[Place]:
-    """Only if the whole batch's factors, put into that one line, make the two calls agree."""
-    trial, output = failure.trial(), failure.output
-    calls = [seen.call for _, seen in failure.exhibits]
-    traces = [traced(trial.subject, call, output) for call in calls]
-    if not (scalings := laws.local_scalings(*traces)):
-        statistic = laws.local_statistic(*traces)
-        return [frames.declared(statistic.stack)] if statistic else []
-    places = {frames.declared(stack) for _, stack in scalings}
-    if len({(place.code.co_filename, place.number) for place in places}) != 1:
-        return []
-    mended = traced(trial.subject, calls[1], output, laws.as_in_the_whole(scalings)).seen
-    if not mended or output not in mended.outputs:
-        return []
-    if differ(trial, output, trial.base.outputs[output], mended.outputs[output]):
-        return []
-    inner = {stack[-1] for _, stack in scalings} - places
-    return [places.pop(), *(inner if len(inner) == 1 else ())]

@@ -1,6 +1,7 @@
 """An edited expression on the traced variables: a hundred times cheaper than a call."""
 
 import ast
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
@@ -22,6 +23,9 @@ class Preview:
         self.original = _FAILED if is_effect else self._value(statement.text)
         # A line that runs again may agree the first time only.
         self.must_move = must_move and not trace.repeated.intersection(statement.places)
+        # So may a call on a container that has been filled since.
+        used = (each.id for each in ast.walk(statement.expression) if isinstance(each, ast.Name))
+        self.must_move &= not any(isinstance(names.get(each), Mapping | list) for each in used)
 
     def is_worth_a_run(self, text: str) -> bool:
         if self.original is _FAILED:

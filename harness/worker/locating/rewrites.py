@@ -187,6 +187,8 @@ def other_words(whole: Expression, node: ast.expr) -> Iterator[str]:
                 yield _call(whole, node, [*given, text], keywords)
             if name in ("std", "var"):
                 yield _call(whole, node, [*given, "unbiased=False"], keywords)
+            if "_" in name and _REDUCTIONS.intersection(name.split("_")) and not keywords:
+                yield _call(whole, node, [*given, "-1"], [])
             if name in _REDUCTIONS and not _called(node)[2] and not keywords:
                 yield from (
                     _call(whole, node, [*given, each], []) for each in ("-1", "-1, keepdim=True")
@@ -311,4 +313,5 @@ PLAINEST_FIRST: list[list[Rewrite]] = [
 ]
 FOR_THE_GRADIENT: list[list[Rewrite]] = [[removals, cut_off, other_names], [two_removals]]
 """Where the value is right already."""
+IN_EVERY_COPY: list[Rewrite] = [removals, other_words, other_constants, cut_off]
 FOR_RARE_INPUT: list[list[Rewrite]] = [[over_valid_tokens, masked]]

@@ -5,7 +5,7 @@ import __future__
 import ast
 import difflib
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -108,10 +108,13 @@ def _down_to(node: ast.AST, number: int) -> tuple[ast.AST, ...]:
 
 @dataclass(frozen=True)
 class Edit:
-    statement: Statement
-    text: str
-    """In the place of its expression."""
+    texts: Mapping[Statement, str]
+    """In the place of each one's expression. They are of one function, and in order."""
     turns_a_sign: bool = False
+
+    @property
+    def statement(self) -> Statement:
+        return next(iter(self.texts))
 
     @property
     def place(self) -> Place:
@@ -123,7 +126,7 @@ class Edit:
             for n, line in enumerate(statement.text.split("\n"))
             for c in "".join(line.split())
         ]
-        pairs = zip(old, "".join(self.text.split()), strict=False)
+        pairs = zip(old, "".join(self.texts[statement].split()), strict=False)
         first = next((number for (number, one), other in pairs if one != other), old[-1][0])
         return Place(statement.code, statement.expression.lineno + first)
 
@@ -152,38 +155,40 @@ class Edit:
         for outer in statement.around[:depth][::-1]:
             if isinstance(outer, ast.ClassDef):
                 body = _copy_with(outer, body=[body])
-        new = ast.parse(f"({self.text})", mode="eval").body
-        setattr(
-            statement.node,
-            statement.field,
-            ast.increment_lineno(new, statement.expression.lineno - 1),
-        )
         try:
+            for each, text in self.texts.items():
+                new = ast.parse(f"({text})", mode="eval").body
+                setattr(
+                    each.node, each.field, ast.increment_lineno(new, each.expression.lineno - 1)
+                )
             module = _copy_with(statement.file.tree, body=[body])
             flags = statement.code.co_flags & __future__.annotations.compiler_flag
             left = [compile(module, statement.code.co_filename, "exec", flags, dont_inherit=True)]
         finally:
-            setattr(statement.node, statement.field, statement.expression)
+            for each in self.texts:
+                setattr(each.node, each.field, each.expression)
         while left:
             yield (code := left.pop())
             left += [each for each in code.co_consts if isinstance(each, CodeType)]
 
     def as_patch(self, name: str) -> str:
-        file = self.statement.file
-        lines = (text.splitlines(keepends=True) for text in (file.text, self._new_source()))
+        file = new = self.statement.file
+        for statement in sorted(self.texts, key=lambda each: -each.node.lineno):
+            new = SourceFile(_patched(new, statement, self.texts[statement]), file.tree)
+        lines = (each.text.splitlines(keepends=True) for each in (file, new))
         diff = difflib.unified_diff(*lines, f"a/{name}", f"b/{name}")
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in diff)
 
-    def _new_source(self) -> str:
-        statement, file = self.statement, self.statement.file
-        node, lines = statement.node, file.lines
-        # `x = x` does nothing, so it goes if it has its lines and a block to spare.
-        is_idle = isinstance(node, ast.Assign) and [*map(ast.unparse, node.targets)] == [self.text]
-        texts = [file.having(statement.expression, text) for text in (self.text, f"({self.text})")]
-        if is_idle and lines[node.lineno - 1].strip() == file.segment(node).encode():
-            texts.insert(0, b"".join(lines[: node.lineno - 1] + lines[node.lineno :]).decode())
-        return next(filter(_parses, texts))
+
+def _patched(file: SourceFile, statement: Statement, text: str) -> str:
+    node, lines = statement.node, file.lines
+    # `x = x` does nothing, so it goes if it has its line, and its block another statement.
+    is_idle = isinstance(node, ast.Assign) and [*map(ast.unparse, node.targets)] == [text]
+    texts = [file.having(statement.expression, each) for each in (text, f"({text})")]
+    if is_idle and lines[node.lineno - 1].strip() == file.segment(node).encode():
+        texts.insert(0, b"".join(lines[: node.lineno - 1] + lines[node.lineno :]).decode())
+    return next(filter(_parses, texts))
 
 
 def _copy_with(node: Any, **fields: Any) -> Any:

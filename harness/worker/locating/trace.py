@@ -74,6 +74,12 @@ class Trace:
     functions: dict[CodeType, FunctionType] = field(default_factory=dict)
     seen: Observation | None = None
 
+    def first_in_one_function(self, operations: set[Operation]) -> Operation | None:
+        """Several may be at fault alike, as a mean and a std are."""
+        if len({tuple(place.code for place in each.stack) for each in operations}) != 1:
+            return None
+        return next(each for each in self.operations if each in operations)
+
 
 Intervention = Callable[[str, tuple[Place, ...], Callable[..., Any], tuple[Any, ...], Any], Any]
 """Runs an operation, given its name, stack, function, arguments and keywords."""
