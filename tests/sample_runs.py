@@ -3,12 +3,16 @@
 from dataclasses import replace
 
 from rlparity.model.checks import CHECKS
-from rlparity.model.findings import Change, Finding, Impact, Plot, stable_id
+from rlparity.model.findings import Change, Finding, Impact, Line, Plot, Remedy, stable_id
 from rlparity.model.run import BatchProfile, Comparison, Result, Run
 from rlparity.model.targets import ClaimInfo, Coverage, TargetInfo, Upstream
 from rlparity.model.witness import Exhibit, Numbers, StoredCase, Witness
 
 PADDED = "Divides by the padded size."
+LINE = Line(file="alpha/losses.py", number=12, code="return penalty.mean()")
+PATCH = (
+    "--- a/alpha/losses.py\n+++ b/alpha/losses.py\n-    penalty.mean()\n+    penalty[mask].mean()\n"
+)
 HOSTILE = (
     "<script>alert(1)</script><img src=x onerror=alert(2)> `a` ``` ]]> \x1b[31m\x00\x9b\u202e\ud800"
     " [bold]b[/bold] [c](d) | \"' &amp; @someone {{ 1 + 1 }}\n# heading\r"
@@ -54,6 +58,18 @@ def plot(text="width"):
         x=[1.0, 2.0, 3.0, 4.0],
         series=series,
         caption=text,
+    )
+
+
+def impact(ratio=0.5, cosine=0.98, shows_on=3):
+    return Impact(
+        on="4 batches",
+        value_before=None,
+        value_after=None,
+        gradient_norm_ratio=ratio,
+        gradient_cosine=cosine,
+        batches=4,
+        shows_on=shows_on,
     )
 
 
@@ -105,8 +121,24 @@ def mixed_run():
             finding("beta/gae", "poison"),
             finding("beta/grpo", "value", accepted=True, acceptance="Reported upstream."),
             finding("beta/rloo", "order", in_profile=False),
-            finding("alpha/kl", diagnosis=PADDED, plots=[plot()]),
-            finding("alpha/entropy", diagnosis=PADDED, settings={"mode": "sum"}),
+            finding(
+                "alpha/kl",
+                diagnosis=PADDED,
+                plots=[plot()],
+                line=LINE,
+                impact=impact(),
+                remedy=Remedy(patch=PATCH),
+                claim=ClaimInfo(
+                    output="loss", reference="KL()", formula="k3", paper="arXiv 2402.03300"
+                ),
+            ),
+            finding(
+                "alpha/entropy",
+                diagnosis=PADDED,
+                line=LINE,
+                location="alpha/bonus.py, entropy_bonus",
+                settings={"mode": "sum"},
+            ),
         ],
         sound=["alpha/sft"],
     )
@@ -165,6 +197,12 @@ def hostile_run(text=HOSTILE):
         also_with=[{text: text}],
         claim=claim,
         location=text,
+        line=Line(file=text, number=1, code=text),
+        inner_line=Line(file=text, number=2, code=text),
+        unmeasured=text,
+        graded=text,
+        remedy=Remedy(settings={text: text}, version=text, patch=text),
+        requires={text: text},
         script=f"# Written by rlparity.\n{text}",
         acceptance=text,
         plots=[plot(text)],

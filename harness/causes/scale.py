@@ -165,8 +165,13 @@ class MeanOfFilledMeans(Cause):
     needs_reference = False
 
     def parts(self, call: Call, reference: Reference | None) -> Parts:
-        split = [[rows for rows in rank if call.mask[rows].any()] for rank in call.split or []]
-        return [(rows, 1 / (len(split) * len(rank))) for rank in split for rows in rank]
+        split, parts = call.split or [], []
+        for rank in split:
+            filled = [rows for rows in rank if call.mask[rows].any()]
+            parts += [
+                (rows, 1 / (len(split) * len(filled)) if rows in filled else 0.0) for rows in rank
+            ]
+        return parts
 
 
 class MeanOfRounds(Cause):

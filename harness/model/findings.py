@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import field
@@ -16,11 +17,27 @@ SCRIPT_FOLDERS = 'FOLDERS = ["."]  # where rlparity ran'
 """A line of a script. The one that is written to a file also gets the way there from that file."""
 
 
+def is_as_written(x: float) -> bool:
+    """Whether a person would write it: three digits, a whole number, 1 ± one digit, or an nth."""
+
+    def has(digits: int, number: float) -> bool:
+        return math.isclose(float(f"{number:.{digits}g}"), number, rel_tol=1e-9)
+
+    return math.isfinite(x) and (
+        has(3, x) or has(1, x - 1) or x % 1 == 0 or round(1 / x, 9) % 1 == 0
+    )
+
+
 class StoredCause(Record):
     """A cause from the diagnosis library, with its fitted parameters."""
 
     name: str
     parameters: Settings = field(default_factory=dict)
+
+    @property
+    def is_plausible(self) -> bool:
+        """An acceptance may hold a number that was bent to fit."""
+        return all(is_as_written(x) for x in self.parameters.values() if isinstance(x, float))
 
 
 class Plot(Record):

@@ -91,7 +91,9 @@ class Plan(Record):
     device: str = "cpu"
     dtype: str | None = None
     illustrate: bool = True
-    """Whether findings get scripts and plots."""
+    """Whether findings get scripts and plots, and all that `locate` gives."""
+    locate: bool = False
+    """Whether they get a line, a size and a cure."""
 
 
 class Checked(Record):

@@ -10,7 +10,7 @@ from rlparity.model.run import Run
 from rlparity.model.witness import Array, Witness
 from rlparity.pytest_plugin.state import State
 from rlparity.report.sentences import finding_lines
-from rlparity.report.wording import number, one_line
+from rlparity.report.wording import number, one_line, printable
 
 LONGEST_LINE = 400
 
@@ -48,13 +48,14 @@ def _standing(finding: Finding) -> str:
 
 
 def _finding_text(finding: Finding) -> str:
-    first, *rest = map(one_line, finding_lines(finding))
+    first, *rest = map(one_line, finding_lines(finding, "below"))
     lines = [f"{finding.severity}: {first}", *rest]
     if claim := finding.claim:
         stated = "; ".join(filter(None, [claim.reference, claim.basis]))
-        lines += [one_line(f"Claim: {stated}")] if stated else []
+        lines += [one_line(f"Expected: {stated}")] if stated else []
     place = f"{finding.target}, output {finding.output}"
     lines.append(one_line(f"{place}, fails {', '.join(finding.checks)}. Id: {finding.id}"))
+    lines += printable(finding.remedy.patch or "").splitlines()
     return "\n".join([*lines, *_witness_lines(finding.witness)])
 
 

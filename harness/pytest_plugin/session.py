@@ -88,7 +88,9 @@ class Session:
         seed = asked.seed if seed is None else seed
         cases = next(n for n in (cases, asked.cases, project.config.cases) if n is not None)
         with global_state_kept():
-            plan = Plan(seed=seed, recipes=_recipes(seed, cases), illustrate=bool(asked.out))
+            plan = Plan(
+                seed=seed, recipes=_recipes(seed, cases), illustrate=bool(asked.out), locate=True
+            )
             checked = self._search(path, f"{path.stem}/{name}".lower(), target, plan)
         blank = Run(
             complete=False,

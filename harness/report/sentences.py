@@ -38,7 +38,7 @@ def only_with(finding: Finding) -> str:
 def where_text(finding: Finding) -> str:
     if finding.line:
         inner = f"; through {line_text(finding.inner_line)}" if finding.inner_line else ""
-        return f"At {line_text(finding.line)}{inner}"
+        return f"{stage_text(finding.stage)} At {line_text(finding.line)}{inner}".strip()
     if finding.tied_lines:
         return f"Changing any of {some(map(line_place, finding.tied_lines))} restores parity."
     return stage_text(finding.stage)
@@ -75,13 +75,13 @@ def others_text(group: FindingGroup) -> str:
     return f"{'The same cause' if is_one_cause else 'Alike'} in {names}." if others else ""
 
 
-def finding_lines(finding: Finding) -> list[str]:
+def finding_lines(finding: Finding, patch_is: str = "in the report") -> list[str]:
     lines = [finding.diagnosis, finding.summary, where_text(finding), finding.known]
     lines += [only_with(finding), size_text(finding), *map(impact_text, finding.impacts)]
     if finding.graded:
         lines.append(f"Graded {finding.severity}, because {finding.graded}.")
     if finding.severity != "note" and (finding.impact or finding.unmeasured):
-        lines.append(cure_text(finding))
+        lines.append(cure_text(finding, patch_is))
     return [line for line in lines + _standing_lines(finding) if line]
 
 

@@ -38,7 +38,7 @@ class Isolation:
                 request = self._next()
                 continue
             import_module(request.handler.partition(":")[0])
-            was_forked, request = self._in_a_child(request) if can_fork() else (False, request)
+            was_forked, request = self._in_a_child(request) if _can_fork() else (False, request)
             if not was_forked:
                 return request is not None and self._serve_one_target(request) is not None
         return False
@@ -110,7 +110,7 @@ class Isolation:
                     import_module(name)
 
 
-def can_fork() -> bool:
+def _can_fork() -> bool:
     """A thread does not come along, and whatever waits for it would hang. One of them is ours."""
     return threading.active_count() <= 2 and torch.get_num_threads() == 1
 

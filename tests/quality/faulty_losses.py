@@ -15,6 +15,7 @@ from quality.loss_parts import (
     HIGH,
     LOW,
     RLOO_CLAIM,
+    SAPO_CLAIM,
     advantages,
     by_group,
     gae,
@@ -32,6 +33,7 @@ from quality.loss_parts import (
 )
 
 import rlparity
+from rlparity.references import GRPOAdvantage
 
 PPO, K3 = ppo_claim(), kl_claim()
 
@@ -82,22 +84,22 @@ def divided_by_longest_row(b):
     return ppo_terms(b).sum() / (len(b.mask) * b.mask.sum(1).max()).clamp(min=1)
 
 
-@faulty(PPO, "value", "seq_mean_token_mean", slots=6)
+@faulty(PPO, "value", "Takes the mean over rows of each row's mean", slots=6)
 def mean_of_row_means(b):
     return row_means(ppo_terms(b), b.mask).mean()
 
 
-@faulty(ppo_claim("seq_mean_token_mean"), "value", "token_mean", slots=6)
+@faulty(ppo_claim("seq_mean_token_mean"), "value", "Takes the mean over valid tokens", slots=6)
 def token_mean_for_row_mean(b):
     return token_mean(ppo_terms(b), b.mask)
 
 
-@faulty(PPO, "value", "token_sum")
+@faulty(PPO, "value", "Takes the sum over tokens")
 def sum_for_mean(b):
     return token_sum(ppo_terms(b), b.mask)
 
 
-@faulty(PPO, "value", "seq_mean_token_sum")
+@faulty(PPO, "value", "Takes the mean over rows of each row's sum")
 def divided_by_rows(b):
     return ppo_terms(b).sum() / len(b.mask)
 
@@ -209,7 +211,7 @@ def clip_in_log_space(b):
     return token_mean(-torch.min(r * a, log_ratio(b).clamp(-LOW, HIGH).exp() * a), b.mask)
 
 
-@faulty(PPO, "value", "dual_clip=3.0")
+@faulty(PPO, "value", "3 for the dual clip")
 def undeclared_dual_clip(b):
     terms, a = ppo_terms(b), advantages(b)
     return token_mean(torch.where(a < 0, torch.min(terms, -3 * a), terms), b.mask)
@@ -287,9 +289,15 @@ def _gspo(log_s, b):
     ).sum().clamp(min=1)
 
 
-@faulty(GSPO_CLAIM, "value")
+@faulty(SAPO_CLAIM, "value", "temperatures")
+def sapo_temperatures_swapped(b):
+    tau = torch.where(advantages(b) > 0, b.logp.new_tensor(1.05), 1.0)
+    return token_mean(-4 / tau * torch.sigmoid(tau * (ratio(b) - 1)) * advantages(b), b.mask)
+
+
+@faulty(GSPO_CLAIM, "value", "Adds up each row")
 def gspo_without_length_normalisation(b):
-    return _gspo(log_ratio(b).sum(1).clamp(max=20), b)
+    return _gspo(log_ratio(b).sum(1).clamp(max=80), b)
 
 
 @faulty(GSPO_CLAIM, "padding")
@@ -297,7 +305,7 @@ def gspo_normalised_by_width(b):
     return _gspo(log_ratio(b).mean(1), b)
 
 
-@faulty(GSPO_CLAIM, "value", "PPO(")
+@faulty(GSPO_CLAIM, "value", "Computes PPO")
 def token_ratios_for_gspo(b):
     return row_means(surrogate(ratio(b), advantages(b), 3e-4, 4e-4), b.mask).mean()
 
@@ -324,7 +332,7 @@ def dpo_pairs_merged(b):
     return -F.logsigmoid(0.1 * (sums[0::2].sum() - sums[1::2].sum()))
 
 
-@faulty(DPO_CLAIM, "value", "over_tokens='mean'")
+@faulty(DPO_CLAIM, "value", "Averages each response")
 def dpo_length_normalised(b):
     means = row_means(log_ratio(b, "ref_logp"), b.mask)
     return -F.logsigmoid(0.1 * (means[0::2] - means[1::2])).mean()
@@ -407,6 +415,12 @@ def mean_of_micro_batch_means(parts):
     return sum(token_mean(ppo_terms(b), b.mask) for b in parts) / len(parts)
 
 
+@faulty(PPO, "split", "holds a token", micro_batches=True, slots=6)
+def mean_of_the_filled_micro_batches(parts):
+    means = [token_mean(ppo_terms(b), b.mask) for b in parts if b.mask.any()]
+    return sum(means) / len(means) if means else 0 * ppo_terms(parts[0]).sum()
+
+
 @faulty(PPO, "split", "number of micro-batches", micro_batches=True)
 def micro_batch_means_summed(parts):
     return sum(token_mean(ppo_terms(b), b.mask) for b in parts)
@@ -442,7 +456,7 @@ def eps_under_the_root(b):
     return by_group(b, lambda r: (r - r.mean()) / (r.var() + 1e-6).sqrt())
 
 
-@faulty(GRPO_CLAIM, "value", "eps=0.0001")
+@faulty(GRPO_CLAIM, "value", "0.0001 for eps")
 def larger_eps(b):
     return by_group(b, lambda r: (r - r.mean()) / (r.std() + 1e-4))
 
@@ -488,7 +502,7 @@ def gae_bootstraps_from_the_last_slot(b):
     return gae(b.token_rewards, b.values, b.mask, last_value=b.values[:, -1])
 
 
-@faulty(GAE_CLAIM, "value", "lam=")
+@faulty(GAE_CLAIM, "value", "Leaves γ out")
 def gae_trace_without_gamma(b):
     return gae(b.token_rewards, b.values, b.mask, lam=0.95 / GAMMA)
 
@@ -556,6 +570,16 @@ def clipped_ratio_overflows(b):
 @faulty(GRPO_CLAIM, "ties", severity="fragile", slots=11)
 def rounding_amplified_on_equal_rewards(b):
     return by_group(b, lambda r: (r - r.mean()) / (r.std() + 1e-6))
+
+
+@faulty(GRPOAdvantage(std="sample", eps=1e-9), "ties", slots=16)
+def rounding_amplified_into_a_signal(b):
+    return by_group(b, lambda r: (r - r.mean()) / (r.std() + 1e-9))
+
+
+@faulty(PPO, "value", severity="note")
+def value_offset_with_the_right_gradient(b):
+    return token_mean(ppo_terms(b) + advantages(b), b.mask)
 
 
 @faulty(PPO, "detach", severity="note")

@@ -2,7 +2,18 @@
 
 import torch
 
-from rlparity.references import CISPO, DPO, DPPO, GAE, GSPO, KL, PPO, GRPOAdvantage, RLOOAdvantage
+from rlparity.references import (
+    CISPO,
+    DPO,
+    DPPO,
+    GAE,
+    GSPO,
+    KL,
+    PPO,
+    SAPO,
+    GRPOAdvantage,
+    RLOOAdvantage,
+)
 
 LOW, HIGH = 0.2, 0.28
 GAMMA, LAM = 0.99, 0.95
@@ -19,6 +30,7 @@ def kl_claim(estimator="k3", aggregation="token_mean", **fields):
 GSPO_CLAIM = GSPO(clip_low=3e-4, clip_high=4e-4)
 CISPO_CLAIM = CISPO(clip_high=HIGH, aggregation="token_mean")
 DPPO_CLAIM = DPPO(mask_low=0.2, mask_high=0.2, kl_tau=1e-3, aggregation="token_sum")
+SAPO_CLAIM = SAPO(tau_positive=1.0, tau_negative=1.05, aggregation="token_mean")
 GRPO_CLAIM = GRPOAdvantage(std="sample", eps=1e-6)
 RLOO_CLAIM = RLOOAdvantage()
 GAE_CLAIM = GAE(gamma=GAMMA, lam=LAM)

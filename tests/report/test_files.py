@@ -6,6 +6,7 @@ from sample_runs import finding, hostile_run, mixed_run, run_of
 from rlparity.atomic import replace_text
 from rlparity.report import html
 from rlparity.report.files import write_reports
+from rlparity.report.grouping import with_causes
 from rlparity.report.json_file import load
 
 
@@ -16,7 +17,8 @@ def names(folder):
 @pytest.mark.parametrize("run", [mixed_run(), hostile_run()], ids=["mixed", "hostile"])
 def test_every_format_is_written(tmp_path, run):
     write_reports(run, tmp_path)
-    assert names(tmp_path) == {"report.html", "result.json", "junit.xml", "summary.md", "repro"}
+    files = {"report.html", "result.json", "junit.xml", "summary.md"}
+    assert names(tmp_path) == {*files, "repro", "causes"}
     assert names(tmp_path / "repro") == {f"{each.id}.py" for each in run.findings}
 
 
@@ -43,7 +45,7 @@ def test_the_results_are_kept_if_a_later_format_fails(tmp_path, monkeypatch):
     monkeypatch.setattr(html, "render", lambda run: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         write_reports(mixed_run(), tmp_path)
-    assert load(tmp_path / "result.json") == mixed_run()
+    assert load(tmp_path / "result.json") == with_causes(mixed_run())
 
 
 def test_a_failed_write_leaves_nothing_behind(tmp_path):

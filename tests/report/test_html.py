@@ -18,6 +18,7 @@ from sample_runs import (
     upgrade_of,
 )
 
+from rlparity.model.targets import Coverage
 from rlparity.report import html
 
 # Only a limit on waiting: a busy machine must not fail a test.
@@ -97,11 +98,119 @@ def test_filters_narrow_the_matrix_and_the_findings(open_report):
     expect(page.locator("nav output")).to_have_text("2 of 6 findings, 2 of 8 targets")
 
 
+def many_targets():
+    findings = [
+        finding(f"{name}/loss{n}", "poison") for name in ("alpha", "beta") for n in range(60)
+    ]
+    return run_of(findings)
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.parametrize("way", ["back", "reload"])
+def test_the_filters_and_the_place_in_the_matrix_survive(open_report, width, way):
+    page = open_report(many_targets(), viewport={"width": width, "height": 700})
+    page.get_by_label("Upstream", exact=True).select_option("beta")
+    link = page.locator("#matrix tr", has_text="beta/loss50").locator("td a")
+    link.scroll_into_view_if_needed()
+    before = link.bounding_box()["y"]
+    link.click()
+    expect(page.locator(f"#{finding('beta/loss50', 'poison').id} > summary")).to_be_in_viewport()
+    page.go_back()
+    if way == "reload":
+        expect(link).to_be_in_viewport()
+        page.reload()
+    expect(link).to_be_in_viewport()
+    assert link.bounding_box()["y"] == pytest.approx(before, abs=2)
+    expect(page.get_by_label("Upstream", exact=True)).to_have_value("beta")
+    assert "?upstream=beta#row-" in page.url
+
+
+def test_back_restores_filters_that_a_link_had_to_clear(open_report):
+    page = open_report(mixed_run(), "?text=gae")
+    page.get_by_role("link", name="1 accepted").click()
+    expect(page.get_by_label("Filter by text")).to_have_value("")
+    page.go_back()
+    expect(page.get_by_label("Filter by text")).to_have_value("gae")
+    assert targets_shown(page) == ["beta/gae"]
+
+
+def test_an_item_has_a_link_to_copy(open_report):
+    page = open_report(mixed_run(), "?text=kl", permissions=["clipboard-read", "clipboard-write"])
+    page.locator(f"#{finding().id}").get_by_text("Copy a link").click()
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()").endswith(f".html#{finding().id}")
+
+
+def test_a_filtered_cause_shows_only_its_matching_members(open_report):
+    page = open_report(mixed_run())
+    page.get_by_label("Filter by text").fill("entropy_bonus")
+    expect(page.locator(".group:visible .members")).to_have_text("alpha/entropy · 1 of 2 findings")
+    expect(page.locator(".item:visible")).to_have_count(1)
+    page.get_by_label("Filter by text").fill("losses.py:12")
+    expect(page.locator(".group:visible .members")).to_contain_text("alpha/kl, alpha/entropy · 2")
+
+
+def test_the_text_filter_reaches_every_section_and_says_when_nothing_matches(open_report):
+    run = mixed_run()
+    page = open_report(replace(run, targets=[replace(each, topic="KL") for each in run.targets]))
+    page.get_by_label("Filter by text").fill("hung")
+    expect(page.locator("#gaps li:visible")).to_have_count(1)
+    expect(page.locator("#nothing")).to_be_hidden()
+    page.get_by_label("Filter by text").fill("alpha/sft")
+    expect(page.locator("#frameworks tbody tr:visible")).to_have_count(1)
+    page.get_by_label("Filter by text").fill("no such thing")
+    page.get_by_role("button", name="Clear them").click()
+    expect(page.locator("#nothing")).to_be_hidden()
+    assert len(targets_shown(page)) == 8
+
+
+def test_a_narrow_screen_hides_no_failure_and_no_column(open_report):
+    page = open_report(mixed_run(), viewport={"width": 390, "height": 700})
+    open_everything(page)
+    cut = "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).length"
+    assert page.locator(".scroll:not(.witness *), pre").evaluate_all(cut) == 0
+    cell = page.locator("#matrix tr", has_text="beta/gae").locator("td:visible")
+    assert cell.evaluate("each => getComputedStyle(each, '::before').content") == '"poison "'
+    button, text = (
+        page.locator(f".copyable {tag}").first.bounding_box() for tag in ("button", "pre")
+    )
+    assert button["y"] + button["height"] <= text["y"]
+
+
+def test_what_was_not_checked_is_counted_by_name(open_report):
+    missing = [Coverage(name=f"loss{n}", level="none", reason="no stand-in") for n in range(7)]
+    run = run_of([], sound=["a/b"])
+    page = open_report(replace(run, upstreams=[replace(run.upstreams[0], coverage=missing)]))
+    expect(page.locator("header")).to_contain_text("7 not checked")
+    expect(page.locator("#gaps li").first).to_contain_text("loss6")
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.parametrize(
+    ("run", "verdict", "heading"),
+    [
+        (run_of([], sound=["a/b"]), "No finding.", "What a pass does not cover"),
+        (mixed_run(), "Incomplete", "It breaks only on rare input"),
+        (run_of([finding(accepted=True, acceptance="Known.")]), "No failing", "Accepted"),
+        (run_of([finding(in_profile=False)]), "No failing", "Outside your profile"),
+        (upgrade_of([change(), change(id="b", settings={"x": 1})]), "2 changes", "· 2 changes"),
+    ],
+    ids=["passing", "incomplete", "accepted", "profile", "upgrade"],
+)
+def test_each_kind_of_page_opens_on_its_verdict(open_report, width, run, verdict, heading):
+    page = open_report(run, viewport={"width": width, "height": 700})
+    expect(page.locator("h1")).to_contain_text(verdict)
+    expect(page.locator("h1")).to_be_in_viewport()
+    expect(page.locator("main").get_by_text(heading).first).to_be_visible()
+    open_everything(page)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
 def test_the_keyboard_alone_gets_from_the_matrix_to_a_witness(open_report):
     page, wanted = open_report(mixed_run()), finding("beta/gae", "poison").id
     page.keyboard.press("/")
     page.keyboard.type("gae")
-    for _ in range(8):
+    for _ in range(12):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.hash") == f"#{wanted}":
             break
@@ -176,7 +285,7 @@ def test_foreign_text_stays_text(open_report, monkeypatch, make, inline_bytes):
     page = open_report(make())
     assert elements(page) == elements(open_report(make("plain/text")))
     assert r"<script>alert(1)</script><img src=x onerror=alert(2)> `a` ``` ]]> \x1b[31m" in (
-        page.locator(".item .panel").inner_text()
+        page.locator(".item > .panel").inner_text()
     )
 
 

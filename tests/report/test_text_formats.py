@@ -1,7 +1,9 @@
 """The terminal, Markdown and JUnit."""
 
 import io
+import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,6 +16,7 @@ from sample_runs import (
     finding,
     hostile_run,
     hostile_upgrade,
+    impact,
     mixed_run,
     run_of,
     upgrade_of,
@@ -26,9 +29,9 @@ from rlparity.report.terminal import print_summary
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e\ud800]")
 
 
-def terminal(run, **options):
+def terminal(run, full=False, **options):
     console = Console(file=io.StringIO(), width=60, color_system=None, **options)
-    print_summary(run, console, Path("out"))
+    print_summary(run, console, Path("out"), full)
     return console.file.getvalue()
 
 
@@ -44,31 +47,18 @@ def crowded_run():
     )
 
 
-def test_findings_with_one_cause_are_one_group_led_by_the_simplest():
-    groups = group_findings(mixed_run())
-    assert [f.target for f in groups[0].findings] == ["alpha/kl", "alpha/entropy"]
-    standings = ["failing", "reported", "reported", "outside", "accepted"]
-    assert [group.standing for group in groups] == standings
-
-
-def test_an_accepted_finding_is_not_grouped_with_a_new_one_of_the_same_cause():
-    both = [finding("a/x", diagnosis=PADDED, accepted=True), finding("a/y", diagnosis=PADDED)]
-    groups = group_findings(run_of(both))
-    assert [(g.standing, g.first.target) for g in groups] == [
-        ("failing", "a/y"),
-        ("accepted", "a/x"),
-    ]
-
-
 def test_the_terminal_gives_a_failing_finding_first_and_in_full():
     lines = terminal(mixed_run()).strip().splitlines()
     assert lines[0].startswith("wrong  alpha/kl  loss  (alpha 1.0")
-    assert [line.strip() for line in lines[1:4]] == [
+    assert [line.strip() for line in lines[1:7]] == [
         PADDED,
         "The numbers of alpha/kl under padding.",
+        "At alpha/losses.py:12: return penalty.mean()",
+        "Occurs on 3 of 4 batches: gradient norm ×0.5, cosine 0.9800. It changes the direction.",
+        "Cure: apply the patch in the report.",
         "The same cause in alpha/entropy.",
     ]
-    assert f"Reproduce: python out/repro/{finding().id}.py" in lines[5]
+    assert f"Reproduce: python out/repro/{finding().id}.py" in lines[8]
 
 
 def test_the_terminal_counts_accepted_findings_and_does_not_repeat_them():
@@ -77,11 +67,41 @@ def test_the_terminal_counts_accepted_findings_and_does_not_repeat_them():
     assert "6 findings: 4 wrong, 1 fragile, 1 note; 1 accepted; 1 outside your profile." in text
 
 
-def test_hundreds_of_findings_fit_in_a_few_screens():
-    text = terminal(crowded_run())
-    assert text.count(PADDED) == 6
-    assert "120 in validation, 120 in detach" in text
-    assert len(text.splitlines()) < 70
+@pytest.mark.parametrize("force_terminal", [False, True], ids=["log", "wrapped"])
+@pytest.mark.parametrize("problems", [[], ["It broke.\n" * 3] * 40], ids=["complete", "incomplete"])
+def test_hundreds_of_findings_fit_in_sixty_lines(force_terminal, problems):
+    text = terminal(replace(crowded_run(), problems=problems), force_terminal=force_terminal)
+    rows = sum(
+        math.ceil(len(line) / 60) or 1 if force_terminal else 1 for line in text.splitlines()
+    )
+    assert 30 < rows <= 60
+    assert "120 failing findings, from 6 causes." in text
+    assert "add --full" in text
+
+
+def test_a_flag_gives_every_cause():
+    text = terminal(crowded_run(), full=True)
+    assert text.count("Id: ") == len(group_findings(crowded_run()))
+    assert "--full" not in text
+
+
+def test_a_constant_factor_is_told_from_a_change_of_direction():
+    text = terminal(run_of([finding(impact=impact(4.0, 1.0))]))
+    assert "A constant factor: Adam hides it" in text
+    assert "direction" not in text
+    assert "No cure was found" in text
+
+
+def test_a_finding_names_what_it_needs_beside_the_frameworks_defaults():
+    assert "Only with kl_coeff=1.0." in terminal(run_of([finding(requires={"kl_coeff": 1.0})]))
+
+
+def test_an_upgrade_folds_the_changes_of_one_target():
+    alike = [change(id=f"change-{n}", settings={"epsilon": n}) for n in range(1, 9)]
+    text = terminal(upgrade_of([*alike, change()]))
+    assert text.count("The gradient of alpha/gspo differs.") == 1
+    assert f"Id: {change().id}" in text
+    assert "It also shows with epsilon=1, with epsilon=2" in text
 
 
 @pytest.mark.parametrize("render", [terminal, markdown.render])
@@ -115,7 +135,7 @@ def test_nothing_changed_says_what_was_compared_and_what_was_not(render):
 
 def test_markdown_fits_a_comment_and_says_what_it_left_out():
     long = {"summary": "é" * 500}
-    standings = [{}, {"accepted": True}, {"in_profile": False}, {"severity": "note"}]
+    standings = [{}, {"accepted": True}, {"in_profile": False}, {"severity": "fragile"}]
     findings = [
         finding(f"{k}/{n}", diagnosis=f"{n} {'x' * 300}", **long, **standing)
         for k, standing in enumerate(standings)

@@ -86,7 +86,9 @@ def _described_lapse(finding: Finding, entry: AcceptedFinding) -> str | None:
         why = f", because {finding.graded}" if finding.graded else ""
         return f"it was {entry.severity} and is now {finding.severity}{why}"
     if entry.diagnosis:
-        fits = finding.diagnosis and _same_causes(entry.pinned.causes, finding.causes)
+        # One with a number that was bent to fit may give way to a better diagnosis.
+        was_bent = not all(cause.is_plausible for cause in entry.pinned.causes)
+        fits = finding.diagnosis and (was_bent or _same_causes(entry.pinned.causes, finding.causes))
         return None if fits else f"the diagnosis no longer fits ({entry.diagnosis.rstrip('.')})"
     further = [check for check in finding.checks if check not in entry.checks]
     return f"it now also fails {', '.join(further)}" if further else None

@@ -125,6 +125,7 @@ async function arrive() {
     scrollTo(0, place.y);
     matrix.scrollTo(place.left, place.top);
   } else {
+    await new Promise(setTimeout); // The browser moves the focus first.
     await reveal(location.hash);
   }
   arriving = false;

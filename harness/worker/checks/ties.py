@@ -23,7 +23,10 @@ class Ties(Probe):
         if zero:
             yield self.check
         elif zero is not None and predicted:
-            is_large = largest_on_ties(trial, trial.base.outputs[output], predicted) >= LIKE_SIGNAL
+            seen = trial.base.outputs[output]
+            # What is beyond rounding is `value`'s to report.
+            is_rounding = not trial.ruler.off_value(seen, predicted)
+            is_large = is_rounding and largest_on_ties(trial, seen, predicted) >= LIKE_SIGNAL
             severity: Severity | None = "wrong" if is_large else None
             yield self.mismatch(trial, output, Quantity("value"), severity=severity)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from rlparity.causes.cause import Cause, Explanation
 from rlparity.causes.scale import ConstantFactor
 from rlparity.families.case import Measurement
+from rlparity.model.findings import is_as_written
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.sides.prediction import UNDEFINED, predict
 
@@ -105,13 +106,8 @@ def _root(
 
 
 def _as_written(x: float) -> list[float]:
-    """Numbers near it that a person would write: few digits, 1 ± such a number, or one nth."""
-    if not x or not math.isfinite(x):
-        return [0.0] * (x == 0)
-    near_one = [round(1 + each, 12) for each in roundings(x - 1)[:1]]
-    whole = [float(round(x))] * (abs(x) >= 1000)
-    nth = [1 / round(1 / x)] * (1e-5 < abs(x) < 0.6) if abs(x) <= 1 else []
-    return list(dict.fromkeys([*roundings(x)[:3], *near_one, *whole, *nth]))
+    nth = [1 / round(1 / x)] if 1e-5 < abs(x) < 0.6 else []
+    return list(filter(is_as_written, dict.fromkeys([*roundings(x), *nth])))
 
 
 def roundings(x: float) -> list[float]:

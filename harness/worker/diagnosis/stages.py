@@ -18,7 +18,7 @@ def stage_of(fault: Fault, witness: Mismatch) -> tuple[Stage | None, str]:
     """With what shows it, in sentences. The witness may be too small to tell stages apart."""
     trial = witness.trial()
     if not (trial.is_step and fault.lead.numeric):
-        return None, ""
+        return witness.exhibits[-1][1].raised_during, ""
     if not trial.subject.is_update(witness.output):
         return "advantages", ""
     if fault.causes:

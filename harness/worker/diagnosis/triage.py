@@ -136,7 +136,9 @@ class CheckSearch(Search[Fault]):
         fresh = cache(lambda: Evidence(lead.output, trials(unseen, 2000), probes, allowed))
         accepted = map(restore_causes, self.plan.known_causes.get(lead.output, []))
         known = [causes[len(allowed) :] for causes in accepted if causes[:-1] == allowed]
-        return diagnose(evidence, fresh, known, pairs=lead.severity == "wrong")
+        sound = [each for each in known if all(cause.stored().is_plausible for cause in each)]
+        found = diagnose(evidence, fresh, sound, pairs=lead.severity == "wrong")
+        return found or (diagnose(evidence, fresh, known, pairs=False) if sound != known else None)
 
     def _record(self, fault: Fault) -> None:
         lead, recorded = fault.lead, {each.id: each for each in self.faults}

@@ -1,29 +1,44 @@
 """A finding's line, and the remedies that were run and removed it."""
 
+import math
+import os
+from contextlib import suppress
 from dataclasses import replace
 
 from rlparity.model.findings import Finding, Remedy
-from rlparity.worker.isolation import can_fork
+from rlparity.model.requests import TIMEOUT_VARIABLE, Plan
 from rlparity.worker.locating.avoiding import settings_that_avoid
 from rlparity.worker.locating.confirming import Bench
 from rlparity.worker.locating.forking import last_in_a_fork
 from rlparity.worker.locating.locate import Located, locate_fault
 from rlparity.worker.probes.probe import Mismatch
+from rlparity.worker.ranks.launcher import Launcher
 from rlparity.worker.search.fault import Fault
+from rlparity.worker.sides.side import AdapterError
+
+LONGEST_SECONDS = 30.0
 
 
-def with_a_cure(finding: Finding, fault: Fault, shown: Mismatch) -> Finding:
+def with_a_cure(finding: Finding, fault: Fault, shown: Mismatch, plan: Plan) -> Finding:
     if finding.severity == "note" and fault.lead.severity != "wrong":
         return finding
-    bench, trial, located = Bench(fault, shown), shown.trial(), Located()
+    bench, located, settings = Bench(fault, shown), Located(finding.line), None
     # A step runs in its ranks, and a GPU does not survive a fork.
-    if not trial.is_step and trial.examiner.side.device == "cpu":
-        results = locate_fault(bench)
-        located = last_in_a_fork(results, located) if can_fork() else next(results)
+    if not shown.trial().is_step and plan.device == "cpu":
+        Launcher.on_progress()  # The search for a cure is not held against the target's time limit.
+        located = last_in_a_fork(locate_fault(bench), located, _seconds(plan))
+        Launcher.on_progress()
+    with suppress(AdapterError):
+        settings = settings_that_avoid(bench)
     return replace(
         finding,
         line=located.line,
         inner_line=located.inner_line,
         tied_lines=located.tied_lines,
-        remedy=Remedy(settings=settings_that_avoid(bench), patch=located.patch),
+        remedy=Remedy(settings=settings, patch=located.patch),
     )
+
+
+def _seconds(plan: Plan) -> float:
+    of_the_budget = math.inf if plan.seconds is None else max(plan.seconds, 1.0)
+    return min(LONGEST_SECONDS, of_the_budget, float(os.environ.get(TIMEOUT_VARIABLE, "inf")) / 2)

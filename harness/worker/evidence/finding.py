@@ -52,6 +52,7 @@ def make_finding(fault: Fault, shown: Mismatch, own: Settings | None) -> Finding
         causes=[cause.stored() for cause in fault.causes],
         known=known,
         stage=stage,
+        line=shown.exhibits[-1][1].raised_at,
         allowed_for=fault.allowed_for,
         allowed_causes=[cause.stored() for cause in fault.allowed],
         also_with=others[:MOST_ALTERNATIVES],

@@ -5,13 +5,15 @@ from dataclasses import replace
 import torch
 
 from rlparity.families.case import Case
-from rlparity.model.findings import Finding
+from rlparity.model.findings import Finding, Impact
 from rlparity.worker.cases.generate import build_case
 from rlparity.worker.cases.schedule import REALISTIC, fixed_recipes
 from rlparity.worker.checks.poison import Poisoned
 from rlparity.worker.evidence.impact import UNMEASURED, right_and_faulty, summed_up
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.search.fault import Fault
+from rlparity.worker.sides.prediction import UNDEFINED
+from rlparity.worker.sides.side import AdapterError
 
 MICRO_BATCHES = 4
 OF_A_STEP = 2
@@ -23,6 +25,13 @@ def with_its_size(finding: Finding, fault: Fault) -> Finding:
     if isinstance(fault.lead.probe, Poisoned):
         why = "it needs NaN, an infinity or −100 in a masked slot, which only your data can tell"
         return replace(finding, unmeasured=why)
+    try:
+        return replace(finding, impact=_measured(fault))
+    except (AdapterError, *UNDEFINED) as error:
+        return replace(finding, unmeasured=f"it could not be run on such batches ({error})")
+
+
+def _measured(fault: Fault) -> Impact:
     trials = _trials(fault)
     likes = {(each.probe, each.check): each for each in fault.members[::-1]}.values()
     likes_as_grave = [each for each in likes if each.severity == fault.lead.severity]
@@ -35,9 +44,9 @@ def with_its_size(finding: Finding, fault: Fault) -> Finding:
     impact = replace(
         impact or replace(UNMEASURED, on=on), batches=len(trials), shows_on=len(showing)
     )
-    if trials[0].subject.is_update(finding.output):
-        impact = replace(impact, value_before=None, value_after=None)
-    return replace(finding, impact=impact)
+    if trials[0].subject.is_update(fault.lead.output):
+        return replace(impact, value_before=None, value_after=None)
+    return impact
 
 
 def _trials(fault: Fault) -> list[Trial]:

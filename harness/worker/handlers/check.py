@@ -146,8 +146,9 @@ def _findings(subject: Subject, search: CheckSearch, batches: list[SavedBatch]) 
         shown = smallest_to_show(fault)
         finding = make_finding(fault, shown, None if plan.profile is None else search.own)
         finding = replace(finding, impacts=[each[fault.id] for each in sizes if fault.id in each])
+        if plan.illustrate or plan.locate:
+            finding = with_a_cure(with_its_size(finding, fault), fault, shown, plan)
         if plan.illustrate:
-            finding = with_a_cure(with_its_size(finding, fault), fault, shown)
             script, plots = write_script(subject, finding), illustrate(search.examiner, finding)
             finding = replace(finding, script=script, plots=plots)
         findings.append(finding)

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -19,6 +19,7 @@ from rlparity.worker.locating.rewrites import (
     Expression,
     Rewrite,
     negation,
+    other_names,
 )
 from rlparity.worker.locating.scope import Scope, keywords_in, scope_of
 from rlparity.worker.locating.source import Edit, Statement, statements_that_ran
@@ -132,11 +133,28 @@ class EditSearch:
                     s in done for s in copies
                 ):
                     yield Edit(dict(zip(copies, each, strict=True)))
+        if other_names in rewrites:
+            yield from _with_a_number_turned(scopes)
+
+
+def _with_a_number_turned(scopes: Mapping[Statement, Scope]) -> Iterator[Edit]:
+    """A parameter that is understood the other way round is so wherever a function uses it."""
+    uses = defaultdict(list)
+    for statement, scope in scopes.items():
+        for name in scope.numbers * (not isinstance(statement.node, ast.If)):
+            if re.search(_alone(name), statement.text):
+                uses[statement.code, name].append(statement)
+    for ((_, name), statements), form in product(uses.items(), ("(1 - {})", "(1 / {})")):
+        yield Edit({s: re.sub(_alone(name), form.format(name), s.text) for s in statements})
+
+
+def _alone(name: str) -> str:
+    return rf"(?<![.\w]){re.escape(name)}\b(?![.=(])"
 
 
 def _copies(statements: Sequence[Statement]) -> list[list[Statement]]:
     """Those of one function that differ only in their variables. A fault is copied with them."""
     alike = defaultdict(list)
     for each in statements:
-        alike[each.code, re.sub(r"(?<![.\w])[A-Za-z_]\w*\b(?![.(=])", "_", each.text)].append(each)
+        alike[each.code, re.sub(r"(?<![.\w])[A-Za-z_]\w*\b(?![(=])", "_", each.text)].append(each)
     return [each for each in alike.values() if len(each) > 1]

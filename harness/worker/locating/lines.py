@@ -5,7 +5,6 @@ import inspect
 import linecache
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from types import CodeType
 
 import torch
@@ -13,9 +12,9 @@ from torch import Tensor
 
 from rlparity.families import Batch
 from rlparity.model.findings import Line
-from rlparity.model.requests import FileSource
 from rlparity.worker.locating.source import Definition, source_file
 from rlparity.worker.locating.trace import Place, Trace
+from rlparity.worker.targets.listing import shown_path
 from rlparity.worker.targets.subject import Subject
 
 
@@ -82,13 +81,8 @@ class Frames:
         return Line(file=self.file(place.code), number=place.number, code=code)
 
     def file(self, code: CodeType) -> str:
-        """From the folder in which rlparity runs, or else from the one that holds its package."""
-        path = Path(code.co_filename).resolve()
-        is_local = path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts
-        if is_local and isinstance(self.subject.source, FileSource):
-            return path.relative_to(Path.cwd()).as_posix()
         same_file = (
             f for c, f in self.trace.functions.items() if c.co_filename == code.co_filename
         )
         module = next((f.__globals__.get("__name__", "") for f in same_file), "")
-        return "/".join(path.parts[-1 - module.count(".") - (path.stem == "__init__") :])
+        return shown_path(code.co_filename, module, self.subject.source)

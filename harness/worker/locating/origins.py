@@ -45,7 +45,7 @@ def of_poison(poisoned: Trace, filled: Sequence[Trace]) -> Operation | None:
 
 
 def of_amplified_rounding(trace: Trace) -> Operation | None:
-    """The one division that makes a difference near 0 large."""
+    """The first division that makes a difference near 0 large."""
 
     def amplifies(each: Operation) -> bool:
         if (
@@ -56,8 +56,8 @@ def of_amplified_rounding(trace: Trace) -> Operation | None:
             return False
         return bool((each.result.abs() > AMPLIFIES * each.operands[0].abs()).any())
 
-    found = list(filter(amplifies, trace.last.ancestry())) if trace.last else []
-    return found[0] if len({each.site for each in found}) == 1 else None
+    found = set(filter(amplifies, trace.last.ancestry())) if trace.last else set()
+    return trace.first_in_one_function(found)
 
 
 def _first(trace: Trace, fits: Callable[[Operation], bool]) -> Operation | None:

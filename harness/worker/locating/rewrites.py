@@ -236,7 +236,9 @@ def over_valid_tokens(whole: Expression, node: ast.expr) -> Iterator[str]:
                 mask = text if text in whole.scope.masks else f"{text}.bool()"
                 yield f"{whole.operand(one)}.where({mask}, 0)"
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
-        yield whole.within(node, node.right, f"{whole.operand(node.right)}.clamp(min=1)")
+        count = whole.operand(node.right)
+        for each in (f"{count}.clamp(min=1)", f"({count} - 1)", f"({count} - 1).clamp(min=1)"):
+            yield whole.within(node, node.right, each)
 
 
 def _is_masked(whole: Expression, node: ast.expr) -> bool:

@@ -8,17 +8,37 @@ from types import SimpleNamespace
 
 import torch.distributed as dist
 
+from rlparity.model.findings import Stage
 from rlparity.worker.targets.listing import brief
 
 _NO_GPU = re.compile(r"\b(cpu|cuda|nccl|nvidia|triton|flash.?attn|device string)\b", re.IGNORECASE)
 _COLLECTIVE = re.compile(r"gloo/|Connection (closed|reset) by peer")
+_STAGES: dict[Stage, str] = {
+    "advantages": "advantage",
+    "log-probs": r"\.forward$|log_?prob|logps",
+    "loss": r"loss[^.]*$",
+    "accumulation": r"(batch|backward|reduce|shard)[^.]*$",
+}
+"""By the module and name of the innermost function that any of these fits."""
+
+
+@dataclass(frozen=True)
+class RaisingFrame:
+    module: str
+    function: str
+    file: str
+    number: int
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
 
 
 @dataclass(frozen=True)
 class Raised:
     text: str
-    packages: list[str]
-    """The top-level package of each frame, the innermost first."""
+    frames: list[RaisingFrame]
+    """The innermost first."""
     refused: bool
     in_collective: bool
     failed_import: bool
@@ -27,19 +47,32 @@ class Raised:
 
     def is_the_upstreams(self, theirs: Collection[str]) -> bool:
         """A stand-in that the upstream called is ours, and so is a library that we called."""
-        nearest = next((name for name in self.packages if name in ("rlparity", *theirs)), None)
+        packages = (each.package for each in self.frames)
+        nearest = next((name for name in packages if name in ("rlparity", *theirs)), None)
         return nearest in theirs and not self.lacks_hardware
+
+    @property
+    def stage(self) -> Stage | None:
+        names = (f"{e.module}.{e.function}" for e in self.frames if e.package != "rlparity")
+        return next(
+            (k for name in names for k, words in _STAGES.items() if re.search(words, name)), None
+        )
 
 
 def describe_raised(error: BaseException) -> Raised:
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    frames = [
+        RaisingFrame(
+            f.f_globals.get("__name__", ""), f.f_code.co_name, f.f_code.co_filename, number
+        )
+        for f, number in traceback.walk_tb(error.__traceback__)
+    ]
     owner = error.obj if isinstance(error, AttributeError) else None
     home = (owner if isinstance(owner, type) else type(owner)).__module__
     of_a_stand_in = home.partition(".")[0] == "rlparity" or isinstance(owner, SimpleNamespace)
-    in_gloo = frames[-1].f_globals.get("__name__") == dist.distributed_c10d.__name__
+    in_gloo = frames[-1].module == dist.distributed_c10d.__name__
     return Raised(
         text=brief(error),
-        packages=[f.f_globals.get("__name__", "").partition(".")[0] for f in reversed(frames)],
+        frames=frames[::-1],
         refused=isinstance(error, ValueError),
         in_collective=isinstance(error, dist.DistError)
         or (isinstance(error, RuntimeError) and in_gloo)

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from rlparity.families.case import Call, Measurement
 from rlparity.families.field import Tensors
+from rlparity.model.findings import Line, Stage
 from rlparity.model.witness import Split
 
 
@@ -34,6 +35,9 @@ class Observation:
     """Of a step: the micro-batches that the trainer made, if they could be told."""
     or_as: list[Split] = field(default_factory=list)
     """Others that would have looked the same."""
+    raised_at: Line | None = None
+    raised_during: Stage | None = None
+    """Both of a step, whose frames are in another process."""
 
     def is_broken(self, output: str) -> bool:
         """Whether the call raised, or the output is not finite."""

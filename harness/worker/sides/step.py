@@ -1,6 +1,8 @@
 """A training step in its ranks: the gradient that reaches the optimiser, or what it raised."""
 
+import linecache
 import math
+import sys
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
@@ -11,6 +13,7 @@ import torch
 from rlparity.families import Tensors
 from rlparity.families.case import Call, Measurement
 from rlparity.families.scoring import Scored
+from rlparity.model.findings import Line
 from rlparity.model.requests import UpstreamSource
 from rlparity.model.witness import Settings
 from rlparity.references.core.tiny_model import SHAPES
@@ -20,6 +23,7 @@ from rlparity.worker.ranks.blame import Raised
 from rlparity.worker.ranks.group import PackageMissing, RankLost
 from rlparity.worker.ranks.launcher import run_in_ranks
 from rlparity.worker.sides.side import AdapterError, Observation
+from rlparity.worker.targets.listing import shown_path
 from rlparity.worker.targets.subject import Subject
 
 BETWEEN_RANKS = "rank 1 minus rank 0"
@@ -91,7 +95,10 @@ class StepCalls:
         raised = [each.raised for each in reports if each.raised and not each.raised.in_collective]
         if raised:
             self._require_theirs(raised[0], call)
-            return replace(blank, raised=raised[0].text, refused=raised[0].refused)
+            failed = replace(blank, raised=raised[0].text, refused=raised[0].refused)
+            return replace(
+                failed, raised_at=self._line_of(raised[0]), raised_during=raised[0].stage
+            )
         if declined := next((each.declined for each in reports if each.declined), None):
             raise Declined(declined)
         updates = [each.update for each in reports if each.update]
@@ -108,15 +115,32 @@ class StepCalls:
             or_as=with_twins_swapped(job, ran_as) if ran_as else [],
         )
 
-    def _require_theirs(self, raised: Raised, call: Call) -> None:
+    def _line_of(self, raised: Raised) -> Line | None:
+        others = {"rlparity", "torch", "transformers", *sys.stdlib_module_names}
+        for frame in (each for each in raised.frames if each.package not in others):
+            is_own = (
+                not isinstance(self.subject.source, UpstreamSource)
+                or frame.package in self._theirs()
+            )
+            if is_own and (code := linecache.getline(frame.file, frame.number).strip()):
+                file = shown_path(frame.file, frame.module, self.subject.source)
+                return Line(file=file, number=frame.number, code=code)
+        return None
+
+    def _theirs(self) -> set[str]:
         source = self.subject.source
-        if not isinstance(source, UpstreamSource):
+        assert isinstance(source, UpstreamSource)
+        names = *source.packages, *source.release.plugins, *self.subject.trainer.built_on
+        return {name.partition(".")[0] for name in names}
+
+    def _require_theirs(self, raised: Raised, call: Call) -> None:
+        if not isinstance(self.subject.source, UpstreamSource):
             return
         if raised.failed_import:
             raise PackageMissing(raised.text)
-        names = *source.packages, *source.release.plugins, *self.subject.trainer.built_on
-        theirs = {name.partition(".")[0] for name in names}
-        if not (raised.is_the_upstreams(theirs) or self.subject.invalid_setting(call.settings)):
+        if not (
+            raised.is_the_upstreams(self._theirs()) or self.subject.invalid_setting(call.settings)
+        ):
             raise AdapterError(raised.text)
 
 

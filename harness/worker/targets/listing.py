@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from rlparity.model.requests import Listing, ListTargets, UpstreamSource
+from rlparity.model.requests import FileSource, Listing, ListTargets, Source, UpstreamSource
 from rlparity.model.targets import ClaimInfo, Coverage, TargetInfo
 from rlparity.model.witness import Settings
 from rlparity.redaction import redacted
@@ -97,6 +97,15 @@ def locate(place: object) -> str | None:
     place = inspect.unwrap(place) if callable(place) else place
     module = str(getattr(place, "__module__", "")).removeprefix("_rlparity_")
     return f"{module.replace('.', '/')}.py, {getattr(place, '__qualname__', type(place).__name__)}"
+
+
+def shown_path(file: str, module: str, source: Source) -> str:
+    """A user's from the folder in which rlparity runs; any other from the one above its package."""
+    path = Path(file).resolve()
+    is_local = path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts
+    if is_local and isinstance(source, FileSource):
+        return path.relative_to(Path.cwd()).as_posix()
+    return "/".join(path.parts[-1 - module.count(".") - (path.stem == "__init__") :])
 
 
 def _coverage(suite: Suite, targets: list[TargetInfo]) -> list[Coverage]:

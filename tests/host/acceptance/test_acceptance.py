@@ -3,7 +3,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from in_process import check, wrong
 from live import environment_of
+from quality.faulty_losses import FAULTY
 from user_files import user_file
 
 from rlparity.host.acceptance.accepted_file import Accepted, read_accepted, write_accepted
@@ -37,17 +39,17 @@ def latest():
 def test_an_acceptance_holds_then_lapses_then_goes_stale(cli, write, monkeypatch):
     write("own.py", user_file("chosen_denominator.py"))
 
-    def check(denominator, seed):
+    def exit_with(denominator, seed):
         monkeypatch.setenv("DENOMINATOR", denominator)
         return cli("check", "own.py", "--cases", 2, "--seed", seed).code
 
-    assert check("slots", 1) == 1
+    assert exit_with("slots", 1) == 1
     assert cli("accept", "own-padded-loss-value", "--reason", "We pad little.").code == 0
-    assert check("slots", 2) == 0
+    assert exit_with("slots", 2) == 0
     (finding,) = [each for each in latest().findings if each.accepted]
     assert finding.acceptance == "We pad little."
-    assert check("twice the slots", 3) == 1
-    assert check("tokens", 4) == 0
+    assert exit_with("twice the slots", 3) == 1
+    assert exit_with("tokens", 4) == 0
     assert latest().stale == [finding.id]
     assert cli("accept", "--prune").code == 0
     assert load_project().accepted.finding == []
@@ -228,3 +230,22 @@ def test_witnesses_run_in_the_order_that_gave_their_findings_their_ids():
 
     plan = with_stored(Plan(seed=0, recipes=[]), [entry("a", ["b"]), entry("b", [])])
     assert [case.settings["loss"] for case in plan.stored] == ["b", "a"]
+
+
+def test_an_acceptance_survives_a_milder_grade_and_says_why_a_graver_one_lapses_it():
+    assert judged(DIAGNOSED, replace(DIAGNOSED, severity="note")).accepted
+    graver = judged(
+        replace(DIAGNOSED, severity="fragile"), replace(DIAGNOSED, graded="it is large")
+    )
+    assert graver.acceptance.endswith("was fragile and is now wrong, because it is large.")
+
+
+def test_a_diagnosis_that_was_bent_to_fit_gives_way_and_its_acceptance_holds():
+    loss = FAULTY["gae_trace_without_gamma"].function
+    (found,) = wrong(check(loss, cases=0))
+    bent = StoredCause(name="Convention", parameters={"path": "lam", "value": 0.959596})
+    entry = pin_finding(replace(found, causes=[bent]), "known", None)
+    plan = with_stored(Plan(seed=0, recipes=[]), [entry])
+    (again,) = wrong(check(loss, cases=0, stored=plan.stored, known_causes=plan.known_causes))
+    assert "Leaves γ out" in again.diagnosis
+    assert judge_finding(again, [entry], lambda _: Replayed("fails", "", True)).accepted
