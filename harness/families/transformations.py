@@ -117,6 +117,11 @@ class Transformations(Rearranging):
         tied = (groups.size > 1) & (groups.max(rewards) == -groups.max(-rewards))
         return tied, rewards.abs().clamp(min=1)
 
+    def with_exact_rewards(self, case: Case) -> Case:
+        """In eighths, so that the mean of equal ones is not rounded."""
+        rewards = {k: (8 * x).round() / 8 for k, x in case.tensors.items() if k.endswith("rewards")}
+        return case.having(**rewards)
+
     def with_plainer_models(self, case: Case) -> dict[str, Case]:
         """By what is unusual in the case's model, the case without it."""
         return {}

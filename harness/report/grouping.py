@@ -82,7 +82,7 @@ def group_findings(run: Run) -> list[FindingGroup]:
     steps = {target.id for target in run.targets if target.reach == "trainer"}
     for finding in run.findings:
         joined = by_id.get((finding.joins[0], finding.version)) if finding.joins else None
-        leader = joined or finding
+        leader = _with_a_line(joined or finding, run.findings)
         cause = _cause(leader, is_step=leader.target in steps)
         alike[_standing(finding, id(finding) in failing), cause].append(finding)
     groups = [
@@ -176,6 +176,16 @@ def _kind_of_note(finding: Finding) -> str:
     if finding.claim and finding.claim.metric:
         return "A logged metric is off; the loss does not depend on it."
     return "A documented convention departs from the paper."
+
+
+def _with_a_line(finding: Finding, findings: list[Finding]) -> Finding:
+    """One that has none goes with the callers of a helper that have its diagnosis."""
+    if finding.line or not finding.diagnosis:
+        return finding
+    own = owner(finding.target), finding.version, finding.severity, finding.diagnosis
+    callers = (each for each in findings if each.inner_line)
+    alike = [f for f in callers if (owner(f.target), f.version, f.severity, f.diagnosis) == own]
+    return alike[0] if len(alike) > 1 and len({f.inner_line for f in alike}) == 1 else finding
 
 
 def _cause(finding: Finding, is_step: bool) -> Hashable:

@@ -297,7 +297,7 @@ def sapo_temperatures_swapped(b):
 
 @faulty(GSPO_CLAIM, "value", "Adds up each row")
 def gspo_without_length_normalisation(b):
-    return _gspo(log_ratio(b).sum(1).clamp(max=80), b)
+    return _gspo(log_ratio(b).sum(1), b)
 
 
 @faulty(GSPO_CLAIM, "padding")

@@ -24,11 +24,17 @@ class Ties(Probe):
             yield self.check
         elif zero is not None and predicted:
             seen = trial.base.outputs[output]
-            # What is beyond rounding is `value`'s to report.
-            is_rounding = not trial.ruler.off_value(seen, predicted)
-            is_large = is_rounding and largest_on_ties(trial, seen, predicted) >= LIKE_SIGNAL
+            is_large = largest_on_ties(trial, seen, predicted) >= LIKE_SIGNAL
+            is_large = is_large and _is_rounding(trial, output)
             severity: Severity | None = "wrong" if is_large else None
             yield self.mismatch(trial, output, Quantity("value"), severity=severity)
+
+
+def _is_rounding(trial: Trial, output: str) -> bool:
+    """Anything else is a fault of the formula, which `value` reports."""
+    exact = trial.related("exact", lambda: trial.transform.with_exact_rewards(trial.case))
+    seen, predicted = exact.base.outputs.get(output), exact.predicted(output)
+    return bool(seen and predicted and largest_on_ties(exact, seen, predicted) < LIKE_SIGNAL)
 
 
 def why_not(conduct: Conduct) -> str | None:

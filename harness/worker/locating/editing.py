@@ -19,7 +19,7 @@ from rlparity.worker.locating.rewrites import (
     Expression,
     Rewrite,
     negation,
-    other_names,
+    other_constants,
 )
 from rlparity.worker.locating.scope import Scope, keywords_in, scope_of
 from rlparity.worker.locating.source import Edit, Statement, statements_that_ran
@@ -117,6 +117,8 @@ class EditSearch:
     ) -> Iterator[Edit]:
         scopes = {s: scope_of(s, self.trace, self.fields, self.everywhere) for s in statements}
         previews = {s: Preview(s, self.trace, self.moves_a_value) for s in statements}
+        if other_constants in rewrites:
+            yield from _with_a_number_turned(scopes)
         for rewrite, statement in product(rewrites, statements):
             self._tried.add((statement.node, statement.text))
             for text in Expression(statement.text, scopes[statement]).rewritten(rewrite):
@@ -133,8 +135,6 @@ class EditSearch:
                     s in done for s in copies
                 ):
                     yield Edit(dict(zip(copies, each, strict=True)))
-        if other_names in rewrites:
-            yield from _with_a_number_turned(scopes)
 
 
 def _with_a_number_turned(scopes: Mapping[Statement, Scope]) -> Iterator[Edit]:

@@ -92,8 +92,8 @@ def _from_the_trace(bench: Bench, shown: Mismatch, frames: Frames) -> list[Place
         return list(origin.stack[-1:]) if origin else []
     # Two calls of a target with state differ anyway.
     for failure in bench.failures * (Unmodified.check not in bench.fault.checks):
-        if failure.check == InParts.check:
-            return where_the_split_enters(failure, frames)
+        if failure.check == InParts.check == bench.fault.checks[0]:
+            return where_the_split_enters(failure, frames, bench.fault.causes)
         if isinstance(failure.probe, Repadded):
             plain, padded = (
                 traced(bench.subject, s.call, shown.output) for _, s in failure.exhibits

@@ -16,7 +16,7 @@ _FAILED = object()
 class Preview:
     def __init__(self, statement: Statement, trace: Trace, must_move: bool) -> None:
         module, names = names_at(statement, trace)
-        self.names = module | names
+        self.names, self.text = module | names, statement.text
         self.is_branch = isinstance(statement.node, ast.If)
         # A statement that is there for its effect is not run twice.
         is_effect = isinstance(statement.node, ast.Expr)
@@ -31,6 +31,9 @@ class Preview:
         if self.original is _FAILED:
             return True
         value = self._value(text)
+        if value is _FAILED and self._value(self.text) is _FAILED:
+            self.original = _FAILED  # An earlier edit has spoiled the variables.
+            return True
         if value is _FAILED or isinstance(value, Tensor) != isinstance(self.original, Tensor):
             return False
         if not isinstance(value, Tensor | int | float) and type(value) is not type(self.original):

@@ -24,7 +24,12 @@ _CONFUSED = [
         *("sum mean", "sum numel", "mean median", "mean max", "std var", "cumsum cumprod"),
         *("exp expm1", "log log1p log2", "sqrt rsqrt", "abs square relu", "floor ceil round"),
         *("sigmoid logsigmoid softplus tanh", "softmax log_softmax", "zeros_like ones_like"),
-        *("zeros ones", "mse_loss l1_loss smooth_l1_loss", "repeat repeat_interleave"),
+        *(
+            "zeros ones",
+            "left right",
+            "mse_loss l1_loss smooth_l1_loss",
+            "repeat repeat_interleave",
+        ),
     )
 ]
 _REDUCTIONS = {"sum", "mean", "std", "var", "max", "min", "amax", "amin"}
@@ -205,6 +210,8 @@ def other_constants(whole: Expression, node: ast.expr) -> Iterator[str]:
         yield from ("0", "None")
     if isinstance(value, bool):
         yield str(not value)
+    elif isinstance(value, str):
+        yield from (f'"{each}"' for each in _confused(value))
     elif isinstance(value, int | float):
         near = [value + 1, value - 1, -value] if isinstance(value, int) else [0.0, 0.5, 1.0, 2.0]
         yield from (repr(each) for each in (*near, *whole.scope.parameters) if each != value)

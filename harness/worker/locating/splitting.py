@@ -6,6 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
+from rlparity.causes.cause import Explanation
+from rlparity.causes.scale import StatisticsByMicroBatch
 from rlparity.families.case import Measurement
 from rlparity.worker.locating.lines import Frames
 from rlparity.worker.locating.trace import Intervention, Operation, Place, Trace, traced
@@ -16,7 +18,7 @@ Site = tuple[str, tuple[Place, ...]]
 _SCALINGS = {"mul", "mul_", "div", "div_", "__rdiv__", "true_divide", "divide", "multiply"}
 
 
-def where_the_split_enters(failure: Mismatch, frames: Frames) -> list[Place]:
+def where_the_split_enters(failure: Mismatch, frames: Frames, causes: Explanation) -> list[Place]:
     """A line whose factors, made the whole batch's, make the calls agree; and the helper's."""
     trial, output = failure.trial(), failure.output
     calls = [seen.call for _, seen in failure.exhibits]
@@ -40,7 +42,9 @@ def where_the_split_enters(failure: Mismatch, frames: Frames) -> list[Place]:
         # The rest of the weight is then given elsewhere, as by a trainer that is not the target's.
         turns = not wanted.is_parallel_to(mended({}))
         found = [sites for sites, seen in results if turns and wanted.is_parallel_to(seen)]
-        if not found and (statistic := _local_statistic(whole, in_parts)):
+        # Nothing confirms a statistic, so it must not contradict the diagnosis.
+        may_be_one = not found and causes[-1:] in ((), (StatisticsByMicroBatch(),))
+        if may_be_one and (statistic := _local_statistic(whole, in_parts)):
             return [frames.with_the_mask(statistic.stack)]
     if len(found) != 1:
         return []

@@ -36,7 +36,6 @@ def finding_of(run, name, check):
         ("in_a_method", "value"),
         ("in_a_lambda", "value"),
         ("copied_to_both_sides", "value"),
-        ("by_a_python_number", "value"),
         ("in_each_micro_batch", "split"),
         ("overwrites", "purity"),
         ("raises", "runs"),
@@ -58,6 +57,11 @@ def test_lines_that_could_each_be_changed_are_shown_and_none_is_blamed(run):
     assert finding.line is None
     assert len(finding.tied_lines) > 1
     assert ".detach()" in finding.remedy.patch
+
+
+def test_python_arithmetic_is_reached_though_no_trace_sees_it(run):
+    lines = finding_of(run, "by_a_python_number", "value").tied_lines
+    assert any(MARK in each.code for each in lines)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git applies the patches")
