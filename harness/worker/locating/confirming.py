@@ -44,8 +44,10 @@ class Bench:
 
     def holds(self, like: Mismatch, trial: Trial) -> bool:
         """To give no verdict is not to hold."""
-        allowed = self.fault.allowed + self.fault.companion
-        return like.check in like.probe.rerun(trial, like.output, allowed)
+        # A formula that was bent by an earlier diagnosis may ask for an edit that is no cure.
+        earlier = () if like.probe == AgainstReference() else self.fault.allowed
+        explanations = dict.fromkeys([earlier + self.fault.companion, ()])
+        return any(like.check in like.probe.rerun(trial, like.output, e) for e in explanations)
 
     def is_confirmed(self, change: Change) -> bool:
         """The fault is gone from every fresh case, and nothing as grave has taken its place."""
@@ -64,12 +66,17 @@ class Bench:
                 return False
         return True
 
+    @cached_property
+    def unpadded(self) -> Trial:
+        recipe = Recipe(rows=6, width=5, layout="full", seed=FRESH_SEED)
+        return self.examiner.trial(recipe, self.fault.lead.settings)
+
     def _keeps_what_is_right(self, change: Change) -> bool:
         """A law alone would be content with a loss of 0."""
-        output, settings = self.fault.lead.output, self.fault.lead.settings
+        output = self.fault.lead.output
         if {AgainstReference.check, *AgainstReference.also_judges} & set(self.fault.checks):
             return True
-        before = self.examiner.trial(Recipe(rows=6, layout="full", seed=FRESH_SEED), settings)
+        before = self.unpadded
         if output not in before.base.outputs:
             return before.predicted(output) is not None
         with change():

@@ -10,19 +10,21 @@ from itertools import product
 
 from rlparity.references.core.conventions import conventions
 from rlparity.worker.locating.confirming import Bench
+from rlparity.worker.locating.expression import Expression, Rewrite
+from rlparity.worker.locating.lines import Frames
 from rlparity.worker.locating.preview import Preview
 from rlparity.worker.locating.rewrites import (
     FOR_RARE_INPUT,
     FOR_THE_GRADIENT,
     IN_EVERY_COPY,
     PLAINEST_FIRST,
-    Expression,
-    Rewrite,
+    TAKE_AWAY,
+    alone,
     negation,
     other_constants,
 )
 from rlparity.worker.locating.scope import Scope, keywords_in, scope_of
-from rlparity.worker.locating.source import Edit, Statement, statements_that_ran
+from rlparity.worker.locating.source import Edit, Statement, names_read, statements_that_ran
 from rlparity.worker.locating.trace import ESCAPES, Trace, traced
 
 MOST_RUNS, MOST_AT_A_LINE = 700, 150
@@ -45,6 +47,8 @@ def statements_behind(trace: Trace) -> list[Statement]:
     def matters(statement: Statement) -> bool:
         if feeding.intersection(statement.places):
             return True
+        if isinstance(statement.node, ast.Return) and not busy.intersection(statement.places):
+            return statement.code in functions
         parts = ast.walk(statement.expression)
         computes = any(isinstance(each, ast.BinOp | ast.Compare | ast.Constant) for each in parts)
         # What runs no tensor operation and is only called, as a logger is, is left alone.
@@ -55,12 +59,27 @@ def statements_behind(trace: Trace) -> list[Statement]:
             and (isinstance(statement.node, ast.If) or not busy.intersection(statement.places))
         )
 
-    return list(filter(matters, statements_that_ran(trace)))
+    ran = statements_that_ran(trace)
+    found = set(filter(matters, ran))
+    # No trace sees one name given to another, or a number on its way through Python.
+    while (
+        sources := {
+            d for s in found for k in names_read(s.expression) for d in definitions(k, s, ran)
+        }
+        - found
+    ):
+        found |= sources
+    return [each for each in ran if each in found]
+
+
+def definitions(name: str, user: Statement, ran: Sequence[Statement]) -> list[Statement]:
+    return [each for each in ran if each.function is user.function and name in each.assigns]
 
 
 class EditSearch:
-    def __init__(self, bench: Bench, trace: Trace) -> None:
-        self.bench, self.trace = bench, trace
+    def __init__(self, bench: Bench, frames: Frames) -> None:
+        trace = frames.trace
+        self.bench, self.frames, self.trace = bench, frames, trace
         trial, fault = bench.failures[0].trial(), bench.fault
         reference, predicted = (
             trial.reference(fault.lead.output),
@@ -82,13 +101,12 @@ class EditSearch:
 
     def cures(self, statements: Sequence[Statement], most: int = MOST_RUNS) -> list[Edit]:
         """Those of the plainest round that has any: at most one for each statement."""
-        cost, runs = max(len(self.trace.operations) / OPERATIONS_A_RUN, 1), 0.0
+        cost, runs = min(max(len(self.trace.operations) / OPERATIONS_A_RUN, 1), 6), 0.0
+        found: dict[Statement, Edit] = {}
         for rewrites in self.rounds:
-            found: dict[Statement, Edit] = {}
             confirmations = 0
             for edit in self._edits(statements, rewrites, found):
-                runs += min(cost, 6)
-                if runs > most or confirmations >= MOST_CONFIRMATIONS:
+                if (runs := runs + cost) > most or confirmations >= MOST_CONFIRMATIONS:
                     break
                 change = partial(edit.applied, self.trace)
                 with suppress(Exception):  # Most edits are nonsense, and may break anything.
@@ -96,9 +114,10 @@ class EditSearch:
                         confirmations += 1
                         if self._reaches_the_output(edit) and self.bench.is_confirmed(change):
                             found[edit.statement] = edit
-            if found or runs > most:
-                return list(found.values())
-        return []
+            # One in a helper that others use may only make up for a fault that needs a later round.
+            if runs > most or not all(self.frames.is_shared(each.code) for each in found):
+                break
+        return list(found.values())
 
     def _reaches_the_output(self, edit: Edit) -> bool:
         """Any edit may stop a logged metric from raising, and no check sees what it then logs."""
@@ -127,14 +146,16 @@ class EditSearch:
                 if (statement.node, text) not in self._tried:
                     self._tried.add((statement.node, text))
                     if previews[statement].is_worth_a_run(text):
-                        yield Edit({statement: text}, turns_a_sign=rewrite is negation)
+                        yield Edit({statement: text}, rewrite is negation, rewrite in TAKE_AWAY)
         for copies, rewrite in product(_copies(statements), filter(IN_EVERY_COPY.count, rewrites)):
             texts = [list(Expression(s.text, scopes[s]).rewritten(rewrite)) for s in copies]
             for each in zip(*texts, strict=True) if len(set(map(len, texts))) == 1 else ():
                 if previews[copies[0]].is_worth_a_run(each[0]) and not any(
                     s in done for s in copies
                 ):
-                    yield Edit(dict(zip(copies, each, strict=True)))
+                    yield Edit(
+                        dict(zip(copies, each, strict=True)), takes_away=rewrite in TAKE_AWAY
+                    )
 
 
 def _with_a_number_turned(scopes: Mapping[Statement, Scope]) -> Iterator[Edit]:
@@ -142,14 +163,10 @@ def _with_a_number_turned(scopes: Mapping[Statement, Scope]) -> Iterator[Edit]:
     uses = defaultdict(list)
     for statement, scope in scopes.items():
         for name in scope.numbers * (not isinstance(statement.node, ast.If)):
-            if re.search(_alone(name), statement.text):
+            if re.search(alone(name), statement.text):
                 uses[statement.code, name].append(statement)
     for ((_, name), statements), form in product(uses.items(), ("(1 - {})", "(1 / {})")):
-        yield Edit({s: re.sub(_alone(name), form.format(name), s.text) for s in statements})
-
-
-def _alone(name: str) -> str:
-    return rf"(?<![.\w]){re.escape(name)}\b(?![.=(])"
+        yield Edit({s: re.sub(alone(name), form.format(name), s.text) for s in statements})
 
 
 def _copies(statements: Sequence[Statement]) -> list[list[Statement]]:

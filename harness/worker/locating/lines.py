@@ -5,6 +5,7 @@ import inspect
 import linecache
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import CodeType
 
 import torch
@@ -22,6 +23,14 @@ def is_a_mask(name: str, value: object) -> bool:
     if not isinstance(value, Tensor) or value.is_nested or not value.dim():
         return False
     return value.dtype == torch.bool or "mask" in name
+
+
+@dataclass(frozen=True)
+class Suspect:
+    place: Place
+    inner: Place | None = None
+    """In a helper, whose other callers share the fault."""
+    is_a_divisor: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,17 +67,17 @@ class Frames:
 
     def is_shared(self, code: CodeType) -> bool:
         """Whether it is a helper that code which did not run uses too, and may need as it is."""
-        if self.is_declared(code):
-            return False
+        return not self.is_declared(code) and code.co_name in self._used_elsewhere
+
+    @cached_property
+    def _used_elsewhere(self) -> set[str]:
         ran = {each.co_name for each in self.trace.functions}
         trees = (source_file(path).tree for path in {c.co_filename for c in self.trace.functions})
         functions = (
             node for tree in trees for node in ast.walk(tree) if isinstance(node, Definition)
         )
         others = (node for each in functions if each.name not in ran for node in ast.walk(each))
-        return any(
-            code.co_name == getattr(node, "id", getattr(node, "attr", None)) for node in others
-        )
+        return {getattr(node, "id", getattr(node, "attr", "")) for node in others}
 
     def reads_an_input(self, code: CodeType) -> bool:
         """Then it holds a formula, and is no utility."""

@@ -17,7 +17,7 @@ class Preview:
     def __init__(self, statement: Statement, trace: Trace, must_move: bool) -> None:
         module, names = names_at(statement, trace)
         self.names, self.text = module | names, statement.text
-        self.is_branch = isinstance(statement.node, ast.If)
+        self.is_branch, self.is_a_loop = (isinstance(statement.node, k) for k in (ast.If, ast.For))
         # A statement that is there for its effect is not run twice.
         is_effect = isinstance(statement.node, ast.Expr)
         self.original = _FAILED if is_effect else self._value(statement.text)
@@ -34,11 +34,12 @@ class Preview:
         if value is _FAILED and self._value(self.text) is _FAILED:
             self.original = _FAILED  # An earlier edit has spoiled the variables.
             return True
-        if value is _FAILED or isinstance(value, Tensor) != isinstance(self.original, Tensor):
-            return False
-        if not isinstance(value, Tensor | int | float) and type(value) is not type(self.original):
-            return False
-        return not (self.must_move and _is_same(value, self.original))
+        numeric = Tensor | int | float
+        if isinstance(self.original, numeric):
+            fits = isinstance(value, numeric)
+        else:
+            fits = value is not _FAILED and (self.is_a_loop or type(value) is type(self.original))
+        return fits and not (self.must_move and _is_same(value, self.original))
 
     def _value(self, text: str) -> object:
         try:
@@ -53,5 +54,6 @@ def _is_same(one: object, other: object) -> bool:
     if isinstance(one, tuple) and isinstance(other, tuple):
         return len(one) == len(other) and all(map(_is_same, one, other))
     if isinstance(one, Tensor) and isinstance(other, Tensor):
-        return not one.is_nested and one.dtype == other.dtype and torch.equal(one, other)
-    return isinstance(one, int | float) and one == other
+        is_plain = not (one.is_nested or other.is_nested)
+        return is_plain and one.dtype == other.dtype and torch.equal(one, other)
+    return isinstance(one, int | float) and isinstance(other, int | float) and one == other

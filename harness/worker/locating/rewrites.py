@@ -1,15 +1,11 @@
 """Small changes to an expression's text. None knows a fault: running them decides."""
 
 import ast
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cached_property
+import re
+from collections.abc import Iterator
+from functools import partial
 
-from rlparity.worker.locating.scope import Scope
-from rlparity.worker.locating.source import end_of
-
-Rewrite = Callable[["Expression", ast.expr], Iterator[str]]
-"""Other texts for one node."""
+from rlparity.worker.locating.expression import Expression, Rewrite
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//"},
@@ -33,81 +29,8 @@ _CONFUSED = [
     )
 ]
 _REDUCTIONS = {"sum", "mean", "std", "var", "max", "min", "amax", "amin"}
+_MOVABLE = {"clamp", "clip", "exp", "log", "abs", "sqrt", "square", "pow", "detach", "mean", "sum"}
 _MODULES = {"torch", "F", "math", "np"}
-
-
-class Expression:
-    def __init__(self, text: str, scope: Scope) -> None:
-        self.scope, self.source = scope, f"({text})".encode()
-        self.root = ast.parse(self.source, mode="eval").body
-
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *(index + 1 for index, byte in enumerate(self.source) if byte == ord("\n"))]
-
-    def _span(self, node: ast.expr) -> tuple[int, int]:
-        starts, (last, column) = self._line_starts, end_of(node)
-        # A tuple or a generator takes the brackets around the whole for its own.
-        start = max(starts[node.lineno - 1] + node.col_offset, 1)
-        return start, min(starts[last - 1] + column, len(self.source) - 1)
-
-    def text(self, node: ast.expr) -> str:
-        return self.source[slice(*self._span(node))].decode()
-
-    def operand(self, node: ast.expr) -> str:
-        is_atom = isinstance(
-            node, ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant
-        )
-        return self.text(node) if is_atom else f"({self.text(node)})"
-
-    def between(self, left: ast.expr, right: ast.expr, whole: ast.expr, old: str, new: str) -> str:
-        """`whole`, with a word changed that stands between two of its parts."""
-        (start, end), low, high = self._span(whole), self._span(left)[1], self._span(right)[0]
-        gap = self.source[low:high].replace(old.encode(), new.encode(), 1)
-        return (self.source[start:low] + gap + self.source[high:end]).decode()
-
-    def within(self, whole: ast.expr, part: ast.expr, text: str) -> str:
-        (start, end), (low, high) = self._span(whole), self._span(part)
-        return (self.source[start:low] + text.encode() + self.source[high:end]).decode()
-
-    def rewritten(self, rewrite: Rewrite) -> Iterator[str]:
-        """The whole, with each of the rewrite's texts for each node."""
-        for node in self._nodes(self.root):
-            for text in rewrite(self, node):
-                with suppress(SyntaxError):
-                    yield self._with_fewest_brackets(node, text)
-
-    def _with_fewest_brackets(self, node: ast.expr, text: str) -> str:
-        start, end = self._span(node)
-        before, after = self.source[1:start].decode(), self.source[end:-1].decode()
-        guarded, plainer = f"{before}({text}){after}", [before + text + after]
-        if before.endswith("(") and after.startswith(")"):
-            plainer.insert(0, before[:-1] + text + after[1:])
-        meant = _meaning(guarded)
-        return next((each for each in plainer if _means(each, meant)), guarded)
-
-    def _nodes(self, node: ast.AST) -> Iterator[ast.expr]:
-        """The name of a method is changed with its call."""
-        if isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "ctx", None), ast.Store):
-            return
-        if isinstance(node, ast.expr):
-            yield node
-        for child in ast.iter_child_nodes(node):
-            is_method = isinstance(node, ast.Call) and child is node.func
-            yield from self._nodes(
-                child.value if is_method and isinstance(child, ast.Attribute) else child
-            )
-
-
-def _meaning(text: str) -> str:
-    return ast.dump(ast.parse(f"({text})", mode="eval"))
-
-
-def _means(text: str, meant: str) -> bool:
-    try:
-        return _meaning(text) == meant
-    except SyntaxError:
-        return False
 
 
 def _called(node: ast.expr) -> tuple[str, ast.expr | None, list[ast.expr]]:
@@ -190,6 +113,12 @@ def other_words(whole: Expression, node: ast.expr) -> Iterator[str]:
             unset = (k for k in sorted(whole.scope.keywords.get(name, ())) if "=" in k and keywords)
             for text in (k for k in unset if all(k.partition("=")[0] != x.arg for x in keywords)):
                 yield _call(whole, node, [*given, text], keywords)
+            if name in ("range", "zip", "enumerate"):
+                yield (
+                    f"reversed({whole.text(node)})"
+                    if name == "range"
+                    else f"reversed(list({whole.text(node)}))"
+                )
             if name in ("std", "var"):
                 yield _call(whole, node, [*given, "unbiased=False"], keywords)
             if "_" in name and _REDUCTIONS.intersection(name.split("_")) and not keywords:
@@ -220,9 +149,8 @@ def other_constants(whole: Expression, node: ast.expr) -> Iterator[str]:
 def over_valid_tokens(whole: Expression, node: ast.expr) -> Iterator[str]:
     """A reduction, a divisor or a product that heeds the mask."""
     name, operand, further = _called(node)
-    for mask in whole.scope.masks * (
-        operand is None or not _is_masked(whole, operand) or name != "sum"
-    ):
+    is_done = name == "sum" and operand is not None and _is_masked(whole, operand)
+    for mask in () if is_done else whole.scope.masks:
         if name in _REDUCTIONS and operand is not None and isinstance(node, ast.Call):
             how = ", ".join([*map(whole.text, further), *map(ast.unparse, node.keywords)])
             total = f"{whole.operand(operand)}.where({mask}, 0).sum({how})"
@@ -260,10 +188,46 @@ def _is_masked(whole: Expression, node: ast.expr) -> bool:
 def other_names(whole: Expression, node: ast.expr) -> Iterator[str]:
     if isinstance(node, ast.Name | ast.Attribute):
         yield from whole.scope.alike(whole.text(node))
+        yield from (each for each in whole.scope.indexed if each.startswith(f"{whole.text(node)}["))
     elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
-        yield from whole.scope.numbers[:4]
+        yield from (*whole.scope.numbers[:4], *whole.scope.assigned)
     elif isinstance(node, ast.Compare) or ("mask" in whole.text(node) and node is whole.root):
         yield from whole.scope.masks
+
+
+def renamed_throughout(whole: Expression, node: ast.expr) -> Iterator[str]:
+    for name in (each for each in whole.scope.values if node is whole.root):
+        if len(re.findall(alone(name), whole.text(node))) > 1:
+            yield from (
+                re.sub(alone(name), new, whole.text(node)) for new in whole.scope.alike(name)
+            )
+
+
+def alone(name: str) -> str:
+    """A pattern for a variable, and not for a part of a longer name or a keyword."""
+    return rf"(?<![.\w]){re.escape(name)}\b(?![=(])"
+
+
+def moves(whole: Expression, node: ast.expr) -> Iterator[str]:
+    """A method earlier or later: a clip inside a product, an exp outside a mean."""
+    for call in ast.walk(node) if node is whole.root else ():
+        name, operand, further = _called(call) if isinstance(call, ast.Call) else ("", None, [])
+        if name in _MOVABLE and operand is not None and isinstance(call, ast.Call):
+            given = [*map(whole.text, further), *map(ast.unparse, call.keywords)]
+            without = Expression(whole.within(node, call, whole.operand(operand)), whole.scope)
+            yield from without.rewritten(partial(_followed_by, f".{name}({', '.join(given)})"))
+
+
+def _followed_by(method: str, whole: Expression, node: ast.expr) -> Iterator[str]:
+    if _is_a_term(whole, node):
+        yield whole.operand(node) + method
+
+
+def with_the_unused(whole: Expression, node: ast.expr) -> Iterator[str]:
+    """A variable that nothing reads may be a forgotten factor or term."""
+    for name in whole.scope.unused[:3] if _is_a_term(whole, node) else ():
+        text = whole.operand(node)
+        yield from (f"{name} * {text}", *(f"{text} {sign} {name}" for sign in "+-/"))
 
 
 def negation(whole: Expression, node: ast.expr) -> Iterator[str]:
@@ -288,6 +252,11 @@ def additions(whole: Expression, node: ast.expr) -> Iterator[str]:
         return
     text, scope = whole.operand(node), whole.scope
     yield from (f"{text}.{each}()" for each in ("exp", "log", "abs", "sqrt"))
+    yield from (f"{name} + {text}" for name in scope.assigned * (node is whole.root))
+    if isinstance(node, ast.BinOp):
+        word, sides = _OPERATORS.get(type(node.op), "+"), (node.left, node.right)
+        for each in ("exp", "log"):
+            yield f" {word} ".join(f"{whole.operand(side)}.{each}()" for side in sides)
     yield from (
         f"{text} * 0.5",
         f"{text} * 2",
@@ -317,10 +286,11 @@ def two_removals(whole: Expression, node: ast.expr) -> Iterator[str]:
 PLAINEST_FIRST: list[list[Rewrite]] = [
     # A sign can be turned anywhere along a chain, so all ways to turn it are in one round.
     [removals, other_words, other_constants, other_names, negation, over_valid_tokens],
-    [cut_off, masked, two_removals],
+    [cut_off, masked, with_the_unused, renamed_throughout, moves, two_removals],
     [additions],
 ]
 FOR_THE_GRADIENT: list[list[Rewrite]] = [[removals, cut_off, other_names], [two_removals]]
 """Where the value is right already."""
 IN_EVERY_COPY: list[Rewrite] = [removals, other_words, other_constants, cut_off]
+TAKE_AWAY: list[Rewrite] = [removals, two_removals]
 FOR_RARE_INPUT: list[list[Rewrite]] = [[over_valid_tokens, masked]]

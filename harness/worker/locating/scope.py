@@ -30,6 +30,11 @@ class Scope:
     """By function: the names of its parameters, and the constant keywords that other calls give."""
     parameters: tuple[float, ...]
     """No other number may be put in, so that none is bent to fit."""
+    unused: tuple[str, ...] = ()
+    assigned: tuple[str, ...] = ()
+    """What the statement assigns to, if that had a value before."""
+    indexed: tuple[str, ...] = ()
+    """Such as `rewards[rows]`, from anywhere in the function."""
 
     @cached_property
     def masks(self) -> list[str]:
@@ -43,7 +48,7 @@ class Scope:
         return [name for name, value in self.values.items() if type(value) is float]
 
     def alike(self, name: str) -> list[str]:
-        """What could have been meant in its place, the most similar name first."""
+        """What could have been meant in its place, an unused or a similar name first."""
         if name in self.functions:
             words = set(name.split("_"))
             others = [k for k, count in self.functions.items() if count == self.functions[name]]
@@ -53,7 +58,8 @@ class Scope:
         else:
             return []
         others = [each for each in others if each != name]
-        return sorted(others, key=lambda k: -SequenceMatcher(None, name, k).ratio())[:MOST_ALIKE]
+        others.sort(key=lambda k: (k not in self.unused, -SequenceMatcher(None, name, k).ratio()))
+        return others[:MOST_ALIKE]
 
 
 def keywords_in(trace: Trace, statements: Iterable[Statement]) -> dict[str, set[str]]:
@@ -91,7 +97,15 @@ def scope_of(statement: Statement, trace: Trace, fields: Tensors, everywhere: Sc
             values.update(_attributes(name, value, statement.text))
     functions = {k: v.__code__.co_argcount for k, v in module.items() if inspect.isfunction(v)}
     readable = {k: v for k, v in values.items() if _kind(v) and not k.startswith(".")}
-    return replace(everywhere, values=readable, functions=functions)
+    parts = ast.walk(statement.function)
+    return replace(
+        everywhere,
+        values=readable,
+        functions=functions,
+        unused=tuple(k for k in names if k in readable and not statement.reads[k]),
+        assigned=tuple(each for each in statement.assigns if each in readable),
+        indexed=tuple(dict.fromkeys(ast.unparse(x) for x in parts if isinstance(x, ast.Subscript))),
+    )
 
 
 def _attributes(path: str, holder: object, text: str) -> Iterator[tuple[str, Any]]:

@@ -5,6 +5,7 @@ import __future__
 import ast
 import difflib
 import tokenize
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -80,6 +81,30 @@ class Statement:
     def text(self) -> str:
         return self.file.segment(self.expression)
 
+    @property
+    def start(self) -> Place:
+        return Place(self.code, self.node.lineno)
+
+    @property
+    def function(self) -> ast.AST:
+        return next(each for each in self.around[::-1] if isinstance(each, Definition))
+
+    @cached_property
+    def reads(self) -> Counter[str]:
+        """How often its function reads each variable."""
+        return names_read(self.function)
+
+    @property
+    def assigns(self) -> list[str]:
+        targets = getattr(self.node, "targets", [getattr(self.node, "target", None)])
+        names = (node for each in targets if each for node in ast.walk(each))
+        return [x.id for x in names if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+
+
+def names_read(tree: ast.AST) -> Counter[str]:
+    names = (each for each in ast.walk(tree) if isinstance(each, ast.Name))
+    return Counter(each.id for each in names if isinstance(each.ctx, ast.Load))
+
 
 def statements_that_ran(trace: Trace) -> list[Statement]:
     """In the order in which they were first reached."""
@@ -111,10 +136,25 @@ class Edit:
     texts: Mapping[Statement, str]
     """In the place of each one's expression. They are of one function, and in order."""
     turns_a_sign: bool = False
+    takes_away: bool = False
 
     @property
     def statement(self) -> Statement:
         return next(iter(self.texts))
+
+    @cached_property
+    def _reads_after(self) -> Counter[str]:
+        reads = self.statement.reads.copy()
+        for statement, text in self.texts.items():
+            reads.subtract(names_read(statement.expression))
+            reads.update(names_read(ast.parse(f"({text})")))
+        return reads
+
+    def variables(self, trace: Trace) -> tuple[set[str], set[str]]:
+        """The local ones that it leaves unused, and the unused ones that it puts to use."""
+        names = {name for place in self.statement.places for name in trace.names[place]}
+        before, after = (names & set(+each) for each in (self.statement.reads, self._reads_after))
+        return before - after, after - before
 
     @property
     def place(self) -> Place:

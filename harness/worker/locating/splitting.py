@@ -9,7 +9,7 @@ from torch import Tensor
 from rlparity.causes.cause import Explanation
 from rlparity.causes.scale import StatisticsByMicroBatch
 from rlparity.families.case import Measurement
-from rlparity.worker.locating.lines import Frames
+from rlparity.worker.locating.lines import Frames, Suspect
 from rlparity.worker.locating.trace import Intervention, Operation, Place, Trace, traced
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.rule.differ import differ
@@ -18,7 +18,9 @@ Site = tuple[str, tuple[Place, ...]]
 _SCALINGS = {"mul", "mul_", "div", "div_", "__rdiv__", "true_divide", "divide", "multiply"}
 
 
-def where_the_split_enters(failure: Mismatch, frames: Frames, causes: Explanation) -> list[Place]:
+def where_the_split_enters(
+    failure: Mismatch, frames: Frames, causes: Explanation
+) -> Suspect | None:
     """A line whose factors, made the whole batch's, make the calls agree; and the helper's."""
     trial, output = failure.trial(), failure.output
     calls = [seen.call for _, seen in failure.exhibits]
@@ -45,12 +47,13 @@ def where_the_split_enters(failure: Mismatch, frames: Frames, causes: Explanatio
         # Nothing confirms a statistic, so it must not contradict the diagnosis.
         may_be_one = not found and causes[-1:] in ((), (StatisticsByMicroBatch(),))
         if may_be_one and (statistic := _local_statistic(whole, in_parts)):
-            return [frames.with_the_mask(statistic.stack)]
+            return Suspect(frames.with_the_mask(statistic.stack))
     if len(found) != 1:
-        return []
+        return None
     places = [frames.declared(stack) for _, stack in found[0]]
     inner = {stack[-1] for _, stack in found[0]} - set(places)
-    return [places[0], *(inner if len(inner) == 1 else ())]
+    divides = not inner and all("div" in name for name, _ in found[0])
+    return Suspect(places[0], inner.pop() if len(inner) == 1 else None, divides)
 
 
 def _local_scalings(whole: Trace, in_parts: Trace) -> dict[Site, Operation]:
