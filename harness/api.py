@@ -63,6 +63,8 @@ class Option:
     values: Sequence[Setting] = ()
     invalid: Sequence[Setting] = ()
     """Values outside its range, for `validation`."""
+    admits: Mapping[str, str] = field(default_factory=dict)
+    """By check: where the framework documents that a value of it breaks this check."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Options whose defaults come from the config that verl ships."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from typing import Any, cast
@@ -27,6 +28,8 @@ INVALID: Varied = {
     "rollout_rs_threshold": (-2.0,),
 }
 
+ADMITS = {"loss_agg_mode": {"padding": "verl documents that this mode divides by the padded width"}}
+
 
 @cache
 def _trainer_config() -> dict[str, Any]:
@@ -50,6 +53,8 @@ def actor() -> dict[str, Any]:
 
 def options(defaults: Mapping[str, Any], varied: Varied) -> dict[str, Option]:
     return {
-        name: varying(defaults[name], values, INVALID.get(name, ()))
+        name: replace(
+            varying(defaults[name], values, INVALID.get(name, ())), admits=ADMITS.get(name, {})
+        )
         for name, values in varied.items()
     }

@@ -23,6 +23,14 @@ def grade(fault: Fault) -> tuple[Severity, str | None]:
     as_grave = [each for each in fault.members if each.severity == lead.severity]
     if lead.severity == "wrong" and all(_spares_the_gradient(fault, each) for each in as_grave):
         return "note", "only the value of the loss differs, and training follows its gradient"
+    options = lead.trial().subject.target.options
+    if where := next(
+        filter(
+            None, (o.admits.get(fault.checks[0]) for k, o in options.items() if k in fault.settings)
+        ),
+        None,
+    ):
+        return lead.severity, f"it changes the gradient, though {where}"
     return lead.severity, None
 
 

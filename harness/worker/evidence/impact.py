@@ -14,6 +14,7 @@ from rlparity.model.findings import Impact
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.saved import SavedBatch, Unfit
+from rlparity.worker.cases.schedule import REALISTIC
 from rlparity.worker.checks.split import InParts
 from rlparity.worker.checks.ties import Ties
 from rlparity.worker.checks.value import AgainstReference
@@ -49,8 +50,14 @@ def impact_across(lead: Mismatch, saved: Iterator[tuple[str, list[Trial]]]) -> I
     on = f"your batch{'es' * (len(trials) > 1)} {', '.join(name for name, _ in trials)}"
     if not trials:
         recipes = [Recipe(rows=16, width=128, rewards="binary", seed=n) for n in range(GENERATED)]
-        trials = [("", examiner.trial(recipe, lead.settings)) for recipe in recipes]
-        on = "{} generated batches of {}×{}".format(GENERATED, *trials[0][1].case.mask.shape)
+        showing = _that_show(lead, recipes) or _that_show(lead, REALISTIC)
+        on = f"{len(showing)} generated batch{'es' * (len(showing) > 1)}"
+        if not showing:
+            on, showing = "a failing batch", [lead.trial()]
+        trials, on = (
+            [("", t) for t in showing],
+            "{} of {}×{}".format(on, *showing[0].case.mask.shape),
+        )
     measured = []
     while trials:
         trial = trials.pop(0)[1]
@@ -59,6 +66,11 @@ def impact_across(lead: Mismatch, saved: Iterator[tuple[str, list[Trial]]]) -> I
     impact = summed_up(on + ", in micro-batches" * (probe.view == InParts()), measured)
     is_update = examiner.subject.is_update(lead.output)
     return replace(impact, value_before=None, value_after=None) if impact and is_update else impact
+
+
+def _that_show(lead: Mismatch, recipes: Sequence[Recipe]) -> list[Trial]:
+    trials = (lead.trial().examiner.trial(recipe, lead.settings) for recipe in recipes)
+    return [trial for trial in trials if lead.again(trial)]
 
 
 def impacts_on(search: Search[Fault], batch: SavedBatch) -> dict[str, Impact]:
