@@ -12,7 +12,7 @@ from rlparity.model.witness import Settings
 from rlparity.worker.cases.generate import build_case
 from rlparity.worker.cases.schedule import REALISTIC, RICH, fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
-from rlparity.worker.probes.probe import Effort, Mismatch
+from rlparity.worker.probes.probe import Effort, Mismatch, Probe
 from rlparity.worker.rule.differ import differ
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.fault import Fault
@@ -29,10 +29,12 @@ class Bench:
         self.fault, self.examiner = fault, fault.lead.trial().examiner
         self.subject = self.examiner.subject
         like = fault.lead.settings, fault.lead.severity
-        members = {m.probe: m for m in fault.members[::-1] if (m.settings, m.severity) == like}
-        small = [each for each in members.values() if each.trial().case.mask.numel() <= MOST_SLOTS]
-        small.sort(key=fault.members.index)
-        self.failures = [*small[:4], witness]
+        first: dict[Probe, Mismatch] = {}
+        for each in (m for m in fault.members if (m.settings, m.severity) == like):
+            # A stored witness has no recipe, and is too small for its trace to tell much.
+            if each.probe not in first and (case := each.trial().case).recipe:
+                first |= {each.probe: each} if case.mask.numel() <= MOST_SLOTS else {}
+        self.failures = [*list(first.values())[:4], witness]
         self._before: dict[int, tuple[set[tuple[str, str]], list[Mismatch]]] = {}
 
     def mends_the_failures(self, change: Change) -> bool:

@@ -44,8 +44,8 @@ def where_the_split_enters(
         # The rest of the weight is then given elsewhere, as by a trainer that is not the target's.
         turns = not wanted.is_parallel_to(mended({}))
         found = [sites for sites, seen in results if turns and wanted.is_parallel_to(seen)]
-        # Nothing confirms a statistic, so it must not contradict the diagnosis.
-        may_be_one = not found and causes[-1:] in ((), (StatisticsByMicroBatch(),))
+        # Nothing confirms a statistic, so the diagnosis has to speak of one.
+        may_be_one = not found and causes[-1:] == (StatisticsByMicroBatch(),)
         if may_be_one and (statistic := _local_statistic(whole, in_parts)):
             return Suspect(frames.with_the_mask(statistic.stack))
     if len(found) != 1:
@@ -77,7 +77,8 @@ def _local_scalings(whole: Trace, in_parts: Trace) -> dict[Site, Operation]:
 def _local_statistic(whole: Trace, in_parts: Trace) -> Operation | None:
     """The first that spreads over the tokens a number which each micro-batch has of its own."""
     behind, found = whole.last.ancestry() if whole.last else set(), set()
-    for each in (each for each in behind if each.stack and _number(each.result) is None):
+    arithmetic = (each for each in behind if each.name in {*_SCALINGS, "add", "sub", "__rsub__"})
+    for each in (each for each in arithmetic if each.stack and _number(each.result) is None):
         alike = [other for other in in_parts.operations if other.site == each.site]
         for index, operand in enumerate(each.operands):
             if isinstance(operand, Tensor) and operand.is_floating_point() and operand.numel() == 1:
