@@ -11,7 +11,7 @@ pytestmark = pytest.mark.power
 MARKED = re.compile(r"^( *)# right: (.+)\n.+$", re.MULTILINE)
 
 
-@pytest.fixture(params=["marked_losses.py", "held_out_losses.py"])
+@pytest.fixture(params=["marked_losses.py", "more_marked_losses.py", "held_out_losses.py"])
 def source(request):
     return Path(__file__).with_name(request.param).read_text(encoding="utf-8")
 

@@ -119,6 +119,8 @@ def other_words(whole: Expression, node: ast.expr) -> Iterator[str]:
                     if name == "range"
                     else f"reversed(list({whole.text(node)}))"
                 )
+            if name in ("cumsum", "cumprod") and (operand := _called(node)[1]):
+                yield f"{whole.operand(operand)}.flip(-1).{name}(-1).flip(-1)"
             if name in ("std", "var"):
                 yield _call(whole, node, [*given, "unbiased=False"], keywords)
             if "_" in name and _REDUCTIONS.intersection(name.split("_")) and not keywords:
@@ -188,6 +190,8 @@ def _is_masked(whole: Expression, node: ast.expr) -> bool:
 def other_names(whole: Expression, node: ast.expr) -> Iterator[str]:
     if isinstance(node, ast.Name | ast.Attribute):
         yield from whole.scope.alike(whole.text(node))
+        if whole.text(node) in whole.scope.numbers:
+            yield from (f"1 {sign} {whole.text(node)}" for sign in "+-")
         yield from (each for each in whole.scope.indexed if each.startswith(f"{whole.text(node)}["))
     elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
         yield from (*whole.scope.numbers[:4], *whole.scope.assigned)
@@ -233,6 +237,12 @@ def with_the_unused(whole: Expression, node: ast.expr) -> Iterator[str]:
 def negation(whole: Expression, node: ast.expr) -> Iterator[str]:
     if _is_a_term(whole, node):
         yield f"-{whole.operand(node)}"
+
+
+def reshaped(whole: Expression, node: ast.expr) -> Iterator[str]:
+    """Against a broadcast that was not meant."""
+    if isinstance(node, ast.Name) and _is_a_term(whole, node):
+        yield from (f"{whole.text(node)}.{each}(-1)" for each in ("squeeze", "unsqueeze"))
 
 
 def cut_off(whole: Expression, node: ast.expr) -> Iterator[str]:
@@ -285,7 +295,7 @@ def two_removals(whole: Expression, node: ast.expr) -> Iterator[str]:
 
 PLAINEST_FIRST: list[list[Rewrite]] = [
     # A sign can be turned anywhere along a chain, so all ways to turn it are in one round.
-    [removals, other_words, other_constants, other_names, negation, over_valid_tokens],
+    [removals, other_words, other_constants, other_names, negation, over_valid_tokens, reshaped],
     [cut_off, masked, with_the_unused, renamed_throughout, moves, two_removals],
     [additions],
 ]

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -106,6 +106,7 @@ def names_read(tree: ast.AST) -> Counter[str]:
     return Counter(each.id for each in names if isinstance(each.ctx, ast.Load))
 
 
+@lru_cache(maxsize=1)
 def statements_that_ran(trace: Trace) -> list[Statement]:
     """In the order in which they were first reached."""
     places: dict[tuple[ast.AST, ...], list[Place]] = {}

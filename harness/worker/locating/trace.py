@@ -60,7 +60,7 @@ class Operation:
         return found
 
 
-@dataclass
+@dataclass(eq=False)
 class Trace:
     operations: list[Operation] = field(default_factory=list)
     last: Operation | None = None

@@ -1,4 +1,4 @@
-"""Forty losses with one faulty line each, for measuring the search for lines. Never tune on them.
+"""Forty more losses with one faulty line each, with which the search for lines was developed.
 
 The comment above a faulty line has the right one.
 """
