@@ -92,7 +92,8 @@ class Measurement:
         """Whether the gradients differ by a positive factor at most."""
         if other is None or not (pairs := self.beside(other)):
             return False
-        one, two = (torch.cat([pair[side].flatten() for pair in pairs]) for side in (1, 2))
+        one = torch.cat([gradient.flatten() for _, gradient, _ in pairs])
+        two = torch.cat([gradient.flatten() for *_, gradient in pairs])
         return float(one @ two) >= (1 - 1e-8) * float(one.norm() * two.norm()) > 0
 
 

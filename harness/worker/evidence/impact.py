@@ -155,7 +155,7 @@ def summed_up(on: str, measured: Sequence[Pair]) -> Impact | None:
         errors = (other.value - one.value for one, other in measured)
         error = max((float(each.abs().max()) for each in errors if each.numel()), default=error)
     if not (scalar or pairs):  # An advantage: the policy's gradient is linear in it.
-        pairs = [("", *torch.broadcast_tensors(a.value, b.value)) for a, b in measured]
+        pairs = [("", a.value.expand_as(b.value), b.value) for a, b in measured]
     if pairs:
         old = torch.cat([gradient.flatten() for _, gradient, _ in pairs])
         new = torch.cat([gradient.flatten() for *_, gradient in pairs])

@@ -63,7 +63,7 @@ class Scope:
 
 
 def keywords_in(trace: Trace, statements: Iterable[Statement]) -> dict[str, set[str]]:
-    found = defaultdict(set)
+    found: dict[str, set[str]] = defaultdict(set)
     for code in trace.functions:
         found[code.co_name].update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     for node in (node for each in statements for node in ast.walk(each.expression)):

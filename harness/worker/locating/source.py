@@ -216,8 +216,8 @@ class Edit:
         file = new = self.statement.file
         for statement in sorted(self.texts, key=lambda each: -each.node.lineno):
             new = SourceFile(_patched(new, statement, self.texts[statement]), file.tree)
-        lines = (each.text.splitlines(keepends=True) for each in (file, new))
-        diff = difflib.unified_diff(*lines, f"a/{name}", f"b/{name}")
+        before, after = (each.text.splitlines(keepends=True) for each in (file, new))
+        diff = difflib.unified_diff(before, after, f"a/{name}", f"b/{name}")
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in diff)
 

@@ -123,7 +123,7 @@ class _TracedSide(LocalSide):
 
 class _Recorder(TorchFunctionMode):
     def __init__(self, subject: Subject, inputs: Inputs, run: Intervention | None) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.source, self.inputs, self.run, self.trace = subject.source, inputs, run, Trace()
         self._makers: dict[int, tuple[Tensor, Operation]] = {}
         self._turns: dict[Operation, int] = {}
