@@ -92,7 +92,7 @@ CHECKS = {
     ),
 }
 SEVERITY_MEANS: dict[Severity, str] = {
-    "wrong": "On input that training meets, it computes something else than it says, or crashes.",
+    "wrong": "On input that training meets, it computes other than what it says, or crashes.",
     "fragile": "It breaks only on rare input, such as an empty row or NaN in the padding.",
     "note": "Worth knowing, but the gradient that training gets is as documented.",
 }

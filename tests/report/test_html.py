@@ -190,7 +190,7 @@ def test_what_was_not_checked_is_counted_by_name(open_report):
     ("run", "verdict", "heading"),
     [
         (run_of([], sound=["a/b"]), "No finding.", "What a pass does not cover"),
-        (mixed_run(), "Incomplete", "It breaks only on rare input"),
+        (mixed_run(), "Incomplete", "What do wrong, fragile and note mean?"),
         (run_of([finding(accepted=True, acceptance="Known.")]), "No failing", "Accepted"),
         (run_of([finding(in_profile=False)]), "No failing", "Outside your profile"),
         (upgrade_of([change(), change(id="b", settings={"x": 1})]), "2 changes", "· 2 changes"),

@@ -61,6 +61,12 @@ def _trials(fault: Fault) -> list[Trial]:
 
 def _as_trained(case: Case, like: Trial) -> Case:
     """In equal micro-batches, on as many ranks as the fault was seen on; or twice as wide."""
+    if case.recipe and case.recipe.layout != "holes":
+        # Pipelines pad with 0, except what comes out of a model.
+        for name in like.transform.poisonable(case, case.tensors):
+            spec = like.family.by_name[name]
+            if spec.role != "trained" and not spec.ratio_to:
+                case = like.transform.with_filler(case, name, 0.0)
     units = like.domain.units(case.tensors)
     shares = torch.arange(len(units)).tensor_split(min(MICRO_BATCHES, len(units)))
     parts = [[row for unit in share for row in units[unit]] for share in shares]
