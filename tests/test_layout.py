@@ -125,7 +125,8 @@ def test_the_worker_knows_no_field_but_the_mask_by_name():
         if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "having":
             words = [keyword.arg for keyword in node.keywords]
         named += [(module, word) for word in words if word in fields]
-    assert named == [("rlparity.worker.diagnosis.stages", "advantages")]  # The name of a stage.
+    stages = ["rlparity.worker.diagnosis.stages", "rlparity.worker.ranks.blame"]
+    assert sorted(named) == [(module, "advantages") for module in stages]  # The name of a stage.
 
 
 def test_each_check_of_the_table_has_its_file_and_no_other_is_there():

@@ -91,9 +91,9 @@ class Plan(Record):
     device: str = "cpu"
     dtype: str | None = None
     illustrate: bool = True
-    """Whether findings get scripts and plots, and all that `locate` gives."""
+    """Whether findings get a line, a size, a cure, a script and plots."""
     locate: bool = False
-    """Whether they get a line, a size and a cure."""
+    """Without that: whether the wrong ones still get the first three."""
 
 
 class Checked(Record):

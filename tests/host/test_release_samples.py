@@ -21,7 +21,7 @@ from rlparity.host.runs.replaying import find_stored
 from rlparity.host.runs.results import read_result
 from rlparity.host.workers.process import Worker
 from rlparity.model.requests import ListTargets
-from rlparity.report.json_file import dumps
+from rlparity.report.json_file import dumps, plain
 
 SAMPLES = Path(__file__).parent / "samples" / "release-0.1.0"
 CHECK, UPGRADE, ACCEPTED = (
@@ -118,8 +118,8 @@ def test_the_command_replays_a_stored_finding_and_a_stored_change(cli, project):
 
 def test_the_findings_keep_their_ids_and_stay_accepted(cli, project):
     code, run = run_again(cli, "check", "losses.py", "step==v1.1")
-    found = {each.id: (each.acceptance, each.checks, each.diagnosis) for each in run.findings}
-    assert found == {each["id"]: ("Known.", each["checks"], each["diagnosis"]) for each in FINDINGS}
+    found = {each.id: (each.acceptance, each.checks, plain(each.causes)) for each in run.findings}
+    assert found == {each["id"]: ("Known.", each["checks"], each["causes"]) for each in FINDINGS}
     assert (code, run.stale) == (0, [])
 
 

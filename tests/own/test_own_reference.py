@@ -28,7 +28,7 @@ def test_the_guides_reference_holds(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "diagnosis"),
     [
-        ("max=2.0", "max=3.0", "Computes with cap=3.0, where the claim has 2.0."),
+        ("max=2.0", "max=3.0", "Computes with 3 for the cap, where it should be 2."),
         (".detach()", "", "Lacks a stop-gradient"),
     ],
 )

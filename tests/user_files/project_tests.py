@@ -20,7 +20,7 @@ def total(batch):
 @rlparity.target(CLAIM)
 def test_right(batch):
     with open("callers.txt", "a") as file:
-        print(os.getpid(), file=file)
+        print(os.environ.get("PYTEST_XDIST_WORKER", os.getpid()), file=file)
     return total(batch) / batch.mask.sum()
 
 

@@ -146,7 +146,7 @@ def _findings(subject: Subject, search: CheckSearch, batches: list[SavedBatch]) 
         shown = smallest_to_show(fault)
         finding = make_finding(fault, shown, None if plan.profile is None else search.own)
         finding = replace(finding, impacts=[each[fault.id] for each in sizes if fault.id in each])
-        if plan.illustrate or plan.locate:
+        if plan.illustrate or (plan.locate and finding.severity == "wrong"):
             finding = with_a_cure(with_its_size(finding, fault), fault, shown, plan)
         if plan.illustrate:
             script, plots = write_script(subject, finding), illustrate(search.examiner, finding)

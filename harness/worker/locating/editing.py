@@ -10,7 +10,6 @@ from itertools import product
 
 from rlparity.references.core.conventions import conventions
 from rlparity.worker.locating.confirming import Bench
-from rlparity.worker.locating.expression import Expression, Rewrite
 from rlparity.worker.locating.lines import Frames
 from rlparity.worker.locating.preview import Preview
 from rlparity.worker.locating.rewrites import (
@@ -24,6 +23,7 @@ from rlparity.worker.locating.rewrites import (
     other_constants,
 )
 from rlparity.worker.locating.scope import Scope, keywords_in, scope_of
+from rlparity.worker.locating.snippet import Rewrite, Snippet
 from rlparity.worker.locating.source import Edit, Statement, names_read, statements_that_ran
 from rlparity.worker.locating.trace import ESCAPES, Trace, traced
 
@@ -140,7 +140,7 @@ class EditSearch:
             yield from _with_a_number_turned(scopes)
         for rewrite, statement in product(rewrites, statements):
             self._tried.add((statement.node, statement.text))
-            for text in Expression(statement.text, scopes[statement]).rewritten(rewrite):
+            for text in Snippet(statement.text, scopes[statement]).rewritten(rewrite):
                 if statement in done:
                     break
                 if (statement.node, text) not in self._tried:
@@ -148,7 +148,7 @@ class EditSearch:
                     if previews[statement].is_worth_a_run(text):
                         yield Edit({statement: text}, rewrite is negation, rewrite in TAKE_AWAY)
         for copies, rewrite in product(_copies(statements), filter(IN_EVERY_COPY.count, rewrites)):
-            texts = [list(Expression(s.text, scopes[s]).rewritten(rewrite)) for s in copies]
+            texts = [list(Snippet(s.text, scopes[s]).rewritten(rewrite)) for s in copies]
             for each in zip(*texts, strict=True) if len(set(map(len, texts))) == 1 else ():
                 if previews[copies[0]].is_worth_a_run(each[0]) and not any(
                     s in done for s in copies

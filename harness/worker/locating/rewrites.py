@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from rlparity.worker.locating.expression import Expression, Rewrite
+from rlparity.worker.locating.snippet import Rewrite, Snippet
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//"},
@@ -51,7 +51,7 @@ def _is_dotted(node: ast.expr) -> bool:
     return _is_dotted(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name)
 
 
-def _call(whole: Expression, node: ast.Call, args: list[str], keywords: list[ast.keyword]) -> str:
+def _call(whole: Snippet, node: ast.Call, args: list[str], keywords: list[ast.keyword]) -> str:
     named = [
         f"{each.arg}={whole.text(each.value)}" if each.arg else ast.unparse(each)
         for each in keywords
@@ -59,7 +59,7 @@ def _call(whole: Expression, node: ast.Call, args: list[str], keywords: list[ast
     return f"{whole.text(node.func)}({', '.join([*args, *named])})"
 
 
-def removals(whole: Expression, node: ast.expr) -> Iterator[str]:
+def removals(whole: Snippet, node: ast.expr) -> Iterator[str]:
     """A part in the place of the whole."""
     parts: list[ast.expr | None] = []
     match node:
@@ -83,7 +83,7 @@ def removals(whole: Expression, node: ast.expr) -> Iterator[str]:
             yield whole.within(node, bounds[0], "None")
 
 
-def other_words(whole: Expression, node: ast.expr) -> Iterator[str]:
+def other_words(whole: Snippet, node: ast.expr) -> Iterator[str]:
     """Another operator, function, keyword or order."""
     match node:
         case (
@@ -135,7 +135,7 @@ def _confused(word: str) -> list[str]:
     return [other for each in _CONFUSED if word in each for other in each if other != word]
 
 
-def other_constants(whole: Expression, node: ast.expr) -> Iterator[str]:
+def other_constants(whole: Snippet, node: ast.expr) -> Iterator[str]:
     value = node.value if isinstance(node, ast.Constant) else None
     if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
         yield from ("0", "None")
@@ -148,7 +148,7 @@ def other_constants(whole: Expression, node: ast.expr) -> Iterator[str]:
         yield from (repr(each) for each in (*near, *whole.scope.parameters) if each != value)
 
 
-def over_valid_tokens(whole: Expression, node: ast.expr) -> Iterator[str]:
+def over_valid_tokens(whole: Snippet, node: ast.expr) -> Iterator[str]:
     """A reduction, a divisor or a product that heeds the mask."""
     name, operand, further = _called(node)
     is_done = name == "sum" and operand is not None and _is_masked(whole, operand)
@@ -178,7 +178,7 @@ def over_valid_tokens(whole: Expression, node: ast.expr) -> Iterator[str]:
             yield whole.within(node, node.right, each)
 
 
-def _is_masked(whole: Expression, node: ast.expr) -> bool:
+def _is_masked(whole: Snippet, node: ast.expr) -> bool:
     """Then the product itself is rewritten."""
     return (
         isinstance(node, ast.BinOp)
@@ -187,7 +187,7 @@ def _is_masked(whole: Expression, node: ast.expr) -> bool:
     )
 
 
-def other_names(whole: Expression, node: ast.expr) -> Iterator[str]:
+def other_names(whole: Snippet, node: ast.expr) -> Iterator[str]:
     if isinstance(node, ast.Name | ast.Attribute):
         yield from whole.scope.alike(whole.text(node))
         if whole.text(node) in whole.scope.numbers:
@@ -199,7 +199,7 @@ def other_names(whole: Expression, node: ast.expr) -> Iterator[str]:
         yield from whole.scope.masks
 
 
-def renamed_throughout(whole: Expression, node: ast.expr) -> Iterator[str]:
+def renamed_throughout(whole: Snippet, node: ast.expr) -> Iterator[str]:
     for name in (each for each in whole.scope.values if node is whole.root):
         if len(re.findall(alone(name), whole.text(node))) > 1:
             yield from (
@@ -212,51 +212,51 @@ def alone(name: str) -> str:
     return rf"(?<![.\w]){re.escape(name)}\b(?![=(])"
 
 
-def moves(whole: Expression, node: ast.expr) -> Iterator[str]:
+def moves(whole: Snippet, node: ast.expr) -> Iterator[str]:
     """A method earlier or later: a clip inside a product, an exp outside a mean."""
     for call in ast.walk(node) if node is whole.root else ():
         name, operand, further = _called(call) if isinstance(call, ast.Call) else ("", None, [])
         if name in _MOVABLE and operand is not None and isinstance(call, ast.Call):
             given = [*map(whole.text, further), *map(ast.unparse, call.keywords)]
-            without = Expression(whole.within(node, call, whole.operand(operand)), whole.scope)
+            without = Snippet(whole.within(node, call, whole.operand(operand)), whole.scope)
             yield from without.rewritten(partial(_followed_by, f".{name}({', '.join(given)})"))
 
 
-def _followed_by(method: str, whole: Expression, node: ast.expr) -> Iterator[str]:
+def _followed_by(method: str, whole: Snippet, node: ast.expr) -> Iterator[str]:
     if _is_a_term(whole, node):
         yield whole.operand(node) + method
 
 
-def with_the_unused(whole: Expression, node: ast.expr) -> Iterator[str]:
+def with_the_unused(whole: Snippet, node: ast.expr) -> Iterator[str]:
     """A variable that nothing reads may be a forgotten factor or term."""
     for name in whole.scope.unused[:3] if _is_a_term(whole, node) else ():
         text = whole.operand(node)
         yield from (f"{name} * {text}", *(f"{text} {sign} {name}" for sign in "+-/"))
 
 
-def negation(whole: Expression, node: ast.expr) -> Iterator[str]:
+def negation(whole: Snippet, node: ast.expr) -> Iterator[str]:
     if _is_a_term(whole, node):
         yield f"-{whole.operand(node)}"
 
 
-def reshaped(whole: Expression, node: ast.expr) -> Iterator[str]:
+def reshaped(whole: Snippet, node: ast.expr) -> Iterator[str]:
     """Against a broadcast that was not meant."""
     if isinstance(node, ast.Name) and _is_a_term(whole, node):
         yield from (f"{whole.text(node)}.{each}(-1)" for each in ("squeeze", "unsqueeze"))
 
 
-def cut_off(whole: Expression, node: ast.expr) -> Iterator[str]:
+def cut_off(whole: Snippet, node: ast.expr) -> Iterator[str]:
     """From the gradient, or from later writes."""
     if _is_a_term(whole, node):
         yield from (f"{whole.operand(node)}.{each}()" for each in ("detach", "clone"))
 
 
-def masked(whole: Expression, node: ast.expr) -> Iterator[str]:
+def masked(whole: Snippet, node: ast.expr) -> Iterator[str]:
     if _is_a_term(whole, node):
         yield from (f"{whole.operand(node)}.where({mask}, 0)" for mask in whole.scope.masks[:1])
 
 
-def additions(whole: Expression, node: ast.expr) -> Iterator[str]:
+def additions(whole: Snippet, node: ast.expr) -> Iterator[str]:
     """One more operation."""
     if not _is_a_term(whole, node):
         return
@@ -281,16 +281,16 @@ def additions(whole: Expression, node: ast.expr) -> Iterator[str]:
         yield from (f"{text} / {mask}.sum({axis}).clamp(min=1)" for axis in ("", "-1"))
 
 
-def _is_a_term(whole: Expression, node: ast.expr) -> bool:
+def _is_a_term(whole: Snippet, node: ast.expr) -> bool:
     if isinstance(node, ast.Name | ast.Attribute):
         return hasattr(whole.scope.values.get(whole.text(node)), "dim")
     return isinstance(node, ast.Call | ast.BinOp | ast.Subscript | ast.UnaryOp)
 
 
-def two_removals(whole: Expression, node: ast.expr) -> Iterator[str]:
+def two_removals(whole: Snippet, node: ast.expr) -> Iterator[str]:
     if node is whole.root:
         for once in whole.rewritten(removals):
-            yield from Expression(once, whole.scope).rewritten(removals)
+            yield from Snippet(once, whole.scope).rewritten(removals)
 
 
 PLAINEST_FIRST: list[list[Rewrite]] = [

@@ -19,7 +19,7 @@ _STAGES: dict[Stage, str] = {
     "loss": r"loss[^.]*$",
     "accumulation": r"(batch|backward|reduce|shard)[^.]*$",
 }
-"""By the module and name of the innermost function that any of these fits."""
+"""By the module and name of the innermost function that one fits, or else by the message."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Raised:
 
     @property
     def stage(self) -> Stage | None:
-        names = (f"{e.module}.{e.function}" for e in self.frames if e.package != "rlparity")
+        names = [f"{e.module}.{e.function}" for e in self.frames if e.package != "rlparity"]
+        names.append(self.text.lower())
         return next(
             (k for name in names for k, words in _STAGES.items() if re.search(words, name)), None
         )

@@ -63,7 +63,7 @@ def test_exactly_the_known_faults_are_wrong_and_each_has_its_diagnosis(searched)
     for target in ("trl/grpo/dapo", "trl/dpo/sft"):
         assert wrong[target].checks == ["split"]
         assert "mean of means" in wrong[target].diagnosis
-    assert "alpha=0.75, where the claim has 0.25" in wrong["trl/dpo/sigmoid"].diagnosis
+    assert "0.75 for α, where it should be 0.25" in wrong["trl/dpo/sigmoid"].diagnosis
 
 
 @pytest.mark.parametrize("target", ["trl/grpo/dapo", "trl/rloo", "trl/dpo/sigmoid"])

@@ -57,7 +57,7 @@ def test_a_second_fault_is_a_second_finding_and_leaves_the_first_its_id():
 
 def test_a_known_padding_fault_does_not_hide_another():
     def twice_padded(batch):
-        return padded_kl(batch) + 0.01 * (batch.ref_logp * ~batch.mask).sum().nan_to_num(0, 0, 0)
+        return padded_kl(batch) + 0.01 * (batch.logp * ~batch.mask).sum().nan_to_num(0, 0, 0)
 
     (alone,) = wrong(check(marked(kl_claim(), padded_kl)))
     found = wrong(check(marked(kl_claim(), twice_padded), known_causes={"loss": [alone.causes]}))

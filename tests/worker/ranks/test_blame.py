@@ -50,3 +50,20 @@ def test_what_gloo_raises_is_a_failed_collective_and_no_finding():
     with pytest.raises(RuntimeError) as caught:
         module("torch.distributed.distributed_c10d", source)["wait"]()
     assert describe_raised(caught.value).in_collective
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "stage"),
+    [
+        ("compute_advantage", "fetch", "advantages"),
+        ("compute_loss", "forward", "log-probs"),
+        ("train_batch", "policy_loss", "loss"),
+        ("train", "prepare_micro_batches", "accumulation"),
+        ("train", "set_up", None),
+    ],
+)
+def test_the_innermost_telling_name_gives_the_stage(outer, inner, stage):
+    source = f"def {inner}():\n    raise KeyError\ndef {outer}():\n    {inner}()"
+    with pytest.raises(KeyError) as caught:
+        module("toyrl.trainer", source)[outer]()
+    assert describe_raised(caught.value).stage == stage

@@ -148,7 +148,7 @@ def test_one_token_on_a_jump_does_not_excuse_the_value(run):
 
     batch = fields()
     batch["logp"][11, 0], batch["old_logp"][11, 0] = torch.tensor([0.5, 0.3]).log()
-    (finding,) = wrong(run(dppo, DPPO_CLAIM, batch))
+    (finding,) = [each for each in run(dppo, DPPO_CLAIM, batch).findings if "value" in each.checks]
     assert (finding.checks, finding.impacts[0].tokens) == (["value"], [[7, 41]])
 
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from rlparity.worker.locating.scope import Scope
 from rlparity.worker.locating.source import end_of
 
-Rewrite = Callable[["Expression", ast.expr], Iterator[str]]
+Rewrite = Callable[["Snippet", ast.expr], Iterator[str]]
 """Other texts for one node."""
 
 
-class Expression:
+class Snippet:
     def __init__(self, text: str, scope: Scope) -> None:
         self.scope, self.source = scope, f"({text})".encode()
         self.root = ast.parse(self.source, mode="eval").body
