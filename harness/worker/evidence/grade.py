@@ -2,7 +2,7 @@
 
 from rlparity.model.checks import Severity
 from rlparity.worker.checks.ties import LIKE_SIGNAL, Ties
-from rlparity.worker.probes.law import Law, difference
+from rlparity.worker.probes.law import Law, difference, leak
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.search.fault import Fault
 
@@ -39,11 +39,14 @@ def _spares_the_gradient(fault: Fault, mismatch: Mismatch) -> bool:
         return False
     trial, output, probe = mismatch.trial(), mismatch.output, mismatch.probe
     seen = trial.base.outputs[output]
-    if seen.value.dim() or not (seen.gradients and seen.finite):
+    has_a_sound_one = (
+        seen.gradients and seen.finite and not trial.ruler.leaking_gradient(seen, None)
+    )
+    if seen.value.dim() or not has_a_sound_one:
         return False
     if isinstance(probe, Law):
         variant, varied = probe.observe(trial)
-        if varied.is_broken(output):
+        if varied.is_broken(output) or leak(trial, output, (), variant, varied):
             return False
         return difference(trial, output, fault.allowed, variant, varied, "gradient") is None
     predicted = trial.predicted(output, fault.allowed)

@@ -9,7 +9,7 @@ from rlparity.families import CRITIC, LOGITS, TOKENS
 from rlparity.model.findings import Finding
 from rlparity.model.requests import FileSource, IdentifyTarget, Identity
 from rlparity.model.witness import Settings
-from rlparity.references import GSPO, GSPOToken, Reference
+from rlparity.references import GSPO, GSPOToken, Reference, Scaled
 from rlparity.references.core.conventions import conventions, parts, with_convention, with_part
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.diagnosis.diagnose import diagnose
@@ -131,7 +131,9 @@ def _limits(sampler: Sampler, found: Reference, varying: list[Trial], seed: int)
 def _near_miss(
     sampler: Sampler, near: list[Reference], fresh: list[Trial], seed: int
 ) -> Iterator[str]:
-    for reference in near:
+    # The nearest may have a factor that only stands in for the fault.
+    unscaled = [each.inner for each in near if isinstance(each, Scaled)]
+    for reference in (*near, *unscaled):
         if sentences := _known_faults(sampler, reference, seed):
             yield f"It is {_except(reference, sentences)}"
             return
