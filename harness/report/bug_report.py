@@ -23,7 +23,7 @@ def render(group: FindingGroup, run: Run) -> str:
     blocks += ["## What happens", as_text(first.summary), *_expected(first)]
     if size := size_text(group.largest):
         blocks += ["## How much it matters", as_text(size)]
-    blocks += ["## Cure", as_text(cure_text(first, "below"))]
+    blocks += ["## Cure", as_text(cure_text(first, "below").removeprefix("Cure: "))]
     blocks += [_fenced(first.remedy.patch, "diff")] if first.remedy.patch else []
     blocks += ["## To reproduce", _fenced(first.script, "python")] if first.script else []
     tools = ", ".join(f"{k} {v}" for k, v in run.tools.items() if k != "hypothesis")

@@ -39,10 +39,8 @@ def _spares_the_gradient(fault: Fault, mismatch: Mismatch) -> bool:
         return False
     trial, output, probe = mismatch.trial(), mismatch.output, mismatch.probe
     seen = trial.base.outputs[output]
-    has_a_sound_one = (
-        seen.gradients and seen.finite and not trial.ruler.leaking_gradient(seen, None)
-    )
-    if seen.value.dim() or not has_a_sound_one:
+    is_sound = seen.gradients and seen.finite and not trial.ruler.leaking_gradient(seen, None)
+    if seen.value.dim() or not is_sound:
         return False
     if isinstance(probe, Law):
         variant, varied = probe.observe(trial)
