@@ -58,10 +58,12 @@ def cure_text(finding: Finding, patch_is: str = "in the report") -> str:
         settings = (
             f"{', '.join(remedy.settings or {})} to suit your run (it was tried with {settings})"
         )
+    # The same mistake may be written again in the branch that another setting takes.
+    reach = " (its other settings may need one of their own)" if finding.also_with else ""
     ways = [
         settings and f"set {settings}",
         remedy.version and f"upgrade to {remedy.version}",
-        remedy.patch and f"apply the patch {patch_is}",
+        remedy.patch and f"apply the patch {patch_is}{reach}",
     ]
     if any(ways):
         return f"Cure: {', or '.join(way for way in ways if isinstance(way, str) and way)}."

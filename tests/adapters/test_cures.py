@@ -76,7 +76,11 @@ def test_each_patch_removes_its_finding_from_a_copy(name, tmp_path):
                 plan = Plan(seed=0, recipes=[], stored=[finding.witness.case], illustrate=False)
                 checked = worker.ask(CheckTarget(target=finding.target, plan=plan))
                 assert "error" not in {each.outcome for each in checked.results}
-                assert finding.id not in {each.id for each in checked.findings}, finding.remedy
+                # A patch speaks for the finding's own settings, not for those of `also_with`.
+                for rest in (each for each in checked.findings if each.id == finding.id):
+                    assert all(
+                        each in finding.also_with for each in [rest.settings, *rest.also_with]
+                    )
 
 
 def applies(patch, folder):

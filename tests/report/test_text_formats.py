@@ -61,6 +61,12 @@ def test_the_terminal_gives_a_failing_finding_first_and_in_full():
     assert f"Reproduce: python out/repro/{finding().id}.py" in lines[8]
 
 
+def test_a_patch_does_not_speak_for_the_other_settings_of_its_finding():
+    patched = next(each for each in mixed_run().findings if each.remedy.patch)
+    wider = replace(patched, also_with=[{"aggregation": "sum"}])
+    assert "other settings may need one of their own" in terminal(run_of([wider]), full=True)
+
+
 def test_the_terminal_counts_accepted_findings_and_does_not_repeat_them():
     text = terminal(mixed_run())
     assert "beta/grpo" not in text
