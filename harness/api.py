@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
+from rlparity.configs import RunReader
 from rlparity.families import FAMILIES, TOKENS, Batch, Family
 from rlparity.families import Domain as Domain
 from rlparity.families.rollouts import ROLLOUTS, ROLLOUTS_IN_SHARES
@@ -179,6 +180,8 @@ class Catalogue:
     """What the upstream's registries and loss classes hold in this release."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """Why a registered name has no target."""
+    reader: RunReader | None = None
+    """For `preflight`, and for profiles that name a training config."""
 
 
 Function = TypeVar("Function", bound=Callable[..., Any])

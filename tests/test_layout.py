@@ -29,14 +29,14 @@ FILES = {
 }
 BESIDE_UPSTREAM = [
     *("redaction", "references", "model", "families", "steps"),
-    *("gradients", "api", "causes", "toy", "worker"),
+    *("gradients", "configs", "api", "causes", "toy", "worker"),
 ]
 """In order: each may import torch, and those before it."""
 ORDERS = {
     "worker": "wire seeding targets ranks isolation sides cases rule probes checks search"
-    " diagnosis formulas locating evidence scripts handlers __main__",
-    "host": "errors limits documents progress batches acceptance upstreams project workers runs"
-    " cli lock",
+    " configs diagnosis formulas locating evidence scripts handlers __main__",
+    "host": "errors limits documents progress batches acceptance upstreams shell launch workers"
+    " project runs cli lock",
 }
 
 
@@ -101,7 +101,7 @@ def test_no_files_import_one_another_in_a_circle():
 
 @pytest.mark.parametrize("spec", all_upstreams(), ids=lambda spec: spec.name)
 def test_an_adapter_imports_only_the_public_rooms_and_itself(spec):
-    public = ["rlparity.api", "rlparity.families", "rlparity.references"]
+    public = ["rlparity.api", "rlparity.configs", "rlparity.families", "rlparity.references"]
     allowed = [*public, "rlparity.adapters.declaring", "rlparity.adapters.hardware", spec.adapter]
     ours = [each for each in imports(spec.adapter) if within(each[1], ["rlparity"])]
     assert [each for each in ours if not within(each[1], allowed)] == []

@@ -1,15 +1,12 @@
 """verl's workers for one step. They are made anew, around models that the rank keeps."""
 
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, partial, partialmethod
 from importlib import import_module
-from pathlib import Path
 from typing import Any, Literal
 from unittest import mock
 
@@ -101,19 +98,6 @@ def cache_by_repr(function: Callable[..., Any]) -> Callable[..., Any]:
         return known[key]
 
     return cached
-
-
-def checkpoint(job: Job) -> str:
-    """verl looks for the tokenizer beside the weights."""
-    return _together(job.model_folder, job.tokenizer_folder)
-
-
-@cache
-def _together(*folders: Path) -> str:
-    joined = tempfile.mkdtemp(prefix="checkpoint-")
-    for each in folders:
-        shutil.copytree(each, joined, dirs_exist_ok=True)
-    return joined
 
 
 def float32(*fsdp_configs: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from functools import partial
 from rlparity.adapters.openrlhf import claims
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.drivers.loading import load
+from rlparity.adapters.openrlhf.run.reading import reader
 from rlparity.adapters.openrlhf.step import targets as steps
 from rlparity.adapters.openrlhf.targets import advantages, fitting, functions, policy
 from rlparity.api import Catalogue, Release, Target
@@ -57,4 +58,5 @@ def catalogue(release: Release) -> Catalogue:
     return Catalogue(
         targets={f"openrlhf/{name}": partial(build, flags) for name, build in builders.items()},
         registered=[*classes, *(f"{key}={name}" for key in choices for name in choices[key])],
+        reader=reader(flags),
     )

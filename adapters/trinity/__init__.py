@@ -6,6 +6,7 @@ from functools import partial
 from rlparity.adapters.trinity import targets
 from rlparity.adapters.trinity.drivers import registries
 from rlparity.adapters.trinity.eras import ERAS
+from rlparity.adapters.trinity.run.reading import reader
 from rlparity.adapters.trinity.step import targets as steps
 from rlparity.api import Catalogue, Release, Target
 
@@ -35,4 +36,4 @@ def catalogue(release: Release) -> Catalogue:
     builders["trinity/kl_penalty"] = partial(targets.reward_penalty_target, era)
     builders |= {name: partial(build, era) for name, build in steps.BUILDERS.items()}
     registered = [f"{kind}/{name}" for kind, name in entries]
-    return Catalogue(targets=builders, registered=registered, left_out=left_out)
+    return Catalogue(targets=builders, registered=registered, left_out=left_out, reader=reader(era))

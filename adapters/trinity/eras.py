@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rlparity.adapters.trinity.drivers.algorithm import checked, validated
+from rlparity.adapters.trinity.drivers.algorithm import by_its_method, by_its_validator, completed
 from rlparity.adapters.trinity.drivers.callers import Complete, actor_step, engine_step
 from rlparity.adapters.trinity.step import engine
 from rlparity.adapters.trinity.step.backend import Backend
@@ -25,11 +25,15 @@ ACTOR = (
 class Era:
     caller: Callable[..., Outputs]
     stand_ins: tuple[str, ...]
-    complete: Complete
+    validate: Callable[[Any], None]
     """Trinity's own check of the `algorithm` section, which fills its defaults in."""
     spare_arguments: int
     """How many arguments `to_data_proto` takes after the pad token: a logger, later a model."""
     backend: Backend
+
+    @property
+    def complete(self) -> Complete:
+        return partial(completed, self.validate)
 
     @property
     def step(self) -> Callable[..., Outputs]:
@@ -42,9 +46,9 @@ class Era:
 IN_VERL = legacy("trinity.trainer.verl.verl_trainer", "trinity.trainer.verl.verl_config")
 BESIDE_VERL = legacy("trinity.trainer.verl_trainer", "trinity.common.verl_config")
 ERAS = {
-    (0, 6): Era(engine_step, ENGINE, validated, 2, engine.BACKEND),
-    (0, 5, 2): Era(partial(actor_step, by_name=True), ACTOR, validated, 2, IN_VERL),
-    (0, 5, 1): Era(actor_step, ACTOR, validated, 2, BESIDE_VERL),
-    (0, 5): Era(actor_step, ACTOR, validated, 1, BESIDE_VERL),
-    (0,): Era(actor_step, ACTOR, checked, 1, BESIDE_VERL),
+    (0, 6): Era(engine_step, ENGINE, by_its_validator, 2, engine.BACKEND),
+    (0, 5, 2): Era(partial(actor_step, by_name=True), ACTOR, by_its_validator, 2, IN_VERL),
+    (0, 5, 1): Era(actor_step, ACTOR, by_its_validator, 2, BESIDE_VERL),
+    (0, 5): Era(actor_step, ACTOR, by_its_validator, 1, BESIDE_VERL),
+    (0,): Era(actor_step, ACTOR, by_its_method, 1, BESIDE_VERL),
 }

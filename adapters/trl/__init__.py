@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.run.reading import READER
 from rlparity.adapters.trl.step.targets import grpo_step
 from rlparity.adapters.trl.targets import advantages, policy, preference
 from rlparity.api import Catalogue, Release, Target
@@ -52,4 +53,5 @@ def catalogue(release: Release) -> Catalogue:
             *(f"DPO loss_type={name}" for name in dpo_types),
         ],
         left_out=left_out,
+        reader=READER,
     )

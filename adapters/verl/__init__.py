@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from rlparity.adapters.verl.claims.correction import BYPASS_LOSSES
+from rlparity.adapters.verl.run.reading import reader
 from rlparity.adapters.verl.step import targets as steps
 from rlparity.adapters.verl.targets import advantages, correction, policy, terms
 from rlparity.api import Catalogue, Release, Target
@@ -78,4 +79,5 @@ def catalogue(release: Release) -> Catalogue:
         targets={f"verl/{name}".lower(): builder for name, builder in builders.items()},
         registered=registered,
         left_out=LEFT_OUT,
+        reader=reader(release),
     )

@@ -11,7 +11,7 @@ from rlparity.families.case import Case
 from rlparity.families.domain import Domain
 from rlparity.families.family import Family
 from rlparity.families.field import Draw, Field, Tensors
-from rlparity.families.group_fields import GROUP, REWARDS
+from rlparity.families.group_fields import GROUP, GROUP_SIZE, REWARDS
 from rlparity.families.masks import draw_mask
 from rlparity.families.scoring import NO_TOKEN
 from rlparity.families.splits import in_parts_of_one_size, in_uneven_shares
@@ -76,10 +76,12 @@ class RolloutTransformations(Transformations):
 
     def fit(self, recipe: Recipe) -> Recipe:
         """Rewards that need a float32 trainer to round as float64 does are left to functions."""
+        two_groups = 2 * int(dict(recipe.own).get(GROUP_SIZE) or 1)
+        rows = min(recipe.rows, two_groups * max(1, MOST_ROWS // two_groups))
         return replace(
             recipe,
-            rows=min(recipe.rows, MOST_ROWS),
-            width=min(recipe.width, MOST_TOKENS),
+            rows=rows,
+            width=min(recipe.width, MOST_TOKENS * MOST_ROWS // max(rows, MOST_ROWS)),
             rewards="normal" if recipe.rewards in ("normal", "tiny", "large") else "binary",
             ratios="small",
             dtype="float32",
@@ -99,6 +101,9 @@ class RolloutTransformations(Transformations):
 
     def without_empty_rows(self, case: Case) -> Case:
         return _ending_on_valid_tokens(super().without_empty_rows(case))
+
+    def on_policy(self, case: Case) -> Case:
+        return case.having(drift=0 * case.tensors["drift"])
 
     def nudged(self, case: Case, step: float, only: Tensor | None = None) -> Case:
         return case.having(drift=case.tensors["drift"] + 10 * step)

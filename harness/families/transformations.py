@@ -9,11 +9,14 @@ from torch import Tensor
 
 from rlparity.families.case import Case
 from rlparity.families.field import Draw, Tensors
+from rlparity.families.group_fields import GROUP, GROUP_SIZE
 from rlparity.families.rearranging import Rearranging
 from rlparity.families.splits import in_any_parts
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Split
 from rlparity.references.core.groups import Groups
+
+LARGEST_GROUP = 32
 
 
 class Transformations(Rearranging):
@@ -27,6 +30,15 @@ class Transformations(Rearranging):
     def fit(self, recipe: Recipe) -> Recipe:
         """The nearest recipe that this kind of input has."""
         return recipe
+
+    def in_groups_of(self, size: int, recipe: Recipe) -> Recipe:
+        """With a whole and even number of groups, so that two ranks can share them."""
+        if GROUP.name not in self.fields:
+            return recipe
+        size = max(min(size, LARGEST_GROUP), self.domain.min_group)
+        rows = 2 * size * max(1, round(recipe.rows / (2 * size)))
+        own = dict(recipe.own) | {GROUP_SIZE: size}
+        return replace(recipe, rows=rows, groups="equal", own=tuple(own.items()))
 
     def dealt(self, draw: Draw, tensors: Tensors, ranks: bool) -> Split:
         return in_any_parts(draw, tensors, ranks)

@@ -90,6 +90,11 @@ CHECKS = {
         "settings for speed or memory leave the gradient as it is",
         "A setting for speed or memory changes the gradient.",
     ),
+    "effect": CheckInfo(
+        "wrong",
+        "a setting that the formula depends on changes the result",
+        "A setting that the formula depends on has no effect.",
+    ),
 }
 SEVERITY_MEANS: dict[Severity, str] = {
     "wrong": "On input that training meets, it computes other than what it says, or crashes.",

@@ -9,6 +9,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.record import Record
 from rlparity.model.run import Comparison, Result
 from rlparity.model.targets import Coverage, TargetInfo, Upstream
+from rlparity.model.training_run import Launch, Reached, Reading
 from rlparity.model.witness import Settings, Spread, StoredCase, Witness
 
 Answer = TypeVar("Answer")
@@ -84,6 +85,10 @@ class Plan(Record):
     """Accepted diagnoses by output, tried before any other."""
     profile: Settings | None = None
     """The user's own settings. Names that the target does not have are ignored."""
+    more_profiles: list[Settings] = field(default_factory=list)
+    """Those of their other runs that reach the target."""
+    run: Reached | None = None
+    """Only its settings are tried, on cases of its shape."""
     batches: list[str] = field(default_factory=list)
     """Paths of the user's saved batches."""
     seconds: float | None = None
@@ -110,6 +115,39 @@ class Checked(Record):
     """Those that the target claims to equal, and that could not be had."""
     lacks_packages: bool = False
     """Of a step: it did not run, because something that only its trainer needs does not import."""
+    refused: str | None = None
+    """Why the framework rejects the user's settings."""
+    idle: list[str] = field(default_factory=list)
+    """Of the settings that a run gives, those that have no effect."""
+
+
+CONFIG = "a run's config"
+"""In a target's place, so that a framework reads it in a process that then ends."""
+
+
+class ReadRun(Request[Reading]):
+    handler = "rlparity.worker.handlers.read_run:read_run"
+    target: ClassVar[str] = CONFIG
+
+    launch: Launch
+
+
+class Spelled(Record):
+    settings: Settings
+    """By the framework's keys."""
+    words: str | None
+    """Arguments with which it was seen to read the run so, if there are any."""
+
+
+class SpellOverrides(Request[Spelled]):
+    handler = "rlparity.worker.handlers.read_run:spell_overrides"
+    target: ClassVar[str] = CONFIG
+
+    launch: Launch
+    of: str
+    """The target whose settings these are."""
+    settings: Settings
+    keys: dict[str, str] = field(default_factory=dict)
 
 
 class CheckTarget(Request[Checked]):

@@ -7,6 +7,7 @@ from rlparity.model.checks import CHECKS, Severity
 from rlparity.model.findings import Change, Finding
 from rlparity.model.record import Record
 from rlparity.model.targets import TargetInfo, Upstream
+from rlparity.model.training_run import TrainingRun
 
 SCHEMA = 1
 PROFILE_CLIP = 0.2
@@ -102,6 +103,8 @@ class Run(Record):
     problems: list[str] = field(default_factory=list)
     """What made the run incomplete, besides unavailable upstreams and `error` results."""
     batches: list[BatchProfile] = field(default_factory=list)
+    runs: list[TrainingRun] = field(default_factory=list)
+    """Of `preflight`, whose `command` is that of the comparison which it makes."""
 
     def failing_findings(self) -> list[Finding]:
         fails = {"wrong", self.fail_on}

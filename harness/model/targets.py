@@ -33,6 +33,8 @@ class TargetInfo(Record):
     stand_ins: list[str] = field(default_factory=list)
     claims: list[ClaimInfo] = field(default_factory=list)
     defaults: Settings = field(default_factory=dict)
+    requires: Settings = field(default_factory=dict)
+    """What selects its code, against the framework's defaults."""
     exempt: dict[str, str] = field(default_factory=dict)
     topic: str | None = None
     """Its row in the table across frameworks."""

@@ -16,7 +16,7 @@ from markupsafe import Markup, escape
 from rlparity.model.checks import CHECKS, SEVERITY_MEANS
 from rlparity.model.findings import Plot
 from rlparity.model.run import Run
-from rlparity.report import bug_report, chart, grid, sentences, tables, verdict, wording
+from rlparity.report import bug_report, chart, grid, own_runs, sentences, tables, verdict, wording
 from rlparity.report.grouping import finding_names, group_changes, group_findings, owner
 
 _INLINE_BYTES = 700_000
@@ -56,6 +56,8 @@ def render(run: Run) -> str:
         "row_of": {(row.info.id, row.info.version): row for row in rows},
         "name_of": lambda finding: names[finding.id, finding.version],
         "bug_report": lambda group: bug_report.render(group, run),
+        "own_cure": lambda group: sentences.own_cure_text(group, run),
+        "restoring": lambda group: sentences.restoring_text(group, run),
         "panel": _Panels(_INLINE_BYTES),
     }
     template = _environment().get_template("report.html.j2", globals=for_macros)
@@ -63,6 +65,7 @@ def render(run: Run) -> str:
         verdict=verdict.verdict(run),
         subject=verdict.subject(run),
         extent=verdict.extent(run),
+        own_runs=own_runs,
         gaps=verdict.gaps(run),
         groups=group_findings(run),
         changes=group_changes(run),

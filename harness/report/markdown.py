@@ -3,6 +3,8 @@
 import re
 
 from rlparity.model.run import Run
+from rlparity.model.training_run import TrainingRun
+from rlparity.report import own_runs
 from rlparity.report.grouping import (
     ChangeGroup,
     FindingGroup,
@@ -32,11 +34,12 @@ _CODE = re.compile(r"`([^`]+)`")
 
 def render(run: Run) -> str:
     if run.command == "upgrade":
-        items = [(group.standing, _change(group)) for group in group_changes(run)]
+        items = [(group.standing, _change(group, run)) for group in group_changes(run)]
     else:
-        items = [(group.standing, _group(group)) for group in group_findings(run)]
+        items = [(group.standing, _group(group, run)) for group in group_findings(run)]
     blocks = [
-        f"## rlparity {run.command}: {as_text(subject(run))}",
+        f"## rlparity {'preflight' if run.runs else run.command}: {as_text(subject(run))}",
+        *([_capped([_own_run(run, own) for own in run.runs], _SECTION_BYTES)] if run.runs else []),
         f"**{verdict(run).sentence}** {tally(run)}".strip(),
         f"{extent(run)} Seed {run.seed}.",
     ]
@@ -45,6 +48,7 @@ def render(run: Run) -> str:
         blocks += ["### Not checked", _capped(serious, _SECTION_BYTES // 2)]
     if failing := [item for standing, item in items if standing == "failing"]:
         blocks += ["### Failing", _capped(failing, 2 * _SECTION_BYTES)]
+    blocks += map(as_text, own_runs.no_effect_lines(run))
     for folded, title in _FOLDED.items():
         blocks += _details(title, [item for standing, item in items if standing == folded])
     blocks += _details("Gaps in what was covered", [line for broke, line in found if not broke])
@@ -55,21 +59,26 @@ def render(run: Run) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _group(group: FindingGroup) -> str:
+def _own_run(run: Run, own: TrainingRun) -> str:
+    lines = [f"{label}: {text}" for label, text in own_runs.rows(own).items()]
+    return _item(f"- {as_text(own_runs.heading(run, own))}", lines)
+
+
+def _group(group: FindingGroup, run: Run) -> str:
     first = group.first
     head = f"- **{first.severity}** {as_code(first.target)} {as_code(first.output)}"
     if group.standing == "failing":
-        return _item(f"{head} {as_text(group_place(group))}", group_lines(group))
+        return _item(f"{head} {as_text(group_place(group))}", group_lines(group, run))
     others = f" and {len(group.findings) - 1} more" if len(group.findings) > 1 else ""
     return f"{head}{others}: {as_text(group.headline)}"
 
 
-def _change(group: ChangeGroup) -> str:
+def _change(group: ChangeGroup, run: Run) -> str:
     change = group.changes[0]
     head = f"- **{change.kind}** {as_code(change.target)}"
     head += f" {as_code(change.output)}" if change.output else ""
     if group.standing == "failing":
-        return _item(head, change_group_lines(group))
+        return _item(head, change_group_lines(group, run))
     others = f" and {len(group.changes) - 1} more" if len(group.changes) > 1 else ""
     return f"{head}{others}: {as_text(change.summary)}"
 

@@ -7,6 +7,7 @@ from rlparity.model.checks import SEVERITIES
 from rlparity.model.findings import Change, Finding, Remedy
 from rlparity.model.run import PROFILE_CLIP, BatchProfile, Run
 from rlparity.report.grouping import ChangeGroup, FindingGroup, owner
+from rlparity.report.own_runs import override_text
 from rlparity.report.wording import (
     counted,
     effect_text,
@@ -77,32 +78,42 @@ def others_text(group: FindingGroup) -> str:
     return f"{'The same cause' if is_one_cause else 'Alike'} in {names}." if others else ""
 
 
-def finding_lines(finding: Finding, patch_is: str = "in the report") -> list[str]:
+def own_cure_text(group: FindingGroup, run: Run) -> str | None:
+    """In a preflight: the override to paste, in the place of the target's settings."""
+    override = override_text(run, [each.id for each in group.findings])
+    return override and f"Cure, confirmed by running with it; {override}"
+
+
+def finding_lines(
+    finding: Finding, patch_is: str = "in the report", cure: str | None = None
+) -> list[str]:
     lines = [finding.diagnosis, finding.summary, where_text(finding), finding.known]
     lines += [only_with(finding), size_text(finding), *map(impact_text, finding.impacts)]
     if finding.graded:
         lines.append(f"Graded {finding.severity}, because {finding.graded}.")
     if finding.severity != "note" and (finding.impact or finding.unmeasured):
-        lines.append(cure_text(finding, patch_is))
+        lines.append(cure or cure_text(finding, patch_is))
     return [line for line in lines + _standing_lines(finding) if line]
 
 
-def group_lines(group: FindingGroup) -> list[str]:
+def group_lines(group: FindingGroup, run: Run) -> list[str]:
     first = group.first
     ids = f"Fails {', '.join(first.checks)}. Id: {first.id}"
     ids += f" (all of them: {group.id})" * (len(group.findings) > 1)
-    return list(filter(None, [*finding_lines(first), others_text(group), ids]))
+    lines = finding_lines(first, cure=own_cure_text(group, run))
+    return list(filter(None, [*lines, others_text(group), ids]))
 
 
-def brief_lines(group: FindingGroup) -> list[str]:
+def brief_lines(group: FindingGroup, run: Run) -> list[str]:
     """What, where, how much and what to do."""
     first, others = group.first, len(group.findings) - 1
     more = f"With {counted(others, 'more finding')}." * bool(others)
     cure = cure_text(first) if first.remedy != Remedy() else "No cure was found."
-    last = " ".join(filter(None, [only_with(first), cure, more, f"Id: {group.id}"]))
+    own = own_cure_text(group, run)
+    last = " ".join(filter(None, [only_with(first), not own and cure, more, f"Id: {group.id}"]))
     where = where_text(replace(first, inner_line=None))
     lapsed = first.acceptance if not first.accepted else None
-    return list(filter(None, [group.headline, where, size_text(group.largest), lapsed, last]))
+    return list(filter(None, [group.headline, where, size_text(group.largest), lapsed, last, own]))
 
 
 def change_lines(change: Change) -> list[str]:
@@ -116,10 +127,16 @@ def change_lines(change: Change) -> list[str]:
     return [*lines, *_standing_lines(change), f"Id: {change.id}"]
 
 
-def change_group_lines(group: ChangeGroup) -> list[str]:
+def change_group_lines(group: ChangeGroup, run: Run) -> list[str]:
     first, *others = group.changes
     names = some((_change_name(each, first) for each in others), 4)
-    return [*change_lines(first), *[f"It also shows {names}."] * bool(others)]
+    lines = [*change_lines(first), *[f"It also shows {names}."] * bool(others)]
+    return [*lines, *filter(None, [restoring_text(group, run)])]
+
+
+def restoring_text(group: ChangeGroup, run: Run) -> str | None:
+    override = override_text(run, [each.id for each in group.changes])
+    return override and f"To keep the old gradients, {override}"
 
 
 def _change_name(change: Change, first: Change) -> str:

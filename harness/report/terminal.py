@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from rlparity.model.run import Run
-from rlparity.report import grouping, sentences
+from rlparity.report import grouping, own_runs, sentences
 from rlparity.report.verdict import extent, gaps, subject, verdict
 from rlparity.report.wording import counted, one_line, printable, some
 
@@ -47,6 +47,10 @@ def print_summary(run: Run, console: Console, out_dir: Path | None, full: bool =
     """`out_dir` is where the reports were written; None if they could not be."""
     screen = _Screen(console)
     items = list(screen.changes(run) if run.command == "upgrade" else screen.causes(run, out_dir))
+    if run.runs:
+        for line in _preflight(run, items, out_dir, full):
+            console.print(line, soft_wrap=isinstance(line, Text))
+        return
     unchecked, end = list(_gap_lines(run, full)), list(_last_lines(run, out_dir))
     if not full and screen.height(unchecked) > _FOR_GAPS:
         kept = screen.first_of([[each] for each in unchecked], _FOR_GAPS - 1) or [unchecked[:1]]
@@ -61,6 +65,25 @@ def print_summary(run: Run, console: Console, out_dir: Path | None, full: bool =
         listed = screen.fitted(items, MOST_LINES - screen.height(end))
     for line in [*listed, *end]:
         console.print(line, soft_wrap=isinstance(line, Text))
+
+
+def _preflight(run: Run, items: list[_Item], out_dir: Path | None, full: bool) -> Lines:
+    """What was understood, the verdict, the problems, and what was not checked."""
+    lines: Lines = []
+    for own in run.runs:
+        lines.append(_plain(own_runs.heading(run, own), "bold"))
+        lines += [_plain(f"  {k:<12} {one_line(text)}") for k, text in own_runs.rows(own).items()]
+    result = verdict(run)
+    lines += [_BLANK, _plain(result.sentence, _STYLES.get(result.state, "bold yellow"))]
+    lines += _joined(each.full if full else each.brief for each in items if each.fails or full)
+    rest = [_plain(each, "yellow") for each in own_runs.no_effect_lines(run)]
+    if lesser := Counter(each.kind for each in items if not (each.fails or full)):
+        kinds = ", ".join(f"{count} {kind}" for kind, count in lesser.items())
+        rest.append(_plain(f"Not failing the run: {kinds}. See the report, or add --full.", "dim"))
+    rest += _gap_lines(run, full)
+    report = f"Report: {out_dir / 'report.html'}; " if out_dir else ""
+    rest.append(_plain(f"{report}{subject(run)}; seed {run.seed}"))
+    return [*lines, *[_BLANK] * any(each.fails or full for each in items), *rest]
 
 
 @dataclass(frozen=True)
@@ -103,21 +126,21 @@ class _Screen:
     def causes(self, run: Run, out_dir: Path | None) -> Iterator[_Item]:
         names = grouping.finding_names(run)
         for group in (g for g in grouping.group_findings(run) if g.standing != "accepted"):
-            first, lines = group.first, sentences.group_lines(group)
+            first, lines = group.first, sentences.group_lines(group, run)
             name, place = f"{first.target}  {first.output}", sentences.group_place(group)
             head: Lines = [_BLANK, _heading(first.severity, name, place)]
             full = [*head, *self.details(lines)]
             if first.script and out_dir is not None:
                 script = out_dir / "repro" / f"{names[first.id, first.version]}.py"
                 full.append(_plain(f"{'':{_INDENT}}Reproduce: python {shlex.quote(str(script))}"))
-            brief = [*head, *self.details(sentences.brief_lines(group))]
+            brief = [*head, *self.details(sentences.brief_lines(group, run))]
             yield _Item(
                 first.severity, group.standing == "failing", full, brief, [_in_one_line(group)]
             )
 
     def changes(self, run: Run) -> Iterator[_Item]:
         for group in (each for each in grouping.group_changes(run) if each.standing != "accepted"):
-            first, lines = group.changes[0], sentences.change_group_lines(group)
+            first, lines = group.changes[0], sentences.change_group_lines(group, run)
             name = f"{first.target}  {first.output or ''}".strip()
             full = [_BLANK, _heading(first.kind, name, ""), *self.details(lines)]
             why = "outside your profile" if group.standing == "outside" else "logged" * first.metric
@@ -160,7 +183,7 @@ def _gap_lines(run: Run, full: bool) -> Iterator[Text | Padding]:
     serious = [gap for gap in found if gap.breaks_run]
     minor = [gap for gap in found if not gap.breaks_run and gap.kind != "no_target"]
     for gap in serious + minor:
-        why = gap.why.strip() if gap.breaks_run else one_line(gap.why, 200)
+        why = gap.why.strip() if gap.breaks_run else one_line(gap.why, 400 if run.runs else 200)
         label = "not compared" if gap.kind == "not_compared" else "not checked"
         style = "bold yellow" if gap.breaks_run else "dim"
         text = printable(f"  {gap.what}: {why}").replace("\n", "\n" + " " * _INDENT)

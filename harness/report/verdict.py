@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rlparity.model.run import Run
+from rlparity.report import own_runs
 from rlparity.report.grouping import group_findings
 from rlparity.report.wording import counted, some
 
@@ -44,6 +45,10 @@ def verdict(run: Run) -> Conclusion:
         causes = sum(group.standing == "failing" for group in group_findings(run))
         loud = counted(failing, "failing finding")
         loud += f", from {counted(causes, 'cause')}" * (causes < failing)
+    if run.runs and run.command == "check":
+        whose = "these runs" if run.runs[1:] else "this run"
+        quiet = f"no fault that was looked for affects {whose}"
+        loud = f"{counted(causes, 'problem')} affect{'s' * (causes == 1)} {whose}"
     if not run.complete:
         found = loud if failing else quiet
         sentence = f"Incomplete: not everything could be run. Of the rest: {found}."
@@ -93,6 +98,7 @@ def gaps(run: Run) -> list[Gap]:
         found.append(
             Gap("caution", f"{each.name} with a torch that it supports", str(each.conflict))
         )
+    found += [Gap("caution", "of your run", each) for each in own_runs.not_checked(run)]
     found += [*_weakly_accepted(run), *_not_on_batches(run), *_not_compared(run)]
     return [*found, *_unfinished(run, "not_reached"), *_without_target(run), *_untaken(run)]
 

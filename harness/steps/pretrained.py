@@ -1,5 +1,6 @@
-"""The tiny model and its tokenizer as `transformers` has them. Only a rank runs this."""
+"""The tiny model and its tokenizer as `transformers` has them. Only what runs beside a trainer calls this."""
 
+import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -42,6 +43,15 @@ def model_folder(tied: bool) -> Path:
     weights = {name: x.detach() for name, x in model.named_parameters()}
     save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
     return folder
+
+
+@cache
+def tiny_checkpoint(tied: bool = False) -> str:
+    """The model and its tokenizer in one folder."""
+    joined = tempfile.mkdtemp(prefix="checkpoint-")
+    for each in (model_folder(tied), tokenizer_folder()):
+        shutil.copytree(each, joined, dirs_exist_ok=True)
+    return joined
 
 
 @cache

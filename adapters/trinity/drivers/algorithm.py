@@ -1,7 +1,7 @@
 """The `algorithm` section of a config: as a user writes it, and as Trinity completes it."""
 
 import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from rlparity.adapters.trinity.drivers import registries
@@ -52,15 +52,17 @@ def _config_with(section: Section) -> Any:
     return Config(algorithm=AlgorithmConfig(**section))
 
 
-def validated(section: Section) -> Any:
+def by_its_validator(config: Any) -> None:
     from trinity.common.config_validator import AlgorithmConfigValidator
 
-    config = _config_with(section)
     AlgorithmConfigValidator().validate(config)
-    return config.algorithm
 
 
-def checked(section: Section) -> Any:
-    config = _config_with(section)
+def by_its_method(config: Any) -> None:
     config._check_algorithm()
+
+
+def completed(validate: Callable[[Any], None], section: Section) -> Any:
+    config = _config_with(section)
+    validate(config)
     return config.algorithm

@@ -1,6 +1,7 @@
 """The functions that an `algorithm_type` names, and the settings that each of them is given."""
 
 import inspect
+import json
 from typing import Any
 
 from rlparity.adapters.trinity.drivers import registries
@@ -35,6 +36,11 @@ def function_of(settings: Settings, key: str) -> Any:
 
 def given_to(settings: Settings, key: str) -> dict[str, Any]:
     taken = inspect.signature(function_of(settings, key).__init__).parameters
+    if whole := settings.get(f"{key}_args"):
+        declared = {
+            name: each.default for name, each in taken.items() if each.default is not each.empty
+        }
+        return declared | dict(json.loads(whole))
     given = {name.rpartition(".")[2]: settings.get(name) for name in ARGUMENTS[key]}
     return {name: value for name, value in given.items() if name in taken and value is not None}
 
@@ -45,4 +51,7 @@ def algorithm_section(settings: Settings, policy_sizes: Settings) -> dict[str, A
     given["policy_loss_fn"] |= policy_sizes
     # The mode has a place of its own in the section, so a user may well not repeat it.
     section = section_of(function_names(settings), given, settings, left_out=["loss_agg_mode"])
+    section |= {
+        k: json.loads(settings[k]) for k in section if k[-5:] == "_args" and settings.get(k)
+    }
     return section | {key: settings.get(key) for key in (*KINDS, "algorithm_type")}

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
-from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, checkpoint
+from rlparity.adapters.hardware.verl_workers import NO_CLIPPING
 from rlparity.adapters.trinity.step.algorithms import algorithm_of, algorithm_section
 from rlparity.api import Job, Settings
+from rlparity.configs import tiny_checkpoint
 
 Paths = Mapping[str, Any]
 """Values by dotted path."""
@@ -70,7 +71,7 @@ def checked_config(job: Job, settings: Settings, sizes: Sizes, of_the_era: Paths
         "cluster.node_num": 1,
         "cluster.gpu_per_node": job.ranks + explores,
         "synchronizer.sync_method": SyncMethod.CHECKPOINT,
-        "model.model_path": checkpoint(job),
+        "model.model_path": tiny_checkpoint(job.tied),
         "model.max_prompt_tokens": sizes.prompt,
         "model.max_response_tokens": sizes.response,
         "buffer.train_batch_size": sizes.rows,

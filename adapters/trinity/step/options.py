@@ -81,6 +81,9 @@ def algorithm_options(default_type: str) -> dict[str, Option]:
     return {
         "algorithm_type": varying(default_type, _online_types()),
         **{key: _named_by_no_type(key) for key in KINDS if key != "entropy_loss_fn"},
+        # A run's own arguments, as JSON. They take the place of the defaults, as in its config.
+        **{f"{key}_args": Option(None) for key in KINDS},
+        "entropy_loss_fn": Option(None),
         "clip_range_high": argument(default_type, "policy_loss_fn", "clip_range_high", 0.28),
         PENALTY_COEF: argument(default_type, "kl_penalty_fn", "kl_coef", 0.5),
         TASK_TEMPERATURE: Option(None, [0.7]),

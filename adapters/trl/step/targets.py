@@ -32,6 +32,7 @@ FSDP, ZERO = ("fsdp1", "fsdp2"), ("zero1", "zero2", "zero3")
 READ_BY_CLAIMS = (
     "epsilon",
     "epsilon_high",
+    "delta",
     "sapo_temperature_pos",
     "sapo_temperature_neg",
     "vespo_k_pos",

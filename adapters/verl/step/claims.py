@@ -24,6 +24,8 @@ def loss(release: Release, settings: Settings) -> Reference | None:
 
 
 def _policy_loss(release: Release, settings: Settings) -> Reference | None:
+    if settings.get("rollout_rs"):
+        return None  # It takes tokens out of the mask, and no function target claims the whole.
     if settings.get("bypass_mode"):
         if settings["loss_mode"] not in ("vanilla", *correction.BYPASS_LOSSES):
             return None  # Its docs give the mode a loss of its own, and say nothing of this pair.
@@ -43,7 +45,7 @@ def _weighting(settings: Settings) -> Callable[[TokenLoss], Reference]:
 
 def estimate(output: str, settings: Settings) -> Reference | None:
     name = settings["adv_estimator"]
-    if name not in ADVANTAGES or name in NEED_THE_LOGITS:
+    if name not in ADVANTAGES or name in NEED_THE_LOGITS or settings.get("rollout_rs"):
         return None
     found = formula_of(ADVANTAGES[name][output], {"gdpo_reward_weights": None, **settings})
     rewards = formula_of(terms.KL_IN_REWARD, settings)

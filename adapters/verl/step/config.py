@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
-from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, checkpoint, float32
+from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, float32
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.api import Job, Settings
+from rlparity.configs import tiny_checkpoint
 
 POLICY = "actor_rollout_ref"
 ACTOR, ROLLOUT = f"{POLICY}.actor", f"{POLICY}.rollout"
@@ -90,8 +91,8 @@ def _on_a_cpu() -> dict[str, Any]:
 def _of_the_job(job: Job, sizes: Sizes, settings: Settings) -> dict[str, Any]:
     samples = group_size(job)
     paths = {
-        f"{POLICY}.model.path": checkpoint(job),
-        "critic.model.path": checkpoint(job),
+        f"{POLICY}.model.path": tiny_checkpoint(job.tied),
+        "critic.model.path": tiny_checkpoint(job.tied),
         "trainer.n_gpus_per_node": job.ranks,
         "data.max_prompt_length": sizes.prompt,
         "data.max_response_length": sizes.response,

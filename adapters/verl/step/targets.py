@@ -57,7 +57,8 @@ OF_THE_ACTOR: shipped.Varied = {
 OF_CORRECTION: shipped.Varied = {
     "rollout_is": ("token",),
     "bypass_mode": (True,),
-    **dict.fromkeys(("rollout_is_threshold", "rollout_rs", "loss_type"), ()),
+    **dict.fromkeys(("rollout_is_threshold", "rollout_is_batch_normalize", "loss_type"), ()),
+    **dict.fromkeys(("rollout_rs", "rollout_rs_threshold", "rollout_rs_threshold_lower"), ()),
 }
 GRPO = {"adv_estimator": "grpo"}
 COMPANIONS: dict[str, Settings] = {

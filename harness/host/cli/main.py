@@ -20,10 +20,12 @@ from rlparity.host.cli.commands.init import init
 from rlparity.host.cli.commands.list_targets import list_targets
 from rlparity.host.cli.commands.match import match
 from rlparity.host.cli.commands.pins import pins
+from rlparity.host.cli.commands.preflight import preflight
 from rlparity.host.cli.commands.replay import replay
 from rlparity.host.cli.commands.report import report
 from rlparity.host.cli.commands.train import train
 from rlparity.host.cli.commands.upgrade import upgrade
+from rlparity.host.cli.own_run import WithACommand
 from rlparity.host.cli.streams import guarded_streams
 from rlparity.host.errors import Unavailable, UsageError, WorkerFailed
 from rlparity.host.progress import announce
@@ -47,6 +49,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command(cls=WithACommand, context_settings={"ignore_unknown_options": True})(preflight)
 app.command()(check)
 app.command("list")(list_targets)
 app.command()(upgrade)

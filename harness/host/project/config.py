@@ -18,6 +18,7 @@ class ProfileTable(Strict):
     settings: dict[str, Any] = {}
     config: str | None = None
     overrides: list[str] = []
+    runs: list[str] = []
 
     @field_validator("settings")
     @classmethod

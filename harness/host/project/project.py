@@ -14,12 +14,13 @@ from rlparity.host.project.config import Config, find_config, read_config
 from rlparity.host.project.pins.mention import Unpinned
 from rlparity.host.project.pins.search import listed_mentions, searched_mentions
 from rlparity.host.project.pins.settling import Pin, settle
-from rlparity.host.project.profiles import Profile, read_profile
+from rlparity.host.project.profiles import Profile, Understood, read_profile
 from rlparity.host.upstreams.declared import version_of_folder
 from rlparity.host.upstreams.environments import Environment, is_checkout
 from rlparity.host.upstreams.interpreters import Interpreter
 from rlparity.host.upstreams.spec import UpstreamSpec, all_upstreams, find_upstream
 from rlparity.host.upstreams.subjects import NamedUpstream, UpstreamOrFile, parse_subject, prepare
+from rlparity.host.workers.process import Worker
 from rlparity.model.requests import UpstreamSource
 from rlparity.model.targets import TargetInfo, Upstream
 from rlparity.model.witness import Settings
@@ -35,6 +36,8 @@ class Project:
     config_path: Path | None = None
     given_sources: dict[str, Path] = field(default_factory=dict)
     """Those that an option named. They are among `sources` too."""
+    understood: dict[tuple[str | None, str], list[Understood]] = field(default_factory=dict)
+    """The runs of the profiles, by the upstream and the version that has read them."""
 
     @property
     def accepted_path(self) -> Path:
@@ -109,10 +112,10 @@ class Project:
         found = [parse_subject(text) for text in given] if given else self.named()
         if not pinned:
             return found
-        take = self._pinned if given or self.config_path else self._built_in
+        take = self.with_its_pin if given or self.config_path else self._built_in
         return [take(each) if isinstance(each, NamedUpstream) else each for each in found]
 
-    def _pinned(self, wanted: NamedUpstream) -> NamedUpstream:
+    def with_its_pin(self, wanted: NamedUpstream) -> NamedUpstream:
         source = self.sources.get(wanted.spec.name)
         if wanted.version or (source and is_checkout(source)):
             return self.with_fork(wanted)
@@ -166,18 +169,22 @@ class Project:
         plugins = [*source.plugins, *self.plugins.get(source.release.name, [])]
         return replace(environment, source=replace(source, plugins=plugins))
 
-    def profile_for(self, target: TargetInfo) -> Settings | None:
-        """None without a profile, and for a target that the profile does not reach."""
-        profile = self.profiles.get(target.upstream or "")
-        return profile.settings_for(target) if profile else None
+    def read_profile(self, worker: Worker, targets: Sequence[TargetInfo]) -> None:
+        """Given all the targets of the worker's upstream."""
+        if targets and (profile := self.profiles.get(targets[0].upstream or "")):
+            key = targets[0].upstream, targets[0].version
+            self.understood[key] = profile.read_by(worker, targets)
+
+    def runs_of(self, target: TargetInfo) -> list[Understood]:
+        return self.understood.get((target.upstream, target.version), [])
+
+    def profiles_for(self, target: TargetInfo) -> list[Settings]:
+        """Its settings in each run that reaches it."""
+        found = [each.settings for run in self.runs_of(target) for each in run.of(target.id)]
+        return [each for index, each in enumerate(found) if each not in found[:index]]
 
     def reaches(self, target: TargetInfo) -> bool | None:
-        return self.profile_for(target) is not None if target.upstream in self.profiles else None
-
-    def require_fit(self, targets: Sequence[TargetInfo]) -> None:
-        """Given all the targets of one upstream."""
-        if targets and (profile := self.profiles.get(targets[0].upstream or "")):
-            profile.require_fit(targets)
+        return bool(self.profiles_for(target)) if target.upstream in self.profiles else None
 
     def accepted_for(self, target_id: str) -> list[AcceptedFinding]:
         return [each for each in self.accepted.finding if each.target == target_id]

@@ -11,6 +11,7 @@ from rlparity.host.errors import UsageError
 from rlparity.host.project.project import Project
 from rlparity.host.runs.joining import with_joins
 from rlparity.host.runs.newer_releases import NewerReleases
+from rlparity.host.runs.own_runs import OwnRuns, as_one, distinct, steps_first, with_own_runs
 from rlparity.host.runs.results import digest, tool_versions
 from rlparity.host.runs.script_metadata import ScriptMetadata
 from rlparity.host.runs.selection import Selection
@@ -34,11 +35,14 @@ class Checking:
     """On the monotonic clock. The time left is shared among the targets left."""
     refusal: UsageError | None = None
     """A file or a profile of the user's that was refused while the rest ran."""
+    only_own_runs: bool = False
+    """Only what the runs of the profiles reach, under their settings."""
 
     def run(
         self, environments: Sequence[Environment], unavailable: Sequence[Upstream], blank: Run
     ) -> Run:
-        self._pool = Pool(self._select, self._check, self.jobs, self.timeout, self.logs)
+        self._own_runs = OwnRuns()
+        self._pool = Pool(self._select, self._check, self.jobs, self.timeout, self.logs, self._open)
         environments = [replace(e, large_tensors=bool(self.plan.batches)) for e in environments]
         self._metadata = {each.label: ScriptMetadata(each) for each in environments}
         visits = self._pool.run(environments)
@@ -56,6 +60,10 @@ class Checking:
             problems=[*self._pool.problems, *(str(file.failure) for file in files if file.failure)],
         )
         checked = [_answer(visit, target) for visit in visits for target in visit.selected]
+        if refused := next((each for each in checked if each.refused), None):
+            info = refused.info
+            said = f"{info.upstream} {info.version} refuses the settings: {refused.refused}."
+            self.refusal = self.refusal or UsageError(said)
         run = gather(blank, checked, self.project.optional)
         if self.plan.illustrate and self.deadline is None and not run.problems:
             newer = NewerReleases(self.project, self.plan, self.timeout)
@@ -68,9 +76,21 @@ class Checking:
             # A target that could not be run at all is no fault of the batch.
             if not self.refusal and not any(each.outcome == "error" for each in run.results):
                 self.refusal = UsageError(problems[0])
+        if self.only_own_runs:
+            return self._with_own_runs(run, visits)
         if self.plan.dtype is not None:
             return run  # A finding that needs another dtype is not gone.
         return replace(run, stale=stale_findings(run, self.project.accepted))
+
+    def _with_own_runs(self, run: Run, visits: Sequence[Visit[requests.Checked]]) -> Run:
+        steps = {target.id for target in run.targets if target.is_step}
+        runs = [
+            self._own_runs.summary(each, steps, visit.environment.origin)
+            for visit in visits
+            if visit.listing
+            for each in self.project.runs_of(visit.listing.targets[0])
+        ]
+        return with_own_runs(run, runs)
 
     def _suite(self, environment: Environment, listing: requests.Listing) -> tuple[str, str]:
         """By a name and a digest that do not depend on where the project lies."""
@@ -79,17 +99,32 @@ class Checking:
             name, files = Path(source.path).name, [source.path]
         else:
             name, files = environment.label, source.plugins
-        targets = [(each.id, self.project.profile_for(each)) for each in listing.targets]
+        targets = [(each.id, self.project.profiles_for(each)) for each in listing.targets]
         return name, digest(*map(Path, files), besides=repr(targets))
 
+    def _open(self, worker: Worker, listing: requests.Listing) -> None:
+        self.project.read_profile(worker, listing.targets)
+
     def _select(self, environment: Environment, listing: requests.Listing) -> list[TargetInfo]:
-        self.project.require_fit(listing.targets)
-        return self.selection(environment, listing)
+        selected = self.selection(environment, listing)
+        return steps_first(selected, self.project.reaches) if self.only_own_runs else selected
 
     def _check(self, worker: Worker, target: TargetInfo) -> requests.Checked:
+        plan = with_stored(self.plan, self.project.accepted_for(target.id))
+        if not self.only_own_runs:
+            first, *others = self.project.profiles_for(target) or [None]
+            plan = replace(plan, profile=first, more_profiles=[each or {} for each in others])
+            return self._checked(worker, target, replace(plan, seconds=self._share()))
+        groups = distinct(self.project.runs_of(target), target)
+        plans = (replace(plan, profile=g[0][1].settings, run=g[0][1], stored=[]) for g in groups)
+        parts = [self._checked(worker, target, each) for each in plans]
+        for group, checked in zip(groups, parts, strict=True):
+            cures = {f.id: f.remedy.settings for f in checked.findings if f.remedy.settings}
+            self._own_runs.note(worker, group, cures, checked.idle)
+        return as_one(parts)
+
+    def _checked(self, worker: Worker, target: TargetInfo, plan: requests.Plan) -> requests.Checked:
         entries = self.project.accepted_for(target.id)
-        profile = self.project.profile_for(target)
-        plan = replace(with_stored(self.plan, entries), profile=profile, seconds=self._share())
         checked = worker.ask(requests.CheckTarget(target=target.id, plan=plan))
         if checked.lacks_packages and self._may_go_without(worker.environment):
             return _not_checked(checked)

@@ -9,6 +9,8 @@ from pathlib import Path
 from rlparity.host.acceptance.rules import judge_changes
 from rlparity.host.errors import UsageError, WorkerFailed
 from rlparity.host.project.project import Project
+from rlparity.host.runs.moved_profile import MovedProfile
+from rlparity.host.runs.own_runs import OwnRuns, steps_first, with_own_runs
 from rlparity.host.runs.results import tool_versions
 from rlparity.host.runs.selection import Selection
 from rlparity.host.upstreams.environments import Environment
@@ -32,17 +34,20 @@ class Upgrade:
     jobs: int
     timeout: float
     logs: Path | None = None
+    only_own_runs: bool = False
+    """Only what the runs of the profile reach, under their settings."""
     _before: dict[str, TargetInfo] = field(default_factory=dict)
     _partners: dict[int, Worker] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, blank: Run) -> Run:
         self._spare: Worker | None = self._old_worker()
-        first = self._spare
-        pool = Pool(self._select, self._compare, self.jobs, self.timeout, self.logs)
+        first, self._own_runs = self._spare, OwnRuns()
+        self._profile = MovedProfile(self.project, self.only_own_runs)
+        pool = Pool(self._select, self._compare, self.jobs, self.timeout, self.logs, self._open)
         # Both versions import at the same time.
         with ThreadPoolExecutor(1) as background:
-            self._old_listing = background.submit(first.ask, ListTargets())
+            self._old_listing = background.submit(self._open_old, first)
             try:
                 (visit,) = pool.run([self.new])
                 failure = None if pool.interrupted else self._old_listing.exception()
@@ -65,7 +70,19 @@ class Upgrade:
         removed = self._removed(before, visit.listing)
         if not self.selection.matched:
             raise self.selection.nothing_selected()
-        return self._gathered(run, visit, removed)
+        run = self._gathered(run, visit, removed)
+        if not self.only_own_runs:
+            return run
+        runs = [self._own_runs.summary(each, set(), self.old.origin) for each in self._profile.runs]
+        return with_own_runs(run, runs)
+
+    def _open_old(self, worker: Worker) -> Listing:
+        listing = worker.ask(ListTargets())
+        self._profile.read_old(worker, listing)
+        return listing
+
+    def _open(self, worker: Worker, listing: Listing) -> None:
+        self._profile.read_new(worker, listing)
 
     def _old_worker(self) -> Worker:
         return Worker(self.old, self.timeout, log_of(self.old, self.logs))
@@ -75,16 +92,14 @@ class Upgrade:
             return []
         before = self._old_listing.result().targets
         self._before = {target.id: target for target in before}
-        try:
-            self.project.require_fit(before)
-        except UsageError:
-            # The profile may already be written for the new version.
-            self.project.require_fit(listing.targets)
-        return self.selection(environment, listing)
+        self._profile.require_one_side()
+        selected = self.selection(environment, listing)
+        return steps_first(selected, self._profile.reaches) if self.only_own_runs else selected
 
     def _removed(self, before: Listing, now: Listing) -> list[TargetInfo]:
         still = {target.id for target in now.targets}
         gone = [target for target in before.targets if target.id not in still]
+        gone = list(filter(self._profile.reaches, gone)) if self.only_own_runs else gone
         return self.selection(self.old, replace(before, targets=gone))
 
     def _compare(self, worker: Worker, target: TargetInfo) -> Compared:
@@ -98,10 +113,27 @@ class Upgrade:
         with self._lock:
             if id(worker) not in self._partners:
                 self._partners[id(worker)], self._spare = self._spare or self._old_worker(), None
-        profiles = [self.project.profile_for(side) for side in (before, target)]
-        profile = None if profiles[1] is None else (profiles[0] or {}) | profiles[1]
-        stored = [entry.witness.case for entry in self.project.accepted_for(target.id)]
-        plan = replace(self.plan, profile=profile, stored=[*self.plan.stored, *stored])
+        groups = self._profile.uses(before, target)
+        if not self.only_own_runs:
+            first, *others = [group[0][1].settings for group in groups] or [None]
+            stored = [entry.witness.case for entry in self.project.accepted_for(target.id)]
+            plan = replace(self.plan, profile=first, more_profiles=[each or {} for each in others])
+            return self._compared(worker, target, replace(plan, stored=[*plan.stored, *stored]))
+        plans = (replace(self.plan, profile=g[0][1].settings, run=g[0][1]) for g in groups)
+        parts = [self._compared(worker, target, each) for each in plans]
+        for group, part in zip(groups, parts, strict=True):
+            restored = {each.id: each.restored_by for each in part.changes if each.restored_by}
+            self._own_runs.note(worker, self._profile.spellable(group), restored)
+        # A default that the run does not feel has no witness, and a metric trains nothing.
+        felt = {c.id: c for each in parts for c in each.changes if c.witness and not c.metric}
+        cases = sum(each.comparison.cases for each in parts)
+        return Compared(
+            comparison=replace(parts[0].comparison, cases=cases),
+            changes=list(felt.values()),
+            error=next((each.error for each in parts if each.error), None),
+        )
+
+    def _compared(self, worker: Worker, target: TargetInfo, plan: Plan) -> Compared:
         request = CompareTarget(target=target.id, plan=plan)
         compared = worker.ask(request, partner=self._partners[id(worker)])
         changes = [self._placed(change, target) for change in compared.changes]
@@ -112,7 +144,7 @@ class Upgrade:
     def _placed(self, change: Change, target: TargetInfo) -> Change:
         if change.in_profile is not None:
             return change
-        return replace(change, in_profile=self.project.reaches(target))
+        return replace(change, in_profile=self._profile.reaches(target))
 
     def _presence(self, target: TargetInfo, kind: ChangeKind, summary: str) -> Change:
         change = Change(
@@ -126,6 +158,7 @@ class Upgrade:
         changes = [change for each in compared for change in each.changes]
         gone = f"No longer in {run.upstreams[1].version}."
         changes += [self._presence(target, "removed", gone) for target in removed]
+        changes += self._profile.changes()
         errors = list(_errors(visit))
         run = replace(
             run,

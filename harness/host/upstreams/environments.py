@@ -55,6 +55,8 @@ class Environment:
     python: str = sys.executable
     made_from: Path | str | None = None
     """A checkout, or URL@COMMIT. None for a release from an index."""
+    origin: str = ""
+    """Where its version came from, in words."""
     large_tensors: bool = False
     find_upstream: "Callable[[str], Environment | Upstream] | None" = None
     """Of a user's file: where the NAME[==VERSION] that a target claims to equal runs."""

@@ -22,6 +22,22 @@ class Dependencies(Strict):
     requires: list[str] = []
 
 
+class LaunchSigns(Strict):
+    """How its trainings are told from other programs and files. Each text is a regular expression."""
+
+    programs: list[str] = []
+    """Its console scripts."""
+    own: str | None = None
+    """In a command that starts a trainer of its own. A script's path is written as a module."""
+    recipe_command: str | None = None
+    recipe_source: str | None = None
+    """In the command of another entry point that trains with it, or else in that one's file."""
+    no_training: str | None = None
+    config: str | None = None
+    """In a config file with one of these suffixes."""
+    suffixes: list[str] = [".yaml", ".yml"]
+
+
 class UpstreamSpec(Strict):
     """An adapter's upstream.toml, and where it was found."""
 
@@ -39,6 +55,7 @@ class UpstreamSpec(Strict):
     exclude: list[str] = []
     environment: dict[str, str] = {}
     dependencies: list[Dependencies] = []
+    launch: LaunchSigns = LaunchSigns()
     adapter: str
     folder: Path
 

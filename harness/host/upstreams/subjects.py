@@ -1,7 +1,7 @@
 """What a command was asked to look at: upstreams at some version, and the user's files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlparity.host.errors import Unavailable, UsageError
@@ -85,8 +85,9 @@ def prepare(
             )
         else:
             if all(found.label != other.label for other in environments):
-                environments.append(found)
-                announce(f"{found.label}, {_origin(wanted, source, use_installed, found)}")
+                origin = _origin(wanted, source, use_installed, found)
+                environments.append(replace(found, origin=origin))
+                announce(f"{found.label}, {origin}")
                 if found.conflict:
                     announce(f"Warning: {found.conflict}")
     return environments, unavailable

@@ -51,6 +51,8 @@ class Pool(Generic[Answer]):
     jobs: int = 1
     timeout: float = DEFAULT_TIMEOUT
     logs: Path | None = None
+    opened: Callable[[Worker, Listing], None] = lambda *_: None
+    """Called once for each environment, before `select`."""
     interrupted: bool = field(default=False, init=False)
 
     def run(self, environments: Sequence[Environment]) -> list[Visit[Answer]]:
@@ -136,6 +138,7 @@ class Pool(Generic[Answer]):
         self._progress.starting(f"loading {visit.environment.label}")
         try:
             listing = worker.ask(ListTargets())
+            self.opened(worker, listing)
             with self._changed:
                 visit.selected = self.select(visit.environment, listing)
                 visit.listing = listing

@@ -21,7 +21,10 @@ _SEEDS_A_STEP = 7919
 def build_case(
     subject: Subject, recipe: Recipe, settings: Settings, dtype: torch.dtype | None = None
 ) -> Case:
-    target, recipe = subject.target, subject.transform.fit(recipe)
+    target, transform = subject.target, subject.transform
+    if subject.run and subject.run.shape.group:
+        recipe = transform.in_groups_of(subject.run.shape.group, recipe)
+    recipe = transform.fit(recipe)
     aims: tuple[Reference, ...] = ()
     if recipe.ratios == "edges":
         aims = tuple(filter(None, (subject.reference(name, settings) for name in target.claims)))

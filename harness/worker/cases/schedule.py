@@ -1,7 +1,7 @@
 """The order of a target's cases: defaults, the user's settings, each option, then drawn ones."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -41,13 +41,16 @@ def fixed_recipes(subject: Subject) -> list[Recipe]:
     return [replace(r, seed=n) for n, r in enumerate(subject.target.family.recipes, start=1)]
 
 
-def fixed_cases(subject: Subject, own: Settings) -> Iterator[Planned]:
-    """`own` is the user's settings, if they have any."""
+def fixed_cases(subject: Subject, *own: Settings) -> Iterator[Planned]:
+    """`own` is the settings of the user's runs, if they have any."""
+    recipes, options = fixed_recipes(subject), subject.target.options
+    if subject.run is not None:
+        yield from (Planned(each, own[0], thorough=not n) for n, each in enumerate(recipes))
+        return
     if subject.target.trainer is not None:
         yield from _fixed_steps(subject, own)
         return
-    recipes, options = fixed_recipes(subject), subject.target.options
-    for settings in [{}, own] if own else [{}]:
+    for settings in [{}, *filter(None, own)]:
         for index, recipe in enumerate(recipes):
             yield Planned(recipe, settings, thorough=index < 2)
     rare = [r for r in recipes if r.empty == "all" or abs(r.magnitude) > ORDINARY_LOG_RATIO]
@@ -67,12 +70,12 @@ def fixed_cases(subject: Subject, own: Settings) -> Iterator[Planned]:
         yield from (Planned(Recipe(), {name: value}) for value in option.invalid)
 
 
-def _fixed_steps(subject: Subject, own: Settings) -> Iterator[Planned]:
+def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]:
     """A step is slow, so each value of an option gets one case, and layouts are met in pairs."""
     recipes, options, trainer = fixed_recipes(subject), subject.target.options, subject.trainer
     yield from (Planned(recipe, {}, thorough=index == 0) for index, recipe in enumerate(recipes))
     busy = subject.overrides(dict(trainer.busy))
-    yield from (Planned(recipe, each) for each in (own, busy) if each for recipe in recipes[:3])
+    yield from (Planned(recipe, each) for each in (*own, busy) if each for recipe in recipes[:3])
     for name in (name for name in options if name not in trainer.layouts):
         for value in (value for value in options[name].values if value != options[name].default):
             yield Planned(recipes[0], _with_companions(subject, {name: value}))
@@ -107,7 +110,7 @@ def drawn_cases(subject: Subject, plan: Plan, own: Settings) -> Iterator[Planned
     for index, recipe in enumerate(plan.recipes[:: RECIPES_A_STEP if is_slow else 1]):
         chance = random.Random(f"{plan.seed} {subject.id} {index}")
         draw = _draw_for_a_step if is_step else draw_settings
-        yield Planned(recipe, own if own and index % 2 else draw(subject, chance))
+        yield Planned(recipe, own if subject.run or (own and index % 2) else draw(subject, chance))
 
 
 def _draw_for_a_step(subject: Subject, chance: random.Random) -> Settings:

@@ -55,7 +55,9 @@ def _change(search: VersionSearch, fault: VersionFault, batches: Sequence[SavedB
         witness=_witness(fault),
         impact=None if metric else impact_across(lead, fitting(search, batches, fault.settings)),
         restored_by=fault.restored_by,
-        in_profile=None if search.plan.profile is None else fault.shows_under(search.own, lead),
+        in_profile=None
+        if search.plan.profile is None
+        else fault.shows_under(search.every_own, lead),
     )
 
 

@@ -22,6 +22,8 @@ LONGEST_SECONDS = 30.0
 def with_a_cure(finding: Finding, fault: Fault, shown: Mismatch, plan: Plan) -> Finding:
     if finding.severity == "note" and fault.lead.severity != "wrong":
         return finding
+    if plan.run and finding.severity != "wrong":
+        return finding
     bench, located, settings = Bench(fault, shown), Located(finding.line), None
     # A step runs in its ranks, and a GPU does not survive a fork.
     if not shown.trial().is_step and plan.device == "cpu":

@@ -16,8 +16,8 @@ from rlparity.worker.targets.listing import describe_claim, locate
 MOST_ALTERNATIVES = 8
 
 
-def make_finding(fault: Fault, shown: Mismatch, own: Settings | None) -> Finding:
-    """`own` is the user's settings; None without a profile."""
+def make_finding(fault: Fault, shown: Mismatch, own: list[Settings] | None) -> Finding:
+    """`own` is the settings of the user's runs; None without a profile."""
     trial, output, expected = shown.trial(), shown.output, shown.expected(fault.allowed)
     subject = trial.subject
     claim = subject.target.claims.get(output)

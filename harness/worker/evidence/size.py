@@ -17,6 +17,7 @@ from rlparity.worker.sides.side import AdapterError
 
 MICRO_BATCHES = 4
 OF_A_STEP = 2
+LONGEST_RESPONSE = 4096
 
 
 def with_its_size(finding: Finding, fault: Fault) -> Finding:
@@ -55,7 +56,10 @@ def _trials(fault: Fault) -> list[Trial]:
     if first.is_step:
         recipes = fixed_recipes(first.subject)[:OF_A_STEP]
         return [examiner.kept_trial(each, settings) for each in recipes]
-    cases = (build_case(first.subject, each, settings, examiner.dtype) for each in REALISTIC)
+    run = first.subject.run
+    longest = min(run.shape.response or 0, LONGEST_RESPONSE) if run else 0
+    recipes = [replace(each, width=longest or each.width) for each in REALISTIC]
+    cases = (build_case(first.subject, each, settings, examiner.dtype) for each in recipes)
     return [Trial(examiner, _as_trained(case, first)) for case in cases]
 
 

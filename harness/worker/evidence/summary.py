@@ -65,6 +65,8 @@ def _account(mismatch: Mismatch, expected: Prediction | None, allowed: bool) -> 
         return f"on {batch} it {last.raised}" if last.unfit else f"{batch} raises {last.raised}"
     if TABLE[mismatch.check].asserts == "detached":
         return f"gradient reaches {mismatch.detail}, which a caller must remember to detach"
+    if TABLE[mismatch.check].asserts == "a change":
+        return f"on {batch}, another {mismatch.detail} changes the reference and not the result"
     seen = [observation.outputs[mismatch.output] for _, observation in mismatch.exhibits]
     if mismatch.trial().subject.is_update(mismatch.output):
         return _account_of_a_step(mismatch, batch, seen, expected, allowed)

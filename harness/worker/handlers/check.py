@@ -12,6 +12,8 @@ from rlparity.model.run import Outcome, unjudged
 from rlparity.model.targets import TargetInfo
 from rlparity.worker.cases.saved import SavedBatch, Unfit
 from rlparity.worker.checks.runs import Runs
+from rlparity.worker.configs.idle import idle_settings
+from rlparity.worker.configs.refusal import refusal
 from rlparity.worker.diagnosis.triage import CheckSearch
 from rlparity.worker.evidence.cure import with_a_cure
 from rlparity.worker.evidence.finding import make_finding, smallest_to_show
@@ -25,7 +27,7 @@ from rlparity.worker.ranks.group import PackageMissing, RankLost
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.scripts.writer import write_script
 from rlparity.worker.search.collect import TooLargeToShow
-from rlparity.worker.search.table import results
+from rlparity.worker.search.table import TABLE, results
 from rlparity.worker.sides.remote import SideLost
 from rlparity.worker.sides.side import AdapterError
 from rlparity.worker.targets.devices import held_to, why_device_is_missing
@@ -62,7 +64,7 @@ def _unjudged(info: TargetInfo, reason: str, outcome: Outcome = "error") -> Chec
 
 
 def check_subject(subject: Subject, plan: Plan) -> Checked:
-    started, info = time.perf_counter(), describe(subject)
+    started, info, subject = time.perf_counter(), describe(subject), subject.as_in(plan.run)
     if missing := why_device_is_missing(plan.device):
         return _unjudged(info, missing)
     if plan.dtype and (own := subject.domain.dtype) not in (None, plan.dtype):
@@ -94,7 +96,12 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
 
 
 def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checked:
-    plan, mismatches = search.plan, search.collect()
+    plan, keys = search.plan, search.plan.run.keys if search.plan.run else {}
+    if why := next(
+        filter(None, (refusal(search.examiner, s, keys) for s in search.every_own)), None
+    ):
+        return replace(_unjudged(info, why), refused=why)
+    mismatches = search.collect()
     if reason := _why_nothing_ran(search):
         return _unjudged(info, reason)
     steps = search.examiner.side.steps
@@ -115,7 +122,7 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     search.faults.sort(key=lambda fault: SEVERITIES.index(fault.lead.severity))
     findings = _findings(subject, search, batches)
     # The formula is read off float64 calls on the CPU.
-    if info.topic and plan.device == "cpu" and plan.dtype is None:
+    if info.topic and plan.device == "cpu" and plan.dtype is None and not plan.run:
         info = replace(info, computes=computes(subject, findings))
     if steps:
         info = replace(info, not_checked=[*info.not_checked, *steps.never_run()])
@@ -123,7 +130,8 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     judged = results(search.examiner.side, search.judged, failed, search.ran)
     if subject.target.exempt and not any(each.cases for each in judged):
         return _unjudged(info, "every check that applies to it is exempted")
-    return Checked(info=info, results=judged, findings=findings, not_run_on=not_run_on)
+    idle = idle_settings(search.examiner, search.own)
+    return Checked(info=info, results=judged, findings=findings, not_run_on=not_run_on, idle=idle)
 
 
 def _why_nothing_ran(search: CheckSearch) -> str | None:
@@ -144,11 +152,13 @@ def _findings(subject: Subject, search: CheckSearch, batches: list[SavedBatch]) 
     findings = []
     for fault in search.faults:
         shown = smallest_to_show(fault)
-        finding = make_finding(fault, shown, None if plan.profile is None else search.own)
+        finding = make_finding(fault, shown, None if plan.profile is None else search.every_own)
         finding = replace(finding, impacts=[each[fault.id] for each in sizes if fault.id in each])
         if plan.illustrate or (plan.locate and finding.severity == "wrong"):
+            # Both are measured under all of a run's settings, and not only those that it needs.
+            fault = replace(fault, settings=search.own) if plan.run else fault
             finding = with_a_cure(with_its_size(finding, fault), fault, shown, plan)
-        if plan.illustrate:
+        if plan.illustrate and TABLE[finding.checks[0]].asserts != "a change":
             script, plots = write_script(subject, finding), illustrate(search.examiner, finding)
             finding = replace(finding, script=script, plots=plots)
         findings.append(finding)

@@ -15,7 +15,7 @@ from rlparity.worker.targets.subject import Subject
 
 def compare_target(suite: Suite, request: CompareTarget) -> Compared:
     old = RemoteSide(suite.ask_host, request.target, device=request.plan.device)
-    return compare(old, suite.subject(request.target), request.plan)
+    return compare(old, suite.subject(request.target).as_in(request.plan.run), request.plan)
 
 
 def compare(old: RemoteSide, new: Subject, plan: Plan) -> Compared:
@@ -47,6 +47,8 @@ def compare(old: RemoteSide, new: Subject, plan: Plan) -> Compared:
 
 def _left_out(search: VersionSearch) -> Iterator[str]:
     shared = search.varied.target.options
+    if search.plan.run is not None:
+        return  # It tries no other setting.
     for side, other in (search.before, search.now), (search.now, search.before):
         for name, option in side.target.options.items():
             if name not in shared:

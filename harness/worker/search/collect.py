@@ -37,6 +37,7 @@ class Search(ABC, Generic[Found]):
         """`own` is the user's settings. The cases vary the options of `varied`."""
         self.examiner, self.plan, self.own, self.varied = examiner, plan, own, varied
         self.subject = examiner.subject
+        self.every_own = [own, *map(self.subject.overrides, plan.more_profiles)]
         self.cases = self.failing_cases = 0
         self.judged: Counter[str] = Counter()
         """The cases on which each check gave a verdict."""
@@ -71,7 +72,7 @@ class Search(ABC, Generic[Found]):
         plan, examiner, started = self.plan, self.examiner, time.monotonic()
         for stored in plan.stored:
             yield partial(Trial, examiner, restore_case(self.varied, stored)), True
-        for each in fixed_cases(self.varied, self.own):
+        for each in fixed_cases(self.varied, *self.every_own):
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
         for each in drawn_cases(self.varied, plan, self.own):
             if plan.seconds is not None and time.monotonic() - started > plan.seconds:

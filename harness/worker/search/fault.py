@@ -144,9 +144,9 @@ class Fault:
             return False
         return predicted is not None and trial.ruler.is_on_an_edge(predicted)
 
-    def shows_under(self, own: Settings, witness: Mismatch) -> bool:
-        """Whether it shows under the user's own settings."""
-        if self.on_own_batch or any(each.settings == own for each in self.members):
+    def shows_under(self, own: Sequence[Settings], witness: Mismatch) -> bool:
+        """Whether it shows under the settings of any of the user's runs."""
+        if self.on_own_batch or any(each.settings in own for each in self.members):
             return True
-        found = self.shown(witness, witness.trial().under(own | witness.kept))
-        return found is not None and (not self.causes or self.explains(found))
+        found = (self.shown(witness, witness.trial().under(each | witness.kept)) for each in own)
+        return any(each and (not self.causes or self.explains(each)) for each in found)

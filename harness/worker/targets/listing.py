@@ -55,6 +55,7 @@ def describe(subject: Subject) -> TargetInfo:
         stand_ins=list(target.stand_ins),
         claims=[describe_claim(subject, o, _first_settings(subject, o)) for o in target.claims],
         defaults=subject.defaults,
+        requires=dict(target.requires),
         exempt=dict(target.exempt),
         topic=target.topic,
         not_checked=list(target.trainer.not_checked) if target.trainer else [],

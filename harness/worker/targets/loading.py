@@ -12,7 +12,14 @@ from types import ModuleType
 from typing import Any
 
 from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Target, calling, target
-from rlparity.model.requests import AskWorker, FileSource, Source, WorkerReply
+from rlparity.model.requests import (
+    AskWorker,
+    FileSource,
+    Release,
+    Source,
+    UpstreamSource,
+    WorkerReply,
+)
 from rlparity.steps.own import own_step
 from rlparity.worker.targets.subject import Subject
 
@@ -29,6 +36,11 @@ class Suite:
     bound: dict[str, Subject] = field(default_factory=dict)
     """The subjects whose `equal_to` claims have been put to their upstreams."""
     _built: dict[str, Subject] = field(default_factory=dict)
+
+    @property
+    def release(self) -> Release:
+        assert isinstance(self.source, UpstreamSource)
+        return self.source.release
 
     def subject(self, target_id: str) -> Subject:
         """As it was declared. Raises whatever its builder raises."""

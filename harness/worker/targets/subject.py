@@ -10,6 +10,7 @@ from rlparity.api import Claim, Formula, Option, Target, Trainer, Twin
 from rlparity.families import FAMILIES, Domain, Draw, Family, Field
 from rlparity.families.transformations import Transformations
 from rlparity.model.requests import Source, UpstreamSource
+from rlparity.model.training_run import Reached
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
 
@@ -23,6 +24,23 @@ class Subject:
     id: str
     target: Target
     source: Source
+    run: Reached | None = None
+    """The one run whose settings and shape its cases have."""
+
+    def as_in(self, run: Reached | None) -> "Subject":
+        """Without the checks whose input that run's trainer never makes."""
+        if run is None:
+            return self
+        target, options = self.target, {}
+        for name, each in target.options.items():
+            suited = [run.suited[name]] if name in run.suited else []
+            options[name] = replace(each, values=[*suited, *each.values], invalid=())
+        detached = {"detach": "a trainer hands the old log-probs and the advantages over as data"}
+        return replace(self, run=run).having(
+            options=options,
+            ranks=target.ranks and run.shape.ranks > 1,
+            exempt={**detached, **target.out_of_reach, **target.exempt},
+        )
 
     def having(self, **fields: Any) -> "Subject":
         return replace(self, target=replace(self.target, **fields))

@@ -1,0 +1,96 @@
+"""A launch through prime-rl's own command line, without its environments' packages."""
+
+import contextlib
+import io
+import sys
+import tomllib
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+from unittest import mock
+
+from rlparity.adapters.prime_rl.step.absent import absent_packages
+from rlparity.adapters.prime_rl.step.eras import ERAS
+from rlparity.api import Release
+from rlparity.configs import Launch, Refused, as_flags, as_the_framework, clean_copy
+
+PARTS = ("trainer", "orchestrator")
+
+
+def parse(release: Release, launch: Launch) -> dict[str, Any]:
+    """The configs of those parts that the launch has."""
+    if str(launch.entry).endswith(("sft", "sft.train")):
+        raise Refused("it runs the SFT trainer, which has no target")
+    words = [*(["@", launch.config] if launch.config else []), *launch.arguments]
+    words = list(_with_clean_files([*words, *as_flags(launch.overrides)]))
+    era, part = release.pick(ERAS), _only_part(launch)
+    by_part = {
+        "trainer": era.trainer_configs,
+        "orchestrator": f"{era.orchestrator_configs}:OrchestratorConfig",
+        None: "prime_rl.configs.rl:RLConfig" if release.at_least(0, 5) else "prime_rl.rl:RLConfig",
+    }
+    if launch.partial and part is None:
+        empty = Path(clean_copy(__file__, "parts.toml"))
+        empty.write_text("".join(f"[{each}]\n" for each in PARTS))
+        words = ["@", str(empty), *words]
+    with contextlib.nullcontext() if release.at_least(0, 5) else absent_packages():
+        config = _parsed(release, resolve_name(by_part[part]), words)
+    if part is None:
+        return {each: getattr(config, each) for each in PARTS} | {"whole": config}
+    return {each: config if each == part else resolve_name(by_part[each])() for each in PARTS}
+
+
+def _only_part(launch: Launch) -> str | None:
+    """A file may be the whole run's, or the trainer's or the orchestrator's own."""
+    if launch.entry is not None:
+        return "trainer" if launch.entry.endswith(("trainer", "train")) else None
+    with as_the_framework():
+        text = clean_copy(launch.config, "any").read_text("utf-8") if launch.config else ""
+        keys = {
+            *tomllib.loads(text),
+            *(each.lstrip("+").partition(".")[0] for each in launch.overrides),
+        }
+    if not keys or keys & {*PARTS, "inference", "deployment"}:
+        return None
+    return "orchestrator" if keys & {"algo", "advantage", "env", "train", "sampling"} else "trainer"
+
+
+def _with_clean_files(words: list[str]) -> Iterator[str]:
+    for before, word in zip(["", *words], words, strict=False):
+        name = word.removeprefix("@")
+        if name and (before == "@" or word != name):
+            path = Path(name)
+            word = "@" * (word != name) + str(clean_copy(path, path.stem + path.suffix.lower()))
+        yield word
+
+
+def _parsed(release: Release, config: Any, words: list[str]) -> Any:
+    with (
+        as_the_framework(),
+        _environments_by_name(),
+        contextlib.redirect_stderr(io.StringIO()) as said,
+    ):
+        try:
+            if release.at_least(0, 5):
+                return import_module("prime_rl.utils.config").cli(config, args=words)
+            with mock.patch.object(sys, "argv", ["rl", *words]):
+                return import_module("prime_rl.utils.pydantic_config").parse_argv(config)
+        except SystemExit:
+            raise Refused(said.getvalue().rpartition("error: ")[2]) from None
+
+
+@contextlib.contextmanager
+def _environments_by_name() -> Iterator[None]:
+    """Validating one would import its package, or install it from a hub. None bears on the loss."""
+    try:
+        loaders = import_module("verifiers.v1.utils.loaders")
+    except ImportError:
+        yield
+        return
+    token = loaders.skip_plugin_install.set(True)
+    try:
+        yield
+    finally:
+        loaders.skip_plugin_install.reset(token)

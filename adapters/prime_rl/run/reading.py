@@ -1,0 +1,188 @@
+"""Which targets a prime-rl config reaches, and with what."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from rlparity.adapters.prime_rl.run.parsing import PARTS, parse
+from rlparity.adapters.prime_rl.step.claims import BY_ALGORITHM, BY_MODE
+from rlparity.adapters.prime_rl.step.eras import ERAS
+from rlparity.api import Release
+from rlparity.configs import Launch, Resolved, RunReader, RunShape, Setting, Use, differing
+
+LOSS, MODEL, ORCHESTRATOR = "trainer.loss", "trainer.model", "orchestrator"
+OF_THE_LOSS = (
+    r"(trainer\.)?loss(\..*)?|(orchestrator\.)?(training_mode|(.*\.)?(algo|advantage)"
+    r"(\.(?!teacher|sampling|renderer).*)?)"
+)
+OF_THE_LAYOUT = (
+    r"(trainer\.)?model\.(impl|cp|cp_style|dp_replicate|reshard_after_forward|fused_lm_head\w+"
+    r"|ac(\.mode)?|lora\.rank)|(orchestrator\.)?(?!eval|val)(.*\.)?(group_size|rollouts_per_example"
+    r"|sampling\.temperature)"
+)
+ON_A_CPU = ("hf", "custom", "auto")
+
+
+def reader(release: Release) -> RunReader:
+    return RunReader(
+        read=partial(read, release),
+        keys_of=keys_of,
+        spell=lambda key, value: [f"--{key}", str(value)],
+        of_the_loss=OF_THE_LOSS,
+        of_the_layout=OF_THE_LAYOUT,
+    )
+
+
+def keys_of(target: str, name: str, source: str = ORCHESTRATOR) -> list[str]:
+    """`source` is the section whose algorithm and sampling count."""
+    estimators = [
+        f"{each}.{kind}" for each in (source, ORCHESTRATOR) for kind in ("algo", "advantage")
+    ]
+    sections = [f"{LOSS}.kwargs", LOSS]
+    if "/advantage/" in target:
+        sections = [f"{each}{inner}" for each in estimators for inner in (".length_penalty", "")]
+    elif "/step" in target:
+        sampling = [f"{each}.sampling" for each in (source, f"{ORCHESTRATOR}.train", ORCHESTRATOR)]
+        sections += ["trainer", MODEL, source, ORCHESTRATOR, *estimators, *sampling]
+    return [f"{each}.{name}" for each in sections]
+
+
+def _values(node: Any, key: str, only_given: bool = False) -> Iterator[tuple[str, Setting]]:
+    """A list's entries go by their numbers."""
+    if hasattr(type(node), "model_fields"):
+        names = node.model_fields_set if only_given else type(node).model_fields
+        node = {name: getattr(node, name) for name in names if name in type(node).model_fields}
+    if isinstance(node, dict | list):
+        for name, each in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _values(each, f"{key}.{name}", only_given)
+    else:
+        yield key, node if node is None or type(node) in (bool, int, float, str) else str(node)
+
+
+def _flat(parts: dict[str, Any], only_given: bool = False) -> dict[str, Setting]:
+    return {k: v for part in PARTS for k, v in _values(parts[part], part, only_given)}
+
+
+def read(release: Release, launch: Launch) -> Resolved:
+    parts = parse(release, launch)
+    values, defaults = _flat(parts), _flat({each: type(parts[each])() for each in PARTS})
+    run = _Run(release, values, parts)
+    uses = [use for source in run.sources() for use in run.uses(source)]
+    uses = [each for n, each in enumerate(uses) if each not in uses[:n]]
+    given = _flat(parts, only_given=True)
+    # A source inherits what it does not set.
+    inherited = [
+        key
+        for key in values
+        if any(key.startswith(f"{each}.") for each in run.sources() if each != ORCHESTRATOR)
+    ]
+    choosing = (
+        "group_size",
+        "rollouts_per_example",
+        "algo.type",
+        "advantage.type",
+        "length_penalty.type",
+    )
+    return Resolved(
+        values=values,
+        given=given,
+        changed=[k for k in differing(values, defaults) if k in given and k not in inherited],
+        uses=uses,
+        shape=run.shape(run.sources()[0]),
+        understood=run.in_words(),
+        accounted=[
+            k
+            for k in values
+            if k.endswith((*choosing, "loss.type", ".cp", ".dp_replicate", ".cp_style"))
+        ],
+        not_checked=list(run.remarks()),
+    )
+
+
+class _Run:
+    def __init__(self, release: Release, values: dict[str, Setting], parts: dict[str, Any]) -> None:
+        self.release, self.values, self.parts = release, values, parts
+        self.loss = str(values.get(f"{LOSS}.type") or "default")
+
+    def sources(self) -> list[str]:
+        """Each may have an algorithm of its own."""
+        found = {key.rpartition(".")[0]: None for key in self.values if key.endswith(".group_size")}
+        return [each for each in found if ".train." in each] or [ORCHESTRATOR]
+
+    def key(self, source: str, name: str, target: str = "prime-rl/step") -> str | None:
+        keys = keys_of(target, name, source)
+        return next((key for key in keys if self.values.get(key) is not None), None)
+
+    def get(self, source: str, name: str) -> Any:
+        return self.values.get(self.key(source, name) or "")
+
+    def algorithm(self, source: str) -> str:
+        return str(self.get(source, "algo.type") or "grpo")
+
+    def loss_of(self, source: str) -> str:
+        by_mode = BY_MODE.get(self.get(source, "training_mode"))
+        return BY_ALGORITHM.get(self.algorithm(source)) or by_mode or self.loss
+
+    def shape(self, source: str) -> RunShape:
+        deployment = getattr(self.parts.get("whole"), "deployment", None)
+        return RunShape(
+            group=self.get(source, "group_size") or self.get(source, "rollouts_per_example"),
+            ranks=getattr(deployment, "num_train_gpus", 2),
+            response=self.get(source, "seq_len"),
+        )
+
+    def uses(self, source: str) -> Iterator[Use]:
+        algorithm, loss = self.algorithm(source), self.loss_of(source)
+        names = [] if self.loss == "custom" else ["step/rae" if algorithm == "rae" else "step"]
+        function = str(self.values.get(f"{LOSS}.import_path")).rpartition(".")[2].lower()
+        names.append(f"loss/custom/{function}" if loss == "custom" else f"loss/{loss}")
+        names += ["loss/ce"] * (algorithm == "echo")
+        if loss == self.loss and self.get(source, "advantage.type") != "custom":
+            has_a_penalty = self.key(source, "length_penalty.type")
+            names.append(f"advantage/{algorithm}" + "/length_penalty" * bool(has_a_penalty))
+        for target in (f"prime-rl/{name}" for name in names):
+            own = {key.removeprefix(f"{source}.") for key in self.values if key.startswith(source)}
+            own |= {each.rpartition(".")[2] for each in own}
+            keys = {name: key for name in own if (key := self.key(source, name, target))}
+            instead = self._of_the_step() if "/step" in target else {}
+            yield Use(target, instead, keys if source != ORCHESTRATOR else {}, self.shape(source))
+
+    def _of_the_step(self) -> dict[str, Setting]:
+        """Scaled down to two ranks, and to a vocabulary that the head's chunks still cut."""
+        era, model = self.release.pick(ERAS), self.parts["trainer"].model
+        is_cut = getattr(model, "cp", 1) > 1 and model.impl in era.context_parallel
+        chunk = getattr(model, era.head)
+        filters = getattr(self.parts["orchestrator"], "post_batch_filters", ())
+        return {
+            "cp": 2 if is_cut else 1,
+            "dp_replicate": 1 if is_cut else min(model.dp_replicate, 2),
+            "ac.mode": model.ac and getattr(model.ac, "mode", "full"),
+            era.head: era.chunk if isinstance(chunk, int) else chunk,
+            "zero_advantage.enforce": any(
+                f.type == "zero_advantage" and f.enforce for f in filters
+            ),
+        }
+
+    def remarks(self) -> Iterator[str]:
+        model = self.parts["trainer"].model
+        if getattr(model, "cp", 1) > 1 and (
+            self._of_the_step()["cp"] == 1 or model.cp_style == "ring"
+        ):
+            instead = "Ulysses" if self._of_the_step()["cp"] > 1 else "whole sequences"
+            yield f"this context parallelism, which needs GPUs: {instead} ran instead"
+        if self.loss == "custom":
+            yield "the whole step with a custom loss: only the loss ran, if --plugin names its module"
+        if len({self.algorithm(each) for each in self.sources()}) > 1:
+            yield "several algorithms in one batch: each ran in a step of its own"
+
+    def in_words(self) -> dict[str, str]:
+        model, tau = self.parts["trainer"].model, self.values.get(f"{LOSS}.kl_tau")
+        pairs = dict.fromkeys(
+            f"{self.algorithm(s)}, with the loss {self.loss_of(s)}" for s in self.sources()
+        )
+        return {
+            "estimator": "; ".join(pairs),
+            "aggregation": "a mean over the step's tokens",
+            "KL term": f"{tau} · (log ratio)² to the sampling policy" if tau else "none",
+            "splitting": f"FSDP2, packed into micro-batches of {model.seq_len} tokens",
+        }

@@ -1,0 +1,1 @@
+"""Reading a team's run: the framework's own parser, and the targets that its config reaches."""

@@ -1,0 +1,159 @@
+"""A launch through TRL's own argument parser, on a machine with no GPU."""
+
+import ast
+import contextlib
+import io
+from dataclasses import MISSING, dataclass, fields
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from rlparity.configs import Launch, Refused, as_flags, as_the_framework, clean_copy
+
+TRAINERS = {"grpo": "GRPO", "rloo": "RLOO", "dpo": "DPO"}
+OF_THE_MACHINE = {"use_cpu": True, "tf32": None, "deepspeed": None, "fsdp": None, "bf16": False}
+OF_THE_MACHINE |= {"fp16": False, "ddp_backend": None, "report_to": "none", "torch_compile": False}
+"""The config would look for a GPU, or start a backend, as it is built."""
+
+
+@dataclass(frozen=True)
+class Parsed:
+    trainer: str
+    """As in `trl grpo`."""
+    written: dict[str, Any]
+    """Every argument, before the config has completed it."""
+    given: set[str]
+    unknown: dict[str, str]
+    """The flags and keys that the parser left over."""
+
+
+def parse(launch: Launch) -> Parsed:
+    import yaml
+
+    words = [*launch.arguments[launch.entry == "trl" :], *as_flags(launch.overrides)]
+    words = [part for w in words for part in (w.split("=", 1) if w[:9] == "--config=" else [w])]
+    file = launch.config
+    if "--config" in words[:-1]:
+        at = words.index("--config")
+        file, words = words[at + 1], words[:at] + words[at + 2 :]
+    copy = clean_copy(file, Path(file).name) if file else None
+    with as_the_framework():
+        recipe = yaml.safe_load(copy.read_text(encoding="utf-8")) if copy else {}
+    if not isinstance(recipe, dict):
+        raise Refused(f"{file}: expected a YAML mapping of keys to values")
+    trainer = _trainer(launch, recipe)
+    parser = import_module(f"trl.scripts.{trainer}").make_parser()
+    with as_the_framework(), contextlib.redirect_stderr(io.StringIO()) as said:
+        left = parser.set_defaults_with_config(**{k: v for k, v in recipe.items() if k != "env"})
+        try:
+            namespace, others = parser.parse_known_args(words)
+        except SystemExit:
+            raise Refused(said.getvalue().rpartition("error: ")[2]) from None
+    named = {each[2:].partition("=")[0].replace("-", "_") for each in words if each[:2] == "--"}
+    named |= {each.removeprefix("no_") for each in named}
+    if launch.entry and not launch.is_recipe:
+        _require_known(launch, others, left)
+    written = vars(namespace)
+    return Parsed(trainer, written, (named | set(recipe)) & set(written), _pairs([*left, *others]))
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    found = {}
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        key, equals, value = word.partition("=")
+        found |= (
+            {key[2:].replace("-", "_"): value if equals else following} if key[:2] == "--" else {}
+        )
+    return found
+
+
+def _require_known(launch: Launch, on_the_line: list[str], in_the_file: list[str]) -> None:
+    """`trl` hands what it does not know to its launcher. Its script ignores a file's other keys."""
+    from accelerate.commands.launch import launch_command_parser
+    from torch.distributed.run import get_args_parser
+
+    known = {"accelerate_config"}
+    if launch.entry == "trl":
+        parsers = launch_command_parser(), get_args_parser()
+        known |= {action.dest for parser in parsers for action in parser._actions}
+    unknown = _pairs([*on_the_line, *in_the_file * (launch.entry == "trl")]).keys() - known
+    if unknown:
+        raise Refused(
+            f"unrecognized arguments: {', '.join(f'--{each}' for each in sorted(unknown))}"
+        )
+
+
+def _trainer(launch: Launch, recipe: dict[str, Any]) -> str:
+    if launch.entry is None:
+        name = _trainer_of_a_file(launch, recipe)
+    elif not launch.is_recipe:
+        name = launch.arguments[0] if launch.entry == "trl" else launch.entry.rpartition(".")[2]
+    else:
+        name = _trainer_of_a_script(launch)
+    if name not in TRAINERS:
+        raise Refused(f"it runs the {name} trainer, and only GRPO, RLOO and DPO have targets")
+    return name
+
+
+def _trainer_of_a_file(launch: Launch, recipe: dict[str, Any]) -> str:
+    """By the keys that only some configs have, and else by the words of its path."""
+    import trl
+
+    names = {**TRAINERS, "sft": "SFT"}
+    keys = {*recipe, *(each.partition("=")[0] for each in launch.overrides)}
+    words = str(launch.config).lower().replace("_", "/").replace(".", "/").split("/")
+
+    def fit(name: str) -> tuple[int, bool]:
+        known = {each.name for each in fields(getattr(trl, f"{names[name]}Config"))}
+        return len(keys & known), name in words
+
+    return max(names, key=fit)
+
+
+def _trainer_of_a_script(launch: Launch) -> str:
+    """The config class that it hands to a parser. The script is read, and not run."""
+    if launch.source is None:
+        raise Refused(
+            f"{launch.entry} is not here, so its trainer is not known. Give its YAML file"
+        )
+    with as_the_framework():
+        tree = ast.parse(Path(launch.source).read_bytes())
+    calls = [each for each in ast.walk(tree) if isinstance(each, ast.Call)]
+    parsers = [each for each in calls if ast.unparse(each.func).endswith("Parser")]
+    named = {ast.unparse(node) for each in parsers for node in ast.walk(each)}
+    built = [ast.unparse(each.func).rpartition(".")[2] for each in calls]
+    trainer = next((each.removesuffix("Trainer") for each in built if each.endswith("Trainer")), "")
+    known = next((k for k, name in TRAINERS.items() if trainer.endswith(name)), trainer.lower())
+    if known in TRAINERS and not any(each.endswith(f"{TRAINERS[known]}Config") for each in named):
+        raise Refused(
+            f"{launch.entry} builds its config in Python, which is not run. "
+            "Write its settings into a YAML file, and give that"
+        )
+    return known
+
+
+def completed(parsed: Parsed, processes: list[int]) -> Any:
+    """The config, on the first number of processes that it accepts."""
+    import trl
+
+    config = getattr(trl, f"{TRAINERS[parsed.trainer]}Config")
+    own = {each.name for each in fields(config) if each.init}
+    given = {k: v for k, v in (parsed.written | OF_THE_MACHINE).items() if k in own}
+    given["fsdp"] = next(each.default for each in fields(config) if each.name == "fsdp")
+    for count in processes:
+        try:
+            with as_the_framework(), mock.patch.object(config, "world_size", count):
+                return config(**given)
+        except Refused:
+            if count == processes[-1]:
+                raise
+    raise AssertionError
+
+
+def defaults_of(config: Any) -> dict[str, Any]:
+    return {
+        each.name: each.default_factory() if each.default is MISSING else each.default  # type: ignore[misc]
+        for each in fields(config)
+        if each.default is not MISSING or each.default_factory is not MISSING
+    }

@@ -1,0 +1,148 @@
+"""Which targets a TRL config reaches, and with what."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from rlparity.adapters.trl.claims import AGGREGATIONS
+from rlparity.adapters.trl.run.parsing import OF_THE_MACHINE, completed, defaults_of, parse
+from rlparity.adapters.trl.run.sharding import sharding_of
+from rlparity.configs import Launch, Resolved, RunReader, RunShape, Setting, Use, differing
+
+OF_THE_LOSS = (
+    r"beta|delta|epsilon\w*|loss_\w+|(sapo|vespo|entropy|discopop|vllm_importance|f_\w*divergence)_\w+"
+    r"|scale_rewards|importance_sampling_level|use_bias_correction_kl|mask_truncated_completions"
+    r"|top_entropy_quantile|off_policy_mask_threshold|multi_objective_aggregation|ld_alpha"
+    r"|normalize_advantages|reward_clip_range|label_smoothing|use_weighting|use_adaptive_entropy"
+)
+OF_THE_LAYOUT = (
+    r"temperature|num_generations|use_vllm|steps_per_generation|use_liger_\w+|use_peft"
+    r"|gradient_checkpointing|pad_to_multiple_of|cast_lm_head_to_fp32|sync_ref_model"
+)
+CHOOSING = ("num_generations", "use_vllm", "vllm_importance_sampling_correction")
+
+
+def spell(key: str, value: Setting) -> list[str] | None:
+    return None if value is None else [f"--{key}", *str(value).split()]
+
+
+def _text(value: Any) -> Setting:
+    if isinstance(value, list | tuple):
+        return " ".join(map(str, value))
+    is_plain = value is None or type(value) in (bool, int, float, str)
+    return value if is_plain else json.dumps(value, default=str)
+
+
+def read(launch: Launch) -> Resolved:
+    parsed = parse(launch)
+    sharding = sharding_of(launch, parsed)
+    config = completed(parsed, sharding.processes)
+    # What the config fills in by itself, it also fills in for the targets.
+    defaults = {name: _text(value) for name, value in defaults_of(config).items()}
+    own = {name: getattr(config, name) for name in parsed.given if name in defaults}
+    own |= {name: parsed.written[name] for name in own if name in OF_THE_MACHINE}
+    values = {k: _text(v) for k, v in parsed.written.items()} | defaults
+    values |= {name: _text(value) for name, value in own.items()}
+    is_known = len(sharding.processes) == 1
+    shape = RunShape(
+        group=getattr(config, "num_generations", None),
+        ranks=sharding.processes[0],
+        response=getattr(config, "max_completion_length", None),
+        on_policy=parsed.trainer == "grpo" and _one_update(config),
+    )
+    uses = {"grpo": _of_grpo, "rloo": _of_rloo, "dpo": _of_dpo}[parsed.trainer](config, values)
+    remarks = [f"{each}, which is not here: DDP ran instead" for each in sharding.unread]
+    if parsed.trainer == "grpo":
+        instead = {
+            "accelerate_config": sharding.name,
+            "use_vllm": _is_corrected(config),
+            "attn_implementation": "eager"
+            if values.get("attn_implementation") == "eager"
+            else None,
+        }
+        uses = [Use("trl/step", instead), *uses]
+    else:
+        remarks.append(f"the whole step of the {parsed.trainer} trainer: only its functions ran")
+    where = f"{sharding.name or 'DDP'} on {shape.ranks if is_known else 'several'} GPUs"
+    of_the_launcher = ("num_processes", "accelerate_config", "nproc_per_node", "nnodes")
+    return Resolved(
+        values=values,
+        given=parsed.given,
+        changed=[key for key in differing(values, defaults) if key in parsed.given],
+        uses=uses,
+        shape=shape,
+        understood=_in_words(parsed.trainer, config)
+        | {"splitting": f"{where}, {config.gradient_accumulation_steps} micro-batches a step"},
+        accounted=[*CHOOSING, *["loss_type"] * (parsed.trainer == "dpo")],
+        extra=[key for key in parsed.unknown if key not in of_the_launcher],
+        not_checked=remarks,
+    )
+
+
+def _one_update(config: Any) -> bool:
+    lasts = config.steps_per_generation * config.num_iterations
+    return bool(config.gradient_accumulation_steps % lasts == 0)
+
+
+def _is_corrected(config: Any) -> bool:
+    return bool(config.use_vllm and config.vllm_importance_sampling_correction)
+
+
+def _of_grpo(config: Any, values: dict[str, Setting]) -> list[Use]:
+    """A function target's generation lasts one micro-batch, one step (None) or two steps."""
+    lasts, step = config.steps_per_generation, config.gradient_accumulation_steps
+    instead = {"steps_per_generation": None if lasts == step else 1 if lasts < step else 2}
+    keys = {"epsilon_high": None} if values["epsilon_high"] is None else {}
+    summed_first = config.multi_objective_aggregation == "sum_then_normalize"
+    weights = {} if len(config.reward_weights or ()) == 2 else {"reward_weights": None}
+    return [
+        Use(f"trl/grpo/{config.loss_type}", instead, keys),
+        Use(f"trl/advantage/{'grpo' if summed_first else 'normalize_then_sum'}", keys=weights),
+        *(Use(f"trl/grpo/{name}") for name in _terms(config)),
+    ]
+
+
+def _terms(config: Any) -> Iterator[str]:
+    is_known = config.loss_type in AGGREGATIONS
+    if config.beta and config.loss_type in ("dapo", "grpo"):
+        yield "kl"
+    if getattr(config, "entropy_coef", 0) and is_known:
+        yield "entropy"
+    if config.top_entropy_quantile < 1:
+        yield "top_entropy_quantile"
+    if config.off_policy_mask_threshold is not None:
+        yield "off_policy_mask"
+    if _is_corrected(config):
+        yield "vllm_importance_sampling"
+
+
+def _of_rloo(config: Any, _: dict[str, Setting]) -> list[Use]:
+    lasts_longer = config.steps_per_generation > config.gradient_accumulation_steps
+    instead = {"steps_per_generation": 2 if lasts_longer else None}
+    return [Use("trl/rloo", instead), Use("trl/advantage/rloo")]
+
+
+def _of_dpo(config: Any, _: dict[str, Setting]) -> list[Use]:
+    return [Use(f"trl/dpo/{name}") for name in config.loss_type]
+
+
+def _in_words(trainer: str, config: Any) -> dict[str, str]:
+    if trainer == "dpo":
+        return {"estimator": f"none: DPO with {', '.join(config.loss_type)}, beta {config.beta}"}
+    if trainer == "rloo":
+        term = f"{config.beta} · k1 in the reward" if config.beta else "none"
+        return {"estimator": "rloo", "aggregation": "a mean over completions", "KL term": term}
+    return {
+        "estimator": f"grpo, scale_rewards {config.scale_rewards}",
+        "aggregation": f"{config.loss_type}: {AGGREGATIONS.get(config.loss_type, 'not known')}",
+        "KL term": f"{config.beta} · k3 in the loss" if config.beta else "none",
+    }
+
+
+READER = RunReader(
+    read=read,
+    keys_of=lambda _, name: [name],
+    spell=spell,
+    of_the_loss=OF_THE_LOSS,
+    of_the_layout=OF_THE_LAYOUT,
+)

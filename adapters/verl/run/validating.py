@@ -1,0 +1,83 @@
+"""verl's own check of a config, with the tiny model in the place of the run's."""
+
+from contextlib import suppress
+from copy import deepcopy
+from types import SimpleNamespace
+from typing import Any
+
+from rlparity.adapters.verl.step.config import ACTOR, POLICY, ROLLOUT
+from rlparity.configs import Refused, as_the_framework, tiny_checkpoint
+
+MICRO_BATCHES = (f"{ACTOR}.ppo", "critic.ppo", f"{ROLLOUT}.log_prob", f"{POLICY}.ref.log_prob")
+NOT_FOR_THE_TINY_MODEL = ("tokenizer_path", "hf_config_path", "external_lib", "lora_adapter_path")
+
+
+def needs_critic(config: Any) -> bool:
+    enabled = config.critic.get("enable")
+    return bool(config.algorithm.adv_estimator == "gae" if enabled is None else enabled)
+
+
+def validate(config: Any, partial: bool, foreign: dict[str, Any]) -> None:
+    """`foreign` has what a recipe adds to verl's config, with verl's own value if there is one."""
+    from omegaconf import OmegaConf
+    from verl.trainer.ppo.core_algos import get_adv_estimator_fn, get_policy_loss_fn
+
+    config = deepcopy(config)
+    OmegaConf.set_struct(config, False)
+    with as_the_framework():
+        for key, value in foreign.items():
+            _remove(config, key) if value is None else OmegaConf.update(config, key, value)
+        if partial:
+            _fill_in(config)
+        if needs_critic(config):
+            _with_the_tiny_model(config.critic.model)
+        # Reading the largest rank that it serves would import vLLM.
+        with suppress(ImportError):
+            _check(config)
+    actor = config.actor_rollout_ref.actor
+    try:
+        get_adv_estimator_fn(config.algorithm.adv_estimator)
+        if actor.policy_loss.loss_mode != "vanilla":  # In 0.5 it is outside the registry.
+            get_policy_loss_fn(actor.policy_loss.loss_mode)
+    except ValueError as error:
+        raise Refused(f"{error}. If your own code registers it, name that with --plugin") from None
+
+
+def _remove(config: Any, key: str) -> None:
+    """With the sections that it leaves empty."""
+    from omegaconf import OmegaConf
+
+    section, _, name = key.rpartition(".")
+    if (parent := OmegaConf.select(config, section)) is not None:
+        parent.pop(name, None)
+        if section and not len(parent):
+            _remove(config, section)
+
+
+def _fill_in(config: Any) -> None:
+    from omegaconf import OmegaConf
+
+    for each in MICRO_BATCHES:
+        keys = [f"{each}_micro_batch_size{ending}" for ending in ("", "_per_gpu")]
+        if all(OmegaConf.select(config, key) is None for key in keys):
+            OmegaConf.update(config, keys[1], 1)
+
+
+def _with_the_tiny_model(model: Any) -> None:
+    """The critic's config loads the tokenizer as it is built."""
+    model.path = tiny_checkpoint()
+    model.update({name: None for name in NOT_FOR_THE_TINY_MODEL if name in model})
+
+
+def _check(config: Any) -> None:
+    from verl.trainer.ppo.ray_trainer import RayPPOTrainer
+
+    actor, critic = config.actor_rollout_ref.actor, needs_critic(config)
+    reference = config.algorithm.use_kl_in_reward or actor.use_kl_loss
+    if in_the_trainer := getattr(RayPPOTrainer, "_validate_config", None):
+        trainer = SimpleNamespace(config=config, use_critic=critic, use_reference_policy=reference)
+        in_the_trainer(trainer)
+    else:
+        from verl.utils.config import validate_config
+
+        validate_config(config, reference, critic)

@@ -1,0 +1,85 @@
+"""A setting that the formula depends on changes the result."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Self
+
+import torch
+
+from rlparity.causes.cause import Explanation
+from rlparity.families.case import Measurement
+from rlparity.model.witness import Settings
+from rlparity.worker.probes.probe import Check, Conduct, Effort, Probe, Verdict
+from rlparity.worker.rule.differ import Quantity, differ
+from rlparity.worker.rule.trial import Trial
+from rlparity.worker.targets.subject import Subject
+
+
+class Effect(Probe):
+    check = "effect"
+    of_the_data = False
+
+    option: str
+
+    @classmethod
+    def of(cls, trial: Trial, effort: Effort) -> Iterable[Self]:
+        run = trial.subject.run
+        names = run.given if run and effort.includes_costly(trial) else ()
+        return [cls(name) for name in names if name in trial.case.settings]
+
+    def otherwise(self, subject: Subject, settings: Settings) -> Settings | None:
+        """The settings with another value for this one, if it has any."""
+        option = subject.target.options[self.option]
+        now = settings.get(self.option, option.default)
+        others = [option.default, *option.values]
+        if isinstance(now, int | float):
+            others.append(not now if isinstance(now, bool) else now / 2 or 0.5)
+        changes = ({self.option: each} for each in others if each != now)
+        return next((subject.overrides(settings | each) for each in changes), None)
+
+    def varied_trial(self, trial: Trial) -> Trial | None:
+        settings = self.otherwise(trial.subject, trial.case.settings)
+        return None if settings is None else trial.under(settings)
+
+    def moves(self, trial: Trial, output: str) -> bool | None:
+        """By any amount at all. None if it gives no result under one of the two values."""
+        other = self.varied_trial(trial)
+        one, two = (each and each.base.outputs.get(output) for each in (trial, other))
+        return None if one is None or two is None else not _identical(one, two)
+
+    def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+        subject, other = trial.subject, self.varied_trial(trial)
+        if other is None or not depends(subject, output, trial.case.settings, other.case.settings):
+            return
+        if moves := self.moves(trial, output):
+            yield self.check
+        elif moves is False and _should_move(trial, other, output):
+            found = self.mismatch(trial, output, Quantity("value", self.option))
+            yield replace(found, kept={self.option: trial.case.settings.get(self.option)})
+
+
+def depends(subject: Subject, output: str, settings: Settings, others: Settings) -> bool:
+    return subject.reference(output, settings) != subject.reference(output, others)
+
+
+def _should_move(trial: Trial, other: Trial, output: str) -> bool:
+    """The result, which is the same under both, cannot follow both references."""
+    both = [(each, each.predicted(output)) for each in (trial, other)]
+    if any(p is None or each.ruler.is_on_an_edge(p) for each, p in both):
+        return False
+    agrees = {p and not differ(each, output, each.base.outputs[output], p) for each, p in both}
+    return agrees == {True, False}
+
+
+def _identical(one: Measurement, two: Measurement) -> bool:
+    pairs = [(one.value, two.value), *((a, b) for _, a, b in one.beside(two))]
+    return all(torch.equal(a, b) for a, b in pairs)
+
+
+def why_not(conduct: Conduct) -> str | None:
+    if conduct.subject.run is None:
+        return "it is run by `preflight`, on the keys that a run sets"
+    return "the run sets no key that its formula depends on"
+
+
+CHECK = Check([Effect], why_not, asserts="a change")

@@ -1,0 +1,1 @@
+"""Reading a team's run with its framework, and setting it against the targets."""
