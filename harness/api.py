@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
+from rlparity.binding import Binding, bind
 from rlparity.configs import RunReader
 from rlparity.families import FAMILIES, TOKENS, Batch, Family
 from rlparity.families import Domain as Domain
@@ -200,9 +201,10 @@ def target(
     micro_batches: bool = False,
     domain: Domain | None = None,
     exempt: Mapping[str, str] | None = None,
+    arguments: Mapping[str, str] | None = None,
 ) -> Callable[[Function], Function]:
-    """Mark a function of a batch as a target. The function itself is left as it is."""
-    return _marking(declaration(claim, micro_batches, domain, exempt))
+    """Mark a function of a batch, or of its tensors, as a target. It is left as it is."""
+    return _marking(declaration(claim, micro_batches, domain, exempt, arguments))
 
 
 def step(
@@ -247,19 +249,21 @@ def _marking(declare: Callable[[Callable[..., Any]], Target]) -> Callable[[Funct
 
 
 def declaration(
-    claim: Claims, micro_batches: bool, domain: Domain | None, exempt: Mapping[str, str] | None
+    claim: Claims, micro_batches: bool, domain: Domain | None, exempt: Mapping[str, str] | None, arguments: Mapping[str, str] | None
 ) -> Callable[[Callable[..., Any]], Target]:
     """In two steps, so that a bad claim is refused where it is written."""
     by_output = claim if isinstance(claim, Mapping) else {"loss": claim}
     claims = {output: _as_claim(each) for output, each in by_output.items()} or {"loss": Claim()}
     family, inferred = _inputs_for(claims)
+    if arguments and micro_batches:
+        raise ValueError("with micro_batches, the function takes a list of batches: no `arguments`")
     equalities = {k: each for k, each in by_output.items() if isinstance(each, Equality)}
     if equalities and "twin" in (exempt or {}):
         raise ValueError("`twin` is the comparison with the upstream: equal_to needs it")
 
     def declare(function: Callable[..., Any]) -> Target:
         return Target(
-            **calling(function, micro_batches),
+            **calling(function, micro_batches, family, arguments or {}),
             claims=claims,
             family=family,
             domain=_narrowed(domain, inferred),
@@ -272,11 +276,22 @@ def declaration(
     return declare
 
 
-def calling(function: Callable[..., Any], micro_batches: bool) -> dict[str, Any]:
+def calling(
+    function: Callable[..., Any], micro_batches: bool, family: Family, arguments: Mapping[str, str]
+) -> dict[str, Any]:
     """The fields of a Target that lead to a user's function."""
     if micro_batches:
         return {"run_step": lambda step, _: function(list(step[0])), "location": function}
-    return {"run": lambda batch, _: function(batch), "location": function}
+    return {"run": bind(function, arguments, ["mask", *family.by_name]), "location": function}
+
+
+def settled(declared: Target) -> Target:
+    """Once its file is loaded whole, a function of tensors is asked which shapes it takes."""
+    if not isinstance(declared.run, Binding):
+        return declared
+    run, domain = declared.run.settled(declared.family), declared.domain or declared.family.domain
+    by_row = run.by_row or domain.row_advantages
+    return replace(declared, run=run, domain=replace(domain, row_advantages=by_row))
 
 
 def _as_claim(claim: object) -> Claim:

@@ -29,7 +29,7 @@ FILES = {
 }
 BESIDE_UPSTREAM = [
     *("redaction", "references", "model", "families", "steps"),
-    *("gradients", "configs", "api", "causes", "toy", "worker"),
+    *("gradients", "binding", "configs", "api", "causes", "toy", "worker"),
 ]
 """In order: each may import torch, and those before it."""
 ORDERS = {

@@ -87,6 +87,12 @@ class RolloutTransformations(Transformations):
             dtype="float32",
         )
 
+    def in_groups_of(self, size: int, recipe: Recipe) -> Recipe:
+        """Rows cost time, so a large group comes alone unless the recipe is about groups."""
+        shaped = super().in_groups_of(size, recipe)
+        is_enough = size >= MOST_ROWS // 2 and size % 2 == 0 and recipe.groups == "equal"
+        return replace(shaped, rows=min(size, shaped.rows // 2)) if is_enough else shaped
+
     def dealt(self, draw: Draw, tensors: Tensors, ranks: bool) -> Split:
         return in_parts_of_one_size(draw, tensors, ranks)
 

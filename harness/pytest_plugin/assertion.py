@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest import SkipTest
 
-from rlparity.api import Claims, Domain, declaration
+from rlparity.api import Claims, Domain, declaration, settled
 from rlparity.host.errors import UsageError
 from rlparity.host.limits import MAX_CASES
 from rlparity.pytest_plugin.judgement import failure_text, judge
@@ -25,10 +25,11 @@ def assert_parity(
     micro_batches: bool = False,
     domain: Domain | None = None,
     exempt: Mapping[str, str] | None = None,
+    arguments: Mapping[str, str] | None = None,
     seed: int | None = None,
     cases: int | None = None,
 ) -> None:
-    """Run every check on a function of a batch, and raise AssertionError if a finding fails it.
+    """Run every check on a function, and raise AssertionError if a finding fails it.
 
     The claim and its options are those of `rlparity.target`; a marked function needs none.
     """
@@ -39,8 +40,8 @@ def assert_parity(
         raise ValueError(f"cases takes a number from 0 to {MAX_CASES}, not {cases!r}")
     target = declared_target(function)
     if target is None or claim is not None:
-        target = declaration(claim, micro_batches, domain, exempt)(function)
-    elif micro_batches or domain or exempt:
+        target = settled(declaration(claim, micro_batches, domain, exempt, arguments)(function))
+    elif micro_batches or domain or exempt or arguments:
         raise TypeError("a marked function has its own options; to change them, give a claim too")
 
     state = ACTIVE[-1] if ACTIVE else _without_plugin()

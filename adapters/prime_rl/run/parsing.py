@@ -89,8 +89,19 @@ def _environments_by_name() -> Iterator[None]:
     except ImportError:
         yield
         return
-    token = loaders.skip_plugin_install.set(True)
+    token, resolve = loaders.skip_plugin_install.set(True), loaders.resolve_env_config
+
+    def by_name(given: Any) -> Any:
+        if not isinstance(given, dict):
+            return resolve(given)
+        return resolve({"taskset": given.get("taskset") or {"id": given.get("id")}})
+
+    algorithms = import_module("prime_rl.configs.algorithm")
     try:
-        yield
+        with (
+            mock.patch.object(loaders, "resolve_env_config", by_name),
+            mock.patch.object(algorithms.HierarchicalGRPOAlgoConfig, "validate_env"),
+        ):
+            yield
     finally:
         loaders.skip_plugin_install.reset(token)

@@ -141,14 +141,14 @@ def completed(parsed: Parsed, processes: list[int]) -> Any:
     own = {each.name for each in fields(config) if each.init}
     given = {k: v for k, v in (parsed.written | OF_THE_MACHINE).items() if k in own}
     given["fsdp"] = next(each.default for each in fields(config) if each.name == "fsdp")
+    refusals = []
     for count in processes:
         try:
             with as_the_framework(), mock.patch.object(config, "world_size", count):
                 return config(**given)
-        except Refused:
-            if count == processes[-1]:
-                raise
-    raise AssertionError
+        except Refused as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 def defaults_of(config: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from rlparity.adapters.trl.run.parsing import Parsed
 from rlparity.configs import Launch, as_the_framework
 
-USUAL_COUNTS = [8, 1, 2, 4, 16, 32, 64]
+USUAL_COUNTS = [8, 7, 6, 5, 4, 3, 2, 1, 16, 32, 64]
 
 
 @dataclass(frozen=True)

@@ -49,13 +49,15 @@ def _source_of(launch: Launch) -> Path | None:
     if launch.is_recipe:
         return Path(launch.source) if launch.source else None
     inside = re.sub(r"^.*?\bverl\.(?!verl\.)", "", str(launch.entry)).replace(".", "/")
-    if not (path := Path(str(files("verl")), f"{inside}.py")).is_file():
+    # A wheel lacks some of the experimental trainers, which are then run from a checkout.
+    homes = [Path(str(files("verl"))), *(Path(root, "verl") for root in launch.roots)]
+    if not (path := next(filter(Path.is_file, (home / f"{inside}.py" for home in homes)), None)):
         raise Refused(f"this release has no module {launch.entry}")
     return path
 
 
 def _primary_of(launch: Launch) -> tuple[Path | None, str]:
-    """From the entry point's `@hydra.main`, which is read and not run. No folder if it is not here."""
+    """By the entry point's `@hydra.main`, which is only read. With no source, no folder."""
     source = _source_of(launch)
     nodes = ast.walk(ast.parse(source.read_bytes())) if source else ()
     for node in (each for each in nodes if isinstance(each, ast.Call)):
@@ -96,9 +98,13 @@ def _with_search_path(
 
 def _composed(folder: Path, name: str, overrides: list[str]) -> Any:
     from hydra import compose, initialize_config_dir
+    from hydra.errors import MissingConfigException
 
     with initialize_config_dir(str(folder), version_base=None):
-        return compose(name, overrides)
+        try:
+            return compose(name, overrides)
+        except MissingConfigException as error:
+            raise Refused(str(error).partition("Config search path:")[0]) from None
 
 
 def _over_the_defaults(launch: Launch, overrides: list[str]) -> Any:

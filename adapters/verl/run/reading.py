@@ -63,7 +63,7 @@ def keys_of(target: str, name: str) -> list[str]:
 def _values(node: Any, prefix: str = "") -> Iterator[tuple[str, Setting]]:
     """An interpolation that fails matters only if its key does."""
     from omegaconf import DictConfig, OmegaConf
-    from omegaconf.errors import OmegaConfBaseException
+    from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
     for name in node:
         try:
@@ -73,6 +73,8 @@ def _values(node: Any, prefix: str = "") -> Iterator[tuple[str, Setting]]:
                 continue
             is_list = OmegaConf.is_list(value)
             value = json.dumps(OmegaConf.to_container(value, resolve=True)) if is_list else value
+        except MissingMandatoryValue:
+            value = "???"
         except OmegaConfBaseException as error:
             if re.fullmatch(f"{OF_THE_LOSS}|{OF_THE_LAYOUT}", f"{prefix}{name}"):
                 raise Refused(f"{prefix}{name}: {str(error).splitlines()[0]}") from None
@@ -94,11 +96,13 @@ def read(release: Release, launch: Launch) -> Resolved:
     if "actor_rollout_ref" not in config:
         return _supervised(launch, values)
     strategy = values.get(f"{ACTOR}.strategy")
-    defaults = usual if strategy in ON_A_CPU else _defaults_of(str(strategy), values) | usual
+    defaults = usual if strategy in ON_A_CPU else _defaults_of(str(strategy)) | usual
     extra = [key for key in values if not _is_known(key, defaults)]
     classes = {key: value for key, value in defaults.items() if key.endswith("._target_")}
     foreign = {k: v for k, v in classes.items() if not str(values.get(k, v)).startswith("verl.")}
-    validate(config, launch.partial, dict.fromkeys(extra) | foreign if launch.is_recipe else {})
+    unresolved = {key: defaults.get(key) for key, value in values.items() if value == UNRESOLVED}
+    of_a_recipe = dict.fromkeys(extra) | foreign if launch.is_recipe else {}
+    validate(config, launch.partial, unresolved, of_a_recipe)
     changed = [key for key in differing(values, defaults) if not key.endswith("._target_")]
     run = _Run(release, values, needs_critic(config))
     is_main = launch.is_recipe or re.search(r"(main_ppo|^None)$", str(launch.entry))
@@ -135,14 +139,12 @@ def _is_derived(config: Any, key: str) -> bool:
     return bool(OmegaConf.is_interpolation(OmegaConf.select(config, section), name))
 
 
-def _defaults_of(engine: str, values: dict[str, Setting]) -> dict[str, Setting]:
-    from hydra.errors import HydraException
-
+def _defaults_of(engine: str) -> dict[str, Setting]:
     for asked in ("ppo_trainer", f"model_engine={engine}"), (f"ppo_{engine}_trainer",):
         try:
             if (found := _defaults(*asked)).get(f"{ACTOR}.strategy") == engine:
                 return found
-        except HydraException:
+        except Refused:
             continue
     return {}
 

@@ -1,6 +1,5 @@
 """verl's own check of a config, with the tiny model in the place of the run's."""
 
-from contextlib import suppress
 from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any
@@ -17,23 +16,30 @@ def needs_critic(config: Any) -> bool:
     return bool(config.algorithm.adv_estimator == "gae" if enabled is None else enabled)
 
 
-def validate(config: Any, partial: bool, foreign: dict[str, Any]) -> None:
-    """`foreign` has what a recipe adds to verl's config, with verl's own value if there is one."""
+def validate(config: Any, partial: bool, unresolved: dict[str, Any], foreign: dict[str, Any]) -> None:
+    """`foreign` is what a recipe adds. Both have verl's own value for each key, or None."""
     from omegaconf import OmegaConf
     from verl.trainer.ppo.core_algos import get_adv_estimator_fn, get_policy_loss_fn
 
     config = deepcopy(config)
     OmegaConf.set_struct(config, False)
     with as_the_framework():
+        for key, value in unresolved.items():
+            OmegaConf.update(config, key, value)
+        if foreign:
+            config = OmegaConf.create(OmegaConf.to_container(config, resolve=True))
         for key, value in foreign.items():
-            _remove(config, key) if value is None else OmegaConf.update(config, key, value)
+            if value is None:
+                _remove(config, key)
+            else:
+                OmegaConf.update(config, key, value)
         if partial:
             _fill_in(config)
         if needs_critic(config):
             _with_the_tiny_model(config.critic.model)
-        # Reading the largest rank that it serves would import vLLM.
-        with suppress(ImportError):
-            _check(config)
+        # It would ask vLLM for the largest rank that it serves.
+        config.actor_rollout_ref.model.update(lora_rank=0, lora={})
+        _check(config)
     actor = config.actor_rollout_ref.actor
     try:
         get_adv_estimator_fn(config.algorithm.adv_estimator)

@@ -15,6 +15,7 @@ from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, sizes_of
 from rlparity.adapters.hardware.verl_workers import Model, Workers, computed_in
+from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import generation, queue
 from rlparity.adapters.verl.step.config import group_size, pickled_defaults, run_config
 from rlparity.api import Declined, Job, Settings, Update
@@ -59,7 +60,9 @@ def prepare(loop: Loop) -> None:
         if name.startswith("verl."):
             vars(module).update({each: _Idle() for each in SERVICES if each in vars(module)})
     vars(pprint).update(pprint=nothing)  # It would print the whole config.
+    # Each group of ranks would read these for itself.
     pickled_defaults()
+    shipped.actor()
 
 
 def take_step(

@@ -43,6 +43,8 @@ class Checking:
     ) -> Run:
         self._own_runs = OwnRuns()
         self._pool = Pool(self._select, self._check, self.jobs, self.timeout, self.logs, self._open)
+        if self.only_own_runs:
+            self._pool.worth_an_import = 0  # A step takes longer than one.
         environments = [replace(e, large_tensors=bool(self.plan.batches)) for e in environments]
         self._metadata = {each.label: ScriptMetadata(each) for each in environments}
         visits = self._pool.run(environments)

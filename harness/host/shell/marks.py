@@ -36,6 +36,7 @@ def marked(value: str, marks: str) -> str:
 @dataclass
 class Marks:
     _of_reason: dict[str, str] = field(default_factory=dict)
+    _first_held_by: dict[str, str] = field(default_factory=dict)
 
     def unset(self, name: str) -> str:
         return self._mark(_UNSET, f"${name}, which is not set")
@@ -49,7 +50,13 @@ class Marks:
 
     def reason(self, value: str) -> str | None:
         found = unknown_marks(value) or marks_in(value)
-        return next((why for why, mark in self._of_reason.items() if found[:1] == mark), None)
+        why = next((why for why, mark in self._of_reason.items() if found[:1] == mark), None)
+        name = self._first_held_by.get(found[:1])
+        return f"${name}, which comes from {why}" if name else why
+
+    def note_holder(self, name: str, value: str) -> None:
+        """So that a message can say which variable to set."""
+        self._first_held_by = dict.fromkeys(unknown_marks(value), name) | self._first_held_by
 
 
 @dataclass(frozen=True)

@@ -221,6 +221,7 @@ class ScriptReader(Flow):
             value = self.text(assignment.value) + marks
             before = self.state.variables.get(name, {}).get(key, "") * assignment.appends
             self.state.set(name, before + value, key)
+            self.marks.note_holder(name, value)
         elif name in self.state.associative:
             pairs = (self.text(each)[1:].partition("]=") for each in assignment.elements)
             kept = self.state.variables.get(name, {}) if assignment.appends else {}

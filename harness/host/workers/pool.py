@@ -53,6 +53,7 @@ class Pool(Generic[Answer]):
     logs: Path | None = None
     opened: Callable[[Worker, Listing], None] = lambda *_: None
     """Called once for each environment, before `select`."""
+    worth_an_import: int = WORTH_AN_IMPORT
     interrupted: bool = field(default=False, init=False)
 
     def run(self, environments: Sequence[Environment]) -> list[Visit[Answer]]:
@@ -120,7 +121,7 @@ class Pool(Generic[Answer]):
         with self._changed:
             while not self._stopped:
                 fresh = [visit for visit in self._visits if not visit.workers]
-                busy = [v for v in self._visits if len(v.waiting) > WORTH_AN_IMPORT * v.workers]
+                busy = [v for v in self._visits if len(v.waiting) > self.worth_an_import * v.workers]
                 if fresh or busy:
                     visit = (
                         fresh[0] if fresh else max(busy, key=lambda v: len(v.waiting) / v.workers)

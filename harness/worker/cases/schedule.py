@@ -18,6 +18,8 @@ RICH = 4
 COMBINATIONS = 10
 RECIPES_A_STEP = 20
 """A framework's step takes one drawn recipe in this many."""
+OF_A_RUNS_STEP = 3
+"""The fixed recipes that it takes under one run. The run's functions take all of theirs."""
 _USUAL = Recipe(rows=32, width=64, rewards="binary", own=((GROUP_SIZE, 8),))
 REALISTIC = (
     replace(_USUAL, seed=1),
@@ -45,6 +47,7 @@ def fixed_cases(subject: Subject, *own: Settings) -> Iterator[Planned]:
     """`own` is the settings of the user's runs, if they have any."""
     recipes, options = fixed_recipes(subject), subject.target.options
     if subject.run is not None:
+        recipes = recipes[:OF_A_RUNS_STEP] if subject.target.trainer else recipes
         yield from (Planned(each, own[0], thorough=not n) for n, each in enumerate(recipes))
         return
     if subject.target.trainer is not None:

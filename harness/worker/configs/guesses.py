@@ -23,8 +23,8 @@ def resolve(reader: RunReader, launch: Launch) -> Resolved:
     for index, key in keys.items():
         if key is None or reader.bears(key) or re.fullmatch(_NAMES_A_FILE, key):
             raise Refused(
-                f"{key or 'an argument'} bears on the update, and hangs on {launch.unknown[index]}. "
-                "No program is run to find that out: write the value, or set its variable"
+                f"{key or 'an argument'} bears on the update, and cannot be known: it hangs on "
+                f"{launch.unknown[index]}. Write the value, or set that variable in the environment"
             )
     try:
         return reader.read(launch)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from rlparity.model.witness import Setting, Settings
+from rlparity.model.witness import Settings
 from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.search.fault import fewest
@@ -20,9 +20,9 @@ def quoted_setting(subject: Subject, settings: Settings) -> str | None:
     for name, value in subject.overrides(settings).items():
         option = subject.target.options[name]
         known = [each for each in (option.default, *option.values) if each is not None]
-        if isinstance(value, str) and known and not any(isinstance(x, str) for x in known):
-            if re.fullmatch(_LOOKS_PLAIN, value.strip()):
-                return name
+        takes_text = not known or any(isinstance(each, str) for each in known)
+        if isinstance(value, str) and not takes_text and re.fullmatch(_LOOKS_PLAIN, value.strip()):
+            return name
     return None
 
 
@@ -39,12 +39,15 @@ def refusal(examiner: Examiner, own: Settings, keys: Mapping[str, str]) -> str |
         return None
     message = raised(own)
     needed = fewest(own, lambda fewer: raised(fewer) == message)
-    on_purpose = str(message).startswith(("ValueError", "NotImplementedError"))
-    if not needed or not (on_purpose or any(_is_new(subject, *each) for each in needed.items())):
+    if not _is_the_users_mistake(subject, needed, str(message)):
         return None
     named = ", ".join(f"{keys.get(name, name)}={value!r}" for name, value in needed.items())
     return f"with {named}, it raises {message}"
 
 
-def _is_new(subject: Subject, name: str, value: Setting) -> bool:
-    return value not in subject.target.options[name].values
+def _is_the_users_mistake(subject: Subject, needed: Settings, message: str) -> bool:
+    """A documented value that raises is a finding, and so is a crash at an ordinary number."""
+    options = subject.target.options
+    new = [value for name, value in needed.items() if value not in options[name].values]
+    on_purpose = message.startswith(("ValueError", "AssertionError"))
+    return any(isinstance(x, str) for x in new) or (on_purpose and bool(new or len(needed) > 1))

@@ -92,6 +92,8 @@ class CheckSearch(Search[Fault]):
         output = fault.lead.output
         if not fault.lead.numeric or self._diagnoses[output] >= MOST_DIAGNOSES:
             return None
+        if self._is_too_slow_to_diagnose(fault.lead):
+            return None
         self._diagnoses[output] += 1
         of_output = [each for each in pending if each.output == output]
         for allowed in dict.fromkeys([fault.allowed, ()]):
@@ -112,6 +114,12 @@ class CheckSearch(Search[Fault]):
                     fault.narrow(pending)
                 return replace(tried, lead=fault.lead, settings=fault.settings), left
         return None
+
+    def _is_too_slow_to_diagnose(self, lead: Mismatch) -> bool:
+        """With no reference, each prediction takes steps of its own. A run's functions are quicker."""
+        is_accepted = lead.output in self.plan.known_causes
+        has_none = self.subject.reference(lead.output, lead.settings) is None
+        return bool(self.plan.run) and lead.trial().is_step and has_none and not is_accepted
 
     def _diagnose(
         self, lead: Mismatch, allowed: Explanation, pending: list[Mismatch]

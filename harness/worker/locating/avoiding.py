@@ -46,7 +46,8 @@ def _candidates(bench: Bench) -> Iterator[Settings]:
 
 
 def _only_rescales(bench: Bench, settings: Settings) -> bool:
-    trial, output = bench.failures[-1].trial(), bench.fault.lead.output
+    """Not on the witness, whose one token may be clipped and have no gradient."""
+    trial, output = bench.failures[0].trial(), bench.fault.lead.output
     one, other = (trial.under(s).base.outputs.get(output) for s in (bench.fault.settings, settings))
     return one is not None and one.is_parallel_to(other)
 
@@ -68,7 +69,8 @@ def _avoids(bench: Bench, change: Settings) -> bool:
     settings = subject.overrides(fault.settings | change)
     if not all(bench.holds(each, each.trial().under(settings)) for each in bench.failures[::-1]):
         return False
-    for recipe in bench.fresh_recipes()[: FRESH_STEPS if subject.target.trainer else FRESH]:
+    count = FRESH if subject.target.trainer is None else 1 if subject.run else FRESH_STEPS
+    for recipe in bench.fresh_recipes()[:count]:
         trial = bench.examiner.trial(recipe, settings)
         if any(fault.shown(each, trial) for each in bench.failures):
             return False

@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from rlparity.binding import Binding
 from rlparity.model.requests import FileSource, UpstreamSource
 from rlparity.worker.scripts.excerpt import Import, is_ours
 from rlparity.worker.scripts.paths import FINDER, found
@@ -166,7 +167,9 @@ def _users_function(subject: Subject, path: Path) -> Driver:
         name = literal(getattr(function, "__name__", ""))
         loading += "\nfrom rlparity.api import DECLARED\n\n"
         loading += f"function = next(each for each in DECLARED if each.__name__ == {name})"
-    given, passed = ("batch", "batch") if subject.target.run else ("step", "step[0]")
+    run, given, passed = subject.target.run, "step", "step[0]"
+    if run is not None:
+        given, passed = "batch", run.arguments_text("batch") if isinstance(run, Binding) else "batch"
     text = f"""import runpy
 import sys
 {_PRELUDE}
@@ -178,5 +181,6 @@ sys.path.append({found(".")})
 
 def run({given}):
     result = function({passed})
+    result = result[0] if isinstance(result, tuple) else result
     return {{{literal(subject.main_output)}: result}} if torch.is_tensor(result) else result"""
     return Driver(text, [("run(", ")")], f"torch and {path.name}")

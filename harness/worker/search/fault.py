@@ -129,7 +129,8 @@ class Fault:
         case = replace(first.case, settings=self.settings)
         if not fails(case):
             case = first.case
-        shrink(case, first.transform, fails, start.probe.plainer)
+        if not (first.is_step and first.subject.run):  # Its answer is waited for.
+            shrink(case, first.transform, fails, start.probe.plainer)
         if again := best if best.exhibits else start.again(first):
             return again
         raise RuntimeError(f"case {start.number} failed {start.check} once, and not when run again")

@@ -11,7 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Target, calling, target
+from rlparity.api import DECLARED, TARGET_ATTRIBUTE, Catalogue, Target, calling, settled, target
+from rlparity.binding import Binding
 from rlparity.model.requests import (
     AskWorker,
     FileSource,
@@ -106,7 +107,10 @@ def _one_function(path: Path, name: str) -> Mapping[str, Callable[[], Target]]:
     if not callable(function):
         raise SuiteError(f"{path.name} has no function {name}")
     if declared_target(function) is None:
-        target()(function)
+        try:
+            target()(function)
+        except TypeError as error:
+            raise SuiteError(f"{path.name}: {error}") from None
     return {f"{path.stem}/{name}".lower(): partial(marked_target, function)}
 
 
@@ -151,8 +155,13 @@ def marked_target(function: Callable[..., Any]) -> Target:
     """A decorator above the mark copies it to its wrapper, and the wrapper is what users call."""
     declared: Target = getattr(function, TARGET_ATTRIBUTE)
     if declared.location is function:
-        return declared
+        return settled(declared)
     if declared.trainer is not None:
         trainer = replace(declared.trainer, step=partial(own_step, function))
         return replace(declared, trainer=trainer, location=function)
-    return replace(declared, **calling(function, declared.run is None))
+    names = declared.run.fields if isinstance(declared.run, Binding) else None
+    try:
+        call = calling(function, declared.run is None, declared.family, names or {})
+    except TypeError:  # The wrapper takes something else than the function does.
+        call = calling(function, declared.run is None, declared.family, {})
+    return settled(replace(declared, **call))
