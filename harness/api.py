@@ -249,7 +249,11 @@ def _marking(declare: Callable[[Callable[..., Any]], Target]) -> Callable[[Funct
 
 
 def declaration(
-    claim: Claims, micro_batches: bool, domain: Domain | None, exempt: Mapping[str, str] | None, arguments: Mapping[str, str] | None
+    claim: Claims,
+    micro_batches: bool,
+    domain: Domain | None,
+    exempt: Mapping[str, str] | None,
+    arguments: Mapping[str, str] | None,
 ) -> Callable[[Callable[..., Any]], Target]:
     """In two steps, so that a bad claim is refused where it is written."""
     by_output = claim if isinstance(claim, Mapping) else {"loss": claim}

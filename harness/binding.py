@@ -17,7 +17,9 @@ from rlparity.model.recipe import Recipe
 
 # No side of it fits the other, so a tensor of the wrong shape cannot broadcast by luck.
 _TRIAL = Recipe(rows=4, width=7, layout="full")
-_ONE_A_ROW = "{0}.advantages.gather(1, {0}.mask.long().argmax(1, True))[:, 0].where({0}.mask.any(1), 0)"
+_ONE_A_ROW = (
+    "{0}.advantages.gather(1, {0}.mask.long().argmax(1, True))[:, 0].where({0}.mask.any(1), 0)"
+)
 
 
 @dataclass(frozen=True)
@@ -88,18 +90,28 @@ def _alike(one: Any, other: Any) -> bool:
     return one.shape == other.shape and torch.allclose(one, other, 1e-4, 1e-6, equal_nan=True)
 
 
-def bind(function: Callable[..., Any], given: Mapping[str, str], offered: Collection[str]) -> Binding:
+def bind(
+    function: Callable[..., Any], given: Mapping[str, str], offered: Collection[str]
+) -> Binding:
     """`given` maps parameters to fields. Raises TypeError for any that remain unknown."""
     parameters = _parameters(function)
     required = [each.name for each in parameters if each.default is each.empty]
     if not given and (len(required) < 2 or required[0] == "batch"):
         return Binding(function, None)
-    open_ones = [p.name for p in parameters if (p.default is p.empty or p.default is None) and p.name not in given]
+    open_ones = [
+        p.name
+        for p in parameters
+        if (p.default is p.empty or p.default is None) and p.name not in given
+    ]
     meant = {name: meaning_of(name) for name in open_ones}
     taken = {*meant.values(), *given.values()}
     or_else = {"either_policy": "logp", "last_resort_mask": "mask"}
-    meant = {k: or_else[x] if x in or_else and or_else[x] not in taken else x for k, x in meant.items()}
-    fields = {k: x for k, x in meant.items() if x and x in FIELDS and (k in required or x in offered)}
+    meant = {
+        k: or_else[x] if x in or_else and or_else[x] not in taken else x for k, x in meant.items()
+    }
+    fields = {
+        k: x for k, x in meant.items() if x and x in FIELDS and (k in required or x in offered)
+    }
     problems = _problems(fields, given, required, [each.name for each in parameters], offered)
     if problems:
         raise TypeError(
@@ -110,7 +122,9 @@ def bind(function: Callable[..., Any], given: Mapping[str, str], offered: Collec
         )
     fields |= given
     ordered = {each.name: fields[each.name] for each in parameters if each.name in fields}
-    unnamed = [each for each in parameters if each.kind is each.POSITIONAL_ONLY and each.name in fields]
+    unnamed = [
+        each for each in parameters if each.kind is each.POSITIONAL_ONLY and each.name in fields
+    ]
     return Binding(function, ordered, len(unnamed))
 
 
@@ -127,9 +141,17 @@ def _problems(
     unknown = [name for name in required if name not in fields and name not in given]
     return [
         *[f"no field is called {' or '.join(unknown)}"] * bool(unknown),
-        *(f"{' and '.join(each)} may both be {field}" for field, each in takers.items() if each[1:]),
+        *(
+            f"{' and '.join(each)} may both be {field}"
+            for field, each in takers.items()
+            if each[1:]
+        ),
         *(f"it has no parameter {name}" for name in given if name not in names),
-        *(f"there is no field {each}" for each in given.values() if each not in (*offered, *FIELDS)),
+        *(
+            f"there is no field {each}"
+            for each in given.values()
+            if each not in (*offered, *FIELDS)
+        ),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The tiny model and its tokenizer as `transformers` has them. Only what runs beside a trainer calls this."""
+"""The tiny model and its tokenizer as `transformers` has them. It runs beside a trainer."""
 
 import shutil
 import tempfile

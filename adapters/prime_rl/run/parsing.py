@@ -2,9 +2,11 @@
 
 import contextlib
 import io
+import os
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
@@ -32,7 +34,7 @@ def parse(release: Release, launch: Launch) -> dict[str, Any]:
         None: "prime_rl.configs.rl:RLConfig" if release.at_least(0, 5) else "prime_rl.rl:RLConfig",
     }
     if launch.partial and part is None:
-        empty = Path(clean_copy(__file__, "parts.toml"))
+        empty = clean_copy(os.devnull, "parts.toml")
         empty.write_text("".join(f"[{each}]\n" for each in PARTS))
         words = ["@", str(empty), *words]
     with contextlib.nullcontext() if release.at_least(0, 5) else absent_packages():
@@ -61,15 +63,29 @@ def _with_clean_files(words: list[str]) -> Iterator[str]:
     for before, word in zip(["", *words], words, strict=False):
         name = word.removeprefix("@")
         if name and (before == "@" or word != name):
-            path = Path(name)
-            word = "@" * (word != name) + str(clean_copy(path, path.stem + path.suffix.lower()))
+            word = "@" * (word != name) + str(_cleaned(Path(name)))
         yield word
+
+
+def _cleaned(file: Path) -> Path:
+    """A renderer's options differ between releases of its package, and bear on no loss."""
+    import tomli_w
+
+    copy = clean_copy(file, file.stem + file.suffix.lower())
+    if copy.suffix == ".toml":
+        with as_the_framework():
+            tables = tomllib.loads(copy.read_text(encoding="utf-8"))
+        renderer = tables.get("orchestrator", tables).get("renderer")
+        for key in renderer.keys() - {"name"} if isinstance(renderer, dict) else ():
+            del renderer[key]
+        copy.write_text(tomli_w.dumps(tables), encoding="utf-8")
+    return copy
 
 
 def _parsed(release: Release, config: Any, words: list[str]) -> Any:
     with (
         as_the_framework(),
-        _environments_by_name(),
+        _environments_by_name(release),
         contextlib.redirect_stderr(io.StringIO()) as said,
     ):
         try:
@@ -82,26 +98,34 @@ def _parsed(release: Release, config: Any, words: list[str]) -> Any:
 
 
 @contextlib.contextmanager
-def _environments_by_name() -> Iterator[None]:
+def _environments_by_name(release: Release) -> Iterator[None]:
     """Validating one would import its package, or install it from a hub. None bears on the loss."""
-    try:
-        loaders = import_module("verifiers.v1.utils.loaders")
-    except ImportError:
+    with contextlib.ExitStack() as stack:
+        if release.at_least(0, 7):
+            home = (
+                "verifiers.v1.utils.loaders" if release.at_least(0, 8) else "verifiers.v1.loaders"
+            )
+            loaders = import_module(home)
+            by_name = {"narrow_plugin_field": _only_its_id, "default_harness_id": lambda _: "bash"}
+            stack.enter_context(mock.patch.multiple(loaders, ensure_installed=str, **by_name))
+        if release.at_least(0, 8):
+            of_any = partial(_of_any_kind, loaders.resolve_env_config)
+            stack.enter_context(mock.patch.object(loaders, "resolve_env_config", of_any))
+            stack.callback(loaders.skip_plugin_install.reset, loaders.skip_plugin_install.set(True))
+            hierarchical = resolve_name("prime_rl.configs.algorithm:HierarchicalGRPOAlgoConfig")
+            stack.enter_context(mock.patch.object(hierarchical, "validate_env"))
         yield
-        return
-    token, resolve = loaders.skip_plugin_install.set(True), loaders.resolve_env_config
 
-    def by_name(given: Any) -> Any:
-        if not isinstance(given, dict):
-            return resolve(given)
-        return resolve({"taskset": given.get("taskset") or {"id": given.get("id")}})
 
-    algorithms = import_module("prime_rl.configs.algorithm")
-    try:
-        with (
-            mock.patch.object(loaders, "resolve_env_config", by_name),
-            mock.patch.object(algorithms.HierarchicalGRPOAlgoConfig, "validate_env"),
-        ):
-            yield
-    finally:
-        loaders.skip_plugin_install.reset(token)
+def _only_its_id(data: dict[str, Any], field: str, _: Any, default_id: str | None = None) -> None:
+    given = data.get(field) or {}
+    if name := (given.get("id") if isinstance(given, dict) else given.id) or default_id:
+        data[field] = {"id": name}
+
+
+def _of_any_kind(resolve: Callable[[Any], Any], given: Any) -> Any:
+    """Its other keys belong to the environment's own class."""
+    is_a_table = isinstance(given, dict)
+    return resolve(
+        {"taskset": given.get("taskset") or {"id": given.get("id")}} if is_a_table else given
+    )

@@ -171,7 +171,7 @@ class _Run:
             instead = "Ulysses" if self._of_the_step()["cp"] > 1 else "whole sequences"
             yield f"this context parallelism, which needs GPUs: {instead} ran instead"
         if self.loss == "custom":
-            yield "the whole step with a custom loss: only the loss ran, if --plugin names its module"
+            yield "the whole step with a custom loss: its function runs, if --plugin names it"
         if len({self.algorithm(each) for each in self.sources()}) > 1:
             yield "several algorithms in one batch: each ran in a step of its own"
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ OF_THE_LAYOUT = (
     r"|(.*\.)?(use_dynamic_bsz|use_remove_padding|balance_batch|fix_actor_microbatch_loss_scale"
     rf"|{SEQUENCE_PARALLEL}|use_fused_kernels|enable_gradient_checkpointing|cliprange_value))"
 )
+CHOOSING = rf".*(_fn|\.(algorithm_type|repeat_times|trainer_(type|strategy)|{SEQUENCE_PARALLEL}))"
 OF_THE_KIND = {"policy": "policy_loss_fn", "kl": "kl_loss_fn", "entropy": "entropy_loss_fn"}
 OF_THE_KIND |= {"advantage": "advantage_fn", "kl_penalty": "kl_penalty_fn"}
 IN_VERL = ("model", "actor_rollout_ref.model", "critic", "trainer")
@@ -70,7 +72,7 @@ def _written(launch: Launch) -> Any:
     from omegaconf import DictConfig, OmegaConf
 
     words = [part for each in launch.arguments for part in re.split(r"(?<=^--config)=", each)]
-    flags = dict(zip(words, words[1:], strict=False))
+    flags = dict(pairwise(words))
     file = launch.config or flags.get("--config") or flags.get("-c")
     if launch.entry and not file:
         raise Refused("Missing option '--config'")
@@ -121,7 +123,6 @@ def read(era: Era, launch: Launch) -> Resolved:
         remarks.append(
             f"{trainer.trainer_type} with {trainer.trainer_strategy}: FSDP ran in its place"
         )
-    choosing = rf".*_fn|.*\.(algorithm_type|repeat_times|trainer_type|trainer_strategy|{SEQUENCE_PARALLEL})"
     return Resolved(
         values=run.values,
         given=given,
@@ -129,7 +130,7 @@ def read(era: Era, launch: Launch) -> Resolved:
         uses=[*run.steps(), *run.functions()],
         shape=RunShape(group=run.group, response=config.model.max_response_tokens),
         understood=run.in_words(),
-        accounted=[*(key for key in run.values if re.fullmatch(choosing, key)), *run.in_the_step],
+        accounted=[*(key for key in run.values if re.fullmatch(CHOOSING, key)), *run.in_the_step],
         not_checked=remarks,
     )
 
@@ -153,7 +154,7 @@ class _Run:
         self.in_the_step: list[str] = []
 
     def _arguments(self, key: str) -> dict[str, Setting]:
-        """Those given replace all of `default_args`, so the others have the signature's defaults."""
+        """Those given replace all of `default_args`. The rest have the signature's defaults."""
         parameters = inspect.signature(_function(self.algorithm, key).__init__).parameters.values()
         declared = {
             each.name: each.default for each in parameters if each.default is not each.empty
@@ -209,6 +210,7 @@ class _Run:
 
     def in_words(self) -> dict[str, str]:
         algorithm, trainer = self.algorithm, self.config.trainer
+        estimator = algorithm.advantage_fn if self.explores else "none"
         terms = [
             f"{self._arguments(key).get('kl_coef')} · {getattr(algorithm, key)} in the {place}"
             for key, place in (("kl_loss_fn", "loss"), ("kl_penalty_fn", "reward"))
@@ -218,7 +220,7 @@ class _Run:
             "dynamic micro-batches" if trainer.use_dynamic_bsz else "micro-batches of fixed size"
         )
         return {
-            "estimator": f"{algorithm.advantage_fn if self.explores else 'none'}, in {algorithm.algorithm_type}",
+            "estimator": f"{estimator}, in {algorithm.algorithm_type}",
             "aggregation": algorithm.loss_agg_mode,
             "KL term": ", and ".join(terms) or "none",
             "splitting": f"{trainer.trainer_strategy}, {sizes}",

@@ -48,7 +48,8 @@ def sharding_of(launch: Launch, parsed: Parsed) -> Sharding:
         name = f"zero{stage}" if str(stage) in ("1", "2", "3") else None
     elif kind == "FSDP" or "use_fsdp" in options or parsed.written.get("fsdp"):
         own = table(parsed.written.get("fsdp_config"))
-        name = f"fsdp{options.get('fsdp_version') or (fsdp | own).get('fsdp_version') or own.get('version', 1)}"
+        version = (fsdp | own | options).get("fsdp_version") or own.get("version", 1)
+        name = f"fsdp{version}"
     return Sharding(_processes(launch, options, config), name, unread)
 
 

@@ -45,6 +45,14 @@ def config_of(launch: Launch) -> tuple[Any, list[str]]:
         return _with_search_path(folder, asked.config_name or name, overrides, launch, more), keys
 
 
+def is_validated(launch: Launch) -> bool:
+    """Another entry point need not call verl's validator, and may allow what that refuses."""
+    if launch.entry is None or launch.entry.endswith("verl.trainer.main_ppo"):
+        return True
+    source = _source_of(launch)
+    return source is not None and b"validate_config(" in source.read_bytes()
+
+
 def _source_of(launch: Launch) -> Path | None:
     if launch.is_recipe:
         return Path(launch.source) if launch.source else None

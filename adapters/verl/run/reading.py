@@ -9,8 +9,8 @@ from typing import Any
 
 from rlparity.adapters.hardware import quick_omegaconf
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
-from rlparity.adapters.verl.run.composing import config_of, shipped
-from rlparity.adapters.verl.run.validating import needs_critic, validate
+from rlparity.adapters.verl.run.composing import config_of, is_validated, shipped
+from rlparity.adapters.verl.run.validating import needs_critic, require_registered, validate
 from rlparity.adapters.verl.step.config import (
     ACTOR,
     ACTOR_SECTIONS,
@@ -20,7 +20,17 @@ from rlparity.adapters.verl.step.config import (
     ROLLOUT,
 )
 from rlparity.api import Release
-from rlparity.configs import Launch, Refused, Resolved, RunReader, RunShape, Setting, Use, differing
+from rlparity.configs import (
+    Launch,
+    Refused,
+    Resolved,
+    RunReader,
+    RunShape,
+    Setting,
+    Use,
+    as_the_framework,
+    differing,
+)
 
 OF_THE_LOSS = (
     r"algorithm(\..*)?|distillation\.(enabled|distillation_loss\..*)"
@@ -102,7 +112,10 @@ def read(release: Release, launch: Launch) -> Resolved:
     foreign = {k: v for k, v in classes.items() if not str(values.get(k, v)).startswith("verl.")}
     unresolved = {key: defaults.get(key) for key, value in values.items() if value == UNRESOLVED}
     of_a_recipe = dict.fromkeys(extra) | foreign if launch.is_recipe else {}
-    validate(config, launch.partial, unresolved, of_a_recipe)
+    if is_validated(launch):
+        validate(config, launch.partial, unresolved, of_a_recipe)
+    with as_the_framework():
+        require_registered(config)
     changed = [key for key in differing(values, defaults) if not key.endswith("._target_")]
     run = _Run(release, values, needs_critic(config))
     is_main = launch.is_recipe or re.search(r"(main_ppo|^None)$", str(launch.entry))

@@ -16,10 +16,11 @@ def needs_critic(config: Any) -> bool:
     return bool(config.algorithm.adv_estimator == "gae" if enabled is None else enabled)
 
 
-def validate(config: Any, partial: bool, unresolved: dict[str, Any], foreign: dict[str, Any]) -> None:
+def validate(
+    config: Any, partial: bool, unresolved: dict[str, Any], foreign: dict[str, Any]
+) -> None:
     """`foreign` is what a recipe adds. Both have verl's own value for each key, or None."""
     from omegaconf import OmegaConf
-    from verl.trainer.ppo.core_algos import get_adv_estimator_fn, get_policy_loss_fn
 
     config = deepcopy(config)
     OmegaConf.set_struct(config, False)
@@ -40,11 +41,16 @@ def validate(config: Any, partial: bool, unresolved: dict[str, Any], foreign: di
         # It would ask vLLM for the largest rank that it serves.
         config.actor_rollout_ref.model.update(lora_rank=0, lora={})
         _check(config)
-    actor = config.actor_rollout_ref.actor
+
+
+def require_registered(config: Any) -> None:
+    from verl.trainer.ppo.core_algos import get_adv_estimator_fn, get_policy_loss_fn
+
     try:
         get_adv_estimator_fn(config.algorithm.adv_estimator)
-        if actor.policy_loss.loss_mode != "vanilla":  # In 0.5 it is outside the registry.
-            get_policy_loss_fn(actor.policy_loss.loss_mode)
+        # In 0.5 the default is outside the registry.
+        if (loss := config.actor_rollout_ref.actor.policy_loss.loss_mode) != "vanilla":
+            get_policy_loss_fn(loss)
     except ValueError as error:
         raise Refused(f"{error}. If your own code registers it, name that with --plugin") from None
 

@@ -18,10 +18,12 @@ CONFIG_SUFFIXES = (".yaml", ".yml", ".toml")
 MOST_TRAININGS = 32
 
 
-def trainings_of_command(words: Sequence[str], spec: UpstreamSpec | None = None) -> list[Training]:
-    reader = _reader(Path.cwd())
+def trainings_of_command(
+    words: Sequence[str], spec: UpstreamSpec | None = None, folder: Path = Path()
+) -> list[Training]:
+    reader = _reader(folder)
     reader.read_command(words)
-    return _trainings(reader, "the command", [], spec, insists=spec is not None)
+    return _trainings(reader, "the command", spec, insists=spec is not None)
 
 
 def trainings_of_file(
@@ -40,7 +42,7 @@ def trainings_of_file(
         )
         return [Training(spec or upstream_of_config(path, text), launch)]
     if suffix == ".py":
-        return trainings_of_command(["python", str(path), *arguments], spec)
+        return trainings_of_command(["python", str(path.absolute()), *arguments], spec, folder)
     reader = _reader(folder)
     reader.read_file(path.absolute(), arguments)
     if arguments and not re.search(r"\$\{?[@*1-9]|getopts", text):
@@ -48,7 +50,7 @@ def trainings_of_file(
             f'{path} does not read its arguments. End its training command with "$@", '
             "or write them into it."
         )
-    return _trainings(reader, str(path), list(path.absolute().parents), spec, insists=False)
+    return _trainings(reader, str(path), spec, insists=False)
 
 
 def upstreams_of_config(path: Path, text: str) -> list[UpstreamSpec]:
@@ -75,16 +77,18 @@ def _reader(folder: Path) -> ScriptReader:
 
 
 def _trainings(
-    reader: ScriptReader, name: str, roots: list[Path], spec: UpstreamSpec | None, insists: bool
+    reader: ScriptReader, name: str, spec: UpstreamSpec | None, insists: bool
 ) -> list[Training]:
     """With `insists`, an entry point that nothing identifies is a recipe's of that upstream."""
     found: list[Training] = []
     for started in reader.started:
-        training = recognised(started, reader.marks, roots, spec if insists else None)
+        training = recognised(started, reader.marks, None)
         if training and training not in found and spec in (None, training.spec):
             found.append(training)
         if len(found) > MOST_TRAININGS:
             raise UsageError(f"{name} starts more than {MOST_TRAININGS} trainings. Name one.")
+    if not found and insists and reader.started:
+        found += filter(None, [recognised(reader.started[-1], reader.marks, spec)])
     if not found:
         raise UsageError(_why_none(reader, name, spec))
     remarks = [f"{some(reader.unread)}, which is not here: nothing that it sets was seen"]

@@ -22,17 +22,15 @@ class Training:
     launch: Launch
 
 
-def recognised(
-    started: Started, marks: Marks, above: Sequence[Path], otherwise: UpstreamSpec | None
-) -> Training | None:
-    """`above` has the script's folder, and those above that."""
+def recognised(started: Started, marks: Marks, otherwise: UpstreamSpec | None) -> Training | None:
     name = plain(started.words[0])
     is_python = started.is_module or name.endswith(".py")
     entry = name.removesuffix(".py").replace("/", ".").strip(".") if is_python else started.program
     command = plain(" ".join([entry, *started.words[1:]]))
     folder = Path(plain(started.folder))
     on_the_path = filter(None, plain(started.variables.get("PYTHONPATH", "")).split(os.pathsep))
-    roots = [folder, *(folder / each for each in on_the_path), *above[:FOLDERS_UP]]
+    above = Path(started.script).parents[:FOLDERS_UP] if started.script else ()
+    roots = [folder, *(folder / each for each in on_the_path), *above]
     own = next((s for s in all_upstreams() if _matches(s.launch.own, command)), None)
     source = next(_files_of(name, roots), None) if is_python and not own else None
     spec = own or (_recipe_of(command, source) if is_python else None) or otherwise

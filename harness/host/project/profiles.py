@@ -1,5 +1,7 @@
 """Profiles: the targets and settings of one upstream that a team trains with."""
 
+import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -7,7 +9,8 @@ from pathlib import Path
 
 from rlparity.host.documents import read_text
 from rlparity.host.errors import UsageError, suggestion
-from rlparity.host.launch.finding import trainings_of_file
+from rlparity.host.launch.finding import trainings_of_command, trainings_of_file
+from rlparity.host.launch.recognising import Training
 from rlparity.host.project.config import ProfileTable
 from rlparity.host.upstreams.spec import UpstreamSpec
 from rlparity.host.workers.process import Worker
@@ -84,12 +87,19 @@ class Profile:
         return replace(run, reading=replace(run.reading, run=summary, reached=reached))
 
 
+def _trainings(run: str, spec: UpstreamSpec, root: Path, place: str) -> list[Training]:
+    """Of a file, of a file with arguments, or of a command."""
+    try:
+        first, *rest = [run] if os.path.isfile(root / run) else shlex.split(run)
+    except ValueError as error:
+        raise UsageError(f"{place}.runs: {run!r} is no file and no command: {error}.") from None
+    if not rest or os.path.isfile(root / first):
+        return trainings_of_file(root / first, rest, spec, root)
+    return trainings_of_command([first, *rest], spec, root)
+
+
 def read_profile(spec: UpstreamSpec, table: ProfileTable, root: Path, place: str) -> Profile:
-    launches = [
-        training.launch
-        for name in table.runs
-        for training in trainings_of_file(root / name, [], spec, root)
-    ]
+    launches = [each.launch for run in table.runs for each in _trainings(run, spec, root, place)]
     if table.config is not None or table.overrides:
         for each in table.overrides:
             key, equals, _ = each.strip().partition("=")

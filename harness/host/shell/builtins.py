@@ -43,10 +43,9 @@ def _printing(edit: Callable[[Expander, list[str]], str]) -> Builtin:
 
 
 def _sequence(_: Expander, numbers: list[str]) -> str:
-    first, step, last = {1: ["1", "1"], 2: [numbers[0], "1"]}.get(len(numbers), numbers[:2]) + [
-        numbers[-1]
-    ]
-    found = range(int(first), int(last) + 1, int(step))
+    *before, last = map(int, numbers)
+    first, step, *_others = [*before, 1, 1]
+    found = range(first, last + 1, step)
     return "\n".join(map(str, found[: MOST_WORDS + 1]))
 
 

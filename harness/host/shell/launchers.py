@@ -34,6 +34,8 @@ class Started:
     variables: dict[str, str]
     folder: str
     place: str
+    script: str | None = None
+    """The file that has it."""
     options: dict[str, str] = field(default_factory=dict)
     """Of the launchers before it, without dashes. "launcher" names the one that starts ranks."""
     is_module: bool = False

@@ -97,7 +97,10 @@ class ScriptReader(Flow):
     def _start(self, words: list[str], exported: Sequence[str] = ()) -> Status:
         variables = self.state.environment() | {k: self.state.get(k) or "" for k in exported}
         folder = self.state.get("PWD") or ""
-        outer = Started(words=words, variables=variables, folder=folder, place=self.place)
+        script = None if self.file == COMMAND_LINE else os.path.abspath(self.file)
+        outer = Started(
+            words=words, variables=variables, folder=folder, place=self.place, script=script
+        )
         started = innermost(outer, self.programs)
         name = started.program
         if name in SHELLS or name.lower().endswith((".sh", ".slurm")):
@@ -143,7 +146,7 @@ class ScriptReader(Flow):
         path = Path(self.path_of(script))
         if len(text := read_text(path)) > LARGEST_SCRIPT:
             raise UsageError(f"{script}: larger than the limit of 1 MB for a script.")
-        self.file = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else plain(script)
+        self.file = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
         with self.with_variable("BASH_SOURCE", plain(script)):
             return self.run(parse_script(plain(text), self.file))
 

@@ -23,7 +23,7 @@ class Dependencies(Strict):
 
 
 class LaunchSigns(Strict):
-    """How its trainings are told from other programs and files. Each text is a regular expression."""
+    """What tells its trainings from other programs and files, mostly as regular expressions."""
 
     programs: list[str] = []
     """Its console scripts."""

@@ -121,7 +121,9 @@ class Pool(Generic[Answer]):
         with self._changed:
             while not self._stopped:
                 fresh = [visit for visit in self._visits if not visit.workers]
-                busy = [v for v in self._visits if len(v.waiting) > self.worth_an_import * v.workers]
+                busy = [
+                    v for v in self._visits if len(v.waiting) > self.worth_an_import * v.workers
+                ]
                 if fresh or busy:
                     visit = (
                         fresh[0] if fresh else max(busy, key=lambda v: len(v.waiting) / v.workers)

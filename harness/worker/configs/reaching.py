@@ -13,6 +13,7 @@ from rlparity.references.core.conventions import formula_part
 from rlparity.worker.targets.subject import Subject
 
 MOST_NAMED = 6
+_OF_TRAINING = "algo|loss|adv|clip|kl"
 
 
 def key_of(reader: RunReader, values: Settings, target: str, name: str) -> str | None:
@@ -58,10 +59,11 @@ def left_out(
     if steps and (keys := [key for key in bearing if key in anywhere - in_a_step]):
         yield f"{_with_values(keys, resolved.values)} in the whole step: only its function ran"
     if launch.is_recipe:
-        _require_no_rival(resolved, anywhere)
+        _require_no_rival(resolved, {*anywhere, *resolved.accounted})
         yield f"the recipe's entry point, {launch.entry}: the framework's own trainer ran instead"
     if resolved.extra:
-        named = [_with_a_hint(key, resolved) for key in resolved.extra]
+        extra = sorted(resolved.extra, key=lambda key: not re.search(_OF_TRAINING, key))
+        named = [_with_a_hint(key, resolved) for key in extra]
         named.sort(key=lambda each: not each.endswith("?)"))
         yield f"keys that the framework's own config does not have: {_some(named)}"
     yield from launch.remarks
@@ -70,7 +72,7 @@ def left_out(
 def _require_no_rival(resolved: Resolved, used: set[str]) -> None:
     """A recipe with its own `x.algorithm.estimator` may well train with that."""
     for extra in resolved.extra:
-        for key in (key for key in used if "." in key and extra.endswith(f".{key}")):
+        for key in (key for key in used if key.split(".")[-2:] == extra.split(".")[-2:]):
             ours, theirs = resolved.values[key], resolved.values.get(extra)
             if theirs not in (None, ours) and key not in resolved.given:
                 raise Refused(

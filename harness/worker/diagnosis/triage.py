@@ -116,7 +116,7 @@ class CheckSearch(Search[Fault]):
         return None
 
     def _is_too_slow_to_diagnose(self, lead: Mismatch) -> bool:
-        """With no reference, each prediction takes steps of its own. A run's functions are quicker."""
+        """With no reference, each prediction takes steps. A run's functions give the cause."""
         is_accepted = lead.output in self.plan.known_causes
         has_none = self.subject.reference(lead.output, lead.settings) is None
         return bool(self.plan.run) and lead.trial().is_step and has_none and not is_accepted

@@ -69,7 +69,12 @@ def _stored(
 def _where_it_could_hide(examiner: Examiner, needed: Settings) -> list[tuple[Recipe, Settings]]:
     """Every regime under the settings that it needs, and one case for each further setting."""
     subject = examiner.subject
-    planned = [(each.recipe, each.settings) for each in fixed_cases(subject, subject.overrides(subject.run.settings) if subject.run else {})]
+    planned = [
+        (each.recipe, each.settings)
+        for each in fixed_cases(
+            subject, subject.overrides(subject.run.settings) if subject.run else {}
+        )
+    ]
     if subject.target.trainer is not None:  # Steps are slow, and these were made already.
         pairs = [(r, s) for r, s in planned if needed.items() <= s.items()]
         pairs = pairs or [(recipe, needed) for recipe in fixed_recipes(subject)[:2]]

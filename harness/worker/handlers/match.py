@@ -31,6 +31,8 @@ from rlparity.worker.targets.subject import Subject
 
 DEEPENED = 3
 """How many of the nearest candidates get the slow search."""
+OUT_OF_REACH = 1e9
+"""For a bound that the wanted target does not have. It is above exp(20)."""
 
 
 def match_target(suite: Suite, request: MatchTarget) -> Matched:
@@ -49,7 +51,7 @@ class Matching:
             raise SuiteError(f"{wanted.target} cannot be matched: {self.identity.error}.")
         numbers = [x for x in (self.settings | fields).values() if isinstance(x, float)]
         # One framework takes a bound as ε, and another as 1 + ε.
-        self.hints = [*numbers, *(round(1 + x, 12) for x in numbers)]
+        self.hints = [*numbers, *(round(1 + x, 12) for x in numbers), OUT_OF_REACH]
         self.not_tried: list[str] = []
         self.nearest: list[SettingsSearch] = []
         self.latest = _Fresh([], [], 0)

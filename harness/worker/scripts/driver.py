@@ -169,7 +169,10 @@ def _users_function(subject: Subject, path: Path) -> Driver:
         loading += f"function = next(each for each in DECLARED if each.__name__ == {name})"
     run, given, passed = subject.target.run, "step", "step[0]"
     if run is not None:
-        given, passed = "batch", run.arguments_text("batch") if isinstance(run, Binding) else "batch"
+        given, passed = (
+            "batch",
+            run.arguments_text("batch") if isinstance(run, Binding) else "batch",
+        )
     text = f"""import runpy
 import sys
 {_PRELUDE}

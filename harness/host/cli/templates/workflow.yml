@@ -15,11 +15,12 @@ on:
       - "**constraints*.txt"
       - "**setup.py"
       - "**setup.cfg"
-      - "**env*.y*ml"
-      - "**conda*.y*ml"
       - "**Pipfile"
       - "**Dockerfile*"
       - .gitmodules
+      - "**.sh"
+      - "**.slurm"
+      - "**.y*ml"
       # Add the folder of any submodule or copy of a framework here.
 
 permissions:
@@ -81,6 +82,13 @@ jobs:
             rlparity upgrade "$name" "$old" "$new" --out "reports/rlparity/$name" </dev/null || status=$?
           done < moved.txt
           exit "$status"
+
+      - name: Check the project's own runs
+        if: ${{ !cancelled() && matrix.run != 'latest' }}
+        run: |
+          if grep -qsE '^\s*(runs|config|overrides)\s*=' rlparity.toml; then
+            rlparity preflight --out reports/rlparity/preflight
+          fi
 
       - name: Write the job summary
         if: ${{ !cancelled() }}
