@@ -1,7 +1,7 @@
 """What the host asks of a worker, and the answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Generic, Literal, TypeVar
 
 from rlparity.model.findings import Change, Finding, Impact, StoredCause
@@ -99,6 +99,12 @@ class Plan(Record):
     """Whether findings get a line, a size, a cure, a script and plots."""
     locate: bool = False
     """Without that: whether the wrong ones still get the first three."""
+
+    def with_profiles(self, settings: list[Settings]) -> "Plan":
+        return replace(self, profile=next(iter(settings), None), more_profiles=settings[1:])
+
+    def only_for(self, run: Reached) -> "Plan":
+        return replace(self, profile=run.settings, run=run, stored=[])
 
 
 class Checked(Record):

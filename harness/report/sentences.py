@@ -110,7 +110,7 @@ def brief_lines(group: FindingGroup, run: Run) -> list[str]:
     more = f"With {counted(others, 'more finding')}." * bool(others)
     cure = cure_text(first) if first.remedy != Remedy() else "No cure was found."
     own = own_cure_text(group, run)
-    last = " ".join(filter(None, [only_with(first), not own and cure, more, f"Id: {group.id}"]))
+    last = " ".join(filter(None, [only_with(first), "" if own else cure, more, f"Id: {group.id}"]))
     where = where_text(replace(first, inner_line=None))
     lapsed = first.acceptance if not first.accepted else None
     return list(filter(None, [group.headline, where, size_text(group.largest), lapsed, last, own]))

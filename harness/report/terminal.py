@@ -76,7 +76,7 @@ def _preflight(run: Run, items: list[_Item], out_dir: Path | None, full: bool) -
     result = verdict(run)
     lines += [_BLANK, _plain(result.sentence, _STYLES.get(result.state, "bold yellow"))]
     lines += _joined(each.full if full else each.brief for each in items if each.fails or full)
-    rest = [_plain(each, "yellow") for each in own_runs.no_effect_lines(run)]
+    rest: Lines = [_plain(each, "yellow") for each in own_runs.no_effect_lines(run)]
     if lesser := Counter(each.kind for each in items if not (each.fails or full)):
         kinds = ", ".join(f"{count} {kind}" for kind, count in lesser.items())
         rest.append(_plain(f"Not failing the run: {kinds}. See the report, or add --full.", "dim"))

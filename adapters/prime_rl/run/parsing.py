@@ -106,7 +106,10 @@ def _environments_by_name(release: Release) -> Iterator[None]:
                 "verifiers.v1.utils.loaders" if release.at_least(0, 8) else "verifiers.v1.loaders"
             )
             loaders = import_module(home)
-            by_name = {"narrow_plugin_field": _only_its_id, "default_harness_id": lambda _: "bash"}
+            by_name: dict[str, Any] = {
+                "narrow_plugin_field": _only_its_id,
+                "default_harness_id": lambda _: "bash",
+            }
             stack.enter_context(mock.patch.multiple(loaders, ensure_installed=str, **by_name))
         if release.at_least(0, 8):
             of_any = partial(_of_any_kind, loaders.resolve_env_config)

@@ -165,10 +165,9 @@ class _Run:
 
     def remarks(self) -> Iterator[str]:
         model = self.parts["trainer"].model
-        if getattr(model, "cp", 1) > 1 and (
-            self._of_the_step()["cp"] == 1 or model.cp_style == "ring"
-        ):
-            instead = "Ulysses" if self._of_the_step()["cp"] > 1 else "whole sequences"
+        is_cut = self._of_the_step()["cp"] == 2
+        if getattr(model, "cp", 1) > 1 and (not is_cut or model.cp_style == "ring"):
+            instead = "Ulysses" if is_cut else "whole sequences"
             yield f"this context parallelism, which needs GPUs: {instead} ran instead"
         if self.loss == "custom":
             yield "the whole step with a custom loss: its function runs, if --plugin names it"

@@ -152,6 +152,10 @@ class _Run:
         for key in KINDS:
             self.values |= {f"algorithm.{key}_args.{k}": v for k, v in self._arguments(key).items()}
         self.in_the_step: list[str] = []
+        # Arguments without a mode keep the function's own, and no other was asked for.
+        self.own_mode = self._arguments("policy_loss_fn").get("loss_agg_mode")
+        if written["algorithm.loss_agg_mode"] or self.own_mode == self.algorithm.loss_agg_mode:
+            self.own_mode = None
 
     def _arguments(self, key: str) -> dict[str, Setting]:
         """Those given replace all of `default_args`. The rest have the signature's defaults."""
@@ -189,6 +193,7 @@ class _Run:
             return
         instead |= {key: self.written[f"algorithm.{key}"] for key in KINDS}
         instead |= {f"{key}_args": self._for_the_step(key) for key in KINDS}
+        instead |= {"loss_agg_mode": None} if self.own_mode else {}
         yield Use("trinity/step", instead, keys)
         if self.kind.use_critic:
             yield Use("trinity/step/critic", instead, keys)
@@ -206,7 +211,8 @@ class _Run:
             target = (
                 "trinity/kl_penalty" if kind == "kl_penalty" else f"trinity/{kind}/{name.lower()}"
             )
-            yield Use(target, keys=dict.fromkeys(sizes))
+            mode = {"loss_agg_mode": self.own_mode} if self.own_mode and kind == "policy" else {}
+            yield Use(target, mode, dict.fromkeys(sizes))
 
     def in_words(self) -> dict[str, str]:
         algorithm, trainer = self.algorithm, self.config.trainer
@@ -221,7 +227,7 @@ class _Run:
         )
         return {
             "estimator": f"{estimator}, in {algorithm.algorithm_type}",
-            "aggregation": algorithm.loss_agg_mode,
+            "aggregation": self.own_mode or algorithm.loss_agg_mode,
             "KL term": ", and ".join(terms) or "none",
             "splitting": f"{trainer.trainer_strategy}, {sizes}",
         }

@@ -30,10 +30,14 @@ def _settings_of(settings: Settings, key: str) -> Settings:
     known = LOSSES.get(function_names(settings)[key]) if key == "policy_loss_fn" else None
     options = registries.options(function_of(settings, key), known.values if known else {})
     of_the_type = algorithm_of(settings).default_config().get(f"{key}_args", {})
+    given = given_to(settings, key) or of_the_type
+    # A run that names no mode, and has arguments of its own, is left with the function's.
+    mode = settings.get("loss_agg_mode") or given.get("loss_agg_mode")
     return {
         **{name: option.default for name, option in options.items()},
-        **(given_to(settings, key) or of_the_type),
-        "loss_agg_mode": settings.get("loss_agg_mode"),
+        **given,
+        "loss_agg_mode": mode
+        or algorithm_of(settings).default_config().get("loss_agg_mode", "token-mean"),
     }
 
 

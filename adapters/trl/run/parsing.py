@@ -12,7 +12,13 @@ from unittest import mock
 from rlparity.configs import Launch, Refused, as_flags, as_the_framework, clean_copy
 
 TRAINERS = {"grpo": "GRPO", "rloo": "RLOO", "dpo": "DPO"}
-OF_THE_MACHINE = {"use_cpu": True, "tf32": None, "deepspeed": None, "fsdp": None, "bf16": False}
+OF_THE_MACHINE: dict[str, Any] = {
+    "use_cpu": True,
+    "tf32": None,
+    "deepspeed": None,
+    "fsdp": None,
+    "bf16": False,
+}
 OF_THE_MACHINE |= {"fp16": False, "ddp_backend": None, "report_to": "none", "torch_compile": False}
 """The config would look for a GPU, or start a backend, as it is built."""
 
@@ -59,7 +65,7 @@ def parse(launch: Launch) -> Parsed:
 
 
 def _pairs(words: list[str]) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
         key, equals, value = word.partition("=")
         found |= (
@@ -152,8 +158,7 @@ def completed(parsed: Parsed, processes: list[int]) -> Any:
 
 
 def defaults_of(config: Any) -> dict[str, Any]:
-    return {
-        each.name: each.default_factory() if each.default is MISSING else each.default  # type: ignore[misc]
-        for each in fields(config)
-        if each.default is not MISSING or each.default_factory is not MISSING
+    made = {e.name: e.default_factory() for e in fields(config) if e.default_factory is not MISSING}
+    return made | {
+        each.name: each.default for each in fields(config) if each.default is not MISSING
     }

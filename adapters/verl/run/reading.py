@@ -153,11 +153,13 @@ def _is_derived(config: Any, key: str) -> bool:
 
 
 def _defaults_of(engine: str) -> dict[str, Setting]:
+    from hydra.errors import HydraException
+
     for asked in ("ppo_trainer", f"model_engine={engine}"), (f"ppo_{engine}_trainer",):
         try:
             if (found := _defaults(*asked)).get(f"{ACTOR}.strategy") == engine:
                 return found
-        except Refused:
+        except (Refused, HydraException):
             continue
     return {}
 

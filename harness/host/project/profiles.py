@@ -110,7 +110,7 @@ def read_profile(spec: UpstreamSpec, table: ProfileTable, root: Path, place: str
             read_text(config)
         launch = Launch(
             origin=str(config or place),
-            config=config and str(config.absolute()),
+            config=str(config.absolute()) if config else None,
             overrides=[each.strip() for each in table.overrides],
             partial=True,
             folder=str(root.absolute()),

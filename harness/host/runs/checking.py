@@ -68,7 +68,7 @@ class Checking:
             self.refusal = self.refusal or UsageError(said)
         run = gather(blank, checked, self.project.optional)
         if self.plan.illustrate and self.deadline is None and not run.problems:
-            newer = NewerReleases(self.project, self.plan, self.timeout)
+            newer = NewerReleases(self.project, self.plan, self.timeout, self.only_own_runs)
             run = newer.added_to(run, [visit.environment for visit in visits if visit.listing])
         # The batch may fit a target of another shard.
         unused = [batch for batch in run.batches if batch.not_run and not batch.ran]
@@ -114,11 +114,10 @@ class Checking:
     def _check(self, worker: Worker, target: TargetInfo) -> requests.Checked:
         plan = with_stored(self.plan, self.project.accepted_for(target.id))
         if not self.only_own_runs:
-            first, *others = self.project.profiles_for(target) or [None]
-            plan = replace(plan, profile=first, more_profiles=[each or {} for each in others])
+            plan = plan.with_profiles(self.project.profiles_for(target))
             return self._checked(worker, target, replace(plan, seconds=self._share()))
         groups = distinct(self.project.runs_of(target), target)
-        plans = (replace(plan, profile=g[0][1].settings, run=g[0][1], stored=[]) for g in groups)
+        plans = (plan.only_for(group[0][1]) for group in groups)
         parts = [self._checked(worker, target, each) for each in plans]
         for group, checked in zip(groups, parts, strict=True):
             cures = {f.id: f.remedy.settings for f in checked.findings if f.remedy.settings}

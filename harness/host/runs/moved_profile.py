@@ -84,8 +84,8 @@ class MovedProfile:
     def changes(self) -> Iterator[Change]:
         if not self.old.runs:
             return
-        after = [each.reading for each in self.new.runs] or [self.new.defaults] * len(self.runs)
-        for old, new in zip(self.runs, after, strict=True):
+        for index, old in enumerate(self.runs):
+            new = self.new.runs[index].reading if self.new.runs else self.new.defaults
             for key, heir in lost_keys(old.reading, new).items() if new else ():
                 hint = f" Its place seems to be taken by {heir}." if heir else ""
                 yield self._change(old, key, f"{self.new.name} has no key {key}.{hint}")

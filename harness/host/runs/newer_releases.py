@@ -24,16 +24,18 @@ class NewerReleases:
     project: Project
     plan: Plan
     timeout: float
+    only_the_failing: bool = False
 
     def added_to(self, run: Run, environments: Sequence[Environment]) -> Run:
         cured: dict[int, str] = {}
+        curable = run.failing_findings() if self.only_the_failing else run.findings
         upstreams = [each for each in environments if each.spec]
         for old in upstreams:
             own = {t.id for t in run.targets if t.upstream == old.release.name}
             for new in self._newer(old, upstreams):
                 left = [
                     each
-                    for each in run.findings
+                    for each in curable
                     if each.target in own and each.version == old.release.version
                     if each.severity != "note" and id(each) not in cured
                 ]

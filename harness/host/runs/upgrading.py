@@ -115,11 +115,10 @@ class Upgrade:
                 self._partners[id(worker)], self._spare = self._spare or self._old_worker(), None
         groups = self._profile.uses(before, target)
         if not self.only_own_runs:
-            first, *others = [group[0][1].settings for group in groups] or [None]
             stored = [entry.witness.case for entry in self.project.accepted_for(target.id)]
-            plan = replace(self.plan, profile=first, more_profiles=[each or {} for each in others])
+            plan = self.plan.with_profiles([group[0][1].settings for group in groups])
             return self._compared(worker, target, replace(plan, stored=[*plan.stored, *stored]))
-        plans = (replace(self.plan, profile=g[0][1].settings, run=g[0][1]) for g in groups)
+        plans = (self.plan.only_for(group[0][1]) for group in groups)
         parts = [self._compared(worker, target, each) for each in plans]
         for group, part in zip(groups, parts, strict=True):
             restored = {each.id: each.restored_by for each in part.changes if each.restored_by}

@@ -34,7 +34,7 @@ class Effect(Probe):
         others = [option.default, *option.values]
         if isinstance(now, int | float):
             others.append(not now if isinstance(now, bool) else now / 2 or 0.5)
-        changes = ({self.option: each} for each in others if each != now)
+        changes = ({self.option: each} for each in others if each != now and (each or now))
         return next((subject.overrides(settings | each) for each in changes), None)
 
     def varied_trial(self, trial: Trial) -> Trial | None:
@@ -44,7 +44,7 @@ class Effect(Probe):
     def moves(self, trial: Trial, output: str) -> bool | None:
         """By any amount at all. None if it gives no result under one of the two values."""
         other = self.varied_trial(trial)
-        one, two = (each and each.base.outputs.get(output) for each in (trial, other))
+        one, two = (each.base.outputs.get(output) if each else None for each in (trial, other))
         return None if one is None or two is None else not _identical(one, two)
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:

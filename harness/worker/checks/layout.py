@@ -45,6 +45,9 @@ class DefaultLayout(Law):
 
 def why_not(conduct: Conduct) -> str | None:
     trainer = conduct.subject.target.trainer
+    if (run := conduct.subject.run) and trainer:
+        changed = conduct.subject.overrides(run.settings).keys() & trainer.layouts
+        return None if changed else "the run has the default layout"
     return None if trainer and trainer.layouts else "it has no setting for speed or memory alone"
 
 

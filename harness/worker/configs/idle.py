@@ -25,7 +25,9 @@ def _is_idle(name: str, trials: Sequence[Trial]) -> bool:
     probe, first = Effect(name), trials[0]
     subject, own = first.subject, first.case.settings
     output, others = subject.main_output, probe.otherwise(subject, own)
-    if others is None or subject.run is None or subject.reference(output, own) is None:
+    # To switch something off is meant to have no effect.
+    is_off = not own.get(name, subject.defaults[name])
+    if is_off or others is None or subject.run is None or subject.reference(output, own) is None:
         return False
     if not any(depends(subject, each, own, others) for each in subject.results):
         return all(probe.moves(each, output) is False for each in trials)

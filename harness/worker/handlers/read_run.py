@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from unittest import mock
 
-from rlparity.configs import Refused, Resolved, RunReader
+from rlparity.configs import Refused, RunReader
 from rlparity.families.transformations import LARGEST_GROUP
 from rlparity.model.requests import SCRATCH_VARIABLE, ReadRun, Spelled, SpellOverrides
 from rlparity.model.training_run import Launch, Reached, Reading, TrainingRun
+from rlparity.model.witness import Settings
 from rlparity.worker.configs.guesses import resolve
 from rlparity.worker.configs.reaching import in_words, key_of, left_out, loss_in_words, reached_by
 from rlparity.worker.configs.refusal import quoted_setting, refusal
@@ -120,10 +121,10 @@ def spell_overrides(suite: Suite, request: SpellOverrides) -> Spelled:
     return Spelled(settings=wanted, words=shlex.join(words))
 
 
-def _gives(reader: RunReader, launch: Launch, words: list[str], wanted: dict[str, object]) -> bool:
+def _gives(reader: RunReader, launch: Launch, words: list[str], wanted: Settings) -> bool:
     """The framework reads the run again, with the words added."""
     try:
-        again: Resolved = resolve(reader, replace(launch, arguments=[*launch.arguments, *words]))
+        again = resolve(reader, replace(launch, arguments=[*launch.arguments, *words]))
     except Refused:
         return False
     return all(again.values.get(key) == value for key, value in wanted.items())

@@ -19,6 +19,7 @@ def _candidates(bench: Bench) -> Iterator[Settings]:
     """Those that leave every claim as it is, or that fix a scale which had none."""
     subject, needed, output = bench.subject, bench.fault.settings, bench.fault.lead.output
     trainer = subject.target.trainer
+    # For a run's split it is worth trying every switch.
     of_a_run = subject.run is not None and "split" in bench.fault.checks
     for name, option in subject.target.options.items():
         now = needed.get(name, option.default)
@@ -33,7 +34,8 @@ def _candidates(bench: Bench) -> Iterator[Settings]:
                 fits = fits and _only_rescales(bench, subject.overrides(settings))
             else:
                 # A step's other settings may change what its reference is given.
-                fits = not trainer or (name in trainer.layouts and (name in needed or of_a_run))
+                fits = not trainer or (name in trainer.layouts and name in needed)
+                fits = fits or (of_a_run and isinstance(value, bool))
                 fits = fits and all(
                     subject.reference(o, settings) == subject.reference(o, needed)
                     for o in subject.results

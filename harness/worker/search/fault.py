@@ -51,7 +51,16 @@ class Fault:
     def narrow(self, pending: Sequence[Mismatch]) -> None:
         """Finds the settings that it needs, and the checks that it fails under those alone."""
         lead, trial = self.lead, self.lead.trial()
-        self.settings = fewest(lead.settings, lambda s: self.shown(lead, trial.under(s)), lead.kept)
+
+        def suffice(settings: Settings) -> bool:
+            return self.shown(lead, trial.under(settings | lead.kept)) is not None
+
+        start = lead.settings
+        if trial.is_step and trial.subject.run:  # It has many settings, and each try takes a step.
+            layout = {k: v for k, v in start.items() if k in trial.subject.trainer.layouts}
+            others = {k: v for k, v in start.items() if k not in layout}
+            start = next(filter(suffice, [{}, others, layout]), start) | lead.kept
+        self.settings = fewest(start, lambda s: self.shown(lead, trial.under(s)), lead.kept)
         alike = [m for m in pending if m.numeric and m.output == lead.output]
         alike = [m for m in alike if m.settings in (lead.settings, self.settings)]
         self.reach = {c for m in (lead, *(alike if lead.numeric else ())) for c in m.probe.reach(m)}

@@ -35,11 +35,13 @@ class Subject:
         for name, each in target.options.items():
             suited = [run.suited[name]] if name in run.suited else []
             options[name] = replace(each, values=[*suited, *each.values], invalid=())
-        detached = {"detach": "a trainer hands the old log-probs and the advantages over as data"}
+        exempt = {"detach": "a trainer hands the old log-probs and the advantages over as data"}
+        if target.trainer:
+            exempt["ties"] = "the run's estimator meets tied groups as a function"
         return replace(self, run=run).having(
             options=options,
             ranks=target.ranks and run.shape.ranks > 1,
-            exempt={**detached, **target.out_of_reach, **target.exempt},
+            exempt={**exempt, **target.out_of_reach, **target.exempt},
         )
 
     def having(self, **fields: Any) -> "Subject":

@@ -118,7 +118,7 @@ def _upstreams(
     if named is not None and not isinstance(named, NamedUpstream):
         raise UsageError(f"--upstream takes NAME[==VERSION], not {upstream!r}.")
     if words or command is not None:
-        project.profiles = profiles_of(words, command, named and named.spec)
+        project.profiles = profiles_of(words, command, named.spec if named else None)
     names = [name for name in project.profiles if named is None or name == named.spec.name]
     if not names:
         raise UsageError(
