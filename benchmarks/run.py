@@ -20,6 +20,7 @@ HERE = Path(__file__).resolve().parent
 BENCHMARKS = (
     "main_pins",
     "steps",
+    "preflight",
     "step_tolerance",
     "overhead",
     "jobs",

@@ -32,7 +32,7 @@ def as_the_framework() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Use:
+class TargetUse:
     """A target that a run reaches. Each of its settings has the value of its key."""
 
     target: str
@@ -52,7 +52,7 @@ class Resolved:
     """The keys that the user set."""
     changed: Collection[str]
     """The keys whose values are not the defaults."""
-    uses: Sequence[Use]
+    uses: Sequence[TargetUse]
     shape: RunShape
     understood: Mapping[str, str]
     """The "estimator", "aggregation", "KL term" and "splitting", in the framework's words."""

@@ -15,11 +15,12 @@ from rlparity.model.checks import CHECKS
 from rlparity.model.findings import Change, Finding
 from rlparity.model.run import Result, Run
 from rlparity.model.targets import TargetInfo, Upstream
+from rlparity.model.training_run import TrainingRun
 from rlparity.model.witness import Witness
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
-STORED = (Run, Upstream, TargetInfo, Result, Finding, Change, Witness)
+STORED = (Run, Upstream, TargetInfo, Result, Finding, Change, Witness, TrainingRun)
 PUBLIC = {
     "api": rlparity.__all__,
     "checks": list(CHECKS),

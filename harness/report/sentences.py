@@ -113,7 +113,8 @@ def brief_lines(group: FindingGroup, run: Run) -> list[str]:
     last = " ".join(filter(None, [only_with(first), "" if own else cure, more, f"Id: {group.id}"]))
     where = where_text(replace(first, inner_line=None))
     lapsed = first.acceptance if not first.accepted else None
-    return list(filter(None, [group.headline, where, size_text(group.largest), lapsed, last, own]))
+    size = " ".join(filter(None, [size_text(group.largest), first.known if run.runs else ""]))
+    return list(filter(None, [group.headline, where, size, lapsed, last, own]))
 
 
 def change_lines(change: Change) -> list[str]:

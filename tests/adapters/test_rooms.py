@@ -1,4 +1,7 @@
-"""Every adapter has the same three rooms, and imports run from targets to claims to drivers."""
+"""Every adapter has the same three rooms, and imports run from targets to claims to drivers.
+
+One whose framework has a training command also has `run`, which reads it.
+"""
 
 import re
 
@@ -12,6 +15,7 @@ MAY_NOT_NAME = {
     "drivers": r"rlparity\.references|\b(claims|targets)\b",
     "claims": r"\btargets\b",
     "targets": r"rlparity\.references",
+    "run": r"rlparity\.references|\btargets\b",
 }
 
 
@@ -27,7 +31,7 @@ def room_of(path):
 def test_an_adapter_has_three_rooms_and_only_its_claims_know_references(adapter):
     files = [path.relative_to(adapter) for path in adapter.rglob("*.py")]
     rooms = {path: room_of(path) for path in files}
-    assert set(rooms.values()) == {"__init__", *MAY_NOT_NAME}
+    assert {*rooms.values(), "run"} == {"__init__", *MAY_NOT_NAME}
     strays = [
         (path, line)
         for path, room in rooms.items()

@@ -118,6 +118,7 @@ PROFILES = st.fixed_dictionaries(
         "settings": st.dictionaries(TEXT, SCALAR | st.just(math.inf), max_size=3),
         "config": TEXT,
         "overrides": TEXTS,
+        "runs": TEXTS,
     },
 )
 CONFIGS = st.fixed_dictionaries(

@@ -21,7 +21,7 @@ from rlparity.configs import (
     RunReader,
     RunShape,
     Setting,
-    Use,
+    TargetUse,
     as_the_framework,
 )
 
@@ -136,7 +136,7 @@ class _Run:
     def __getitem__(self, name: str) -> Any:
         return self.values.get(flag(name, self.flat))
 
-    def uses(self) -> Iterator[Use]:
+    def uses(self) -> Iterator[TargetUse]:
         names = ["step", f"policy/{self['actor.policy_loss_type']}", f"advantage/{self[ESTIMATOR]}"]
         names += ["step/critic", "value"] * (self[ESTIMATOR] == "gae")
         if self[KL_COEF]:
@@ -146,7 +146,7 @@ class _Run:
         # A KL that is a term of the loss stays out of the reward.
         in_reward: dict[str, Setting] = {KL_COEF: 0.0} if self[USE_KL_LOSS] else {}
         for name in names:
-            yield Use(f"openrlhf/{name}", in_reward if name.startswith("advantage/") else {})
+            yield TargetUse(f"openrlhf/{name}", in_reward if name.startswith("advantage/") else {})
 
     def _correction(self) -> list[str]:
         if self[CORRECTION + "enable"]:
@@ -158,7 +158,7 @@ class _Run:
             return [gating]
         return [name for name, (_, flags) in claims.RATIO_SCHEMES.items() if flags == chosen]
 
-    def fitting(self, script: str) -> Iterator[Use]:
+    def fitting(self, script: str) -> Iterator[TargetUse]:
         by_script = {
             "train_sft": "sft",
             "train_dpo": "ipo" if self["model.ipo_enable"] else "dpo",
@@ -166,7 +166,7 @@ class _Run:
             if (self["model.loss_type"] or self["model.loss"]) != "sigmoid"
             else "reward/pairwise",
         }
-        yield Use(f"openrlhf/{by_script.get(script, script)}")
+        yield TargetUse(f"openrlhf/{by_script.get(script, script)}")
 
     def shape(self) -> RunShape:
         nodes = self.values.get("actor_num_nodes") or self["actor.num_nodes"]

@@ -8,7 +8,7 @@ from rlparity.adapters.prime_rl.run.parsing import PARTS, parse
 from rlparity.adapters.prime_rl.step.claims import BY_ALGORITHM, BY_MODE
 from rlparity.adapters.prime_rl.step.eras import ERAS
 from rlparity.api import Release
-from rlparity.configs import Launch, Resolved, RunReader, RunShape, Setting, Use, differing
+from rlparity.configs import Launch, Resolved, RunReader, RunShape, Setting, TargetUse, differing
 
 LOSS, MODEL, ORCHESTRATOR = "trainer.loss", "trainer.model", "orchestrator"
 OF_THE_LOSS = (
@@ -131,7 +131,7 @@ class _Run:
             response=self.get(source, "seq_len"),
         )
 
-    def uses(self, source: str) -> Iterator[Use]:
+    def uses(self, source: str) -> Iterator[TargetUse]:
         algorithm, loss = self.algorithm(source), self.loss_of(source)
         names = [] if self.loss == "custom" else ["step/rae" if algorithm == "rae" else "step"]
         function = str(self.values.get(f"{LOSS}.import_path")).rpartition(".")[2].lower()
@@ -145,7 +145,9 @@ class _Run:
             own |= {each.rpartition(".")[2] for each in own}
             keys = {name: key for name in own if (key := self.key(source, name, target))}
             instead = self._of_the_step() if "/step" in target else {}
-            yield Use(target, instead, keys if source != ORCHESTRATOR else {}, self.shape(source))
+            yield TargetUse(
+                target, instead, keys if source != ORCHESTRATOR else {}, self.shape(source)
+            )
 
     def _of_the_step(self) -> dict[str, Setting]:
         """Scaled down to two ranks, and to a vocabulary that the head's chunks still cut."""

@@ -24,7 +24,7 @@ from rlparity.configs import (
     RunReader,
     RunShape,
     Setting,
-    Use,
+    TargetUse,
     as_the_framework,
     clean_copy,
     differing,
@@ -178,7 +178,7 @@ class _Run:
         self.in_the_step += [prefix + name for name in kept]
         return json.dumps(kept) if kept else None
 
-    def steps(self) -> Iterator[Use]:
+    def steps(self) -> Iterator[TargetUse]:
         name, trainer = self.algorithm.algorithm_type, self.config.trainer
         mixed = has_experts({"algorithm_type": name})
         instead: dict[str, Setting] = {
@@ -189,16 +189,16 @@ class _Run:
             keys |= {each: f"algorithm.policy_loss_fn_args.{each}" for each in ("mu", "beta")}
             keys |= {"kl_coef": "algorithm.kl_loss_fn_args.kl_coef"}
             keys |= {"entropy_coef": "algorithm.entropy_loss_fn_args.entropy_coef"}
-            yield Use(f"trinity/step/{'mix' if mixed else name}", instead, keys)
+            yield TargetUse(f"trinity/step/{'mix' if mixed else name}", instead, keys)
             return
         instead |= {key: self.written[f"algorithm.{key}"] for key in KINDS}
         instead |= {f"{key}_args": self._for_the_step(key) for key in KINDS}
         instead |= {"loss_agg_mode": None} if self.own_mode else {}
-        yield Use("trinity/step", instead, keys)
+        yield TargetUse("trinity/step", instead, keys)
         if self.kind.use_critic:
-            yield Use("trinity/step/critic", instead, keys)
+            yield TargetUse("trinity/step/critic", instead, keys)
 
-    def functions(self) -> Iterator[Use]:
+    def functions(self) -> Iterator[TargetUse]:
         for kind, key in OF_THE_KIND.items():
             name = getattr(self.algorithm, key)
             is_off = name == "none" or self._arguments(key).get("entropy_coef") == 0
@@ -212,7 +212,7 @@ class _Run:
                 "trinity/kl_penalty" if kind == "kl_penalty" else f"trinity/{kind}/{name.lower()}"
             )
             mode = {"loss_agg_mode": self.own_mode} if self.own_mode and kind == "policy" else {}
-            yield Use(target, mode, dict.fromkeys(sizes))
+            yield TargetUse(target, mode, dict.fromkeys(sizes))
 
     def in_words(self) -> dict[str, str]:
         algorithm, trainer = self.algorithm, self.config.trainer

@@ -7,7 +7,7 @@ from typing import Any
 from rlparity.adapters.trl.claims import AGGREGATIONS
 from rlparity.adapters.trl.run.parsing import OF_THE_MACHINE, completed, defaults_of, parse
 from rlparity.adapters.trl.run.sharding import sharding_of
-from rlparity.configs import Launch, Resolved, RunReader, RunShape, Setting, Use, differing
+from rlparity.configs import Launch, Resolved, RunReader, RunShape, Setting, TargetUse, differing
 
 OF_THE_LOSS = (
     r"beta|delta|epsilon\w*|loss_\w+|(sapo|vespo|entropy|discopop|vllm_importance|f_\w*divergence)_\w+"
@@ -60,7 +60,7 @@ def read(launch: Launch) -> Resolved:
             if values.get("attn_implementation") == "eager"
             else None,
         }
-        uses = [Use("trl/step", instead), *uses]
+        uses = [TargetUse("trl/step", instead), *uses]
     else:
         remarks.append(f"the whole step of the {parsed.trainer} trainer: only its functions ran")
     where = f"{sharding.name or 'DDP'} on {shape.ranks if is_known else 'several'} GPUs"
@@ -88,7 +88,7 @@ def _is_corrected(config: Any) -> bool:
     return bool(config.use_vllm and config.vllm_importance_sampling_correction)
 
 
-def _of_grpo(config: Any, values: dict[str, Setting]) -> list[Use]:
+def _of_grpo(config: Any, values: dict[str, Setting]) -> list[TargetUse]:
     """A function target's generation lasts one micro-batch, one step (None) or two steps."""
     lasts, step = config.steps_per_generation, config.gradient_accumulation_steps
     instead = {"steps_per_generation": None if lasts == step else 1 if lasts < step else 2}
@@ -96,9 +96,11 @@ def _of_grpo(config: Any, values: dict[str, Setting]) -> list[Use]:
     summed_first = config.multi_objective_aggregation == "sum_then_normalize"
     weights = {} if len(config.reward_weights or ()) == 2 else {"reward_weights": None}
     return [
-        Use(f"trl/grpo/{config.loss_type}", instead, keys),
-        Use(f"trl/advantage/{'grpo' if summed_first else 'normalize_then_sum'}", keys=weights),
-        *(Use(f"trl/grpo/{name}") for name in _terms(config)),
+        TargetUse(f"trl/grpo/{config.loss_type}", instead, keys),
+        TargetUse(
+            f"trl/advantage/{'grpo' if summed_first else 'normalize_then_sum'}", keys=weights
+        ),
+        *(TargetUse(f"trl/grpo/{name}") for name in _terms(config)),
     ]
 
 
@@ -116,14 +118,14 @@ def _terms(config: Any) -> Iterator[str]:
         yield "vllm_importance_sampling"
 
 
-def _of_rloo(config: Any, _: dict[str, Setting]) -> list[Use]:
+def _of_rloo(config: Any, _: dict[str, Setting]) -> list[TargetUse]:
     lasts_longer = config.steps_per_generation > config.gradient_accumulation_steps
     instead = {"steps_per_generation": 2 if lasts_longer else None}
-    return [Use("trl/rloo", instead), Use("trl/advantage/rloo")]
+    return [TargetUse("trl/rloo", instead), TargetUse("trl/advantage/rloo")]
 
 
-def _of_dpo(config: Any, _: dict[str, Setting]) -> list[Use]:
-    return [Use(f"trl/dpo/{name}") for name in config.loss_type]
+def _of_dpo(config: Any, _: dict[str, Setting]) -> list[TargetUse]:
+    return [TargetUse(f"trl/dpo/{name}") for name in config.loss_type]
 
 
 def _in_words(trainer: str, config: Any) -> dict[str, str]:

@@ -30,6 +30,7 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "k3": K3,
 }
 # The actor has a loss_mode too, so this one keeps the name of its block.
+DISTILLED = ("kl", "abs", "mse", "k2", "low_var_kl", "k3")
 DISTILLATION_MODE = "distillation_loss.loss_mode"
 KL_BASIS = "docs/algo/grpo.md, on kl_loss_type; taken from its code: k3's cap"
 CAPPED = "k3 is capped at 10, and a token beyond the cap has no gradient."

@@ -9,6 +9,7 @@ from typing import Any
 
 from rlparity.adapters.hardware import quick_omegaconf
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
+from rlparity.adapters.verl.claims.terms import DISTILLED
 from rlparity.adapters.verl.run.composing import config_of, is_validated, shipped
 from rlparity.adapters.verl.run.validating import needs_critic, require_registered, validate
 from rlparity.adapters.verl.step.config import (
@@ -27,7 +28,7 @@ from rlparity.configs import (
     RunReader,
     RunShape,
     Setting,
-    Use,
+    TargetUse,
     as_the_framework,
     differing,
 )
@@ -48,7 +49,7 @@ SECTIONS = {
     "step": ACTOR_SECTIONS,
     "step/critic": CRITIC_SECTIONS,
     "value": ("critic", ACTOR),
-    "distillation": ("distillation.distillation_loss", ACTOR),
+    "distillation": ("distillation.distillation_loss", "distillation", ACTOR),
 }
 OF_A_FUNCTION = (f"{ACTOR}.policy_loss", ACTOR, CORRECTION, "algorithm.kl_ctrl", "algorithm")
 ON_A_CPU = ("fsdp", "fsdp2")
@@ -67,7 +68,7 @@ def reader(release: Release) -> RunReader:
 
 def keys_of(target: str, name: str) -> list[str]:
     sections = SECTIONS.get(target.removeprefix("verl/"), OF_A_FUNCTION)
-    return [*(f"{each}.{name.removeprefix('distillation_')}" for each in sections), name]
+    return [*(f"{each}.{name}" for each in sections), name]
 
 
 def _values(node: Any, prefix: str = "") -> Iterator[tuple[str, Setting]]:
@@ -122,6 +123,8 @@ def read(release: Release, launch: Launch) -> Resolved:
     remarks = [f"{launch.entry}: the trainer of main_ppo ran instead"] * (not is_main)
     if launch.is_recipe and not launch.source:
         remarks.append("the recipe's own config files, which are not here: verl's defaults ran")
+    if values.get("distillation.enabled"):
+        remarks.append("distillation in the whole step, which needs a teacher: it ran without")
     if strategy not in ON_A_CPU:
         remarks.append(f"the {strategy} engine, which needs GPUs: FSDP ran in its place")
     return Resolved(
@@ -168,7 +171,7 @@ def _is_known(key: str, defaults: dict[str, Setting]) -> bool:
     """Some sections take any key: those that verl leaves empty, and its keyword arguments."""
     from verl.trainer.config import AlgoConfig
 
-    is_open = re.search(r"kwargs\b|override_\w*config\b|^ray_|^hydra\.", key)
+    is_open = re.search(r"kwargs\b|override_\w*config\b|^ray_|teacher_models|^hydra\.", key)
     is_a_field = key.removeprefix("algorithm.") in AlgoConfig.__dataclass_fields__
     sections = (key.rsplit(".", depth)[0] for depth in range(key.count(".") + 1))
     return bool(is_open or is_a_field) or any(each in defaults for each in sections)
@@ -183,7 +186,7 @@ def _supervised(launch: Launch, values: dict[str, Setting]) -> Resolved:
         values=values,
         given=(),
         changed=(),
-        uses=[Use("verl/sft")],
+        uses=[TargetUse("verl/sft")],
         shape=RunShape(),
         understood={"estimator": "none: supervised fine-tuning"},
         not_checked=["the SFT trainer's own step: only its loss function ran"],
@@ -208,19 +211,23 @@ class _Run:
         sizes = (v for k, v in self.values.items() if re.fullmatch(pattern, k))
         return max((each for each in sizes if isinstance(each, int)), default=1)
 
-    def _step(self, target: str, model: str) -> Use:
+    def _step(self, target: str, model: str) -> TargetUse:
         instead: dict[str, Setting] = {SEQUENCE_PARALLEL: min(self._sequence_parallel(model), 2)}
         instead |= {key.rpartition(".")[2]: None for key in self.idle()}
-        return Use(target, instead, {} if self["strategy"] in ON_A_CPU else {"strategy": None})
+        return TargetUse(
+            target, instead, {} if self["strategy"] in ON_A_CPU else {"strategy": None}
+        )
 
-    def uses(self) -> Iterator[Use]:
+    def uses(self) -> Iterator[TargetUse]:
         yield self._step("verl/step", ACTOR)
         if self.has_critic:
-            yield from (self._step("verl/step/critic", "critic"), Use("verl/value"))
+            yield from (self._step("verl/step/critic", "critic"), TargetUse("verl/value"))
         for name in self._terms():
             # Its target has two rewards.
             has_two = len(json.loads(self["gdpo_reward_weights"] or "[]")) == 2
-            yield Use(f"verl/{name}".lower(), keys={} if has_two else {"gdpo_reward_weights": None})
+            yield TargetUse(
+                f"verl/{name}".lower(), keys={} if has_two else {"gdpo_reward_weights": None}
+            )
 
     def _terms(self) -> Iterator[str]:
         in_the_actor = self.release.at_least(0, 7)
@@ -230,7 +237,7 @@ class _Run:
         yield from ["kl/loss" if in_the_actor else "kl/estimate"] * bool(self["use_kl_loss"])
         yield from ["kl/reward"] * bool(self["use_kl_in_reward"])
         yield from ["entropy" if in_the_actor else "entropy/logits"] * bool(self["entropy_coeff"])
-        yield from ["distillation"] * bool(self.values.get("distillation.enabled"))
+        yield from ["distillation"] * self._distils_directly()
         if self.idle():
             return
         if self["rollout_is"] and not self["bypass_mode"]:
@@ -239,6 +246,16 @@ class _Run:
             by_divergence = re.search("k[23]$", rejection)
             if "," not in rejection:
                 yield f"rollout_correction/{'divergence' if by_divergence else 'ratio'}_rejection"
+
+    def _distils_directly(self) -> bool:
+        """Its target has the sampled estimates that are backpropagated."""
+        mode, as_a_reward = (
+            self.values.get(f"distillation.distillation_loss.{name}")
+            for name in ("loss_mode", "use_policy_gradient")
+        )
+        return (
+            bool(self.values.get("distillation.enabled")) and mode in DISTILLED and not as_a_reward
+        )
 
     def shape(self) -> RunShape:
         values: dict[str, Any] = self.values

@@ -15,7 +15,6 @@ KL_TYPES: dict[tuple[int, ...], tuple[str, ...]] = {
     (0, 5): tuple(claims.ESTIMATORS),
     (0, 6): (*claims.ESTIMATORS, "k1+", "abs+", "k2+", "k3+"),
 }
-DISTILLED = ("kl", "abs", "mse", "k2", "low_var_kl", "k3")
 
 
 def _kl_target(release: Release, varied: shipped.Varied, **driver: Any) -> Target:
@@ -137,7 +136,7 @@ def distillation_target(release: Release) -> Target:
     own = shipped.section("distillation.distillation_loss")
     defaults = shipped.actor() | own | {claims.DISTILLATION_MODE: own["loss_mode"]}
     varied = {
-        claims.DISTILLATION_MODE: DISTILLED,
+        claims.DISTILLATION_MODE: claims.DISTILLED,
         "loss_max_clamp": (2.0,),
         **modes(release, defaults),
     }
@@ -153,5 +152,5 @@ def distillation_target(release: Release) -> Target:
         description="On-policy distillation by a sampled KL estimate, backpropagated directly",
         location=distillation_loss,
         requires={"distillation.enabled": True},
-        covers=[f"distillation/{name}" for name in DISTILLED],
+        covers=[f"distillation/{name}" for name in claims.DISTILLED],
     )

@@ -52,7 +52,7 @@ def recognised(started: Started, marks: Marks, otherwise: UpstreamSpec | None) -
         variables={
             key: f"<{marks.reason(value)}>" if is_unknown(value) else plain(value)
             for key, value in started.variables.items()
-            if os.environ.get(key) != value
+            if os.environ.get(key) != value and key not in ("PWD", "OLDPWD")
         },
         options={
             key: plain(value) for key, value in started.options.items() if not marks_in(value)

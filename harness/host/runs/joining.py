@@ -27,4 +27,10 @@ def with_joins(checked: Sequence[Checked]) -> list[Finding]:
 def _has_one_cause(of_a_step: Finding, other: Finding) -> bool:
     """With neither a diagnosis nor an exception to go by, the settings that it needs must do."""
     ours, theirs = (f.diagnosis or f.witness.exhibits[-1].raised for f in (of_a_step, other))
-    return ours == theirs if ours else bool(other.settings) and of_a_step.settings == other.settings
+    if ours:
+        return ours == theirs
+    fails_alike = other.checks[0] in of_a_step.checks
+    selects_it = bool(other.requires) and other.requires.items() <= of_a_step.settings.items()
+    return (fails_alike and selects_it) or (
+        bool(other.settings) and of_a_step.settings == other.settings
+    )

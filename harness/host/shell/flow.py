@@ -72,7 +72,7 @@ class Flow(Expander):
             case syntax.ForEach() | syntax.Loop():
                 with self.catching("break"):
                     self._loop(command)
-            case syntax.Definition(name, body):
+            case syntax.FunctionDefinition(name, body):
                 self.state.functions[name] = body, self.file
             case syntax.Conditional(words):
                 return Condition(self, words).status()

@@ -96,7 +96,7 @@ class Parser(Scanner):
         defining = r"function\s+([\w:.-]+)(?:\s*\(\s*\))?|([\w:.-]+)[ \t]*\([ \t]*\)"
         if found := self.take(defining):
             self._skip_lines()
-            return syntax.Definition(found[1] or found[2], self._command())
+            return syntax.FunctionDefinition(found[1] or found[2], self._command())
         if (body := self._compound()) is None:
             return self._simple()
         command = syntax.Redirected(body)

@@ -114,7 +114,7 @@ class Loop:
 
 
 @dataclass(frozen=True)
-class Definition:
+class FunctionDefinition:
     name: str
     body: "Command"
 
@@ -136,7 +136,7 @@ Command: TypeAlias = (
     | CaseOf
     | ForEach
     | Loop
-    | Definition
+    | FunctionDefinition
     | Conditional
     | Calculation
 )

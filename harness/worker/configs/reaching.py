@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from rlparity.configs import Refused, Resolved, RunReader, Use
+from rlparity.configs import Refused, Resolved, RunReader, TargetUse
 from rlparity.model.training_run import Launch, Reached
 from rlparity.model.witness import Settings
 from rlparity.references import Reference, Scaled, Sum
@@ -20,7 +20,7 @@ def key_of(reader: RunReader, values: Settings, target: str, name: str) -> str |
     return next((key for key in reader.keys_of(target, name) if key in values), None)
 
 
-def reached_by(reader: RunReader, resolved: Resolved, use: Use, subject: Subject) -> Reached:
+def reached_by(reader: RunReader, resolved: Resolved, use: TargetUse, subject: Subject) -> Reached:
     values = resolved.values
     found = {name: key_of(reader, values, use.target, name) for name in subject.defaults}
     keys = {name: key for name in found if (key := use.keys.get(name, found[name])) in values}

@@ -29,13 +29,14 @@ def _candidates(bench: Bench) -> Iterator[Settings]:
             settings = needed | {name: value}
             if trainer and not trainer.takes(subject.all_settings(settings)):
                 continue
-            if subject.reference(output, needed) is None:
+            if trainer and name in trainer.layouts:
+                fits = name in needed or of_a_run
+            elif subject.reference(output, needed) is None:
                 fits = name not in needed and subject.reference(output, settings) is not None
                 fits = fits and _only_rescales(bench, subject.overrides(settings))
             else:
                 # A step's other settings may change what its reference is given.
-                fits = not trainer or (name in trainer.layouts and name in needed)
-                fits = fits or (of_a_run and isinstance(value, bool))
+                fits = not trainer or (of_a_run and isinstance(value, bool))
                 fits = fits and all(
                     subject.reference(o, settings) == subject.reference(o, needed)
                     for o in subject.results

@@ -77,7 +77,8 @@ class Examiner:
             if self.subject.target.trainer:  # With no regime under which it may mask rows itself.
                 regimes = self.subject.target.family.recipes[0].own
                 recipe = replace(recipe, own=tuple((name, False) for name, _ in regimes))
-            case = build_case(self.subject, recipe, settings, self.dtype)
+            # Half of its groups are emptied, so it cannot have the one group of a run's shape.
+            case = build_case(replace(self.subject, run=None), recipe, settings, self.dtype)
             units = self.subject.domain.units(case.tensors)
             kept = [row for unit in units[: max(1, len(units) // 2)] for row in unit]
             mask = torch.zeros_like(case.mask)

@@ -7,8 +7,6 @@ import pytest
 from doc_examples import blocks, write_files
 
 from rlparity.host.project.config import Config, ProfileTable
-from rlparity.host.project.project import load_project
-from rlparity.model.targets import TargetInfo
 
 UPGRADE, NIGHTLY = "docs/guides/upgrade.md", "docs/guides/nightly.md"
 CONFIG = "docs/reference/config.md"
@@ -22,17 +20,6 @@ def commands(page):
 def test_the_config_pages_project(cli):
     write_files(CONFIG, Path())
     assert cli("pins").out.split() == ["verl==0.9.0", "prime-rl==v0.8.0"]
-    defaults = {"loss_agg_mode": "token-mean", "clip_ratio_high": 0.2}
-    gspo, vanilla = (
-        TargetInfo(id=f"verl/policy/{name}", upstream="verl", version="0.9.0", defaults=defaults)
-        for name in ("gspo", "vanilla")
-    )
-    project = load_project()
-    assert project.profile_for(gspo) == {
-        "loss_agg_mode": "seq-mean-token-mean",
-        "clip_ratio_high": 0.28,
-    }
-    assert project.reaches(vanilla) is False
 
 
 def test_the_config_page_has_every_key():

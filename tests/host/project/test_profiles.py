@@ -1,40 +1,58 @@
+from functools import cache
+from pathlib import Path
+
 import pytest
-from live import run_check
+from doc_examples import write_files
+from live import environment_of, run_check
 
 from rlparity.host.errors import UsageError
 from rlparity.host.project.project import load_project
+from rlparity.host.workers.process import Worker
+from rlparity.model.requests import ListTargets
 from rlparity.model.targets import TargetInfo
 
 
-def target(target_id, **defaults):
-    upstream = target_id.partition("/")[0]
-    return TargetInfo(id=target_id, upstream=upstream, version="1", defaults=defaults)
+@pytest.fixture(scope="module")
+def reached():
+    """By target, the settings that are not its defaults."""
+    workers = []
+
+    @cache
+    def opened(name):
+        workers.append(Worker(environment_of(name)))
+        return workers[-1], workers[-1].ask(ListTargets()).targets
+
+    def reached(name="verl"):
+        project = load_project()
+        worker, targets = opened(name)
+        project.read_profile(worker, targets)
+        return {
+            each.id.removeprefix(f"{name}/"): {
+                k: v for k, v in own.items() if each.defaults[k] != v
+            }
+            for each in targets
+            if not each.is_step
+            for own in project.profiles_for(each)
+        }
+
+    yield reached
+    for each in workers:
+        each.close()
 
 
-VANILLA = target("verl/policy/vanilla", clip_ratio_high=0.2, loss_agg_mode="token-mean")
-GSPO = target("verl/policy/gspo", clip_ratio_high=0.2, loss_agg_mode="token-mean")
-KL = target("verl/kl/loss", kl_loss_coef=0.001)
-GAE, GRPO = target("verl/advantage/gae"), target("verl/advantage/grpo")
-VALUE = target("verl/value")
-VERL = [VANILLA, GSPO, KL, GAE, GRPO, VALUE]
-
-
-def reached(targets=VERL):
-    project = load_project()
-    project.require_fit(targets)
-    return {each.id: project.profile_for(each) for each in targets if project.reaches(each)}
-
-
-def test_a_profile_names_targets_and_settings(write):
+@pytest.mark.live
+def test_a_profile_names_targets_and_settings(write, reached):
     write(
         "rlparity.toml",
-        '[profile.verl]\ntargets = ["verl/policy/*"]\nsettings.clip_ratio_high = 0.28',
+        '[profile.verl]\ntargets = ["verl/policy/*spo"]\nsettings.clip_ratio_high = 0.28',
     )
-    assert reached() == {VANILLA.id: {"clip_ratio_high": 0.28}, GSPO.id: {"clip_ratio_high": 0.28}}
-    assert load_project().reaches(target("torchrl/grpo")) is None
+    assert reached() == {f"policy/{name}": {"clip_ratio_high": 0.28} for name in ("gspo", "cispo")}
+    other = TargetInfo(id="torchrl/grpo", upstream="torchrl", version="1")
+    assert load_project().reaches(other) is None
 
 
-def test_a_verl_yaml_with_includes_interpolation_and_overrides(write):
+@pytest.mark.live
+def test_a_verl_yaml_with_includes_interpolation_and_overrides(write, reached):
     write("conf/base.yaml", "algorithm: {adv_estimator: grpo}\nactor_rollout_ref.x: 1")
     write("conf/actor/ours.yaml", "use_kl_loss: True\nkl_loss_coef: 1e-2\nloss_agg_mode: token-sum")
     write(
@@ -50,40 +68,60 @@ def test_a_verl_yaml_with_includes_interpolation_and_overrides(write):
         '"~actor_rollout_ref.actor.loss_agg_mode"]',
     )
     assert reached() == {
-        GSPO.id: {"clip_ratio_high": 4e-4},
-        KL.id: {"kl_loss_coef": 0.01},
-        GRPO.id: {},
+        "policy/gspo": {"clip_ratio_high": 4e-4},
+        "kl/loss": {"kl_loss_coef": 0.01},
+        "advantage/grpo": {},
     }
 
 
-def test_what_a_verl_yaml_leaves_out_is_verls_default(write):
+@pytest.mark.live
+def test_what_a_verl_yaml_leaves_out_is_verls_default(write, reached):
     write("train.yaml", "trainer: {nnodes: 2}")
     write("pyproject.toml", '[tool.rlparity.profile.verl]\nconfig = "train.yaml"')
-    assert reached() == {VANILLA.id: {}, GAE.id: {}, VALUE.id: {}}
+    assert reached() == {"policy/vanilla": {}, "advantage/gae": {}, "value": {}}
 
 
-def test_a_prime_rl_toml(write):
-    write(
-        "rl.toml", '[trainer.loss]\ntype = "ipo"\nkl_tau = 0.01\n[orchestrator.algo]\ntype = "rae"'
-    )
+@pytest.mark.live
+def test_the_config_pages_profile(write, reached):
+    write_files("docs/reference/config.md", Path())
+    assert reached() == {
+        "policy/gspo": {"loss_agg_mode": "seq-mean-token-mean", "clip_ratio_high": 0.28},
+        "advantage/grpo": {},
+    }
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            '[trainer.loss]\ntype = "ipo"\nkl_tau = 0.01\n[orchestrator.algo]\ntype = "rae"',
+            {"loss/ipo": {"kl_tau": 0.01}, "advantage/rae": {}},
+        ),
+        ("[loss]\nkl_tau = 0.01", {"loss/default": {"kl_tau": 0.01}, "advantage/grpo": {}}),
+        ('[algo]\ntype = "max_rl"', {"loss/default": {}, "advantage/max_rl": {}}),
+    ],
+)
+def test_a_prime_rl_toml_of_the_whole_run_or_of_one_part(write, reached, text, expected):
+    write("rl.toml", text)
     write("rlparity.toml", '[profile.prime-rl]\nconfig = "rl.toml"')
-    names = ["loss/default", "loss/ipo", "advantage/grpo", "advantage/rae"]
-    targets = [target(f"prime-rl/{name}", kl_tau=0.001) for name in names]
-    assert reached(targets) == {"prime-rl/loss/ipo": {"kl_tau": 0.01}, "prime-rl/advantage/rae": {}}
+    assert reached("prime-rl") == expected
 
 
+@pytest.mark.live
 @pytest.mark.parametrize(
     ("profile", "yaml", "message"),
     [
         ('targets = ["verl/policy/vanila"]', "", "Did you mean 'verl/policy/vanilla'"),
         ("settings.clip_ratio_hi = 0.3", "", "Did you mean 'clip_ratio_high'"),
-        ('overrides = ["algorithm.adv_estimator=grop"]', "", "Did you mean 'verl/advantage/grpo'"),
+        ('overrides = ["algorithm.adv_estimator=grop"]', "", "Unknown advantage estimator.*grop"),
+        ('overrides = ["algorithm.adv_estimater=grpo"]', "", "Could not override"),
         ('overrides = ["algorithm.adv_estimator grpo"]', "", "not of the form key=value"),
         ('config = "absent.yaml"', "", "absent.yaml: No such file"),
-        ('config = "t.yaml"', "trainer:\n  a: 1\n b: 2", "t.yaml:3: not valid YAML"),
+        ('config = "t.yaml"', "trainer:\n  a: 1\n b: 2", '"t.yaml", line 3'),
         ('config = "t.yaml"', "- trainer", "expected a YAML mapping"),
-        ('config = "t.yaml"', "services: {}", "not a training config of verl"),
-        ('config = "t.yaml"', "defaults: [t]", "include one another"),
+        ('config = "t.yaml"', "services: {}", "none of the keys of a training config"),
+        ('config = "t.yaml"', "defaults: [t]", "recursion"),
         (
             'config = "t.yaml"',
             "algorithm:\n  adv_estimator: ${gone}",
@@ -91,7 +129,7 @@ def test_a_prime_rl_toml(write):
         ),
     ],
 )
-def test_a_profile_that_does_not_fit_is_refused(write, profile, yaml, message):
+def test_a_profile_that_does_not_fit_is_refused(write, reached, profile, yaml, message):
     write("t.yaml", yaml)
     write("rlparity.toml", f"[profile.verl]\n{profile}")
     with pytest.raises(UsageError, match=message):

@@ -1,0 +1,160 @@
+"""Each pin reads a run with its own parser."""
+
+import shlex
+from functools import cache
+
+import pytest
+from live import environment_of
+
+from rlparity.host.errors import UsageError
+from rlparity.host.launch.finding import trainings_of_command, trainings_of_file
+from rlparity.host.workers.process import Worker
+from rlparity.model.requests import ReadRun
+
+pytestmark = pytest.mark.live
+ACTOR = "actor_rollout_ref.actor"
+VERL = f"python3 -m verl.trainer.main_ppo algorithm.adv_estimator=grpo {ACTOR}.use_dynamic_bsz=True"
+OPENRLHF = "python3 -m openrlhf.cli.train_ppo_ray --rollout.n_samples_per_prompt 4"
+RECIPE = """import hydra
+from verl.utils.config import validate_config
+@hydra.main(config_path="config", config_name="ours")
+def main(config): validate_config(config)
+raise SystemExit
+"""
+SOURCES = """
+[trainer.loss]
+kl_tau = 0.01
+[orchestrator]
+batch_size = 32
+group_size = 16
+[[orchestrator.train.source]]
+name = "one"
+env.taskset.id = "not-installed"
+[[orchestrator.train.source]]
+name = "two"
+env.taskset.id = "not-installed"
+algo = { type = "opd", teacher = { name = "t", base_url = ["http://teacher.invalid/v1"] } }
+"""
+
+
+@pytest.fixture(scope="module")
+def read():
+    workers = []
+
+    @cache
+    def worker_of(name):
+        workers.append(Worker(environment_of(name)))
+        return workers[-1]
+
+    def read(command=None, file=None):
+        words = shlex.split(command or "")
+        (found,) = trainings_of_file(file, words) if file else trainings_of_command(words)
+        return worker_of(found.spec.name).ask(ReadRun(launch=found.launch))
+
+    yield read
+    for each in workers:
+        each.close()
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, text):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return write
+
+
+def settings_of(reading, target):
+    return next(each.settings for each in reading.reached if each.target == target)
+
+
+def saved_on_windows(text):
+    return "\ufeff# Ours.\r\n" + text.replace("\n", "\r\n")
+
+
+def test_verl_reaches_the_terms_that_are_on_and_names_the_engine_that_cannot_run(read):
+    reading = read(
+        f"{VERL} model_engine=megatron {ACTOR}.policy_loss.loss_mode=gspo {ACTOR}.use_kl_loss=true "
+        f"{ACTOR}.clip_ratio_high=4e-4 actor_rollout_ref.rollout.n=5 algorithm.use_pf_ppo=True"
+    )
+    terms = ["step", "policy/gspo", "advantage/grpo", "kl/loss"]
+    assert reading.run.targets == [f"verl/{each}" for each in terms]
+    assert settings_of(reading, "verl/policy/gspo")["clip_ratio_high"] == 4e-4
+    assert reading.reached[0].shape.group == 5
+    assert reading.run.not_checked == [
+        "the megatron engine, which needs GPUs: FSDP ran in its place",
+        "algorithm.use_pf_ppo=True: the default ran instead",
+    ]
+
+
+def test_a_recipe_of_verl_has_its_own_defaults_and_its_own_keys_are_named(read, write):
+    write("ours/main.py", RECIPE)
+    write(
+        "ours/config/ours.yaml",
+        "hydra: {searchpath: ['file://verl/trainer/config']}\ndefaults: [ppo_trainer, _self_]\n"
+        "algorithm: {adv_estimator: rloo}\nbonus: {weight: 1}\n",
+    )
+    run = read(f"python -m ours.main bonus.weight=2 {ACTOR}.use_dynamic_bsz=True").run
+    assert "verl/advantage/rloo" in run.targets
+    assert ["ours.main" in run.not_checked[0], "bonus.weight" in run.not_checked[1]] == [True, True]
+
+
+def test_trl_takes_a_recipe_its_overrides_and_its_launchers_config(read, write):
+    write("r.YAML", saved_on_windows("loss_type: dr_grpo\nbeta: 1e-2\nepsilon: 0.1\nbetta: 1\n"))
+    write("zero.yaml", "distributed_type: DEEPSPEED\ndeepspeed_config: {zero_stage: 3}")
+    launcher = "accelerate launch --config_file zero.yaml --num_processes 4"
+    reading = read(f"{launcher} -m trl.scripts.grpo --config r.YAML --epsilon 0.3")
+    step = settings_of(reading, "trl/step")
+    assert (step["beta"], step["epsilon"], step["accelerate_config"]) == (0.01, 0.3, "zero3")
+    assert "trl/grpo/dr_grpo" in reading.run.targets
+    assert "betta (did you mean beta?)" in reading.run.not_checked[0]
+
+
+def test_openrlhf_completes_its_flags_itself(read):
+    reading = read(f"{OPENRLHF} --algo.advantage.estimator rloo --train.dynamic_batch_enable")
+    assert "openrlhf/advantage/rloo" in reading.run.targets
+    assert settings_of(reading, "openrlhf/step")["ds.packing_samples"] is True
+
+
+def test_each_source_of_prime_rl_has_its_own_algorithm(read, write):
+    reading = read("--trainer.loss.adv-tau 0.5", write("rl.TOML", saved_on_windows(SOURCES)))
+    assert {"prime-rl/loss/default", "prime-rl/loss/ref_kl"} <= set(reading.run.targets)
+    steps = [each.settings for each in reading.reached if each.target == "prime-rl/step"]
+    assert [each["algo.type"] for each in steps] == ["grpo", "opd"]
+    assert (steps[0]["kl_tau"], steps[0]["adv_tau"]) == (0.01, 0.5)
+
+
+def test_trinity_fills_in_what_an_algorithms_type_implies(read, write):
+    text = (
+        "model: {model_path: '${oc.env:NOT_SET_ANYWHERE}'}\nalgorithm:\n  algorithm_type: grpo\n"
+        "  repeat_times: 8\n  policy_loss_fn_args: {clip_range_low: 0.1, clip_range_high: 0.3}\n"
+    )
+    reading = read(file=write("c.yaml", saved_on_windows(text)))
+    terms = ["step", "policy/ppo", "kl/k2", "advantage/grpo"]
+    assert reading.run.targets == [f"trinity/{each}" for each in terms]
+    assert settings_of(reading, "trinity/policy/ppo")["clip_range_high"] == 0.3
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{VERL} {ACTOR}.loss_mode=geo_mean", f"Could not override '{ACTOR}.loss_mode'"),
+        (f"{VERL} algorithm.rollout_correction.rollout_rs=geometric", "rollout_rs='geometric'"),
+        (f"{VERL} {ACTOR}.clip_ratio_high=\"'0.28'\"", "clip_ratio_high is the text '0.28'"),
+        (f"{VERL} algorithm.adv_estimator=grop", "Unknown advantage estimator"),
+        (f"{VERL} algorithm=grpo", "algorithm"),
+        (f"{VERL} {ACTOR}.use_dynamic_bsz=False", "ppo_micro_batch_size"),
+        ("trl grpo --epsilon_hihg 0.3", "unrecognized arguments: --epsilon_hihg"),
+        ("python -m trl.scripts.grpo --num_generations 5", "divisible by num_generations"),
+        ("trl sft --config none.yaml", "No such file"),
+        (f"{OPENRLHF} --algo.advantage.estimator grpo", "invalid choice: 'grpo'"),
+        ("rl --trainer.loss.kl-tua 1", "kl.tua"),
+    ],
+)
+def test_what_a_framework_refuses_comes_with_its_message(read, write, command, message):
+    with pytest.raises(UsageError, match=message):
+        read(command)
