@@ -45,6 +45,7 @@ class RunShape(Record):
     """The most tokens that a response may have."""
     on_policy: bool = False
     """Each batch makes one update, so every importance ratio is 1."""
+    equal_micro_batches: bool = False
 
 
 class Reached(Record):

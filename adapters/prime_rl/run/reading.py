@@ -1,5 +1,6 @@
 """Which targets a prime-rl config reaches, and with what."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -70,12 +71,9 @@ def read(release: Release, launch: Launch) -> Resolved:
     uses = [use for source in run.sources() for use in run.uses(source)]
     uses = [each for n, each in enumerate(uses) if each not in uses[:n]]
     given = _flat(parts, only_given=True)
-    # A source inherits what it does not set.
-    inherited = [
-        key
-        for key in values
-        if any(key.startswith(f"{each}.") for each in run.sources() if each != ORCHESTRATOR)
-    ]
+    # Each source has a copy of the orchestrator's algorithm, unless it has its own.
+    inherited = f"{ORCHESTRATOR}.algo." if run.sources() != [ORCHESTRATOR] else "none"
+    usual = {key: defaults.get(re.sub(r"\.train\.\w+\.\d+", "", key)) for key in values}
     choosing = (
         "group_size",
         "rollouts_per_example",
@@ -86,7 +84,7 @@ def read(release: Release, launch: Launch) -> Resolved:
     return Resolved(
         values=values,
         given=given,
-        changed=[k for k in differing(values, defaults) if k in given and k not in inherited],
+        changed=[k for k in differing(values, usual) if k in given and not k.startswith(inherited)],
         uses=uses,
         shape=run.shape(run.sources()[0]),
         understood=run.in_words(),

@@ -11,7 +11,12 @@ from rlparity.adapters.hardware import quick_omegaconf
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.adapters.verl.claims.terms import DISTILLED
 from rlparity.adapters.verl.run.composing import config_of, is_validated, shipped
-from rlparity.adapters.verl.run.validating import needs_critic, require_registered, validate
+from rlparity.adapters.verl.run.validating import (
+    filled_in,
+    needs_critic,
+    require_registered,
+    validate,
+)
 from rlparity.adapters.verl.step.config import (
     ACTOR,
     ACTOR_SECTIONS,
@@ -112,12 +117,13 @@ def read(release: Release, launch: Launch) -> Resolved:
     classes = {key: value for key, value in defaults.items() if key.endswith("._target_")}
     foreign = {k: v for k, v in classes.items() if not str(values.get(k, v)).startswith("verl.")}
     unresolved = {key: defaults.get(key) for key, value in values.items() if value == UNRESOLVED}
-    of_a_recipe = dict.fromkeys(extra) | foreign if launch.is_recipe else {}
+    of_a_recipe = dict.fromkeys(extra) | foreign if launch.is_recipe or foreign else {}
+    changed = [key for key in differing(values, defaults) if not key.endswith("._target_")]
     if is_validated(launch):
-        validate(config, launch.partial, unresolved, of_a_recipe)
+        sizes = filled_in(config, changed) if launch.partial else {}
+        validate(config, unresolved | sizes, of_a_recipe)
     with as_the_framework():
         require_registered(config)
-    changed = [key for key in differing(values, defaults) if not key.endswith("._target_")]
     run = _Run(release, values, needs_critic(config))
     is_main = launch.is_recipe or re.search(r"(main_ppo|^None)$", str(launch.entry))
     remarks = [f"{launch.entry}: the trainer of main_ppo ran instead"] * (not is_main)
@@ -269,6 +275,7 @@ class _Run:
         )
         return RunShape(
             group=self["n"],
+            equal_micro_batches=not self["use_dynamic_bsz"],
             ranks=values["trainer.n_gpus_per_node"] * values["trainer.nnodes"],
             response=values["data.max_response_length"],
             on_policy=once and waits and not (self["bypass_mode"] or self.has_critic),

@@ -1,6 +1,8 @@
 """verl's own check of a config, with the tiny model in the place of the run's."""
 
+from collections.abc import Collection
 from copy import deepcopy
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,16 +18,14 @@ def needs_critic(config: Any) -> bool:
     return bool(config.algorithm.adv_estimator == "gae" if enabled is None else enabled)
 
 
-def validate(
-    config: Any, partial: bool, unresolved: dict[str, Any], foreign: dict[str, Any]
-) -> None:
-    """`foreign` is what a recipe adds. Both have verl's own value for each key, or None."""
+def validate(config: Any, instead: dict[str, Any], foreign: dict[str, Any]) -> None:
+    """`foreign` is what a recipe adds, with verl's own value for each key, or None."""
     from omegaconf import OmegaConf
 
     config = deepcopy(config)
     OmegaConf.set_struct(config, False)
     with as_the_framework():
-        for key, value in unresolved.items():
+        for key, value in instead.items():
             OmegaConf.update(config, key, value)
         if foreign:
             config = OmegaConf.create(OmegaConf.to_container(config, resolve=True))
@@ -34,8 +34,6 @@ def validate(
                 _remove(config, key)
             else:
                 OmegaConf.update(config, key, value)
-        if partial:
-            _fill_in(config)
         if needs_critic(config):
             _with_the_tiny_model(config.critic.model)
         # It would ask vLLM for the largest rank that it serves.
@@ -66,13 +64,20 @@ def _remove(config: Any, key: str) -> None:
             _remove(config, section)
 
 
-def _fill_in(config: Any) -> None:
+def filled_in(config: Any, changed: Collection[str]) -> dict[str, int]:
+    """The sizes that a partial config leaves open, to suit those that it sets."""
     from omegaconf import OmegaConf
 
+    select = partial(OmegaConf.select, config)
+    whole, mini = "data.train_batch_size", f"{ACTOR}.ppo_mini_batch_size"
+    sizes = {whole: select(mini), mini: select(whole)}
+    sizes = {key: size for key, size in sizes.items() if key not in changed}
+    if whole in sizes and mini in sizes:
+        del sizes[whole], sizes[mini]
     for each in MICRO_BATCHES:
         keys = [f"{each}_micro_batch_size{ending}" for ending in ("", "_per_gpu")]
-        if all(OmegaConf.select(config, key) is None for key in keys):
-            OmegaConf.update(config, keys[1], 1)
+        sizes |= {keys[1]: 1} if all(select(key) is None for key in keys) else {}
+    return sizes
 
 
 def _with_the_tiny_model(model: Any) -> None:

@@ -40,6 +40,9 @@ class Subject:
             exempt["ties"] = "the run's estimator meets tied groups as a function"
         return replace(self, run=run).having(
             options=options,
+            domain=replace(
+                self.domain, equal_parts=self.domain.equal_parts or run.shape.equal_micro_batches
+            ),
             ranks=target.ranks and run.shape.ranks > 1,
             exempt={**exempt, **target.out_of_reach, **target.exempt},
         )
