@@ -96,7 +96,7 @@ def bind(
     """`given` maps parameters to fields. Raises TypeError for any that remain unknown."""
     parameters = _parameters(function)
     required = [each.name for each in parameters if each.default is each.empty]
-    if not given and (len(required) < 2 or required[0] == "batch"):
+    if not given and (len(required) < 2 or required[0] in ("batch", "self")):
         return Binding(function, None)
     open_ones = [
         p.name

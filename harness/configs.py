@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,6 +21,9 @@ class Refused(Exception):
     """The framework refuses the config, or it cannot be read. The message is ready to print."""
 
 
+_SLIPS = (TypeError, AttributeError, LookupError, ZeroDivisionError)
+
+
 @contextmanager
 def as_the_framework() -> Iterator[None]:
     """Around its parser and validator: what they raise is their refusal."""
@@ -28,7 +32,11 @@ def as_the_framework() -> Iterator[None]:
     except (Refused, ImportError):
         raise
     except Exception as error:
-        raise Refused(str(error).strip() or type(error).__name__) from error
+        said, last = str(error).strip(), traceback.extract_tb(error.__traceback__)[-1]
+        # A bare assertion or a slip in its own code says nothing without the line.
+        is_a_slip = isinstance(error, _SLIPS) and not str(last.line).startswith("raise")
+        where = f", at `{last.line}`" * (is_a_slip or not said)
+        raise Refused(f"{said or type(error).__name__}{where}") from error
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Literal
 
 from rlparity.model.checks import CHECKS, SEVERITIES
@@ -82,7 +83,7 @@ def group_findings(run: Run) -> list[FindingGroup]:
     steps = {target.id for target in run.targets if target.reach == "trainer"}
     for finding in run.findings:
         joined = by_id.get((finding.joins[0], finding.version)) if finding.joins else None
-        leader = _with_a_line(joined or finding, run.findings)
+        leader = _with_a_line(_behind(joined or finding, run.findings), run.findings)
         cause = _cause(leader, is_step=leader.target in steps)
         alike[_standing(finding, id(finding) in failing), cause].append(finding)
     groups = [
@@ -178,6 +179,15 @@ def _kind_of_note(finding: Finding) -> str:
     return "A documented convention departs from the paper."
 
 
+def _behind(finding: Finding, findings: list[Finding]) -> Finding:
+    """A setting that is ignored explains whatever else differs only under it."""
+    if finding.diagnosis:
+        return finding
+    place = attrgetter("target", "version", "severity", "output", "settings")
+    ignored = (each for each in findings if each.checks == ["effect"])
+    return next((each for each in ignored if place(each) == place(finding)), finding)
+
+
 def _with_a_line(finding: Finding, findings: list[Finding]) -> Finding:
     """One that has none goes with the callers of a helper that have its diagnosis."""
     if finding.line or not finding.diagnosis:
@@ -206,9 +216,15 @@ def _cause(finding: Finding, is_step: bool) -> Hashable:
     return (*scope, finding.checks[0], finding.witness.aspect, place)
 
 
-def _simplicity(finding: Finding) -> tuple[bool, int, int, int, str]:
+def _simplicity(finding: Finding) -> tuple[bool, bool, int, int, int, str]:
     needs = len(finding.requires), len(finding.settings)
-    return bool(finding.joins), *needs, len(finding.target), finding.target
+    return (
+        bool(finding.joins),
+        finding.checks != ["effect"],
+        *needs,
+        len(finding.target),
+        finding.target,
+    )
 
 
 def _urgency(group: FindingGroup) -> tuple[int, int, float, int, int, str]:

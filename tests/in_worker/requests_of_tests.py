@@ -18,7 +18,7 @@ def check_with_defaults(suite, request):
     """Only those of the search's cases that vary no option, and a step's busy ones."""
     subject = suite.subject(request.target)
     options = {name: Option(each.default) for name, each in subject.target.options.items()}
-    trainer = replace(subject.trainer, layouts=())
+    trainer = subject.target.trainer and replace(subject.trainer, layouts=())
     return check_subject(subject.having(options=options, trainer=trainer), request.plan)
 
 

@@ -33,7 +33,7 @@ OF_THE_LOSS = (
     r"|(no_)?advantage_\w+|(\w+_)?kl_\w+|gamma|lambd|\w*vllm_is_\w+|dynamic_filtering"
 )
 OF_THE_LAYOUT = (
-    r"(\w+\.)?(temperature|n_samples_per_prompt|zero_stage|packing_samples|ring_attn_size"
+    r"(?!eval)(\w+\.)?(temperature|n_samples_per_prompt|zero_stage|packing_samples|ring_attn_size"
     r"|use_liger_kernel|gradient_checkpointing(_enable)?|dynamic_batch_enable|use_dynamic_batch"
     r"|async_(enable|train)|deepcompile)|ds[._]tensor_parallel_size|(ds\.)?lora[._]rank"
 )

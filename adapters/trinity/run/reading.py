@@ -227,7 +227,7 @@ class _Run:
         )
         return {
             "estimator": f"{estimator}, in {algorithm.algorithm_type}",
-            "aggregation": self.own_mode or algorithm.loss_agg_mode,
+            "aggregation": str(self.own_mode or algorithm.loss_agg_mode),
             "KL term": ", and ".join(terms) or "none",
             "splitting": f"{trainer.trainer_strategy}, {sizes}",
         }

@@ -76,12 +76,20 @@ def keys_of(target: str, name: str) -> list[str]:
     return [*(f"{each}.{name}" for each in sections), name]
 
 
+def _bears(key: str) -> bool:
+    return bool(re.fullmatch(f"{OF_THE_LOSS}|{OF_THE_LAYOUT}", key))
+
+
 def _values(node: Any, prefix: str = "") -> Iterator[tuple[str, Setting]]:
     """An interpolation that fails matters only if its key does."""
     from omegaconf import DictConfig, OmegaConf
     from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
     for name in node:
+        if "." in str(name):
+            # To OmegaConf it is one name, and no path.
+            yield from [(f"{prefix}'{name}'", None)] * _bears(f"{prefix}{name}")
+            continue
         try:
             value = node[name]
             if isinstance(value, DictConfig):
@@ -92,7 +100,7 @@ def _values(node: Any, prefix: str = "") -> Iterator[tuple[str, Setting]]:
         except MissingMandatoryValue:
             value = "???"
         except OmegaConfBaseException as error:
-            if re.fullmatch(f"{OF_THE_LOSS}|{OF_THE_LAYOUT}", f"{prefix}{name}"):
+            if _bears(f"{prefix}{name}"):
                 raise Refused(f"{prefix}{name}: {str(error).splitlines()[0]}") from None
             value = UNRESOLVED
         yield f"{prefix}{name}", value
@@ -109,6 +117,8 @@ def read(release: Release, launch: Launch) -> Resolved:
     usual = _defaults()
     config, keys = config_of(launch)
     values = dict(_values(config))
+    dotted = [key for key in values if key.endswith("'")]
+    values = {key: value for key, value in values.items() if key not in dotted}
     if "actor_rollout_ref" not in config:
         return _supervised(launch, values)
     strategy = values.get(f"{ACTOR}.strategy")
@@ -127,6 +137,7 @@ def read(release: Release, launch: Launch) -> Resolved:
     run = _Run(release, values, needs_critic(config))
     is_main = launch.is_recipe or re.search(r"(main_ppo|^None)$", str(launch.entry))
     remarks = [f"{launch.entry}: the trainer of main_ppo ran instead"] * (not is_main)
+    remarks += [f"{key}: verl passes over a name with dots in a file. Nest it" for key in dotted]
     if launch.is_recipe and not launch.source:
         remarks.append("the recipe's own config files, which are not here: verl's defaults ran")
     if values.get("distillation.enabled"):

@@ -16,8 +16,8 @@ from rlparity.worker.targets.subject import Subject
 RICH = 4
 """A family's first recipes, on which most faults show."""
 COMBINATIONS = 10
-RECIPES_A_STEP = 20
-"""A framework's step takes one drawn recipe in this many."""
+RECIPES_A_STEP, RECIPES_A_RUNS_STEP = 20, 100
+"""A framework's step takes one drawn recipe in this many, and fewer where its answer is awaited."""
 OF_A_RUNS_STEP = 3
 """The fixed recipes that it takes under one run. The run's functions take all of theirs."""
 _USUAL = Recipe(rows=32, width=64, rewards="binary", own=((GROUP_SIZE, 8),))
@@ -110,7 +110,8 @@ def _switches_code(option: Option, value: Setting) -> bool:
 def drawn_cases(subject: Subject, plan: Plan, own: Settings) -> Iterator[Planned]:
     is_step = subject.target.trainer is not None
     is_slow = is_step and subject.trainer.micro_batches
-    for index, recipe in enumerate(plan.recipes[:: RECIPES_A_STEP if is_slow else 1]):
+    stride = (RECIPES_A_RUNS_STEP if subject.run else RECIPES_A_STEP) if is_slow else 1
+    for index, recipe in enumerate(plan.recipes[::stride]):
         chance = random.Random(f"{plan.seed} {subject.id} {index}")
         draw = _draw_for_a_step if is_step else draw_settings
         yield Planned(recipe, own if subject.run or (own and index % 2) else draw(subject, chance))

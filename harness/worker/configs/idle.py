@@ -27,9 +27,13 @@ def _is_idle(name: str, trials: Sequence[Trial]) -> bool:
     output, others = subject.main_output, probe.otherwise(subject, own)
     # To switch something off is meant to have no effect.
     is_off = not own.get(name, subject.defaults[name])
-    if is_off or others is None or subject.run is None or subject.reference(output, own) is None:
+    if is_off or others is None or subject.run is None:
         return False
-    if not any(depends(subject, each, own, others) for each in subject.results):
+    # Where no formula fixes the run's scale, the one that does has the same other terms.
+    scale = {} if subject.reference(output, own) else subject.run.suited
+    if subject.reference(output, own | scale) is None:
+        return False
+    if not any(depends(subject, each, own | scale, others | scale) for each in subject.results):
         return all(probe.moves(each, output) is False for each in trials)
     if not (first.is_step and subject.run.shape.on_policy and name in own):
         return False

@@ -104,6 +104,7 @@ def in_words(resolved: Resolved) -> dict[str, str]:
 
 
 def loss_in_words(subject: Subject, reached: Reached) -> dict[str, str]:
+    subject = subject.as_in(reached)
     output, own = subject.main_output, subject.overrides(reached.settings)
     exact = subject.reference(output, own)
     nearby = exact or subject.reference(output, own | reached.suited)

@@ -62,12 +62,13 @@ class Dissection:
         return [name for name, got, wanted in pairs if wanted.abs().max() > least and not got.any()]
 
     def miscomputed(self) -> list[str]:
-        """The fields that the trainer worked out, and that the model does not bear out."""
+        """The formula's fields that the trainer worked out, and the model does not bear out."""
         valid, true = self.call.mask, self.call.tensors
         return [
             name
             for name, x in self.seen.computed.items()
             if name in true
+            and name in self.on_tokens.read
             and name not in (*self.trial.subject.results, *self.seen.call.tensors)
             and not x[valid].allclose(true[name][valid].double(), atol=CLOSE)
         ]

@@ -99,7 +99,7 @@ def _reading(suite: Suite, launch: Launch) -> Iterator[None]:
 
 def _require_accepted(suite: Suite, reached: Reached) -> None:
     """A step is asked when its ranks start."""
-    subject = suite.subject(reached.target)
+    subject = suite.subject(reached.target).as_in(reached)
     if name := quoted_setting(subject, reached.settings):
         key, value = reached.keys.get(name, name), reached.settings[name]
         raise Refused(f"{key} is the text {value!r}, and nothing converts it. Remove the quotes")

@@ -24,6 +24,13 @@ def fewest(
     return settings
 
 
+def _halved(settings: Settings, suffice: Callable[[Settings], object]) -> Settings:
+    items, middle = list(settings.items()), len(settings) // 2
+    halves = [dict(items[:middle]), dict(items[middle:])] if middle else []
+    half = next(filter(suffice, halves), None)
+    return settings if half is None else _halved(half, suffice)
+
+
 @dataclass
 class Fault:
     lead: Mismatch
@@ -57,9 +64,7 @@ class Fault:
 
         start = lead.settings
         if trial.is_step and trial.subject.run:  # It has many settings, and each try takes a step.
-            layout = {k: v for k, v in start.items() if k in trial.subject.trainer.layouts}
-            others = {k: v for k, v in start.items() if k not in layout}
-            start = next(filter(suffice, [{}, others, layout]), start) | lead.kept
+            start = ({} if suffice({}) else _halved(start, suffice)) | lead.kept
         self.settings = fewest(start, lambda s: self.shown(lead, trial.under(s)), lead.kept)
         alike = [m for m in pending if m.numeric and m.output == lead.output]
         alike = [m for m in alike if m.settings in (lead.settings, self.settings)]

@@ -1,5 +1,6 @@
 """A target under test, and what another worker needs to know of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NoReturn
@@ -117,7 +118,10 @@ class Subject:
     def resolve(self, formula: Formula, settings: Settings) -> Reference | None:
         if formula is None or isinstance(formula, Reference):
             return formula
-        return formula(self.all_settings(settings))
+        # A run may hold any value. One that a claim cannot take leaves it without a formula.
+        with suppress(*(ValueError, LookupError, TypeError) if self.run else ()):
+            return formula(self.all_settings(settings))
+        return None
 
 
 def version_of(source: Source) -> str:

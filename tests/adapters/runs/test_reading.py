@@ -13,6 +13,7 @@ from rlparity.model.requests import ReadRun
 
 pytestmark = pytest.mark.live
 ACTOR = "actor_rollout_ref.actor"
+REJECTION = "algorithm.rollout_correction.rollout_rs"
 VERL = f"python3 -m verl.trainer.main_ppo algorithm.adv_estimator=grpo {ACTOR}.use_dynamic_bsz=True"
 OPENRLHF = "python3 -m openrlhf.cli.train_ppo_ray --rollout.n_samples_per_prompt 4"
 RECIPE = """import hydra
@@ -114,8 +115,15 @@ def test_trl_takes_a_recipe_its_overrides_and_its_launchers_config(read, write):
     assert "betta (did you mean beta?)" in reading.run.not_checked[0]
 
 
+def test_a_name_with_dots_in_a_verl_file_is_no_path(read, write):
+    reading = read("", write("train.yaml", f"trainer: {{nnodes: 1}}\n{ACTOR}.clip_ratio: 0.3"))
+    assert settings_of(reading, "verl/step")["clip_ratio"] == 0.2
+    assert "Nest it" in reading.run.not_checked[0]
+
+
 def test_openrlhf_completes_its_flags_itself(read):
-    reading = read(f"{OPENRLHF} --algo.advantage.estimator rloo --train.dynamic_batch_enable")
+    flags = "--algo.advantage.estimator rloo --train.dynamic_batch_enable --vllm.num_engines 1"
+    reading = read(f"{OPENRLHF} {flags}")
     assert "openrlhf/advantage/rloo" in reading.run.targets
     assert settings_of(reading, "openrlhf/step")["ds.packing_samples"] is True
 
@@ -143,7 +151,8 @@ def test_trinity_fills_in_what_an_algorithms_type_implies(read, write):
     ("command", "message"),
     [
         (f"{VERL} {ACTOR}.loss_mode=geo_mean", f"Could not override '{ACTOR}.loss_mode'"),
-        (f"{VERL} algorithm.rollout_correction.rollout_rs=geometric", "rollout_rs='geometric'"),
+        (f"{VERL} {REJECTION}=geometric", "rollout_rs_threshold=None"),
+        (f"{VERL} {REJECTION}=geometric {REJECTION}_threshold=2", "rollout_rs='geometric'"),
         (f"{VERL} {ACTOR}.clip_ratio_high=\"'0.28'\"", "clip_ratio_high is the text '0.28'"),
         (f"{VERL} algorithm.adv_estimator=grop", "Unknown advantage estimator"),
         (f"{VERL} algorithm=grpo", "algorithm"),
@@ -152,6 +161,7 @@ def test_trinity_fills_in_what_an_algorithms_type_implies(read, write):
         ("python -m trl.scripts.grpo --num_generations 5", "divisible by num_generations"),
         ("trl sft --config none.yaml", "No such file"),
         (f"{OPENRLHF} --algo.advantage.estimator grpo", "invalid choice: 'grpo'"),
+        (OPENRLHF, "at `args.critic.model_name_or_path = "),
         ("rl --trainer.loss.kl-tua 1", "kl.tua"),
     ],
 )

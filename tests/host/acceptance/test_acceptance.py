@@ -131,7 +131,7 @@ def test_a_change_is_accepted_between_its_two_versions_only(cli, write):
     assert judge_changes(upgrade("2", []), project.accepted).stale == [change.id]
 
 
-@pytest.mark.live
+@pytest.mark.history
 def test_a_second_fault_in_torchrls_kl_fails_while_the_padded_kl_stays_accepted(cli):
     common = ["check", "torchrl", "-k", "torchrl/grpo", "--cases", 0, "--jobs", 1]
     assert cli(*common, "--seed", 0).code == 1

@@ -69,6 +69,8 @@ def test_a_key_that_the_formula_needs_and_the_code_ignores_is_wrong(preflight):
     assert preflight("--upstream", "toy==v1.3", "--", "toy", "loss.high=0.28").code == 1
     (found,) = [each for each in result()["findings"] if each["checks"] == ["effect"]]
     assert (found["severity"], found["settings"]) == ("wrong", {"high": 0.28})
+    (cause,) = [each for each in result()["causes"] if found["id"] in each["findings"]]
+    assert cause["title"] == "high has no effect, though the formula depends on it."
 
 
 @pytest.mark.parametrize(

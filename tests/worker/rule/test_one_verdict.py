@@ -52,7 +52,7 @@ def as_versions(ours, theirs):
 
 
 def through_equal_to(ours, theirs):
-    declared = declaration(equal_to("their/grpo"), False, None, None)(partial(grpo, ours))
+    declared = declaration(equal_to("their/grpo"), False, None, None, None)(partial(grpo, ours))
     upstream = remote(subject_of(target(theirs), "their/grpo"))
     catalogue = Catalogue(targets={"our/grpo": lambda: declared})
     suite = Suite(FileSource(path="our.py"), catalogue, upstream.ask_host)

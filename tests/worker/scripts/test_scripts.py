@@ -9,6 +9,7 @@ import pytest
 import torch
 from in_process import check, subject_of
 from live import environment_of, run_check
+from release_runs import search
 from sample_runs import HOSTILE
 from script_runs import run_scripts
 from user_files import USER_FILES
@@ -58,8 +59,11 @@ def assert_each_fails_as_found(findings, endings):
 def test_scripts_fail_with_the_fault_and_pass_without_it(users_findings, tiny):
     folder, _, upstreams_findings = tiny
     findings = users_findings + upstreams_findings
-    # Only a training step has a layout, and tests/host/cli/test_steps.py runs its scripts.
-    assert {check for each in findings for check in each.checks} == set(CHECKS) - {"layout"}
+    # tests/host/cli/test_steps.py runs a layout's script, and `effect` has none.
+    assert {check for each in findings for check in each.checks} == set(CHECKS) - {
+        "layout",
+        "effect",
+    }
     aspects = {"value", "gradient", "exception", "input", "accepted"}
     assert {each.witness.aspect for each in findings} == aspects
     scripts = [each.script for each in findings]
@@ -92,7 +96,7 @@ def test_a_driver_that_cannot_be_copied_is_reached_through_rlparity_and_says_so(
 
 @pytest.mark.live
 def test_the_script_for_torchrls_padded_kl_runs_without_rlparity():
-    run = run_check("torchrl", "-k", "torchrl/grpo", "--cases", 0)
+    run = search("torchrl", ["grpo"], only_defaults=True, scripts_for=["grpo"])
     found = next(f for f in run.findings if f.output == "loss_kl_to_ref" and "padding" in f.checks)
     (ending,) = run_scripts([found.script], environment_of("torchrl"))
     assert ending.error == "AssertionError: the two calls differ"
