@@ -62,6 +62,8 @@ def install(*modules: str, packages: tuple[str, ...] = ("verl",)) -> None:
     verl_engine.install()
     verl_cluster.install()
     import_module("transformers.models.qwen2.modeling_qwen2")
+    # verl asks whether a model is among these, which imports the config of each.
+    import_module("transformers").AutoModelForImageTextToText._model_mapping.keys()
     for name in modules:
         _import_without_vllm(name)
     loaded = [each for name, each in sys.modules.items() if name.partition(".")[0] in packages]

@@ -85,8 +85,8 @@ def run_v1(job: Job, config: Any) -> tuple[Any, list[int]]:
     from verl.trainer.ppo.v1 import get_trainer_cls
 
     main = import_module(MAIN)
+    OmegaConf.resolve(config)  # `main` does so after validating, which resolves each part anew.
     main.validate_config(config, main.need_reference_policy(config), main.need_critic(config))
-    OmegaConf.resolve(config)
     trainer = get_trainer_cls(config.trainer.v1.trainer_mode)(config=config)
     trainer._init_dataloader = trainer._load_checkpoint = trainer._add_batch_to_generate = nothing
     trainer.global_steps, trainer.curr_step_profile = 1, False
