@@ -1,22 +1,21 @@
-"""TRL: its real GRPO, RLOO and DPO trainers, on a tiny random model."""
+"""TRL: its real trainers, on a tiny random model."""
 
 from collections.abc import Callable
 from functools import partial
 
-from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.drivers.configs import Algorithm, trainers_offered
 from rlparity.adapters.trl.run.reading import READER
-from rlparity.adapters.trl.step.targets import grpo_step
+from rlparity.adapters.trl.step import data_targets, generating_targets
+from rlparity.adapters.trl.step.grpo_target import grpo_step
 from rlparity.adapters.trl.targets import advantages, policy, preference
 from rlparity.api import Catalogue, Release, Target
 
+NEEDS_A_SERVER = "it starts workers that need a vLLM server"
 LEFT_OUT = {
-    "AsyncGRPOTrainer": "it starts rollout workers that need a vLLM server",
-    "DistillationTrainer": "its loss needs a teacher's whole distribution, not sampled tokens",
-    "KTOTrainer": "it needs unpaired labels and mismatched completions, which the batches lack",
-    "RewardTrainer": "it trains a reward model, not a policy",
-    "SFTTrainer": "its loss is computed inside the model, which is a stand-in here",
+    **dict.fromkeys(["AsyncGRPOTrainer", "AsyncDistillationTrainer"], NEEDS_A_SERVER),
+    "ServerDistillationTrainer": "its teacher is a vLLM server",
 }
-SFT_FROM_LOGITS = "in this release it is computed from the logits, and the batch gives log-probs"
+NO_DRIVER = "it is experimental, and the adapter has no step for it"
 
 
 def catalogue(release: Release) -> Catalogue:
@@ -37,14 +36,18 @@ def catalogue(release: Release) -> Catalogue:
         "rloo": partial(policy.rloo, rloo),
         **{f"dpo/{name}": partial(preference.loss_type, name, dpo) for name in dpo_types},
     }
-    trainers = [name for name in dir(trl) if name.endswith("Trainer")]
-    left_out = {name: reason for name, reason in LEFT_OUT.items() if name in trainers}
+    trainers = trainers_offered()
+    left_out = {name: LEFT_OUT.get(name, NO_DRIVER) for name in trainers if name not in dir(trl)}
+    left_out |= {name: LEFT_OUT[name] for name in trainers if name in LEFT_OUT}
     if "entropy_coef" in grpo.fields:
         targets["grpo/entropy"] = partial(policy.entropy, grpo)
     if not preference.fused(dpo):
         del targets["dpo/sft"]
-        left_out["DPO loss_type=sft"] = SFT_FROM_LOGITS
     targets["step"] = partial(grpo_step, grpo)
+    for name, (algorithm, build) in (data_targets.BUILDERS | generating_targets.BUILDERS).items():
+        # Until it became stable, DistillationTrainer was another design.
+        if f"{algorithm}Trainer" in (dir(trl) if name == "distillation" else trainers):
+            targets[f"step/{name}"] = partial(build, Algorithm(algorithm, release))
     return Catalogue(
         targets={f"trl/{name}": build for name, build in targets.items()},
         registered=[

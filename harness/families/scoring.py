@@ -15,7 +15,7 @@ from rlparity.references.core.tiny_model import EOS, Weights
 NO_TOKEN = -1
 REFERENCE_DISTANCE = 0.05
 TRAINED = ("logp", "entropy", "new_values")
-"""In the order of `tiny_model.predictions`."""
+"""Those with one number a token, from which a step's gradient can be put together."""
 PASSES_FOR_A_JACOBIAN, LONGEST_JACOBIAN = 6, 24
 Ids = tuple[int, ...]
 
@@ -53,9 +53,10 @@ class ScoredRow:
         given = torch.tensor(prompt), torch.tensor(response), temperature
         self.leaves = _leaves(models)
         with torch.enable_grad():
-            row = dict(zip(TRAINED, tiny_model.predictions(self.leaves, *given), strict=True))
-        row["old_logp"], _, row["values"] = tiny_model.predictions(models.old, *given)
-        row["ref_logp"] = tiny_model.predictions(models.ref, *given)[0]
+            row = tiny_model.predictions(self.leaves, *given)
+        old, ref = (tiny_model.predictions(each, *given) for each in (models.old, models.ref))
+        row |= {"old_logp": old["logp"], "values": old["new_values"]}
+        row |= {"ref_logp": ref["logp"], "ref_logits": ref["logits"]}
         # An inference engine's log-probs: near the trainer's, but not equal.
         row["rollout_logp"] = (row["old_logp"] + 0.3 * (5 * row["old_logp"]).sin()).clamp(max=0)
         self.fields = row
@@ -65,18 +66,21 @@ class ScoredRow:
         """Flat. A diagnosis asks hundreds of times, and then one Jacobian is the cheaper."""
         length = len(self.fields[name])
         self._passes[name] += 1
-        if self._passes[name] > PASSES_FOR_A_JACOBIAN and length <= LONGEST_JACOBIAN:
+        is_small = length <= LONGEST_JACOBIAN and outer.dim() == 1
+        if self._passes[name] > PASSES_FOR_A_JACOBIAN and is_small:
             return outer[:length] @ _jacobian(self, name)
         return self.backward(name, outer[:length])
 
     def backward(self, name: str, outer: Tensor) -> Tensor:
         """For one gradient on the field, or for each of a stack of them."""
-        leaves, stacked = [*self.leaves.values()], outer.dim() > 1
+        leaves, stacked = [*self.leaves.values()], outer.dim() > self.fields[name].dim()
         found = torch.autograd.grad(
             self.fields[name], leaves, outer, True, allow_unused=True, is_grads_batched=stacked
         )
         whole = (
-            leaf.new_zeros(*outer.shape[:-1], *leaf.shape) if gradient is None else gradient
+            leaf.new_zeros(*outer.shape[: int(stacked)], *leaf.shape)
+            if gradient is None
+            else gradient
             for leaf, gradient in zip(leaves, found, strict=True)
         )
         return torch.cat([each.flatten(int(stacked)) for each in whole], -1)
@@ -114,7 +118,7 @@ class Scored:
 
     def padded(self, rows: list[Tensor]) -> Tensor:
         flat = torch.cat(rows).detach().double()
-        return flat.new_zeros(self.present.shape).masked_scatter(self.present, flat)
+        return flat.new_zeros(*self.present.shape, *flat.shape[1:]).index_put((self.present,), flat)
 
     @cached_property
     def fields(self) -> Tensors:

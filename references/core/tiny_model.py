@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, linear, silu
+from torch.nn.functional import embedding, linear, pad, silu
 
 Weights: TypeAlias = dict[str, Tensor]
 """By their names in `transformers`."""
@@ -82,14 +82,22 @@ def hidden_states(w: Weights, ids: Tensor) -> Tensor:
     return _rms_norm(x, w["model.norm.weight"])
 
 
-def predictions(
-    w: Weights, prompt: Tensor, response: Tensor, temperature: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Each response token's log-prob, and the entropy and the value of the state before it."""
-    before = hidden_states(w, torch.cat([prompt, response[:-1]]))[len(prompt) - 1 :]
-    every = (linear(before, w.get(HEAD, w[EMBEDDING])) / temperature).log_softmax(1)
-    logp = every.gather(1, response[:, None])[:, 0]
-    return logp, -(every.exp() * every).sum(1), linear(before, w[VALUE_HEAD])[:, 0]
+def predictions(w: Weights, prompt: Tensor, response: Tensor, temperature: float) -> Weights:
+    """Along the response, by the names that references read.
+
+    `logp` is of each token. `logits`, `entropy` and `new_values` are of the state before it.
+    `scores` is 0 but for the last token, where it is the value of the whole sequence.
+    """
+    states = hidden_states(w, torch.cat([prompt, response]))[len(prompt) - 1 :]
+    every = (linear(states[:-1], w.get(HEAD, w[EMBEDDING])) / temperature).log_softmax(1)
+    values = linear(states, w[VALUE_HEAD])[:, 0]
+    return {
+        "logp": every.gather(1, response[:, None])[:, 0],
+        "logits": every,
+        "entropy": -(every.exp() * every).sum(1),
+        "new_values": values[:-1],
+        "scores": pad(values[-1:], (len(response) - 1, 0)),
+    }
 
 
 def _rms_norm(x: Tensor, gain: Tensor) -> Tensor:

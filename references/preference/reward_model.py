@@ -44,3 +44,12 @@ class SquaredScores(ScorePairs):
 
     def pair_loss(self, chosen: Tensor, rejected: Tensor) -> Tensor:
         return chosen**2 + rejected**2
+
+
+class UncentredScores(ScorePairs):
+    """(chosen score + rejected score)²"""
+
+    paper = "arXiv 2312.09244"
+
+    def pair_loss(self, chosen: Tensor, rejected: Tensor) -> Tensor:
+        return (chosen + rejected) ** 2

@@ -2,13 +2,35 @@
 
 import ast
 import inspect
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from rlparity.adapters.declaring import apart_from, varying
 from rlparity.api import Option, Release, Settings
+
+
+def class_of(algorithm: str, kind: str) -> Any:
+    """A trainer or its config, from `trl.experimental` until it has become stable."""
+    trl, name = import_module("trl"), algorithm + kind
+    home = trl if name in dir(trl) else import_module(f"trl.experimental.{algorithm.lower()}")
+    return getattr(home, name)
+
+
+def trainers_offered() -> list[str]:
+    """Experimental ones too. They are read from the source, since some need more packages."""
+    trl = import_module("trl")
+    sources = (
+        each.read_text("utf-8") for each in Path(trl.__path__[0]).glob("experimental/**/*.py")
+    )
+    names = {
+        name for text in sources for name in re.findall(r"(?m)^class ([A-Z]\w+Trainer)\(", text)
+    }
+    return sorted(names | {name for name in dir(trl) if name.endswith("Trainer")})
 
 
 @dataclass(frozen=True)
@@ -20,15 +42,16 @@ class Algorithm:
 
     @property
     def trainer(self) -> Any:
-        import trl
-
-        return getattr(trl, f"{self.name}Trainer")
+        return class_of(self.name, "Trainer")
 
     @property
     def fields(self) -> Any:
-        import trl
+        return class_of(self.name, "Config").__dataclass_fields__
 
-        return getattr(trl, f"{self.name}Config").__dataclass_fields__
+    @property
+    def location(self) -> str:
+        file = self.trainer.__module__.removeprefix("trl.").replace(".", "/")
+        return f"{file}.py, {self.name}Trainer.train"
 
     @property
     def log_prob_results(self) -> int:
@@ -44,7 +67,8 @@ class Algorithm:
 
     def _default(self, name: str) -> Any:
         field = self.fields[name]
-        return field.default_factory() if field.default is MISSING else field.default
+        value = field.default_factory() if field.default is MISSING else field.default
+        return value[0] if name == "loss_type" and isinstance(value, list) else value
 
     def requires(self, fixed: Settings, options: Mapping[str, Option]) -> dict[str, Any]:
         """Where a driver's settings, or the values at which options start, are not the config's."""

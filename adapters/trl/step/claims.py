@@ -7,6 +7,8 @@ from rlparity.references import Reference, from_code
 from rlparity.references.advantages.whole_rows import AtEachToken, EveryToken, FinishedResponses
 from rlparity.references.core.combinators import Reweighted
 from rlparity.references.core.tiny_model import PAD
+from rlparity.references.policy.sequence import GMPO
+from rlparity.references.supervised.distillation import GeneralisedJSD
 
 
 def loss(cispo_cap: float | None, settings: Settings) -> Reference | None:
@@ -45,3 +47,18 @@ def mask(settings: Settings) -> Reference:
     if settings["mask_truncated_completions"]:
         return FinishedResponses(other_end=from_code(float(PAD)))
     return EveryToken()
+
+
+def rloo_advantages(settings: Settings) -> Reference:
+    return AtEachToken(inner=claims.leave_one_out(settings))
+
+
+def gmpo_loss(settings: Settings) -> Reference:
+    """A row with no valid token counts, as it does in the mean over the group."""
+    policy = GMPO(**claims.clips(settings), empty_rows="count")
+    kl = ref.KL(estimator="k3", aggregation="seq_mean_token_mean", empty_rows="count")
+    return ref.Sum(first=policy, second=ref.Scaled(inner=kl, factor=settings["beta"]))
+
+
+def divergence(settings: Settings) -> Reference:
+    return GeneralisedJSD(beta=settings["beta"], aggregation="token_mean")

@@ -1,16 +1,17 @@
 """The job's rollouts in the place of generation, and what the trainer then makes of them."""
 
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
-from rlparity.api import Job
+from rlparity.adapters.trl.step.text import Row, text_of
+from rlparity.api import Job, Rollout
 
+GIVEN_REWARDS = "the reward function, which returns the given rewards"
 STAND_INS = (
     "generation: `rollout_func` gives the completions, and its `env_mask` the tool output",
     "vLLM: its log-probs are given",
-    "the reward function, which returns the given rewards",
+    GIVEN_REWARDS,
 )
 LOG_PROBS = {"old_logp": "old_per_token_logps", "ref_logp": "ref_per_token_logps"}
 
@@ -26,22 +27,24 @@ class NoEngine:
 
 
 class Generation:
-    """A prompt is its group's number, so the trainer's own sampler deals the rows out."""
+    """A row of the data set is a group, so the trainer's own sampler deals the rollouts out."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.group_size = sum(each.group == job.rollouts[0].group for each in job.rollouts)
+    def __init__(self, job: Job, group_size: int | None = None) -> None:
+        self.job, first = job, job.rollouts[0].group
+        self.group_size = group_size or sum(each.group == first for each in job.rollouts)
+        self.groups = range(len(job.rollouts) // self.group_size)
         self.rows: list[int] = []
         self.computed: dict[str, dict[int, Tensor]] = {}
 
-    def prompts(self) -> list[str]:
-        return [str(group) for group in range(len(self.job.rollouts) // self.group_size)]
+    def _deal(self, groups: list[int]) -> list[Rollout]:
+        # A group may go on from one rank to the next.
+        places, size = enumerate(groups, self.job.rank * len(groups)), self.group_size
+        self.rows = [group * size + place % size for place, group in places]
+        return [self.job.rollouts[row] for row in self.rows]
 
     def rollout(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
-        # A group may go on from one rank to the next.
-        places, size = enumerate(prompts, self.job.rank * len(prompts)), self.group_size
-        self.rows = [int(prompt) * size + place % size for place, prompt in places]
-        own = [self.job.rollouts[row] for row in self.rows]
+        """A `rollout_func`, for prompts that are their group's number."""
+        own = self._deal([int(prompt) for prompt in prompts])
         return {
             "prompt_ids": [each.prompt.tolist() for each in own],
             "completion_ids": [each.response.tolist() for each in own],
@@ -50,12 +53,33 @@ class Generation:
             "reward": [each.reward for each in own],
         }
 
-    def noting(self, score: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """The trainer's scoring of completions, whose results are also kept in `computed`."""
+    def as_text(self) -> list[Row]:
+        firsts = self.job.rollouts[:: self.group_size]
+        return [{"prompt": text_of(each.prompt), "group": n} for n, each in enumerate(firsts)]
+
+    def complete_for(self, trainer: Any) -> None:
+        """For a trainer that takes no `rollout_func`, on the rows of `as_text`."""
+        score = trainer._generate_and_score_completions
+
+        def scored(inputs: list[Row]) -> Any:
+            completions = [
+                each.response.tolist() for each in self._deal([x["group"] for x in inputs])
+            ]
+            trainer._generate_single_turn = lambda *_, **__: completions
+            return score(inputs)
+
+        trainer._generate_and_score_completions = scored
+
+    def rewards(self, **_: Any) -> list[float]:
+        return [self.job.rollouts[row].reward for row in self.rows]
+
+    def listen_to(self, trainer: Any) -> None:
+        """What it makes of the completions is kept in `computed`."""
+        score = trainer._generate_and_score_completions
 
         def scored(inputs: Any) -> Any:
             batch = score(inputs)
-            mask = batch["completion_mask"] * batch["tool_mask"]
+            mask = batch["completion_mask"] * batch.get("tool_mask", 1)
             fields = {"mask": mask, "advantages": batch["advantages"][:, None].expand_as(mask)}
             fields |= {name: batch[key] for name, key in LOG_PROBS.items() if key in batch}
             lengths = {row: len(self.job.rollouts[row].response) for row in self.rows}
@@ -65,7 +89,7 @@ class Generation:
             }
             return batch
 
-        return scored
+        trainer._generate_and_score_completions = scored
 
 
 def given_reward(reward: list[float], **_: Any) -> list[float]:

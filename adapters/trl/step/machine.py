@@ -42,6 +42,7 @@ def prepare() -> None:
     for name in HEAVY:
         import_module(name)
     vars(import_module("trl.trainer.grpo_trainer"))["VLLMGeneration"] = NoEngine
+    import_module("datasets").disable_caching()  # It would hash the tokenizer for each `map`.
     _allow_sharding()
     if has_deepspeed():
         _fit_deepspeed()

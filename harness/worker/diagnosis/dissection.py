@@ -53,7 +53,12 @@ class Dissection:
 
     @property
     def has_other_log_probs(self) -> bool:
-        return self.row_weights is None and self.token_excess is None
+        return self.is_by_token and self.row_weights is None and self.token_excess is None
+
+    @property
+    def is_by_token(self) -> bool:
+        """A loss on whole distributions could give almost any gradient."""
+        return self.on_tokens.gradients.keys() <= set(TRAINED)
 
     def unreached(self) -> list[str]:
         """The parameter tensors that get no gradient, though they should get one."""
@@ -77,9 +82,10 @@ class Dissection:
     def row_weights(self) -> dict[int, float] | None:
         """How many times each row's own gradient is in the step's. None unless one set of
         weights gives it: a critic's rows of one token and one prompt have the same direction."""
-        only = torch.eye(len(self.rows), dtype=torch.float64)[:, :, None]
+        only = torch.eye(len(self.rows), dtype=torch.float64)
+        gradients = self.on_tokens.gradients.items()
         parts = {
-            row: {k: g * only[row] for k, g in self.on_tokens.gradients.items()}
+            row: {k: torch.einsum("r,r...->r...", only[row], g) for k, g in gradients}
             for row in self.rows
         }
         parts = {row: part for row, part in parts.items() if any(g.any() for g in part.values())}
@@ -89,6 +95,8 @@ class Dissection:
     @cached_property
     def token_excess(self) -> Tensors | None:
         """What the step adds to the reference's gradient on each token's trained fields."""
+        if not self.is_by_token:
+            return None
         present = self.scored.present
         units = torch.eye(present.numel(), dtype=torch.float64)[present.flatten()]
         found = self._fitted([{k: unit.view(present.shape)} for k in TRAINED for unit in units])

@@ -68,6 +68,8 @@ def _stage(call: Dissection) -> tuple[Stage | None, str]:
         return "log-probs", "No weighting of the model's true log-probs gives this gradient."
     if _mishandled_rows(call):
         return "accumulation", ""
+    if call.row_weights is None and not call.is_by_token:
+        return None, ""
     if call.row_weights is None:
         return "loss", "The log-probs are the model's, but their tokens get other weights."
     weights, parts = call.row_weights, [part for rank in call.call.split or [] for part in rank]

@@ -18,7 +18,9 @@ def test_log_probs_entropy_and_gradients_are_those_of_transformers(tied):
     (policy.log_prob(RESPONSE).sum() + policy.entropy().sum()).backward()
 
     leaves = {name: x.clone().requires_grad_() for name, x in weights.items()}
-    logp, entropy, _ = tiny_model.predictions(leaves, PROMPT, RESPONSE, 0.7)
+    predicted = tiny_model.predictions(leaves, PROMPT, RESPONSE, 0.7)
+    logp, entropy = predicted["logp"], predicted["entropy"]
+    assert torch.allclose(predicted["logits"].float(), policy.logits, atol=2e-5)
     (logp.sum() + entropy.sum()).backward()
     assert logp.tolist() == pytest.approx(policy.log_prob(RESPONSE).tolist(), abs=2e-5)
     assert entropy.tolist() == pytest.approx(policy.entropy().tolist(), abs=2e-5)

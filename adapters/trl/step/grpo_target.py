@@ -7,27 +7,18 @@ from typing import Any
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.trainers import filled_in_cispo_cap
-from rlparity.adapters.trl.step import claims, generation, launching, machine, trainer
-from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
+from rlparity.adapters.trl.step import claims, generating, generation
+from rlparity.adapters.trl.step.declaring import FSDP, ZERO, options_of, sharded, step_target
+from rlparity.api import Claim, Domain, Option, Settings, Target
 
 BASIS = "the docstring of GRPOConfig"
-STAND_INS = (*generation.STAND_INS, *trainer.STAND_INS, launching.STAND_IN, *machine.STAND_INS)
 NOT_CHECKED = (
-    "flash attention, Liger and the fused head's Triton kernel: they need a GPU",
-    "bfloat16, the default: its rounding would hide faults",
-    "PEFT, quantised, mixture-of-experts and vision models: the tiny model is none of these",
     "steps_per_generation: one generation is one step here, and the `grpo/` targets vary it",
     "bnpo and top_entropy_quantile over several micro-batches: each is defined within one",
     "adaptive entropy and sync_ref_model: they act over many steps",
 )
-LAYOUTS = (
-    "accelerate_config",
-    "gradient_checkpointing",
-    "pad_to_multiple_of",
-    "cast_lm_head_to_fp32",
-    "attn_implementation",
-)
-FSDP, ZERO = ("fsdp1", "fsdp2"), ("zero1", "zero2", "zero3")
+# Each prompt is sampled equally often, and a generation is cut into equal parts.
+IN_GROUPS = Domain(padding="right", groups="equal", min_group=2, equal_parts=True, dtype="float32")
 # These keep their defaults here. The function targets vary them.
 READ_BY_CLAIMS = (
     "epsilon",
@@ -69,13 +60,9 @@ def options(grpo: Algorithm) -> dict[str, Option]:
         "cast_lm_head_to_fp32": [True],
         **dict.fromkeys(READ_BY_CLAIMS, ()),
     }
-    found = {k: v for name, values in varied.items() for k, v in grpo.option(name, values).items()}
-    return found | {
-        # An argument of `model_init_kwargs`. Left unset, transformers chooses sdpa.
-        "attn_implementation": Option(None, ["eager"]),
-        # An argument of `trl grpo`. Left unset, the ranks run DDP.
-        "accelerate_config": Option(None, [*FSDP, *(ZERO if machine.has_deepspeed() else ())]),
-    }
+    # An argument of `model_init_kwargs`. Left unset, transformers chooses sdpa.
+    attention = {"attn_implementation": Option(None, ["eager"])}
+    return options_of(grpo, varied) | attention | sharded([*FSDP, *ZERO])
 
 
 def takes(settings: Settings) -> bool:
@@ -91,37 +78,31 @@ def grpo_step(grpo: Algorithm) -> Target:
     busy = {"temperature": 0.7, "beta": 0.5, "entropy_coef": 0.5}
     cispo_cap = filled_in_cispo_cap()
     scoring = "trainer/grpo_trainer.py, GRPOTrainer._generate_and_score_completions"
-    return Target(
-        **training(
-            Trainer(
-                step=trainer.step,
-                prepare=machine.prepare,
-                temperature=itemgetter("temperature"),
-                layouts=LAYOUTS,
-                busy={name: value for name, value in busy.items() if name in offered},
-                companions=COMPANIONS,
-                takes=takes,
-                not_checked=NOT_CHECKED,
-            )
+    claimed = {
+        "loss": Claim(partial(claims.loss, cispo_cap), BASIS),
+        "advantages": Claim(
+            claims.advantages, f"{BASIS}; taken from its code: eps", location=scoring
         ),
-        claims={
-            "loss": Claim(partial(claims.loss, cispo_cap), BASIS),
-            "advantages": Claim(
-                claims.advantages, f"{BASIS}; taken from its code: eps", location=scoring
-            ),
-            "mask": Claim(
-                claims.mask,
-                f"{BASIS}; taken from its code: the pad id finishes a completion too",
-                location=scoring,
-            ),
+        "mask": Claim(
+            claims.mask,
+            f"{BASIS}; taken from its code: the pad id finishes a completion too",
+            location=scoring,
+        ),
+    }
+    return step_target(
+        grpo,
+        partial(generating.grpo, "GRPO"),
+        claimed,
+        offered,
+        {
+            "temperature": itemgetter("temperature"),
+            "busy": {name: value for name, value in busy.items() if name in offered},
+            "companions": COMPANIONS,
+            "takes": takes,
         },
-        options=offered,
-        # Each prompt is sampled equally often, and a generation is cut into equal parts.
-        domain=Domain(
-            padding="right", groups="equal", min_group=2, equal_parts=True, dtype="float32"
-        ),
-        stand_ins=STAND_INS,
+        stand_ins=generation.STAND_INS,
+        not_checked=NOT_CHECKED,
+        covers=[f"GRPO loss_type={name}" for name in grpo.loss_types()],
+        domain=IN_GROUPS,
         description="GRPOTrainer.train(), from the end of generation to the optimiser",
-        location="trainer/grpo_trainer.py, GRPOTrainer.train",
-        covers=["GRPOTrainer", *(f"GRPO loss_type={name}" for name in grpo.loss_types())],
     )

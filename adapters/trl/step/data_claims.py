@@ -1,0 +1,65 @@
+"""What the docs and the papers of the trainers that fit a data set say that they compute."""
+
+from rlparity import references as ref
+from rlparity.adapters.trl.claims import FORMULAS
+from rlparity.api import Settings
+from rlparity.references import Reference, from_code
+from rlparity.references.preference.reference_free import OddsRatio, SimPO, WithoutReference
+from rlparity.references.preference.reward_model import BradleyTerry, UncentredScores
+from rlparity.references.preference.unpaired import KTO
+from rlparity.references.preference.variants import HingeDPO
+from rlparity.references.supervised.cloning import (
+    BehaviourCloning,
+    ChosenLikelihood,
+    WeightedCloning,
+)
+
+
+def _plus(loss: Reference, factor: float | None, term: Reference) -> Reference:
+    return ref.Sum(first=loss, second=ref.Scaled(inner=term, factor=factor)) if factor else loss
+
+
+def sft(settings: Settings) -> Reference | None:
+    if settings["loss_type"] == "dft":
+        return WeightedCloning(weight="p", aggregation="token_mean")
+    is_plain = settings["loss_type"] in (None, "nll", "chunked_nll")
+    return BehaviourCloning(aggregation="token_mean") if is_plain else None
+
+
+def dpo(settings: Settings) -> Reference | None:
+    """Only `sigmoid` has a reference with another divergence, or with a weight on the tail."""
+    name = settings["loss_type"]
+    is_plain = settings["f_divergence_type"] == "reverse_kl" and settings["ld_alpha"] is None
+    return (
+        FORMULAS[name](settings) if name in FORMULAS and (is_plain or name == "sigmoid") else None
+    )
+
+
+def kto(settings: Settings) -> Reference:
+    return KTO(
+        beta=settings["beta"],
+        good_weight=settings["desirable_weight"],
+        bad_weight=settings["undesirable_weight"],
+        centred=settings["loss_type"] == "kto",
+    )
+
+
+def reward(settings: Settings) -> Reference:
+    return _plus(BradleyTerry(), settings["center_rewards_coefficient"], UncentredScores())
+
+
+def cpo(settings: Settings) -> Reference | None:
+    beta, smoothing = settings["beta"], settings["label_smoothing"]
+    preference = {
+        "sigmoid": WithoutReference(inner=ref.DPO(beta=beta, label_smoothing=smoothing)),
+        "hinge": WithoutReference(inner=HingeDPO(beta=beta)),
+        "ipo": WithoutReference(inner=ref.IPO(beta=beta, over_tokens=from_code("mean"))),
+        "simpo": SimPO(beta=beta, gamma=settings["simpo_gamma"], label_smoothing=smoothing),
+    }.get(settings["loss_type"])
+    likelihood = ChosenLikelihood(aggregation=from_code("token_mean"))
+    return preference and _plus(preference, settings["cpo_alpha"], likelihood)
+
+
+def orpo(settings: Settings) -> Reference:
+    likelihood = ChosenLikelihood(aggregation=from_code("token_mean"))
+    return ref.Sum(first=OddsRatio(beta=settings["beta"]), second=likelihood)

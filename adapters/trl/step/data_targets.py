@@ -1,0 +1,168 @@
+"""The steps of the trainers that fit a data set, with the settings to try."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.step import data_claims as claims
+from rlparity.adapters.trl.step import on_data
+from rlparity.adapters.trl.step.declaring import options_of, sharded, step_target
+from rlparity.api import Claim, Domain, Settings, Target
+from rlparity.families.examples import EXAMPLES, SCORED, WITH_A_BASELINE, WITHOUT_CONTEXT
+
+# The trainers end each text with the eos, so no row is empty.
+ROWS = Domain(padding="right", holes=False, empty_rows=False, equal_parts=True, dtype="float32")
+PAIRS = replace(ROWS, pairs=True)
+LAST_BATCH = "the smaller last step of an epoch, and rows that `max_length` cuts"
+SHARDINGS = ("fsdp2", "zero3")
+
+
+def _basis(algorithm: Algorithm, from_code: str = "") -> str:
+    taken = f"; taken from its code: {from_code}" * bool(from_code)
+    return f"the docstring of {algorithm.name}Config, and the paper of this loss{taken}"
+
+
+def _packs_without_sharding(settings: Settings) -> bool:
+    return not (settings["packing"] and settings["accelerate_config"])
+
+
+def sft(algorithm: Algorithm) -> Target:
+    varied = {"loss_type": ["nll", "dft"], "packing": [True], "padding_free": [True]}
+    return step_target(
+        algorithm,
+        on_data.sft,
+        {"loss": Claim(claims.sft, _basis(algorithm))},
+        options_of(algorithm, varied | {"pad_to_multiple_of": [8]}) | sharded(SHARDINGS),
+        {"takes": _packs_without_sharding},
+        not_checked=(
+            LAST_BATCH,
+            "a loss on the prompt too, and label_smoothing_factor",
+            "packing under FSDP or ZeRO, and the strategies that cut a row between packs",
+        ),
+        family=EXAMPLES,
+        domain=ROWS,
+        description="SFTTrainer.train(), from prompts and completions to the optimiser",
+    )
+
+
+def sft_on_conversations(algorithm: Algorithm) -> Target:
+    fixed = {"assistant_only_loss": True}
+    return step_target(
+        algorithm,
+        partial(on_data.sft, **fixed),
+        {"loss": Claim(claims.sft, _basis(algorithm))},
+        options_of(algorithm, {"loss_type": [], "packing": [True]}),
+        stand_ins=["the chat template: one that adds no token, and marks the assistant's turns"],
+        family=EXAMPLES,
+        domain=replace(ROWS, holes=True),
+        requires=fixed,
+        description="SFTTrainer.train(), from conversations of several turns to the optimiser",
+    )
+
+
+def dpo(algorithm: Algorithm) -> Target:
+    varied = {
+        "loss_type": algorithm.loss_types(),
+        "beta": [0.5],
+        "ld_alpha": [0.5],
+        "precompute_ref_log_probs": [True],
+        "pad_to_multiple_of": [8],
+    }
+    # The function targets vary these.
+    read = ("label_smoothing", "f_divergence_type", "f_alpha_divergence_coef", "discopop_tau")
+    smoothed = (f"loss_type={name}" for name in ("exo_pair", "robust", "udpo"))
+    return step_target(
+        algorithm,
+        on_data.dpo,
+        {"loss": Claim(claims.dpo, _basis(algorithm))},
+        options_of(algorithm, varied | {name: [] for name in read}) | sharded(SHARDINGS),
+        {"companions": {each: {"label_smoothing": 0.1} for each in smoothed}},
+        not_checked=(LAST_BATCH, "several loss types at once, use_weighting and sync_ref_model"),
+        covers=[f"DPO loss_type={name}" for name in algorithm.loss_types()],
+        family=EXAMPLES,
+        domain=PAIRS,
+        description="DPOTrainer.train(), from chosen and rejected texts to the optimiser",
+    )
+
+
+def kto(algorithm: Algorithm) -> Target:
+    varied = {
+        "loss_type": ["kto", "apo_zero_unpaired"],
+        "beta": [0.5],
+        "desirable_weight": [1.5],
+        "undesirable_weight": [1.5],
+        "precompute_ref_log_probs": [True],
+    }
+    return step_target(
+        algorithm,
+        on_data.kto,
+        {"loss": Claim(claims.kto, _basis(algorithm)), "baseline": Claim()},
+        options_of(algorithm, varied),
+        {"busy": {"loss_type": "apo_zero_unpaired", "desirable_weight": 1.5}},
+        stand_ins=[on_data.KTO_STAND_IN],
+        not_checked=(LAST_BATCH, "loss_type=kto on several ranks or micro-batches"),
+        family=WITH_A_BASELINE,
+        domain=ROWS,
+        exempt={"order": "its baseline pairs each prompt with its neighbour's completion"},
+        description="KTOTrainer.train(), from texts labelled good or bad to the optimiser",
+    )
+
+
+def reward(algorithm: Algorithm) -> Target:
+    varied = {"center_rewards_coefficient": [0.1], "pad_to_multiple_of": [8]}
+    return step_target(
+        algorithm,
+        partial(on_data.on_pairs, "Reward"),
+        {"loss": Claim(claims.reward, _basis(algorithm))},
+        options_of(algorithm, varied),
+        not_checked=(LAST_BATCH, "a data set with margins"),
+        family=SCORED,
+        domain=PAIRS,
+        description="RewardTrainer.train(), from chosen and rejected texts to the optimiser",
+    )
+
+
+def cpo(algorithm: Algorithm) -> Target:
+    varied = {
+        "loss_type": ["sigmoid", "hinge", "ipo", "simpo"],
+        "beta": [0.5],
+        "label_smoothing": [0.1],
+        "cpo_alpha": [0.0],
+        "simpo_gamma": [],
+    }
+    return step_target(
+        algorithm,
+        partial(on_data.on_pairs, "CPO"),
+        {"loss": Claim(claims.cpo, _basis(algorithm, "the means over tokens"))},
+        options_of(algorithm, varied),
+        {"busy": {"loss_type": "simpo", "cpo_alpha": 0.0}},
+        not_checked=(LAST_BATCH, "AlphaPO's `alpha`"),
+        family=EXAMPLES,
+        domain=PAIRS,
+        description="CPOTrainer.train(), from chosen and rejected texts to the optimiser",
+    )
+
+
+def orpo(algorithm: Algorithm) -> Target:
+    return step_target(
+        algorithm,
+        partial(on_data.on_pairs, "ORPO"),
+        {"loss": Claim(claims.orpo, _basis(algorithm, "the likelihood's mean over tokens"))},
+        options_of(algorithm, {"beta": [0.5]}),
+        not_checked=(LAST_BATCH, "prompts of several tokens, which its likelihood term trains on"),
+        family=WITHOUT_CONTEXT,
+        domain=PAIRS,
+        description="ORPOTrainer.train(), from chosen and rejected texts to the optimiser",
+    )
+
+
+BUILDERS: dict[str, tuple[str, Callable[[Algorithm], Target]]] = {
+    "sft": ("SFT", sft),
+    "sft_chat": ("SFT", sft_on_conversations),
+    "dpo": ("DPO", dpo),
+    "kto": ("KTO", kto),
+    "reward": ("Reward", reward),
+    "cpo": ("CPO", cpo),
+    "orpo": ("ORPO", orpo),
+}

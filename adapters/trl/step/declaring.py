@@ -1,0 +1,69 @@
+"""What the targets of all TRL's steps share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.step import launching, machine
+from rlparity.adapters.trl.step.training import STAND_INS as OF_TRAINING
+from rlparity.api import Claim, Job, Option, Settings, Target, Trainer, Update, training
+
+STAND_INS = (*OF_TRAINING, launching.STAND_IN, *machine.STAND_INS)
+NOT_CHECKED = (
+    "flash attention, Liger and the fused head's Triton kernel: they need a GPU",
+    "bfloat16, the default: its rounding would hide faults",
+    "PEFT, quantised, mixture-of-experts and vision models: the tiny model is none of these",
+)
+LAYOUTS = (
+    "accelerate_config",
+    "gradient_checkpointing",
+    "pad_to_multiple_of",
+    "cast_lm_head_to_fp32",
+    "attn_implementation",
+    "packing",
+    "padding_free",
+    "precompute_ref_log_probs",
+)
+FSDP, ZERO = ("fsdp1", "fsdp2"), ("zero1", "zero2", "zero3")
+
+
+def options_of(algorithm: Algorithm, varied: Mapping[str, Sequence[Any]]) -> dict[str, Option]:
+    """Those that this release has."""
+    return {
+        k: v for name, values in varied.items() for k, v in algorithm.option(name, values).items()
+    }
+
+
+def sharded(names: Sequence[str]) -> dict[str, Option]:
+    """An argument of the `trl` command. Left unset, the ranks run DDP."""
+    offered = [name for name in names if name in FSDP or machine.has_deepspeed()]
+    return {"accelerate_config": Option(None, offered)}
+
+
+def step_target(
+    algorithm: Algorithm,
+    step: Callable[[Job, Settings], Update],
+    claims: Mapping[str, Claim],
+    options: Mapping[str, Option],
+    of_the_trainer: Mapping[str, Any] | None = None,
+    *,
+    stand_ins: Sequence[str] = (),
+    not_checked: Sequence[str] = (),
+    covers: Sequence[str] = (),
+    **fields: Any,
+) -> Target:
+    trainer = Trainer(
+        step=step,
+        prepare=machine.prepare,
+        layouts=[name for name in LAYOUTS if name in options],
+        not_checked=(*NOT_CHECKED, *not_checked),
+        **of_the_trainer or {},
+    )
+    return Target(
+        **training(trainer) | fields,
+        claims=claims,
+        options=options,
+        stand_ins=(*stand_ins, *STAND_INS),
+        location=algorithm.location,
+        covers=[f"{algorithm.name}Trainer", *covers],
+    )

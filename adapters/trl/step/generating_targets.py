@@ -1,0 +1,93 @@
+"""The steps of the trainers that generate, other than GRPO's, with the settings to try."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+
+from rlparity.adapters.trl.claims import rloo_loss
+from rlparity.adapters.trl.drivers.configs import Algorithm
+from rlparity.adapters.trl.step import claims, generating, generation
+from rlparity.adapters.trl.step.data_targets import ROWS, SHARDINGS
+from rlparity.adapters.trl.step.declaring import options_of, sharded, step_target
+from rlparity.adapters.trl.step.grpo_target import IN_GROUPS
+from rlparity.api import Claim, Target
+from rlparity.families.examples import TAUGHT
+
+GIVEN = "generation: the completions are given"
+TEACHER = "the teacher, which is the reference model"
+TEMPERED = {"temperature": itemgetter("temperature")}
+
+
+def rloo(algorithm: Algorithm) -> Target:
+    varied = {"temperature": [0.7], "beta": [0.0], "normalize_advantages": [True]}
+    read = ("epsilon", "epsilon_high", "reward_clip_range")
+    basis = "the docstring of RLOOConfig"
+    return step_target(
+        algorithm,
+        generating.rloo,
+        {
+            "loss": Claim(rloo_loss, basis),
+            "advantages": Claim(claims.rloo_advantages, f"{basis}; taken from its code: eps"),
+        },
+        options_of(algorithm, varied | {name: [] for name in read}),
+        TEMPERED,
+        stand_ins=(GIVEN, generation.GIVEN_REWARDS),
+        domain=replace(IN_GROUPS, holes=False, empty_rows=False),
+        description="RLOOTrainer.train(), from the end of generation to the optimiser",
+    )
+
+
+def gmpo(algorithm: Algorithm) -> Target:
+    varied = {"temperature": [0.7], "beta": [0.5], "epsilon": [0.1], "epsilon_high": [0.15]}
+    return step_target(
+        algorithm,
+        partial(generating.grpo, "GMPO"),
+        {
+            "loss": Claim(claims.gmpo_loss, "the docstring of GMPOConfig, and its paper"),
+            # `trl/step` holds the same code to its formula.
+            "advantages": Claim(),
+        },
+        options_of(algorithm, varied),
+        TEMPERED,
+        stand_ins=generation.STAND_INS,
+        domain=IN_GROUPS,
+        description="GMPOTrainer.train(), from the end of generation to the optimiser",
+    )
+
+
+def gkd(algorithm: Algorithm) -> Target:
+    return step_target(
+        algorithm,
+        generating.gkd,
+        {"loss": Claim(claims.divergence, "the docstring of GKDConfig, and its paper")},
+        options_of(algorithm, {"beta": [0.0, 1.0, 0.2], "lmbda": [0.0, 1.0], "seq_kd": []}),
+        stand_ins=("generation: a model generates each row's own answer", TEACHER),
+        family=TAUGHT,
+        domain=ROWS,
+        description="GKDTrainer.train(), from conversations to the optimiser",
+    )
+
+
+def distillation(algorithm: Algorithm) -> Target:
+    varied = {"beta": [0.0, 0.5, 1.0], "temperature": [0.7], "pad_to_multiple_of": [8]}
+    return step_target(
+        algorithm,
+        generating.distillation,
+        {"loss": Claim(claims.divergence, "the docstring of DistillationConfig")},
+        options_of(algorithm, varied) | sharded(SHARDINGS),
+        TEMPERED,
+        stand_ins=(GIVEN, TEACHER),
+        not_checked=("several teachers, tools and environments",),
+        family=TAUGHT,
+        domain=ROWS,
+        description="DistillationTrainer.train(), from the end of generation to the optimiser",
+    )
+
+
+BUILDERS: dict[str, tuple[str, Callable[[Algorithm], Target]]] = {
+    "rloo": ("RLOO", rloo),
+    "gmpo": ("GMPO", gmpo),
+    "gkd": ("GKD", gkd),
+    "distillation": ("Distillation", distillation),
+}

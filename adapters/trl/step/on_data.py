@@ -1,0 +1,61 @@
+"""The steps of the trainers that fit a data set. Their own tokenisation and collators run."""
+
+from typing import Any
+
+import torch
+
+from rlparity.adapters.trl.step import text
+from rlparity.adapters.trl.step.training import gradients_of, training
+from rlparity.adapters.trl.targets.preference import SORTS
+from rlparity.api import Declined, Job, Settings, Update
+
+KTO_STAND_IN = "KTO's baseline, a KL on mismatched completions: it is taken as the trainer logs it"
+
+
+def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Update:
+    format_of = text.conversation if assistant_only_loss else text.completed
+    sizes = _for_packing(job) if settings["packing"] else {}
+    with training("SFT", job, settings, assistant_only_loss=assistant_only_loss, **sizes) as run:
+        trainer = run.trainer([format_of(each) for each in job.rollouts])
+        if len(trainer.train_dataset) % job.ranks:
+            raise Declined("at the end of an epoch, the sampler repeats a pack to fill each rank")
+        return Update(gradients_of(trainer))
+
+
+def _for_packing(job: Job) -> dict[str, int]:
+    """A pack has room for a micro-batch's rows, and no row is cut."""
+    lengths = sorted(len(each.prompt) + len(each.response) for each in job.rollouts)
+    return {"max_length": sum(lengths[-job.micro_batch :]), "per_device_train_batch_size": 1}
+
+
+def dpo(job: Job, settings: Settings) -> Update:
+    if job.micro_batch < len(job.rollouts) and settings["loss_type"].startswith("aot"):
+        raise Declined(SORTS)
+    return on_pairs("DPO", job, {**settings, "loss_type": [settings["loss_type"]]})
+
+
+def on_pairs(algorithm: str, job: Job, settings: Settings) -> Update:
+    with training(algorithm, job, settings, unit=2) as run:
+        return Update(gradients_of(run.trainer(text.pairs(job))))
+
+
+def kto(job: Job, settings: Settings) -> Update:
+    import transformers
+
+    has_baseline = settings["loss_type"] == "kto"
+    if has_baseline and not 1 < job.micro_batch == len(job.rollouts):
+        raise Declined("KTO takes its baseline within each micro-batch, of two rows or more")
+    logged: list[float] = []
+
+    class Noting(transformers.TrainerCallback):
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            metrics = getattr(trainer, "_metrics", None) or trainer._stored_metrics
+            logged.extend(metrics["train"]["kl"])
+
+    with training("KTO", job, settings) as run:
+        rows = [text.completed(each) | {"label": each.reward > 0} for each in job.rollouts]
+        trainer = run.trainer(rows)
+        trainer.add_callback(Noting())
+        gradients = gradients_of(trainer)
+    baseline = (torch.full(each.response.shape, logged[0]) for each in job.rollouts)
+    return Update(gradients, {"baseline": dict(enumerate(baseline))})

@@ -1,0 +1,45 @@
+"""Rollouts as the rows of a data set, in the formats that TRL documents."""
+
+from itertools import groupby
+from typing import Any
+
+from torch import Tensor
+
+from rlparity.api import Job, Rollout
+from rlparity.references.core.tiny_model import EOS, PAD
+
+Row = dict[str, Any]
+_SPECIAL = {PAD: "<pad>", EOS: "<eos>"}
+
+
+def text_of(ids: Tensor | list[int]) -> str:
+    return "".join(f" {_SPECIAL.get(int(n), f't{int(n)}')}" for n in ids)
+
+
+def completion_of(rollout: Rollout) -> str:
+    """Without its last token, the eos, which the trainer adds."""
+    return text_of(rollout.response[:-1])
+
+
+def completed(rollout: Rollout) -> Row:
+    return {"prompt": text_of(rollout.prompt), "completion": completion_of(rollout)}
+
+
+def conversation(rollout: Rollout) -> Row:
+    """Masked tokens are the user's turns."""
+    turns = [("user", rollout.prompt.tolist())]
+    tokens = zip(rollout.mask.tolist(), rollout.response.tolist(), strict=True)
+    for is_trained, turn in groupby(tokens, key=lambda token: token[0]):
+        turns.append(("assistant" if is_trained else "user", [each for _, each in turn]))
+    return {"messages": [{"role": role, "content": text_of(ids)} for role, ids in turns]}
+
+
+def pairs(job: Job) -> list[Row]:
+    return [
+        {
+            "prompt": text_of(chosen.prompt),
+            "chosen": completion_of(chosen),
+            "rejected": completion_of(rejected),
+        }
+        for chosen, rejected in zip(job.rollouts[0::2], job.rollouts[1::2], strict=True)
+    ]

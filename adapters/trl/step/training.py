@@ -1,0 +1,116 @@
+"""What runs in each rank, for any of TRL's trainers: its `train()`, up to the optimiser."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from rlparity.adapters.hardware import sharding
+from rlparity.adapters.trl.drivers.configs import class_of
+from rlparity.adapters.trl.step import machine
+from rlparity.adapters.trl.step.launching import launched_with
+from rlparity.api import Declined, Job, Settings
+
+STAND_INS = (
+    "earlier updates: the policy's weights are loaded as a step begins",
+    "AdamW and gradient clipping: an optimiser that only records its gradient",
+)
+# It adds no token, so a conversation has the ids of its rollout.
+CHAT_TEMPLATE = (
+    "{% for each in messages %}{% if each.role == 'assistant' %}"
+    "{% generation %}{{ each.content }}{% endgeneration %}"
+    "{% else %}{{ each.content }}{% endif %}{% endfor %}"
+)
+
+
+@dataclass(frozen=True)
+class Training:
+    algorithm: str
+    job: Job
+    config: Any
+
+    @property
+    def checkpoint(self) -> str:
+        """With the reference model's weights, which a trainer loads and shards by itself."""
+        return str(self.job.keep(("checkpoint", self.job.tied), partial(_saved, self.job)))
+
+    def trainer(self, rows: list[dict[str, Any]], **arguments: Any) -> Any:
+        import datasets
+        import transformers
+
+        job, last = self.job, self.config.max_steps - 1
+
+        class Moving(transformers.TrainerCallback):
+            def on_step_begin(self, _: Any, state: Any, *__: Any, **___: Any) -> None:
+                role = "policy" if state.global_step == last else "old"
+                sharding.load(job, trainer.model_wrapped, role)
+
+        trainer = class_of(self.algorithm, "Trainer")(
+            **{"model": self.checkpoint} | arguments,
+            args=self.config,
+            train_dataset=datasets.Dataset.from_list(rows),
+            processing_class=job.keep("tokenizer", partial(_tokenizer, job)),
+            callbacks=[Moving()],
+        )
+        trainer.optimizer_cls_and_kwargs = sharding.Recorder, {}
+        trainer.remove_callback(transformers.PrinterCallback)
+        return trainer
+
+
+def gradients_of(trainer: Any) -> dict[str, Tensor]:
+    trainer.train()
+    return sharding.recorded(trainer.model_wrapped)
+
+
+@contextmanager
+def training(
+    algorithm: str, job: Job, settings: Settings, *, unit: int = 1, **fixed: Any
+) -> Iterator[Training]:
+    """The whole job is one step. One example of the trainer's holds `unit` of its rollouts."""
+    if algorithm != "Reward" and machine.head_needs_triton():
+        raise Declined("this release computes log-probs only in a Triton kernel, which needs a GPU")
+    share, left_over = divmod(len(job.rollouts), job.ranks)
+    if left_over or share % job.micro_batch:
+        raise Declined("a step of TRL's has micro-batches of one size")
+    chosen, accumulation = dict(settings), share // job.micro_batch
+    launcher = chosen.pop("accelerate_config", None)
+    if attention := chosen.pop("attn_implementation", None):
+        chosen["model_init_kwargs"] = {"attn_implementation": attention}
+    with launched_with(launcher, accumulation), tempfile.TemporaryDirectory() as folder:
+        ours = {
+            "per_device_train_batch_size": job.micro_batch // unit,
+            "gradient_accumulation_steps": accumulation,
+            "max_steps": 1,
+            "max_grad_norm": 0.0,
+            "use_cpu": launcher is None,
+            "bf16": False,
+            "output_dir": folder,
+            "save_strategy": "no",
+            "report_to": "none",
+            "disable_tqdm": True,
+        }
+        yield Training(algorithm, job, class_of(algorithm, "Config")(**chosen | ours | fixed))
+
+
+def _tokenizer(job: Job) -> Any:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job.tokenizer_folder)
+    tokenizer.chat_template = CHAT_TEMPLATE
+    return tokenizer
+
+
+def _saved(job: Job) -> Path:
+    from safetensors.torch import load_file, save_file
+
+    folder = Path(shutil.copytree(job.model_folder, tempfile.mkdtemp(), dirs_exist_ok=True))
+    file, weights = "model.safetensors", job.weights("ref")
+    saved = {name: weights[name] for name in load_file(job.model_folder / file)}
+    save_file(saved, folder / file, metadata={"format": "pt"})
+    return folder

@@ -1,0 +1,54 @@
+"""Rollouts as the rows of a data set, for the trainers that fit given text."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from rlparity.families.case import Case
+from rlparity.families.field import Draw, Field
+from rlparity.families.rollouts import ROLLOUTS, RolloutTransformations
+from rlparity.families.scoring import NO_TOKEN
+from rlparity.families.token_fields import LOGITS
+from rlparity.references.core.tiny_model import EOS
+
+
+def _finished(response: Tensor) -> Tensor:
+    """Each ends with the eos id, and has it nowhere else."""
+    lengths = (response != NO_TOKEN).sum(1, keepdim=True)
+    return response.where(response != EOS, EOS + 1).scatter(1, lengths - 1, EOS)
+
+
+def _response(draw: Draw) -> Tensor:
+    return _finished(ROLLOUTS.by_name["response"].draw(draw))
+
+
+def _of_one_token(draw: Draw) -> Tensor:
+    prompt = ROLLOUTS.by_name["prompt"].draw(draw)
+    return prompt.where(torch.arange(prompt.shape[1]) == 0, NO_TOKEN)
+
+
+class ExampleTransformations(RolloutTransformations):
+    def keeping_columns(self, case: Case, columns: list[int]) -> Case:
+        cut = super().keeping_columns(case, columns)
+        return cut.having(response=_finished(cut.tensors["response"]))
+
+
+def reading(*fields: Field) -> tuple[Field, ...]:
+    """The derived fields of a family whose references read more than the usual ones."""
+    return (*ROLLOUTS.derived, *fields)
+
+
+def _never_drawn(draw: Draw) -> Tensor:
+    return torch.zeros(draw.slots)
+
+
+EXAMPLES = replace(
+    ROLLOUTS.having(Field("response", _response)), transformations=ExampleTransformations
+)
+WITHOUT_CONTEXT = EXAMPLES.having(Field("prompt", _of_one_token, axis="row"))
+"""For a loss on the prompt too. Nothing predicts a first token, so only the response counts."""
+TAUGHT = replace(EXAMPLES, derived=reading(LOGITS.by_name["logits"], LOGITS.by_name["ref_logits"]))
+SCORED = replace(EXAMPLES, derived=reading(Field("scores", _never_drawn, role="trained")))
+WITH_A_BASELINE = replace(EXAMPLES, derived=reading(Field("baseline", _never_drawn)))
+"""The trainer gives it, as an output of its own."""
