@@ -5,13 +5,29 @@ import contextlib
 import io
 from dataclasses import MISSING, dataclass, fields
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from rlparity.adapters.trl.drivers.configs import class_of, trainers_offered
 from rlparity.configs import Launch, Refused, as_flags, as_the_framework, clean_copy
 
-TRAINERS = {"grpo": "GRPO", "rloo": "RLOO", "dpo": "DPO"}
+_NAMES = (
+    "GRPO",
+    "RLOO",
+    "DPO",
+    "SFT",
+    "KTO",
+    "Reward",
+    "Distillation",
+    "GMPO",
+    "GKD",
+    "CPO",
+    "ORPO",
+)
+TRAINERS = {name.lower(): name for name in _NAMES}
+"""Those that have a step."""
 OF_THE_MACHINE: dict[str, Any] = {
     "use_cpu": True,
     "tf32": None,
@@ -49,7 +65,7 @@ def parse(launch: Launch) -> Parsed:
     if not isinstance(recipe, dict):
         raise Refused(f"{file}: expected a YAML mapping of keys to values")
     trainer = _trainer(launch, recipe)
-    parser = import_module(f"trl.scripts.{trainer}").make_parser()
+    parser = _parser(trainer)
     with as_the_framework(), contextlib.redirect_stderr(io.StringIO()) as said:
         left = parser.set_defaults_with_config(**{k: v for k, v in recipe.items() if k != "env"})
         try:
@@ -62,6 +78,17 @@ def parse(launch: Launch) -> Parsed:
         _require_known(launch, others, left)
     written = vars(namespace)
     return Parsed(trainer, written, (named | set(recipe)) & set(written), _pairs([*left, *others]))
+
+
+def _parser(trainer: str) -> Any:
+    """That of its script, or else what TRL's examples build."""
+    import trl
+
+    if find_spec(f"trl.scripts.{trainer}"):
+        return import_module(f"trl.scripts.{trainer}").make_parser()
+    return trl.TrlParser(
+        (trl.ScriptArguments, class_of(TRAINERS[trainer], "Config"), trl.ModelConfig)
+    )
 
 
 def _pairs(words: list[str]) -> dict[str, str]:
@@ -98,20 +125,19 @@ def _trainer(launch: Launch, recipe: dict[str, Any]) -> str:
     else:
         name = _trainer_of_a_script(launch)
     if name not in TRAINERS:
-        raise Refused(f"it runs the {name} trainer, and only GRPO, RLOO and DPO have targets")
+        raise Refused(f"it runs the {name} trainer, which has no target")
     return name
 
 
 def _trainer_of_a_file(launch: Launch, recipe: dict[str, Any]) -> str:
     """By the keys that only some configs have, and else by the words of its path."""
-    import trl
-
-    names = {**TRAINERS, "sft": "SFT"}
+    offered = trainers_offered()
+    names = {name: each for name, each in TRAINERS.items() if f"{each}Trainer" in offered}
     keys = {*recipe, *(each.partition("=")[0] for each in launch.overrides)}
     words = str(launch.config).lower().replace("_", "/").replace(".", "/").split("/")
 
     def fit(name: str) -> tuple[int, bool]:
-        known = {each.name for each in fields(getattr(trl, f"{names[name]}Config"))}
+        known = {each.name for each in fields(class_of(names[name], "Config"))}
         return len(keys & known), name in words
 
     return max(names, key=fit)
@@ -130,7 +156,9 @@ def _trainer_of_a_script(launch: Launch) -> str:
     named = {ast.unparse(node) for each in parsers for node in ast.walk(each)}
     built = [ast.unparse(each.func).rpartition(".")[2] for each in calls]
     trainer = next((each.removesuffix("Trainer") for each in built if each.endswith("Trainer")), "")
-    known = next((k for k, name in TRAINERS.items() if trainer.endswith(name)), trainer.lower())
+    # A team's own class is taken for the one that its name ends with.
+    bases = [each for each in trainers_offered() if f"{trainer}Trainer".endswith(each)]
+    known = max(bases, key=len, default=trainer).removesuffix("Trainer").lower()
     if known in TRAINERS and not any(each.endswith(f"{TRAINERS[known]}Config") for each in named):
         raise Refused(
             f"{launch.entry} builds its config in Python, which is not run. "
@@ -141,9 +169,7 @@ def _trainer_of_a_script(launch: Launch) -> str:
 
 def completed(parsed: Parsed, processes: list[int]) -> Any:
     """The config, on the first number of processes that it accepts."""
-    import trl
-
-    config = getattr(trl, f"{TRAINERS[parsed.trainer]}Config")
+    config = class_of(TRAINERS[parsed.trainer], "Config")
     own = {each.name for each in fields(config) if each.init}
     given = {k: v for k, v in (parsed.written | OF_THE_MACHINE).items() if k in own}
     given["fsdp"] = next(each.default for each in fields(config) if each.name == "fsdp")

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from rlparity.adapters.trl.claims import AGGREGATIONS
-from rlparity.adapters.trl.run.parsing import OF_THE_MACHINE, completed, defaults_of, parse
+from rlparity.adapters.trl.run.parsing import (
+    OF_THE_MACHINE,
+    TRAINERS,
+    completed,
+    defaults_of,
+    parse,
+)
 from rlparity.adapters.trl.run.sharding import sharding_of
 from rlparity.configs import Launch, Resolved, RunReader, RunShape, Setting, TargetUse, differing
 
@@ -14,12 +20,21 @@ OF_THE_LOSS = (
     r"|scale_rewards|importance_sampling_level|use_bias_correction_kl|mask_truncated_completions"
     r"|top_entropy_quantile|off_policy_mask_threshold|multi_objective_aggregation|ld_alpha"
     r"|normalize_advantages|reward_clip_range|label_smoothing|use_weighting|use_adaptive_entropy"
+    r"|(un)?desirable_weight|(cpo_)?alpha|simpo_gamma|lmbda|seq_kd|center_rewards_coefficient"
+    r"|(assistant|completion)_only_loss|label_smoothing_factor"
 )
 OF_THE_LAYOUT = (
     r"temperature|num_generations|use_vllm|steps_per_generation|use_liger_\w+|use_peft"
     r"|gradient_checkpointing|pad_to_multiple_of|cast_lm_head_to_fp32|sync_ref_model"
+    r"|packing(_strategy)?|padding_free|precompute_ref_log_probs"
 )
-CHOOSING = ("num_generations", "use_vllm", "vllm_importance_sampling_correction")
+CHOOSING = (
+    "num_generations",
+    "use_vllm",
+    "vllm_importance_sampling_correction",
+    "assistant_only_loss",
+)
+SHARDED = ("grpo", "dpo", "sft", "distillation")
 
 
 def spell(key: str, value: Setting) -> list[str] | None:
@@ -50,19 +65,10 @@ def read(launch: Launch) -> Resolved:
         response=getattr(config, "max_completion_length", None),
         on_policy=parsed.trainer == "grpo" and _one_update(config),
     )
-    uses = {"grpo": _of_grpo, "rloo": _of_rloo, "dpo": _of_dpo}[parsed.trainer](config, values)
-    remarks = [f"{each}, which is not here: DDP ran instead" for each in sharding.unread]
-    if parsed.trainer == "grpo":
-        instead = {
-            "accelerate_config": sharding.name,
-            "use_vllm": _is_corrected(config),
-            "attn_implementation": "eager"
-            if values.get("attn_implementation") == "eager"
-            else None,
-        }
-        uses = [TargetUse("trl/step", instead), *uses]
-    else:
-        remarks.append(f"the whole step of the {parsed.trainer} trainer: only its functions ran")
+    functions = {"grpo": _of_grpo, "rloo": _of_rloo, "dpo": _of_dpo}.get(parsed.trainer)
+    steps, remarks = _step(parsed.trainer, config, sharding.name, values)
+    uses = [*steps, *(functions(config, values) if functions else ())]
+    remarks += [f"{each}, which is not here: DDP ran instead" for each in sharding.unread]
     where = f"{sharding.name or 'DDP'} on {shape.ranks if is_known else 'several'} GPUs"
     of_the_launcher = ("num_processes", "accelerate_config", "nproc_per_node", "nnodes")
     return Resolved(
@@ -77,6 +83,26 @@ def read(launch: Launch) -> Resolved:
         extra=[key for key in parsed.unknown if key not in of_the_launcher],
         not_checked=remarks,
     )
+
+
+def _step(
+    trainer: str, config: Any, sharding: str | None, values: dict[str, Setting]
+) -> tuple[list[TargetUse], list[str]]:
+    """With what of the run it leaves out."""
+    if trainer == "dpo" and len(config.loss_type) > 1:
+        return [], ["the whole step with several loss types: only their functions ran"]
+    remarks = []
+    if sharding and (trainer not in SHARDED or values.get("packing")):
+        sharding, remarks = None, [f"{sharding} in this step: DDP ran instead"]
+    attention = "eager" if values.get("attn_implementation") == "eager" else None
+    instead: dict[str, Setting] = {"accelerate_config": sharding, "attn_implementation": attention}
+    if trainer == "grpo":
+        return [TargetUse("trl/step", instead | {"use_vllm": _is_corrected(config)})], remarks
+    if trainer == "sft" and config.assistant_only_loss:
+        trainer = "sft_chat"
+    elif trainer == "sft":
+        remarks.append("the data set's format, which is not read: prompts and completions ran")
+    return [TargetUse(f"trl/step/{trainer}", instead)], remarks
 
 
 def _one_update(config: Any) -> bool:
@@ -131,6 +157,10 @@ def _of_dpo(config: Any, _: dict[str, Setting]) -> list[TargetUse]:
 def _in_words(trainer: str, config: Any) -> dict[str, str]:
     if trainer == "dpo":
         return {"estimator": f"none: DPO with {', '.join(config.loss_type)}, beta {config.beta}"}
+    if trainer == "gmpo":
+        return {"estimator": f"grpo, scale_rewards {config.scale_rewards}"}
+    if trainer not in ("grpo", "rloo"):
+        return {"estimator": f"none: {TRAINERS[trainer]}Trainer"}
     if trainer == "rloo":
         term = f"{config.beta} · k1 in the reward" if config.beta else "none"
         return {"estimator": "rloo", "aggregation": "a mean over completions", "KL term": term}

@@ -8,6 +8,7 @@ from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import data_claims as claims
 from rlparity.adapters.trl.step import on_data
 from rlparity.adapters.trl.step.declaring import options_of, sharded, step_target
+from rlparity.adapters.trl.step.training import PRECOMPUTED
 from rlparity.api import Claim, Domain, Settings, Target
 from rlparity.families.examples import EXAMPLES, SCORED, WITH_A_BASELINE, WITHOUT_CONTEXT
 
@@ -52,7 +53,8 @@ def sft_on_conversations(algorithm: Algorithm) -> Target:
         algorithm,
         partial(on_data.sft, **fixed),
         {"loss": Claim(claims.sft, _basis(algorithm))},
-        options_of(algorithm, {"loss_type": [], "packing": [True]}),
+        options_of(algorithm, {"loss_type": [], "packing": [True], "padding_free": []})
+        | sharded(()),
         stand_ins=["the chat template: one that adds no token, and marks the assistant's turns"],
         family=EXAMPLES,
         domain=replace(ROWS, holes=True),
@@ -78,7 +80,11 @@ def dpo(algorithm: Algorithm) -> Target:
         {"loss": Claim(claims.dpo, _basis(algorithm))},
         options_of(algorithm, varied | {name: [] for name in read}) | sharded(SHARDINGS),
         {"companions": {each: {"label_smoothing": 0.1} for each in smoothed}},
-        not_checked=(LAST_BATCH, "several loss types at once, use_weighting and sync_ref_model"),
+        not_checked=(
+            LAST_BATCH,
+            PRECOMPUTED,
+            "several loss types at once, use_weighting and sync_ref_model",
+        ),
         covers=[f"DPO loss_type={name}" for name in algorithm.loss_types()],
         family=EXAMPLES,
         domain=PAIRS,
@@ -101,7 +107,7 @@ def kto(algorithm: Algorithm) -> Target:
         options_of(algorithm, varied),
         {"busy": {"loss_type": "apo_zero_unpaired", "desirable_weight": 1.5}},
         stand_ins=[on_data.KTO_STAND_IN],
-        not_checked=(LAST_BATCH, "loss_type=kto on several ranks or micro-batches"),
+        not_checked=(LAST_BATCH, PRECOMPUTED, "loss_type=kto on several ranks or micro-batches"),
         family=WITH_A_BASELINE,
         domain=ROWS,
         exempt={"order": "its baseline pairs each prompt with its neighbour's completion"},

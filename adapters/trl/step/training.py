@@ -21,6 +21,10 @@ STAND_INS = (
     "earlier updates: the policy's weights are loaded as a step begins",
     "AdamW and gradient clipping: an optimiser that only records its gradient",
 )
+PRECOMPUTED = (
+    "precompute_ref_log_probs on several ranks: it raises unless the data set is in a file, "
+    "and this one is in memory"
+)
 # It adds no token, so a conversation has the ids of its rollout.
 CHAT_TEMPLATE = (
     "{% for each in messages %}{% if each.role == 'assistant' %}"
@@ -34,11 +38,8 @@ class Training:
     algorithm: str
     job: Job
     config: Any
-
-    @property
-    def checkpoint(self) -> str:
-        """With the reference model's weights, which a trainer loads and shards by itself."""
-        return str(self.job.keep(("checkpoint", self.job.tied), partial(_saved, self.job)))
+    checkpoint: str
+    """With the reference model's weights, which a trainer loads and shards by itself."""
 
     def trainer(self, rows: list[dict[str, Any]], **arguments: Any) -> Any:
         import datasets
@@ -78,10 +79,14 @@ def training(
     share, left_over = divmod(len(job.rollouts), job.ranks)
     if left_over or share % job.micro_batch:
         raise Declined("a step of TRL's has micro-batches of one size")
+    if settings.get("precompute_ref_log_probs") and job.ranks > 1:
+        raise Declined(PRECOMPUTED)
     chosen, accumulation = dict(settings), share // job.micro_batch
     launcher = chosen.pop("accelerate_config", None)
     if attention := chosen.pop("attn_implementation", None):
         chosen["model_init_kwargs"] = {"attn_implementation": attention}
+    # Before the config, since under ZeRO-3 any model that is made from then on is sharded.
+    checkpoint = str(job.keep(("checkpoint", job.tied), partial(_saved, job)))
     with launched_with(launcher, accumulation), tempfile.TemporaryDirectory() as folder:
         ours = {
             "per_device_train_batch_size": job.micro_batch // unit,
@@ -95,7 +100,8 @@ def training(
             "report_to": "none",
             "disable_tqdm": True,
         }
-        yield Training(algorithm, job, class_of(algorithm, "Config")(**chosen | ours | fixed))
+        config = class_of(algorithm, "Config")(**chosen | ours | fixed)
+        yield Training(algorithm, job, config, checkpoint)
 
 
 def _tokenizer(job: Job) -> Any:
