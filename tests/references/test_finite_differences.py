@@ -6,6 +6,7 @@ from rlparity.references.policy.cispo import REC
 from rlparity.references.policy.dppo import BinaryDPPO
 from rlparity.references.policy.ppo import SPPO, ClippedRatio, KLMaskedPPO, SequenceMaskedPPO
 from rlparity.references.policy.reinforce import DRO, OPMD
+from rlparity.references.preference.reference_free import OddsRatio, SimPO
 from rlparity.references.preference.reward_model import BradleyTerry, SquaredScores
 from rlparity.references.regularisers.kl import ForwardKL, RatioWeightedK3
 from rlparity.references.supervised.cloning import MinorSFT
@@ -31,6 +32,8 @@ LOSSES = [
     RatioWeightedK3(ratio_cap=1.5, **SUM),
     ForwardKL(aggregation="token_mean"),
     MinorSFT(beta=0.3, over_tokens="mean"),
+    SimPO(beta=2.0, gamma=0.5),
+    OddsRatio(beta=0.1),
 ]
 
 

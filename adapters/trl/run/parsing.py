@@ -28,6 +28,7 @@ _NAMES = (
 )
 TRAINERS = {name.lower(): name for name in _NAMES}
 """Those that have a step."""
+RARER_THAN = {"gmpo": "grpo", "rloo": "grpo", "gkd": "sft"}
 OF_THE_MACHINE: dict[str, Any] = {
     "use_cpu": True,
     "tf32": None,
@@ -140,7 +141,16 @@ def _trainer_of_a_file(launch: Launch, recipe: dict[str, Any]) -> str:
         known = {each.name for each in fields(class_of(names[name], "Config"))}
         return len(keys & known), name in words
 
-    return max(names, key=fit)
+    best = max(map(fit, names))
+    alike = [name for name in names if fit(name) == best]
+    # A subclass takes its parent's keys, and RLOO most of GRPO's.
+    alike = [name for name in alike if RARER_THAN.get(name) not in alike]
+    if alike[1:]:
+        raise Refused(
+            f"its keys fit the {', '.join(alike)} trainers alike. "
+            f"Give the command, as in `-- trl {alike[0]} --config FILE`"
+        )
+    return alike[0]
 
 
 def _trainer_of_a_script(launch: Launch) -> str:

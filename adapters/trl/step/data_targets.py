@@ -7,7 +7,7 @@ from functools import partial
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import data_claims as claims
 from rlparity.adapters.trl.step import on_data
-from rlparity.adapters.trl.step.declaring import options_of, sharded, step_target
+from rlparity.adapters.trl.step.declaring import Varied, options_of, sharded, step_target
 from rlparity.adapters.trl.step.training import PRECOMPUTED
 from rlparity.api import Claim, Domain, Settings, Target
 from rlparity.families.examples import EXAMPLES, SCORED, WITH_A_BASELINE, WITHOUT_CONTEXT
@@ -29,7 +29,7 @@ def _packs_without_sharding(settings: Settings) -> bool:
 
 
 def sft(algorithm: Algorithm) -> Target:
-    varied = {"loss_type": ["nll", "dft"], "packing": [True], "padding_free": [True]}
+    varied: Varied = {"loss_type": ["nll", "dft"], "packing": [True], "padding_free": [True]}
     return step_target(
         algorithm,
         on_data.sft,
@@ -48,23 +48,22 @@ def sft(algorithm: Algorithm) -> Target:
 
 
 def sft_on_conversations(algorithm: Algorithm) -> Target:
-    fixed = {"assistant_only_loss": True}
     return step_target(
         algorithm,
-        partial(on_data.sft, **fixed),
+        partial(on_data.sft, assistant_only_loss=True),
         {"loss": Claim(claims.sft, _basis(algorithm))},
         options_of(algorithm, {"loss_type": [], "packing": [True], "padding_free": []})
         | sharded(()),
         stand_ins=["the chat template: one that adds no token, and marks the assistant's turns"],
         family=EXAMPLES,
         domain=replace(ROWS, holes=True),
-        requires=fixed,
+        requires={"assistant_only_loss": True},
         description="SFTTrainer.train(), from conversations of several turns to the optimiser",
     )
 
 
 def dpo(algorithm: Algorithm) -> Target:
-    varied = {
+    varied: Varied = {
         "loss_type": algorithm.loss_types(),
         "beta": [0.5],
         "ld_alpha": [0.5],
@@ -93,7 +92,7 @@ def dpo(algorithm: Algorithm) -> Target:
 
 
 def kto(algorithm: Algorithm) -> Target:
-    varied = {
+    varied: Varied = {
         "loss_type": ["kto", "apo_zero_unpaired"],
         "beta": [0.5],
         "desirable_weight": [1.5],
@@ -116,7 +115,7 @@ def kto(algorithm: Algorithm) -> Target:
 
 
 def reward(algorithm: Algorithm) -> Target:
-    varied = {"center_rewards_coefficient": [0.1], "pad_to_multiple_of": [8]}
+    varied: Varied = {"center_rewards_coefficient": [0.1], "pad_to_multiple_of": [8]}
     return step_target(
         algorithm,
         partial(on_data.on_pairs, "Reward"),
@@ -130,7 +129,7 @@ def reward(algorithm: Algorithm) -> Target:
 
 
 def cpo(algorithm: Algorithm) -> Target:
-    varied = {
+    varied: Varied = {
         "loss_type": ["sigmoid", "hinge", "ipo", "simpo"],
         "beta": [0.5],
         "label_smoothing": [0.1],

@@ -8,6 +8,8 @@ from rlparity.adapters.trl.step import launching, machine
 from rlparity.adapters.trl.step.training import STAND_INS as OF_TRAINING
 from rlparity.api import Claim, Job, Option, Settings, Target, Trainer, Update, training
 
+Varied = dict[str, Sequence[Any]]
+"""By setting, the values to try. One with none keeps its default, and a run may set it."""
 STAND_INS = (*OF_TRAINING, launching.STAND_IN, *machine.STAND_INS)
 NOT_CHECKED = (
     "flash attention, Liger and the fused head's Triton kernel: they need a GPU",
@@ -27,7 +29,7 @@ LAYOUTS = (
 FSDP, ZERO = ("fsdp1", "fsdp2"), ("zero1", "zero2", "zero3")
 
 
-def options_of(algorithm: Algorithm, varied: Mapping[str, Sequence[Any]]) -> dict[str, Option]:
+def options_of(algorithm: Algorithm, varied: Varied) -> dict[str, Option]:
     """Those that this release has."""
     return {
         k: v for name, values in varied.items() for k, v in algorithm.option(name, values).items()
@@ -52,6 +54,8 @@ def step_target(
     covers: Sequence[str] = (),
     **fields: Any,
 ) -> Target:
+    if "gradient_checkpointing" not in options:  # It is not varied, but a run may set it.
+        options = {**options, **algorithm.option("gradient_checkpointing")}
     trainer = Trainer(
         step=step,
         prepare=machine.prepare,

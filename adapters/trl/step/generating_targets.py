@@ -9,7 +9,7 @@ from rlparity.adapters.trl.claims import rloo_loss
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import claims, generating, generation
 from rlparity.adapters.trl.step.data_targets import ROWS, SHARDINGS
-from rlparity.adapters.trl.step.declaring import options_of, sharded, step_target
+from rlparity.adapters.trl.step.declaring import Varied, options_of, sharded, step_target
 from rlparity.adapters.trl.step.grpo_target import IN_GROUPS
 from rlparity.api import Claim, Target
 from rlparity.families.examples import TAUGHT
@@ -20,7 +20,7 @@ TEMPERED = {"temperature": itemgetter("temperature")}
 
 
 def rloo(algorithm: Algorithm) -> Target:
-    varied = {"temperature": [0.7], "beta": [0.0], "normalize_advantages": [True]}
+    varied: Varied = {"temperature": [0.7], "beta": [0.0], "normalize_advantages": [True]}
     read = ("epsilon", "epsilon_high", "reward_clip_range")
     basis = "the docstring of RLOOConfig"
     return step_target(
@@ -39,7 +39,7 @@ def rloo(algorithm: Algorithm) -> Target:
 
 
 def gmpo(algorithm: Algorithm) -> Target:
-    varied = {"temperature": [0.7], "beta": [0.5], "epsilon": [0.1], "epsilon_high": [0.15]}
+    varied: Varied = {"temperature": [0.7], "beta": [0.5], "epsilon": [0.1], "epsilon_high": [0.15]}
     return step_target(
         algorithm,
         partial(generating.grpo, "GMPO"),
@@ -70,7 +70,7 @@ def gkd(algorithm: Algorithm) -> Target:
 
 
 def distillation(algorithm: Algorithm) -> Target:
-    varied = {"beta": [0.0, 0.5, 1.0], "temperature": [0.7], "pad_to_multiple_of": [8]}
+    varied: Varied = {"beta": [0.0, 0.5, 1.0], "temperature": [0.7], "pad_to_multiple_of": [8]}
     return step_target(
         algorithm,
         generating.distillation,

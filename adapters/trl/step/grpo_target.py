@@ -1,14 +1,19 @@
 """GRPOTrainer's training step, with the settings to try."""
 
-from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.trainers import filled_in_cispo_cap
 from rlparity.adapters.trl.step import claims, generating, generation
-from rlparity.adapters.trl.step.declaring import FSDP, ZERO, options_of, sharded, step_target
+from rlparity.adapters.trl.step.declaring import (
+    FSDP,
+    ZERO,
+    Varied,
+    options_of,
+    sharded,
+    step_target,
+)
 from rlparity.api import Claim, Domain, Option, Settings, Target
 
 BASIS = "the docstring of GRPOConfig"
@@ -43,7 +48,7 @@ COMPANIONS: dict[str, Settings] = {
 
 
 def options(grpo: Algorithm) -> dict[str, Option]:
-    varied: dict[str, Sequence[Any]] = {
+    varied: Varied = {
         "loss_type": grpo.loss_types(),
         "importance_sampling_level": ["token", "sequence"],
         "scale_rewards": ["group", "batch", "none"],

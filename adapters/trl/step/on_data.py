@@ -14,7 +14,7 @@ KTO_STAND_IN = "KTO's baseline, a KL on mismatched completions: it is taken as t
 
 def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Update:
     format_of = text.conversation if assistant_only_loss else text.completed
-    sizes = _for_packing(job) if settings["packing"] else {}
+    sizes = _for_packing(job) if settings["packing"] else {"max_length": None}
     with training("SFT", job, settings, assistant_only_loss=assistant_only_loss, **sizes) as run:
         trainer = run.trainer([format_of(each) for each in job.rollouts])
         if len(trainer.train_dataset) % job.ranks:
@@ -22,7 +22,7 @@ def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Upda
         return Update(gradients_of(trainer))
 
 
-def _for_packing(job: Job) -> dict[str, int]:
+def _for_packing(job: Job) -> dict[str, Any]:
     """A pack has room for a micro-batch's rows, and no row is cut."""
     lengths = sorted(len(each.prompt) + len(each.response) for each in job.rollouts)
     return {"max_length": sum(lengths[-job.micro_batch :]), "per_device_train_batch_size": 1}
@@ -57,5 +57,6 @@ def kto(job: Job, settings: Settings) -> Update:
         trainer = run.trainer(rows)
         trainer.add_callback(Noting())
         gradients = gradients_of(trainer)
-    baseline = (torch.full(each.response.shape, logged[0]) for each in job.rollouts)
+    level = logged[0] if has_baseline else 0.0
+    baseline = (torch.full(each.response.shape, level) for each in job.rollouts)
     return Update(gradients, {"baseline": dict(enumerate(baseline))})

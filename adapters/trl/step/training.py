@@ -22,13 +22,13 @@ STAND_INS = (
     "AdamW and gradient clipping: an optimiser that only records its gradient",
 )
 PRECOMPUTED = (
-    "precompute_ref_log_probs on several ranks: it raises unless the data set is in a file, "
-    "and this one is in memory"
+    "precompute_ref_log_probs with several ranks or sharding: the ranks share the log-probs "
+    "through the data set's file, and this one is in memory"
 )
 # It adds no token, so a conversation has the ids of its rollout.
 CHAT_TEMPLATE = (
     "{% for each in messages %}{% if each.role == 'assistant' %}"
-    "{% generation %}{{ each.content }}{% endgeneration %}"
+    "{{ ' ' }}{% generation %}{{ each.content | trim }}{% endgeneration %}"
     "{% else %}{{ each.content }}{% endif %}{% endfor %}"
 )
 
@@ -79,7 +79,9 @@ def training(
     share, left_over = divmod(len(job.rollouts), job.ranks)
     if left_over or share % job.micro_batch:
         raise Declined("a step of TRL's has micro-batches of one size")
-    if settings.get("precompute_ref_log_probs") and job.ranks > 1:
+    if settings.get("precompute_ref_log_probs") and (
+        job.ranks > 1 or settings.get("accelerate_config")
+    ):
         raise Declined(PRECOMPUTED)
     chosen, accumulation = dict(settings), share // job.micro_batch
     launcher = chosen.pop("accelerate_config", None)

@@ -121,6 +121,24 @@ def test_a_name_with_dots_in_a_verl_file_is_no_path(read, write):
     assert "Nest it" in reading.run.not_checked[0]
 
 
+@pytest.mark.parametrize(
+    ("command", "targets"),
+    [
+        ("trl sft --assistant_only_loss", ["step/sft_chat"]),
+        ("trl dpo --loss_type hinge", ["step/dpo", "dpo/hinge"]),
+        ("trl dpo --loss_type hinge sft", ["dpo/hinge", "dpo/sft"]),
+        ("trl kto", ["step/kto"]),
+    ],
+)
+def test_each_of_trls_trainers_reaches_its_own_step(read, command, targets):
+    assert read(command).run.targets == [f"trl/{each}" for each in targets]
+
+
+def test_a_file_that_fits_several_of_trls_trainers_is_not_guessed_at(read, write):
+    with pytest.raises(UsageError, match="its keys fit the grpo, dpo, sft"):
+        read("", write("recipe.yaml", "model_name_or_path: a\nlearning_rate: 0.1"))
+
+
 def test_openrlhf_completes_its_flags_itself(read):
     flags = "--algo.advantage.estimator rloo --train.dynamic_batch_enable --vllm.num_engines 1"
     reading = read(f"{OPENRLHF} {flags}")

@@ -3,7 +3,7 @@ import math
 import pytest
 from reference_cases import gradient, value
 
-from rlparity.references.preference.reward_model import BradleyTerry, SquaredScores
+from rlparity.references.preference.reward_model import BradleyTerry, SquaredScores, UncentredScores
 
 PAIRS = {"scores": [[math.log(3)], [0.0], [1.0], [1.0]]}
 
@@ -17,6 +17,10 @@ def test_bradley_terry_is_the_log_loss_of_the_preference():
     assert gradient(BradleyTerry(reduction="sum"), PAIRS, "scores") == pytest.approx(
         [-0.25, 0.25, -0.5, 0.5]
     )
+
+
+def test_only_a_pair_that_does_not_sum_to_0_is_uncentred():
+    assert value(UncentredScores(), {"scores": [[2.0], [-2.0], [1.0], [2.0]]}) == 9 / 2
 
 
 def test_squared_scores_are_averaged_over_pairs():

@@ -1,0 +1,39 @@
+"""The steps of TRL's trainers other than GRPO's."""
+
+import tomllib
+
+import pytest
+from doc_examples import ROOT
+from release_runs import search
+
+from rlparity.adapters.trl.step import data_targets, generating_targets
+
+STEPS = [f"step/{name}" for name in data_targets.BUILDERS | generating_targets.BUILDERS]
+
+
+@pytest.mark.live
+def test_on_text_and_on_whole_distributions_only_gkds_ranks_are_at_fault():
+    found = search("trl", ["step/sft_chat", "step/reward", "step/gkd"], only_defaults=True)
+    assert [(f.target, f.diagnosis) for f in found.wrong()] == [
+        ("trl/step/gkd", "Is divided by the number of ranks.")
+    ]
+    assert found.failing("step/sft_chat", "gradient") == []
+    assert found.failing("step/reward", "gradient") == []
+
+
+@pytest.mark.history
+def test_on_five_seeds_each_finding_is_one_that_was_judged():
+    accepted = tomllib.loads((ROOT / ".ci/accepted.toml").read_text(encoding="utf-8"))
+    found = search("trl", STEPS, seeds=range(300, 305), cases=40)
+    assert found.errors == set()
+    assert {each.id for each in found.wrong()} <= {each["id"] for each in accepted["finding"]}
+    print(sum(result.cases for each in found.checked for result in each.results), "verdicts")
+
+
+@pytest.mark.history
+def test_gkd_dropped_tokens_and_averaged_each_micro_batch_alone_until_1_7():
+    before, after = (
+        search(f"trl=={v}", ["step/gkd"], only_defaults=True) for v in ("1.6.0", "1.7.0")
+    )
+    assert before.failing("step/gkd", "gradient") == before.failing("step/gkd", "split") == [{}]
+    assert [each.diagnosis for each in after.wrong()] == ["Is divided by the number of ranks."]
