@@ -7,7 +7,7 @@ from recorded_check import record
 from rlparity.host.upstreams.environments import resolve
 from rlparity.host.upstreams.spec import find_upstream
 
-WITHOUT_STEPS = ("torchrl",)
+WITHOUT_STEPS = ("torchrl", "liger")
 
 
 def measure(small: bool = False) -> dict[str, object]:

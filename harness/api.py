@@ -130,6 +130,8 @@ class Target:
     family: Family = TOKENS
     domain: Domain | None = None
     """The family's own, unless given."""
+    slow: bool = False
+    """A call takes a tenth of a second or more, so it gets fewer cases."""
     twins: Sequence[Twin] = ()
     optional_mask: bool = False
     """Whether it honours `batch.omit_mask`."""

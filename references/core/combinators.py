@@ -1,5 +1,6 @@
 """References made of other references."""
 
+import math
 from dataclasses import replace
 
 from rlparity.references.core.reference import Reference, TokenLoss
@@ -62,6 +63,15 @@ class AgainstRollout(Reference):
 
     def __call__(self, tokens: Tokens) -> Expected:
         return self.inner(tokens.having(old_logp=tokens.rollout_logp))
+
+
+class AtHalfTheProbability(Reference):
+    """The inner loss, where every policy gives each token half of its probability in the batch"""
+
+    inner: Reference
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.inner(tokens.shifted(("logp", "old_logp", "ref_logp"), math.log(0.5)))
 
 
 class WeightedComponent(Reference):

@@ -1,7 +1,7 @@
 """What a reference sees: the valid tokens, flat, with a row index. Never the padding."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -71,6 +71,14 @@ class Edge:
     """For `Tokens.widen_edges` to find it by."""
 
 
+class _Shifted(dict[str, Tensor]):
+    def __init__(self, fields: Mapping[str, Tensor], names: Collection[str], by: float) -> None:
+        self.fields, self.names, self.by = fields, names, by
+
+    def __missing__(self, name: str) -> Tensor:
+        return self.fields[name] + self.by if name in self.names else self.fields[name]
+
+
 class Tokens:
     """Float64 fields by attribute: one entry a valid token, or one a row for row fields."""
 
@@ -92,6 +100,12 @@ class Tokens:
         """These tokens with some fields replaced, for a reference that feeds another."""
         other = copy(self)
         other._fields = ChainMap(fields, cast(dict[str, Tensor], self._fields))
+        return other
+
+    def shifted(self, names: Collection[str], by: float) -> Self:
+        """These tokens with a constant added to some fields, each only once it is read."""
+        other = copy(self)
+        other._fields = _Shifted(self._fields, names, by)
         return other
 
     @cached_property

@@ -22,9 +22,11 @@ class GeneralisedJSD(TokenLoss):
     family = "logits"
 
     beta: float
+    temperature: float = 1.0
 
     def terms(self, tokens: Tokens) -> Tensor:
-        student, teacher = tokens.logits.log_softmax(-1), tokens.ref_logits.log_softmax(-1)
+        both = tokens.logits, tokens.ref_logits
+        student, teacher = ((each / self.temperature).log_softmax(-1) for each in both)
         if self.beta in (0, 1):
             return _kl(student, teacher) if self.beta else _kl(teacher, student)
         mixture = (teacher + math.log(self.beta)).logaddexp(student + math.log1p(-self.beta))

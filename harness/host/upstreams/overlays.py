@@ -23,19 +23,11 @@ from rlparity.host.upstreams.spec import PYTHON, UpstreamSpec
 from rlparity.host.upstreams.uv import run_uv
 
 NEVER_INSTALLED = (
-    *(
-        "torch",
-        "torchvision",
-        "torchaudio",
-        "triton",
-        "xformers",
-        "flash-attn",
-        "flashinfer-python",
-    ),
+    *("torch", "torchvision", "torchaudio", "xformers", "flash-attn", "flashinfer-python"),
     *("vllm", "sglang", "bitsandbytes", "cupy-cuda12x"),
 )
-# It comes as source, and builds without a compiler only in the environment that an adapter sets.
-ONLY_IF_NAMED = ("deepspeed",)
+# These work without a compiler and a GPU only in the environment that an adapter sets.
+ONLY_IF_NAMED = ("deepspeed", "triton")
 # The first imports the second wherever it finds it, and breaks on a much newer one of the host's.
 COMPANIONS = {"transformers": "kernels"}
 # Old releases rot, so their dependencies are resolved as they stood a little after the release.

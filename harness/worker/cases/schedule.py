@@ -17,7 +17,7 @@ RICH = 4
 """A family's first recipes, on which most faults show."""
 COMBINATIONS = 10
 RECIPES_A_STEP, RECIPES_A_RUNS_STEP = 20, 100
-"""A framework's step takes one drawn recipe in this many, and fewer where its answer is awaited."""
+"""A slow target, such as a step, takes one drawn recipe in this many; fewer in a `preflight`."""
 OF_A_RUNS_STEP = 3
 """The fixed recipes that it takes under one run. The run's functions take all of theirs."""
 _USUAL = Recipe(rows=32, width=64, rewards="binary", own=((GROUP_SIZE, 8),))
@@ -63,7 +63,8 @@ def fixed_cases(subject: Subject, *own: Settings) -> Iterator[Planned]:
             if value == option.default:
                 continue
             switches = _switches_code(option, value)
-            for index, recipe in enumerate(recipes[:RICH] + rare if switches else recipes[:2]):
+            is_wide = switches and not subject.target.slow
+            for index, recipe in enumerate(recipes[:RICH] + rare if is_wide else recipes[:2]):
                 yield Planned(recipe, {name: value}, thorough=switches and index == 0)
     varied = sum(bool(option.values) for option in options.values())
     for index in range(COMBINATIONS if varied > 1 else 0):
@@ -109,7 +110,7 @@ def _switches_code(option: Option, value: Setting) -> bool:
 
 def drawn_cases(subject: Subject, plan: Plan, own: Settings) -> Iterator[Planned]:
     is_step = subject.target.trainer is not None
-    is_slow = is_step and subject.trainer.micro_batches
+    is_slow = subject.target.slow or (is_step and subject.trainer.micro_batches)
     stride = (RECIPES_A_RUNS_STEP if subject.run else RECIPES_A_STEP) if is_slow else 1
     for index, recipe in enumerate(plan.recipes[::stride]):
         chance = random.Random(f"{plan.seed} {subject.id} {index}")

@@ -40,7 +40,8 @@ def illustrate(examiner: Examiner, finding: Finding) -> list[Plot]:
     sweep = _Sweep(examiner, finding, restore_case(examiner.subject, finding.witness.case))
     causes = (_against_padding, _against_parts, _against_ratio)
     cause = next((plot for make in causes if (plot := make(sweep))), None)
-    return [*([cause] if cause else []), *_training(examiner, finding)]
+    training = [] if examiner.subject.target.slow else _training(examiner, finding)
+    return [*([cause] if cause else []), *training]
 
 
 def _training(examiner: Examiner, finding: Finding) -> list[Plot]:

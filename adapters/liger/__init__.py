@@ -1,0 +1,37 @@
+"""Liger: its chunked losses, and its Triton GRPO loss under Triton's interpreter."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from rlparity.adapters.liger import targets
+from rlparity.api import Catalogue, Release, Target
+
+NO_DRIVER = "the adapter has no driver for it"
+
+
+def _offered(package: Path) -> list[str]:
+    """From the source, since some of its modules need `transformers`."""
+    files = [*package.glob("chunked_loss/*.py"), *package.glob("transformers/*.py")]
+    pattern = r"(?m)^(?:class|def) (Liger\w*(?:Loss|JSD|CrossEntropy|TVD)|triton_\w+_loss)\("
+    return sorted({name for each in files for name in re.findall(pattern, each.read_text("utf-8"))})
+
+
+def catalogue(release: Release) -> Catalogue:
+    import liger_kernel
+
+    builders: dict[str, Callable[[], Target]] = {
+        f"{kernel}/grpo/{kind}": partial(targets.grpo, kernel, kind)
+        for kernel in ("chunked", "triton")
+        for kind in targets.KINDS
+    }
+    for name in ("DPO", "CPO", "SimPO", "ORPO"):
+        builders[f"chunked/{name.lower()}"] = partial(targets.on_pairs, name)
+    builders |= {"chunked/kto": targets.kto, "chunked/jsd": targets.jsd}
+    offered = _offered(Path(liger_kernel.__path__[0]))
+    return Catalogue(
+        targets={f"liger/{name}": build for name, build in builders.items()},
+        registered=offered,
+        left_out=dict.fromkeys(offered, NO_DRIVER),
+    )

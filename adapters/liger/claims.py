@@ -1,0 +1,120 @@
+"""What the docstrings of Liger's losses, and the papers that they name, say that they compute."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rlparity import references as ref
+from rlparity.api import Settings
+from rlparity.references import Reference, from_code
+from rlparity.references.core.combinators import AtHalfTheProbability
+from rlparity.references.policy.product_ratio import VESPO
+from rlparity.references.policy.sequence import SequenceRatio
+from rlparity.references.preference import variants
+from rlparity.references.preference.reference_free import OddsRatio, SimPO, WithoutReference
+from rlparity.references.preference.unpaired import KTO
+from rlparity.references.regularisers.kl import RatioWeightedK3
+from rlparity.references.supervised.cloning import ChosenLikelihood
+from rlparity.references.supervised.distillation import GeneralisedJSD
+from rlparity.references.supervised.log_probs import TokenLogSoftmax
+
+AGGREGATIONS = {
+    "grpo": "seq_mean_token_mean",
+    "sapo": "seq_mean_token_mean",
+    "dr_grpo": "seq_mean_token_sum",
+    "luspo": "seq_mean_token_sum",
+    "bnpo": "token_mean",
+    "dapo": "token_mean",
+    "cispo": "token_mean",
+    "vespo": "token_mean",
+}
+
+
+def _plus(loss: Reference, factor: float, term: Reference) -> Reference:
+    return ref.Sum(first=loss, second=ref.Scaled(inner=term, factor=factor)) if factor else loss
+
+
+def _surrogate(s: Settings, mean: dict[str, Any]) -> Reference:
+    low, high = (s.get(f"epsilon_{side}", s.get(f"eps_{side}")) for side in ("low", "high"))
+    if s["loss_type"] == "cispo":
+        assert high is not None
+        return AtHalfTheProbability(inner=ref.CISPO(clip_high=from_code(high - 1), **mean))
+    if s["loss_type"] == "sapo":
+        positive, negative = s["sapo_temperature_pos"], s["sapo_temperature_neg"]
+        return ref.SAPO(tau_positive=positive, tau_negative=negative, **mean)
+    if s["loss_type"] == "vespo":
+        shape = {
+            f"{k}_{sign}": s[f"vespo_{k}_{sign[:3]}"]
+            for k in ("k", "lambda")
+            for sign in ("positive", "negative")
+        }
+        return AtHalfTheProbability(inner=VESPO(**shape, least_ratio=from_code(1e-8), **mean))
+    return ref.PPO(clip_low=low, clip_high=high, dual_clip=s["delta"], **mean)
+
+
+def grpo(fixed: Settings, own: Settings) -> Reference | None:
+    s = {**own, **fixed}
+    if s["loss_type"] not in AGGREGATIONS:
+        return None
+    mean = {"aggregation": AGGREGATIONS[s["loss_type"]], "empty_rows": "count"}
+    by_row = s.get("importance_sampling_level") == "sequence"
+    policy = SequenceRatio(inner=_surrogate(s, mean)) if by_row else _surrogate(s, mean)
+    kl = (
+        RatioWeightedK3(**mean)
+        if s.get("use_bias_correction_kl")
+        else ref.KL(estimator="k3", **mean)
+    )
+    loss = _plus(policy, s["beta"], SequenceRatio(inner=kl) if by_row else kl)
+    if s["loss_type"] == "dr_grpo":
+        return ref.Scaled(inner=loss, factor=1 / s["max_completion_length"])
+    return loss
+
+
+DPO_LOSSES: dict[str, Callable[[Settings], Reference]] = {
+    "sigmoid": lambda s: ref.DPO(beta=s["beta"]),
+    "hinge": lambda s: variants.HingeDPO(beta=s["beta"]),
+    "robust": lambda s: variants.RobustDPO(beta=s["beta"], flip_rate=s["label_smoothing"]),
+    "exo_pair": lambda s: variants.EXO(beta=s["beta"], label_smoothing=s["label_smoothing"]),
+    "nca_pair": lambda s: variants.NCA(beta=s["beta"]),
+    "bco_pair": lambda s: variants.BinaryClassifier(beta=s["beta"]),
+    "sppo_hard": lambda s: variants.SelfPlayPO(beta=s["beta"]),
+    "apo_zero": lambda s: variants.APO(beta=s["beta"], anchor="zero"),
+    "apo_down": lambda s: variants.APO(beta=s["beta"], anchor="down"),
+    "discopop": lambda s: variants.DiscoPOP(beta=s["beta"], tau=s["discopop_tau"]),
+}
+
+
+def _with_likelihood(preference: Reference, s: Settings) -> Reference:
+    likelihood = ChosenLikelihood(aggregation=from_code("token_mean"))
+    factor = s.get("alpha", 1.0) * s["compute_nll_loss"]
+    return AtHalfTheProbability(inner=_plus(preference, factor, likelihood))
+
+
+def dpo(s: Settings) -> Reference | None:
+    formula = DPO_LOSSES.get(s["loss_type"])
+    return _with_likelihood(formula(s), s) if formula else None
+
+
+def cpo(s: Settings) -> Reference:
+    # Where it has no such setting, it takes the mean.
+    over: Any = "mean" if s.get("average_log_prob", True) else "sum"
+    loss = ref.DPO(beta=s["beta"], label_smoothing=s["label_smoothing"], over_tokens=over)
+    return _with_likelihood(WithoutReference(inner=loss), s)
+
+
+def simpo(s: Settings) -> Reference:
+    loss = SimPO(beta=s["beta"], gamma=s["gamma"], label_smoothing=s["label_smoothing"])
+    return _with_likelihood(loss, s)
+
+
+def orpo(s: Settings) -> Reference:
+    return _with_likelihood(OddsRatio(beta=s["beta"]), s)
+
+
+def kto(s: Settings) -> Reference:
+    return KTO(beta=s["beta"], centred=False)
+
+
+def jsd(s: Settings) -> Reference:
+    soft = GeneralisedJSD(beta=s["beta"], temperature=s["temperature"], aggregation="token_mean")
+    hard = TokenLogSoftmax(aggregation="token_mean")
+    return _plus(ref.Scaled(inner=soft, factor=s["weight_soft_loss"]), -s["weight_hard_loss"], hard)
