@@ -55,7 +55,7 @@ def grpo(fixed: Settings, own: Settings) -> Reference | None:
     s = {**own, **fixed}
     if s["loss_type"] not in AGGREGATIONS:
         return None
-    mean = {"aggregation": AGGREGATIONS[s["loss_type"]], "empty_rows": "count"}
+    mean: dict[str, Any] = {"aggregation": AGGREGATIONS[s["loss_type"]], "empty_rows": "count"}
     by_row = s.get("importance_sampling_level") == "sequence"
     policy = SequenceRatio(inner=_surrogate(s, mean)) if by_row else _surrogate(s, mean)
     kl = (

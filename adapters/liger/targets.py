@@ -91,7 +91,7 @@ def _chunked(
     instead: Mapping[str, Option] | None = None,
 ) -> Target:
     module = drivers.module_of(name)
-    options = _options(module, {"beta": [0.5], "chunk_size": [3]} | varied)
+    options = _options(module, {"beta": [0.5], "chunk_size": [3], **varied})
     return _target(
         run,
         family,
@@ -114,7 +114,8 @@ def on_pairs(name: str) -> Target:
         names = [each for each in claims.DPO_LOSSES if f'"{each}"' in source]
         varied |= {"loss_type": names, "discopop_tau": []}
         instead["label_smoothing"] = Option(0.1)  # `exo_pair` refuses its default, 0.
-    varied |= {"CPO": {"average_log_prob": [False, True]}, "SimPO": {"gamma": [0.2]}}.get(name, {})
+    else:
+        varied |= {"average_log_prob": [False, True], "gamma": [0.2]}
     formula = {"DPO": claims.dpo, "CPO": claims.cpo, "SimPO": claims.simpo, "ORPO": claims.orpo}
     return _chunked(
         name, partial(drivers.on_pairs, name=name), formula[name], varied, PAIRS, instead

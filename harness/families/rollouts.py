@@ -26,7 +26,7 @@ DRIFT = 0.05
 """It leaves about a third of the ratios outside 0.8 to 1.2."""
 UNUSUAL_MODELS = {
     "tied": "tied embeddings",
-    "fused_norm": "hidden states that come from a fused kernel, such as Liger's norm",
+    "fused_norm": "hidden states that come from a fused kernel of the last norm",
 }
 
 

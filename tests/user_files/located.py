@@ -26,6 +26,16 @@ def padded(batch):
     return loss.clone()
 
 
+@rlparity.target(CLONING)
+def two_rows_at_a_time(batch):
+    total = torch.zeros((), dtype=batch.logp.dtype)
+    for logp, mask in zip(batch.logp.split(2), batch.mask.split(2), strict=True):
+        terms = -logp / tokens(batch)
+        part = terms.sum() + 0 * mask.sum()  # at fault in two_rows_at_a_time
+        total = total + part
+    return total
+
+
 class Penalty(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -60,8 +60,21 @@ def _agree(one: Any, other: Any, masks: tuple[Tensor, Tensor]) -> bool | None:
                 x[(slice(None),) * lead + (m,)] for x, m in zip((one, other), masks, strict=True)
             )
             break
+    else:
+        if (in_a_chunk := _agree_in_a_chunk(one, other, masks)) is not None:
+            return in_a_chunk
     if one.shape != other.shape:
         # In a layout of the target's own, padding can only be told if it is 0.
         one, other = (x[x != 0].sort().values for x in (one.double(), other.double()))
         return (one.shape == other.shape and torch.allclose(one, other, rtol=1e-5)) or None
     return torch.allclose(one.double(), other.double(), rtol=1e-5, atol=1e-9, equal_nan=True)
+
+
+def _agree_in_a_chunk(one: Tensor, other: Tensor, masks: tuple[Tensor, Tensor]) -> bool | None:
+    """For code that takes a few rows at a time. None if these are not some rows of the batch."""
+    widths = [each.shape[1:2] for each in (one, other, *masks)]
+    if widths[:2] != widths[2:] or not len(one) == len(other) < len(masks[0]):
+        return None
+    starts = range(len(masks[0]) - len(one) + 1)
+    chunks = [(masks[0][k : k + len(one)], masks[1][k : k + len(one)]) for k in starts]
+    return any(_agree(one, other, each) for each in chunks if each[0].any())

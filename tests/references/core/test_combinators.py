@@ -3,7 +3,12 @@ from reference_cases import finite_differences, gradient, random_case, tokens_of
 
 from rlparity.references import KL, PPO, BehaviourCloning, Scaled, Sum
 from rlparity.references.advantages.baselines import BatchCentredReward
-from rlparity.references.core.combinators import Clipped, Reweighted, WeightedComponent
+from rlparity.references.core.combinators import (
+    AtHalfTheProbability,
+    Clipped,
+    Reweighted,
+    WeightedComponent,
+)
 from rlparity.references.corrections.importance import ImportanceWeight
 
 CASE = {"logp": [[-1.0, -3.0]], "ref_logp": [[-2.0, -1.0]]}
@@ -41,3 +46,11 @@ def test_reweighted_ppo_matches_finite_differences():
 def test_clipping_takes_either_bound_or_none():
     assert value(Clipped(inner=BatchCentredReward(), low=-1.5, high=2), REWARDS) == [-1.5, -1, 2]
     assert value(Clipped(inner=BatchCentredReward()), REWARDS) == pytest.approx([-2, -1, 3])
+
+
+def test_at_half_the_probability_the_ratios_stay():
+    case = {"logp": [[-1.0]], "old_logp": [[-1.5]], "advantages": [[1.0]]}
+    ppo = PPO(clip_low=None, clip_high=None, aggregation="token_mean")
+    assert value(AtHalfTheProbability(inner=ppo), case) == pytest.approx(value(ppo, case))
+    likelihood = AtHalfTheProbability(inner=BehaviourCloning(aggregation="token_mean"))
+    assert value(likelihood, case) == pytest.approx(1.693147)

@@ -33,6 +33,7 @@ def finding_of(run, name, check):
     ("name", "check"),
     [
         ("padded", "padding"),
+        ("two_rows_at_a_time", "padding"),
         ("in_a_method", "value"),
         ("in_a_lambda", "value"),
         ("copied_to_both_sides", "value"),

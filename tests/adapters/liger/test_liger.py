@@ -1,0 +1,45 @@
+import pytest
+import torch
+from release_runs import search
+
+from rlparity.adapters.liger import head
+
+LUSPO = ["chunked/grpo/luspo", "triton/grpo/luspo"]
+
+
+@pytest.mark.parametrize("words", [head.FEW_WORDS, head.MANY_WORDS])
+@pytest.mark.parametrize("layer", [head.in_the_states, head.in_the_weight])
+def test_the_stand_in_gives_half_of_each_probability_and_passes_its_gradient_on(words, layer):
+    logp = torch.tensor([[0.0, -0.5, -30.0]], dtype=torch.float64, requires_grad=True)
+    mask = torch.ones(1, 3, dtype=torch.bool)
+    states, weight = layer(head.logits_of(logp, mask, words, temperature=0.7))
+    policy = torch.distributions.Categorical(logits=states @ weight.T / 0.7)
+    got = policy.log_prob(head.token_ids(mask, words))
+    assert torch.allclose(got.exp(), logp.exp() / 2, atol=0)
+    assert torch.allclose(torch.autograd.grad(got.sum(), logp)[0], torch.ones_like(logp))
+
+
+@pytest.mark.live
+def test_both_kernels_give_their_formulas_and_the_chunked_luspo_follows_the_padding():
+    sound = ["chunked/jsd", "chunked/dpo", "triton/grpo/sapo"]
+    found = search("liger", [*sound, LUSPO[0]], only_defaults=True)
+    assert [(each.target, "padding" in each.checks) for each in found.wrong()] == [
+        (f"liger/{LUSPO[0]}", True)
+    ]
+    assert {found.outcomes(each)[check] for each in sound for check in ("gradient", "twin")} == {
+        "pass"
+    }
+
+
+@pytest.mark.history
+def test_on_five_seeds_only_luspo_is_wrong():
+    found = search("liger", seeds=range(300, 305), cases=40)
+    assert found.errors == set()
+    assert {each.target for each in found.wrong()} == {f"liger/{name}" for name in LUSPO}
+    print(sum(result.cases for each in found.checked for result in each.results), "verdicts")
+
+
+@pytest.mark.history
+def test_tritons_luspo_is_found_in_0_8_5():
+    (finding,) = search("liger==0.8.5", [LUSPO[1]]).wrong()
+    assert {"gradient", "padding"} <= set(finding.checks)
