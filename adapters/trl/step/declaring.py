@@ -54,8 +54,8 @@ def step_target(
     covers: Sequence[str] = (),
     **fields: Any,
 ) -> Target:
-    if "gradient_checkpointing" not in options:  # It is not varied, but a run may set it.
-        options = {**options, **algorithm.option("gradient_checkpointing")}
+    if "gradient_checkpointing" not in options:
+        options = {**options, **algorithm.option("gradient_checkpointing", [False, True])}
     trainer = Trainer(
         step=step,
         prepare=machine.prepare,

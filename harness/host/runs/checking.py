@@ -165,7 +165,7 @@ def gather(blank: Run, checked: Sequence[requests.Checked], optional: Collection
         upstreams=upstreams,
         targets=[each.info for each in checked],
         results=results,
-        findings=with_joins(checked),
+        findings=with_joins(checked, [entry for each in upstreams for entry in each.coverage]),
         batches=[_with_targets(batch, checked) for batch in blank.batches],
     )
 

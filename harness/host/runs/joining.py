@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from rlparity.model.findings import Finding
 from rlparity.model.requests import Checked
-from rlparity.model.targets import TargetInfo
+from rlparity.model.targets import Coverage, TargetInfo
 
 
-def with_joins(checked: Sequence[Checked]) -> list[Finding]:
+def with_joins(checked: Sequence[Checked], coverage: Sequence[Coverage] = ()) -> list[Finding]:
     """A step's finding names those of its upstream's function targets that have its cause."""
     found = [(each.info, finding) for each in checked for finding in each.findings]
     in_functions = defaultdict(list)
@@ -19,9 +19,16 @@ def with_joins(checked: Sequence[Checked]) -> list[Finding]:
 
     def joined(info: TargetInfo, ours: Finding) -> Finding:
         alike = in_functions[info.upstream or "", ours.version, ours.severity]
+        alike = [each for each in alike if not _is_of_another_step(each.target, info.id, coverage)]
         return replace(ours, joins=[each.id for each in alike if _has_one_cause(ours, each)])
 
     return [joined(info, each) if info.reach == "trainer" else each for info, each in found]
+
+
+def _is_of_another_step(function: str, step: str, coverage: Sequence[Coverage]) -> bool:
+    """Two trainers may make the same mistake, each in its own code."""
+    beside = {target for each in coverage if function in each.targets for target in each.targets}
+    return step not in beside and any(target.split("/")[1] == "step" for target in beside)
 
 
 def _has_one_cause(of_a_step: Finding, other: Finding) -> bool:
