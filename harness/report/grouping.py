@@ -83,7 +83,8 @@ def group_findings(run: Run) -> list[FindingGroup]:
     steps = {target.id for target in run.targets if target.reach == "trainer"}
     for finding in run.findings:
         joined = by_id.get((finding.joins[0], finding.version)) if finding.joins else None
-        leader = _with_a_line(_behind(joined or finding, run.findings), run.findings)
+        leader = _behind(joined or finding, run.findings)
+        leader = leader if leader.target in steps else _with_a_line(leader, run.findings)
         cause = _cause(leader, is_step=leader.target in steps)
         alike[_standing(finding, id(finding) in failing), cause].append(finding)
     groups = [
@@ -208,7 +209,7 @@ def _cause(finding: Finding, is_step: bool) -> Hashable:
         own = finding.causes[-1].name if finding.causes else finding.checks[0]
         return (*scope, line.file, line.number, raises or own)
     if finding.diagnosis:
-        return (*scope, finding.diagnosis)
+        return (*scope, finding.diagnosis, is_step)  # A step has joined what it shares one with.
     if is_step:
         # A step is many functions, so to break one check in it does not make two findings alike.
         return (*scope, _said(finding) if raises else (finding.checks[0], repr(finding.settings)))
