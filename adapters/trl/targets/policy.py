@@ -54,7 +54,7 @@ def _target(
         stand_ins=STEP_STAND_INS,
         requires=algorithm.requires(fixed, target["options"]),
         out_of_reach=FINITE_FILLER,
-        **{"domain": STEP, **target},
+        **{"domain": STEP, "covers": [f"{algorithm.name}Trainer"], **target},
     )
 
 
@@ -206,5 +206,4 @@ def rloo(algorithm: Algorithm) -> Target:
         options=_clip_options(algorithm) | algorithm.option("steps_per_generation", [2]),
         domain=replace(STEP, padding="right", holes=False),
         description="RLOOTrainer's loss, which clips the ratio of the whole completion",
-        covers=["RLOOTrainer"],
     )
