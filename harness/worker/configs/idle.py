@@ -37,5 +37,6 @@ def _is_idle(name: str, trials: Sequence[Trial]) -> bool:
         return all(probe.moves(each, output) is False for each in trials)
     if not (first.is_step and subject.run.shape.on_policy and name in own):
         return False
-    fresh = Trial(first.examiner, first.transform.on_policy(first.case))
-    return bool(probe.moves(first, output)) and probe.moves(fresh, output) is False
+    moved = next((each for each in trials if probe.moves(each, output)), None)
+    fresh = moved and Trial(moved.examiner, moved.transform.on_policy(moved.case))
+    return fresh is not None and probe.moves(fresh, output) is False

@@ -1,9 +1,11 @@
 """The steps of TRL's trainers other than GRPO's."""
 
+import json
 import tomllib
 
 import pytest
 from doc_examples import ROOT
+from live import run_cli
 from release_runs import search
 
 from rlparity.adapters.trl.step import data_targets, generating_targets
@@ -31,9 +33,13 @@ def test_on_five_seeds_each_finding_is_one_that_was_judged():
 
 
 @pytest.mark.history
-def test_gkd_dropped_tokens_and_averaged_each_micro_batch_alone_until_1_7():
-    before, after = (
-        search(f"trl=={v}", ["step/gkd"], only_defaults=True) for v in ("1.6.0", "1.7.0")
-    )
-    assert before.failing("step/gkd", "gradient") == before.failing("step/gkd", "split") == [{}]
-    assert [each.diagnosis for each in after.wrong()] == ["Is divided by the number of ranks."]
+def test_gkd_dropped_tokens_and_averaged_each_micro_batch_alone_until_1_7(tmp_path):
+    (tmp_path / "gkd.yaml").write_text("model_name_or_path: any\nlmbda: 0.0")
+
+    def found_on(version):
+        run_cli("preflight", "gkd.yaml", "--upstream", f"trl=={version}", "--seed", 0, cwd=tmp_path)
+        result = json.loads((tmp_path / "reports/latest/result.json").read_text())
+        return [(each["checks"], each["diagnosis"]) for each in result["findings"]]
+
+    assert {"gradient", "split"} <= set(found_on("1.6.0")[0][0])
+    assert found_on("1.7.0") == [(["split"], "Is divided by the number of ranks.")]
