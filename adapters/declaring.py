@@ -4,7 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlparity.api import Catalogue, Claim, Option, Settings
-from rlparity.references import Reference, Sum
+from rlparity.references import Reference, Scaled, Sum
+
+AGGREGATIONS = {
+    "grpo": "seq_mean_token_mean",
+    "sapo": "seq_mean_token_mean",
+    "dr_grpo": "seq_mean_token_sum",
+    "luspo": "seq_mean_token_sum",
+    "bnpo": "token_mean",
+    "dapo": "token_mean",
+    "cispo": "token_mean",
+    "vespo": "token_mean",
+}
+"""By GRPO's `loss_type`, as TRL names them and Liger after it."""
 
 
 def varying(default: Any, values: Sequence[Any], invalid: Sequence[Any] = ()) -> Option:
@@ -26,6 +38,11 @@ def formula_of(claim: Claim | None, settings: Settings) -> Reference | None:
     """The reference that a claim names for these settings, or None."""
     formula = claim.reference if claim else None
     return formula if formula is None or isinstance(formula, Reference) else formula(settings)
+
+
+def plus(loss: Reference, factor: float | None, term: Reference) -> Reference:
+    """A term whose factor is 0 or None is left out."""
+    return Sum(first=loss, second=Scaled(inner=term, factor=factor)) if factor else loss
 
 
 def sum_of(terms: Sequence[Reference | None]) -> Reference | None:

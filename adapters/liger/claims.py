@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rlparity import references as ref
+from rlparity.adapters.declaring import AGGREGATIONS, plus
 from rlparity.api import Settings
 from rlparity.references import Reference, from_code
 from rlparity.references.core.combinators import AtHalfTheProbability
@@ -16,21 +17,6 @@ from rlparity.references.regularisers.kl import RatioWeightedK3
 from rlparity.references.supervised.cloning import ChosenLikelihood
 from rlparity.references.supervised.distillation import GeneralisedJSD
 from rlparity.references.supervised.log_probs import TokenLogSoftmax
-
-AGGREGATIONS = {
-    "grpo": "seq_mean_token_mean",
-    "sapo": "seq_mean_token_mean",
-    "dr_grpo": "seq_mean_token_sum",
-    "luspo": "seq_mean_token_sum",
-    "bnpo": "token_mean",
-    "dapo": "token_mean",
-    "cispo": "token_mean",
-    "vespo": "token_mean",
-}
-
-
-def _plus(loss: Reference, factor: float, term: Reference) -> Reference:
-    return ref.Sum(first=loss, second=ref.Scaled(inner=term, factor=factor)) if factor else loss
 
 
 def _surrogate(s: Settings, mean: dict[str, Any]) -> Reference:
@@ -63,7 +49,7 @@ def grpo(fixed: Settings, own: Settings) -> Reference | None:
         if s.get("use_bias_correction_kl")
         else ref.KL(estimator="k3", **mean)
     )
-    loss = _plus(policy, s["beta"], SequenceRatio(inner=kl) if by_row else kl)
+    loss = plus(policy, s["beta"], SequenceRatio(inner=kl) if by_row else kl)
     if s["loss_type"] == "dr_grpo":
         return ref.Scaled(inner=loss, factor=1 / s["max_completion_length"])
     return loss
@@ -86,7 +72,7 @@ DPO_LOSSES: dict[str, Callable[[Settings], Reference]] = {
 def _with_likelihood(preference: Reference, s: Settings) -> Reference:
     likelihood = ChosenLikelihood(aggregation=from_code("token_mean"))
     factor = s.get("alpha", 1.0) * s["compute_nll_loss"]
-    return AtHalfTheProbability(inner=_plus(preference, factor, likelihood))
+    return AtHalfTheProbability(inner=plus(preference, factor, likelihood))
 
 
 def dpo(s: Settings) -> Reference | None:
@@ -117,4 +103,4 @@ def kto(s: Settings) -> Reference:
 def jsd(s: Settings) -> Reference:
     soft = GeneralisedJSD(beta=s["beta"], temperature=s["temperature"], aggregation="token_mean")
     hard = TokenLogSoftmax(aggregation="token_mean")
-    return _plus(ref.Scaled(inner=soft, factor=s["weight_soft_loss"]), -s["weight_hard_loss"], hard)
+    return plus(ref.Scaled(inner=soft, factor=s["weight_soft_loss"]), -s["weight_hard_loss"], hard)

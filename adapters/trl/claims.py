@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rlparity import references as ref
+from rlparity.adapters.declaring import AGGREGATIONS as AGGREGATIONS
 from rlparity.api import Claim, Settings
 from rlparity.references import Reference, from_code
 from rlparity.references.advantages.group_relative import DecoupledAdvantage
@@ -21,16 +22,6 @@ from rlparity.references.regularisers.kl import RatioWeightedK3
 from rlparity.references.supervised.cloning import ChosenLikelihood
 
 Formula = Callable[[Settings], Reference]
-AGGREGATIONS = {
-    "grpo": "seq_mean_token_mean",
-    "sapo": "seq_mean_token_mean",
-    "dr_grpo": "seq_mean_token_sum",
-    "luspo": "seq_mean_token_sum",
-    "bnpo": "token_mean",
-    "dapo": "token_mean",
-    "cispo": "token_mean",
-    "vespo": "token_mean",
-}
 
 
 def aggregated(settings: Settings) -> dict[str, Any]:

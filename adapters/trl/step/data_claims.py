@@ -1,6 +1,7 @@
 """What the docs and the papers of the trainers that fit a data set say that they compute."""
 
 from rlparity import references as ref
+from rlparity.adapters.declaring import plus
 from rlparity.adapters.trl.claims import FORMULAS
 from rlparity.api import Settings
 from rlparity.references import Reference, from_code
@@ -13,10 +14,6 @@ from rlparity.references.supervised.cloning import (
     ChosenLikelihood,
     WeightedCloning,
 )
-
-
-def _plus(loss: Reference, factor: float | None, term: Reference) -> Reference:
-    return ref.Sum(first=loss, second=ref.Scaled(inner=term, factor=factor)) if factor else loss
 
 
 def sft(settings: Settings) -> Reference | None:
@@ -45,7 +42,7 @@ def kto(settings: Settings) -> Reference:
 
 
 def reward(settings: Settings) -> Reference:
-    return _plus(BradleyTerry(), settings["center_rewards_coefficient"], UncentredScores())
+    return plus(BradleyTerry(), settings["center_rewards_coefficient"], UncentredScores())
 
 
 def cpo(settings: Settings) -> Reference | None:
@@ -57,7 +54,7 @@ def cpo(settings: Settings) -> Reference | None:
         "simpo": SimPO(beta=beta, gamma=settings["simpo_gamma"], label_smoothing=smoothing),
     }.get(settings["loss_type"])
     likelihood = ChosenLikelihood(aggregation=from_code("token_mean"))
-    return preference and _plus(preference, settings["cpo_alpha"], likelihood)
+    return preference and plus(preference, settings["cpo_alpha"], likelihood)
 
 
 def orpo(settings: Settings) -> Reference:
