@@ -9,13 +9,15 @@ from rlparity.host.upstreams.environments import resolve
 from rlparity.host.upstreams.spec import find_upstream, upstream_names
 
 MAIN = ("torchrl", "verl", "prime-rl", "trinity")
+LEFT_OUT = ("liger",)
+"""Its time is that of Triton's interpreter, and says nothing of ours."""
 
 
 def reachable(main: bool, small: bool) -> list[str]:
     """An upstream that lives in git takes part only if a local clone is given."""
     if small:
         return ["torchrl" if main else "openrlhf"]
-    names = MAIN if main else [name for name in upstream_names() if name not in MAIN]
+    names = MAIN if main else [name for name in upstream_names() if name not in (*MAIN, *LEFT_OUT)]
     return [name for name in names if source_of(name) or not find_upstream(name).from_git]
 
 

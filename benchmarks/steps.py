@@ -1,6 +1,6 @@
 """Each framework's training steps alone, and then the whole catalogue with them: warm, two jobs."""
 
-from catalogue import reachable
+from catalogue import LEFT_OUT, reachable
 from live import source_arguments, source_of
 from recorded_check import record
 
@@ -11,7 +11,9 @@ WITHOUT_STEPS = ("torchrl", "liger")
 
 
 def measure(small: bool = False) -> dict[str, object]:
-    names = ["openrlhf"] if small else [*reachable(True, False), *reachable(False, False)]
+    names = (
+        ["openrlhf"] if small else [*reachable(True, False), *reachable(False, False), *LEFT_OUT]
+    )
     specs = [find_upstream(name) for name in names]
     for spec in specs:
         resolve(spec, spec.pin, source_of(spec.name))

@@ -111,7 +111,8 @@ def _require_accepted(suite: Suite, reached: Reached) -> None:
 def spell_overrides(suite: Suite, request: SpellOverrides) -> Spelled:
     launch, reader = request.launch, _reader(suite)
     with _reading(suite, launch):
-        values = resolve(reader, launch).values
+        is_known = request.settings.keys() <= request.keys.keys()
+        values = {} if is_known else resolve(reader, launch).values
         keys = {k: key_of(reader, values, request.of, k) for k in request.settings} | request.keys
         wanted = {keys[name] or name: value for name, value in request.settings.items()}
         spelled = [reader.spell(key, value) for key, value in wanted.items()]
