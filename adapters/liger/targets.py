@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from rlparity.adapters.declaring import varying
-from rlparity.adapters.liger import claims, drivers, head
+from rlparity.adapters.liger import claims
+from rlparity.adapters.liger.drivers import head, losses
 from rlparity.api import Claim, Domain, Option, Target, Twin
 from rlparity.families import LOGITS, PAIRS, TOKENS, Family
 
@@ -61,14 +62,14 @@ def grpo(kernel: str, kind: str) -> Target:
     from liger_kernel.transformers.grpo_loss import triton_grpo_loss
 
     is_triton = kernel == "triton"
-    function = triton_grpo_loss if is_triton else drivers.module_of("GRPO")
+    function = triton_grpo_loss if is_triton else losses.module_of("GRPO")
     fixed, varied = _of_grpo(kind, list(_str_to_loss_type))
     options = _options(function, varied)
     if kind == "cispo":  # It is the cap itself, so its default would cap every ratio below 1.
         options["eps_high" if is_triton else "epsilon_high"] = Option(5.0, [1.2])
     which = "a clipped ratio" if kind == "ppo" else f'loss_type="{kind}"'
     return _target(
-        partial(drivers.triton_grpo if is_triton else drivers.chunked_grpo, fixed=fixed),
+        partial(losses.triton_grpo if is_triton else losses.chunked_grpo, fixed=fixed),
         TOKENS.having(replace(TOKENS.by_name["logp"], poison=False)),  # It comes from a model.
         INTERPRETER if is_triton else NOT_COMPILED,
         claims={"loss": Claim(partial(claims.grpo, fixed), BASIS)},
@@ -90,7 +91,7 @@ def _chunked(
     family: Family = PAIRS,
     instead: Mapping[str, Option] | None = None,
 ) -> Target:
-    module = drivers.module_of(name)
+    module = losses.module_of(name)
     options = _options(module, {"beta": [0.5], "chunk_size": [3], **varied})
     return _target(
         run,
@@ -110,7 +111,7 @@ def on_pairs(name: str) -> Target:
     varied: Varied = {"compute_nll_loss": [False, True], "alpha": [0.5], "label_smoothing": [0.1]}
     instead = {}
     if name == "DPO":
-        source = inspect.getsource(drivers.module_of(name))
+        source = inspect.getsource(losses.module_of(name))
         names = [each for each in claims.DPO_LOSSES if f'"{each}"' in source]
         varied |= {"loss_type": names, "discopop_tau": []}
         instead["label_smoothing"] = Option(0.1)  # `exo_pair` refuses its default, 0.
@@ -118,12 +119,12 @@ def on_pairs(name: str) -> Target:
         varied |= {"average_log_prob": [False, True], "gamma": [0.2]}
     formula = {"DPO": claims.dpo, "CPO": claims.cpo, "SimPO": claims.simpo, "ORPO": claims.orpo}
     return _chunked(
-        name, partial(drivers.on_pairs, name=name), formula[name], varied, PAIRS, instead
+        name, partial(losses.on_pairs, name=name), formula[name], varied, PAIRS, instead
     )
 
 
 def kto() -> Target:
-    return _chunked("KTO", drivers.kto, claims.kto, {}, TOKENS)
+    return _chunked("KTO", losses.kto, claims.kto, {}, TOKENS)
 
 
 def jsd() -> Target:
@@ -133,4 +134,4 @@ def jsd() -> Target:
         "weight_hard_loss": [0.0],
         "weight_soft_loss": [1.0],
     }
-    return _chunked("JSD", drivers.jsd, claims.jsd, varied, LOGITS)
+    return _chunked("JSD", losses.jsd, claims.jsd, varied, LOGITS)

@@ -5,8 +5,8 @@ from functools import partial
 
 from rlparity.adapters.trl.drivers.configs import Algorithm, trainers_offered
 from rlparity.adapters.trl.run.reading import READER
-from rlparity.adapters.trl.step import data_targets, generating_targets
-from rlparity.adapters.trl.step.grpo_target import grpo_step
+from rlparity.adapters.trl.step.targets import generating, on_data
+from rlparity.adapters.trl.step.targets.grpo import grpo_step
 from rlparity.adapters.trl.targets import advantages, policy, preference
 from rlparity.api import Catalogue, Release, Target
 
@@ -44,7 +44,7 @@ def catalogue(release: Release) -> Catalogue:
     if not preference.fused(dpo):
         del targets["dpo/sft"]
     targets["step"] = partial(grpo_step, grpo)
-    for name, (algorithm, build) in (data_targets.BUILDERS | generating_targets.BUILDERS).items():
+    for name, (algorithm, build) in (on_data.BUILDERS | generating.BUILDERS).items():
         # Until it became stable, DistillationTrainer was another design.
         if f"{algorithm}Trainer" in (dir(trl) if name == "distillation" else trainers):
             targets[f"step/{name}"] = partial(build, Algorithm(algorithm, release))

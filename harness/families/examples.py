@@ -10,7 +10,16 @@ from rlparity.families.field import Draw, Field
 from rlparity.families.rollouts import ROLLOUTS, RolloutTransformations
 from rlparity.families.scoring import NO_TOKEN
 from rlparity.families.token_fields import LOGITS
-from rlparity.references.core.tiny_model import EOS
+from rlparity.references.core.tiny_model import EOS, PAD
+
+
+def word_of(token: int) -> str:
+    """As the tiny model's tokenizer spells it."""
+    return {PAD: "<pad>", EOS: "<eos>"}.get(token, f"t{token}")
+
+
+def text_of(ids: Tensor | list[int]) -> str:
+    return "".join(f" {word_of(int(n))}" for n in ids)
 
 
 def _finished(response: Tensor) -> Tensor:

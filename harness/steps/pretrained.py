@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rlparity.families.examples import word_of
 from rlparity.references.core import tiny_model as tiny
 
 
@@ -59,8 +60,7 @@ def tokenizer_folder() -> Path:
     from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
-    special = {tiny.PAD: "<pad>", tiny.EOS: "<eos>"}
-    words = {special.get(n, f"t{n}"): n for n in range(tiny.VOCABULARY)}
+    words = {word_of(n): n for n in range(tiny.VOCABULARY)}
     tokenizer = Tokenizer(models.WordLevel(words, unk_token="<pad>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))

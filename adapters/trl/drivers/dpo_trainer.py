@@ -12,6 +12,8 @@ from torch.nn.functional import pad
 from rlparity.adapters.trl.drivers.trainers import fresh_trainer
 from rlparity.api import Outputs, Settings, Step
 
+SORTS = "it compares the sorted rewards of each micro-batch, by design"
+
 
 def chosen_first(rows: torch.Tensor) -> torch.Tensor:
     return torch.cat([rows[0::2], rows[1::2]])

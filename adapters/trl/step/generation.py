@@ -4,8 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
-from rlparity.adapters.trl.step.text import Row, text_of
+from rlparity.adapters.trl.step.text import Row
 from rlparity.api import Job, Rollout
+from rlparity.families.examples import text_of
 
 GIVEN_REWARDS = "the reward function, which returns the given rewards"
 STAND_INS = (

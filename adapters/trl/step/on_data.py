@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
+from rlparity.adapters.trl.drivers.dpo_trainer import SORTS
 from rlparity.adapters.trl.step import text
 from rlparity.adapters.trl.step.training import gradients_of, training
-from rlparity.adapters.trl.targets.preference import SORTS
 from rlparity.api import Declined, Job, Settings, Update
 
 KTO_STAND_IN = "KTO's baseline, a KL on mismatched completions: it is taken as the trainer logs it"

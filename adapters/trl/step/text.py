@@ -3,17 +3,10 @@
 from itertools import groupby
 from typing import Any
 
-from torch import Tensor
-
 from rlparity.api import Job, Rollout
-from rlparity.references.core.tiny_model import EOS, PAD
+from rlparity.families.examples import text_of
 
 Row = dict[str, Any]
-_SPECIAL = {PAD: "<pad>", EOS: "<eos>"}
-
-
-def text_of(ids: Tensor | list[int]) -> str:
-    return "".join(f" {_SPECIAL.get(int(n), f't{int(n)}')}" for n in ids)
 
 
 def completion_of(rollout: Rollout) -> str:

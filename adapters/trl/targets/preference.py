@@ -5,12 +5,11 @@ from functools import partial
 
 from rlparity.adapters.trl import claims
 from rlparity.adapters.trl.drivers.configs import Algorithm
-from rlparity.adapters.trl.drivers.dpo_trainer import dpo_step
+from rlparity.adapters.trl.drivers.dpo_trainer import SORTS, dpo_step
 from rlparity.adapters.trl.targets.policy import FINITE_FILLER
 from rlparity.api import Domain, Option, Target
 from rlparity.families import PAIRS
 
-SORTS = "it compares the sorted rewards of each micro-batch, by design"
 STAND_INS = (
     "the models, which return the given log-probs",
     "the data collator, and the training loop on one process",

@@ -2,7 +2,7 @@ import pytest
 import torch
 from release_runs import search
 
-from rlparity.adapters.liger import head
+from rlparity.adapters.liger.drivers import head
 
 LUSPO = ["chunked/grpo/luspo", "triton/grpo/luspo"]
 

@@ -8,9 +8,9 @@ from doc_examples import ROOT
 from live import run_cli
 from release_runs import search
 
-from rlparity.adapters.trl.step import data_targets, generating_targets
+from rlparity.adapters.trl.step.targets import generating, on_data
 
-STEPS = [f"step/{name}" for name in data_targets.BUILDERS | generating_targets.BUILDERS]
+STEPS = [f"step/{name}" for name in on_data.BUILDERS | generating.BUILDERS]
 
 
 @pytest.mark.live

@@ -18,7 +18,7 @@ def step(job, settings):
     if reason := os.environ.get("TOY_DECLINES"):
         raise Declined(reason)
     leaves = {name: x.double().requires_grad_() for name, x in job.weights("policy").items()}
-    rows = [predictions(leaves, x.prompt, x.response, 1.0)[0][x.mask] for x in job.rollouts]
+    rows = [predictions(leaves, x.prompt, x.response, 1.0)["logp"][x.mask] for x in job.rollouts]
     toyrl.accumulate(rows, job.micro_batch, **settings)
     return Update({name: x.grad for name, x in leaves.items() if x.grad is not None})
 

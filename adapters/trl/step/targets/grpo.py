@@ -5,8 +5,9 @@ from operator import itemgetter
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.trainers import filled_in_cispo_cap
-from rlparity.adapters.trl.step import claims, generating, generation
-from rlparity.adapters.trl.step.declaring import (
+from rlparity.adapters.trl.step import generating, generation
+from rlparity.adapters.trl.step.claims import generating as claims
+from rlparity.adapters.trl.step.targets.declaring import (
     FSDP,
     ZERO,
     Varied,

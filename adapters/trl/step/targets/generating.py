@@ -7,10 +7,11 @@ from operator import itemgetter
 
 from rlparity.adapters.trl.claims import rloo_loss
 from rlparity.adapters.trl.drivers.configs import Algorithm
-from rlparity.adapters.trl.step import claims, generating, generation
-from rlparity.adapters.trl.step.data_targets import ROWS, SHARDINGS
-from rlparity.adapters.trl.step.declaring import Varied, options_of, sharded, step_target
-from rlparity.adapters.trl.step.grpo_target import IN_GROUPS
+from rlparity.adapters.trl.step import generating, generation
+from rlparity.adapters.trl.step.claims import generating as claims
+from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, sharded, step_target
+from rlparity.adapters.trl.step.targets.grpo import IN_GROUPS
+from rlparity.adapters.trl.step.targets.on_data import ROWS, SHARDINGS
 from rlparity.api import Claim, Target
 from rlparity.families.examples import TAUGHT
 

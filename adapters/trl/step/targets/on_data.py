@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
-from rlparity.adapters.trl.step import data_claims as claims
 from rlparity.adapters.trl.step import on_data
-from rlparity.adapters.trl.step.declaring import Varied, options_of, sharded, step_target
+from rlparity.adapters.trl.step.claims import on_data as claims
+from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, sharded, step_target
 from rlparity.adapters.trl.step.training import PRECOMPUTED
 from rlparity.api import Claim, Domain, Settings, Target
 from rlparity.families.examples import EXAMPLES, SCORED, WITH_A_BASELINE, WITHOUT_CONTEXT
