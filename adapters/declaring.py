@@ -6,6 +6,7 @@ from typing import Any
 from rlparity.api import Catalogue, Claim, Option, Settings
 from rlparity.references import Reference, Scaled, Sum
 
+INTERPRETER = "the GPU: Triton's interpreter runs the kernels, with NumPy"
 AGGREGATIONS = {
     "grpo": "seq_mean_token_mean",
     "sapo": "seq_mean_token_mean",

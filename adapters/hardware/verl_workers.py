@@ -55,6 +55,16 @@ COMPUTED = {
 """The names in verl's batch of what a step works out on the way."""
 
 
+class Idle:
+    """A service that is asked for nothing that training reads."""
+
+    def __getattr__(self, _: str) -> "Idle":
+        return self
+
+    def __call__(self, *_: Any, **__: Any) -> "Idle":
+        return self
+
+
 def install(*modules: str, packages: tuple[str, ...] = ("verl",)) -> None:
     """Imports the modules under the stand-ins, and spares them what each step would repeat."""
     quick_omegaconf.install()

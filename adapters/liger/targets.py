@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rlparity.adapters.declaring import varying
+from rlparity.adapters.declaring import INTERPRETER, varying
 from rlparity.adapters.liger import claims
 from rlparity.adapters.liger.drivers import head, losses
 from rlparity.api import Claim, Domain, Option, Target, Twin
@@ -14,7 +14,6 @@ from rlparity.families import LOGITS, PAIRS, TOKENS, Family
 
 BASIS = "its docstring, and the paper of this loss"
 NOT_COMPILED = "torch.compile: the same code runs as it is written"
-INTERPRETER = "the GPU: Triton's interpreter runs the kernels, with NumPy"
 LONGEST = 64
 # It computes in float32 whatever it is given. The twin's weight has a column for each slot.
 SMALL = Domain(max_rows=8, max_width=12, dtype="float32")

@@ -7,7 +7,7 @@ from rlparity.adapters.openrlhf import claims
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.adapters.openrlhf.run.reading import reader
-from rlparity.adapters.openrlhf.step import targets as steps
+from rlparity.adapters.openrlhf.step.targets import on_data, ppo
 from rlparity.adapters.openrlhf.targets import advantages, fitting, functions, policy
 from rlparity.api import Catalogue, Release, Target
 
@@ -53,7 +53,7 @@ def catalogue(release: Release) -> Catalogue:
     for name in choices["is_correction_gating"]:
         if name in claims.DIVERGENCE_GATES:
             builders[f"correction/{name}"] = partial(policy.divergence_correction, name)
-    builders |= {"step": steps.actor, "step/critic": steps.critic}
+    builders |= {"step": ppo.actor, "step/critic": ppo.critic, **on_data.BUILDERS}
     classes = [name for name in vars(load("models.loss")) if name.endswith("Loss")]
     return Catalogue(
         targets={f"openrlhf/{name}": partial(build, flags) for name, build in builders.items()},

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from functools import partial
 
 from rlparity.adapters.trl.drivers.configs import Algorithm, trainers_offered
+from rlparity.adapters.trl.drivers.head import runs_on_a_cpu
 from rlparity.adapters.trl.run.reading import READER
 from rlparity.adapters.trl.step.targets import generating, on_data
 from rlparity.adapters.trl.step.targets.grpo import grpo_step
-from rlparity.adapters.trl.targets import advantages, policy, preference
+from rlparity.adapters.trl.targets import advantages, head, policy, preference
 from rlparity.api import Catalogue, Release, Target
 
 NEEDS_A_SERVER = "it starts workers that need a vLLM server"
-LEFT_OUT = {
-    **dict.fromkeys(["AsyncGRPOTrainer", "AsyncDistillationTrainer"], NEEDS_A_SERVER),
-    "ServerDistillationTrainer": "its teacher is a vLLM server",
-}
+LEFT_OUT = dict.fromkeys(["AsyncGRPOTrainer", "AsyncDistillationTrainer"], NEEDS_A_SERVER)
 NO_DRIVER = "it is experimental, and the adapter has no step for it"
 
 
@@ -43,11 +41,18 @@ def catalogue(release: Release) -> Catalogue:
         targets["grpo/entropy"] = partial(policy.entropy, grpo)
     if not preference.fused(dpo):
         del targets["dpo/sft"]
+    if runs_on_a_cpu():
+        targets["head"] = head.fused_head
     targets["step"] = partial(grpo_step, grpo)
     for name, (algorithm, build) in (on_data.BUILDERS | generating.BUILDERS).items():
         # Until it became stable, DistillationTrainer was another design.
         if f"{algorithm}Trainer" in (dir(trl) if name == "distillation" else trainers):
             targets[f"step/{name}"] = partial(build, Algorithm(algorithm, release))
+    # A teacher on a server was a setting of DistillationTrainer before it got its own.
+    for each in ("Distillation", "ServerDistillation"):
+        if f"{each}Trainer" in trainers:
+            build = partial(generating.server_distillation, Algorithm(each, release))
+            targets["step/server_distillation"] = build
     return Catalogue(
         targets={f"trl/{name}": build for name, build in targets.items()},
         registered=[

@@ -1,12 +1,15 @@
 """verl: its policy losses and advantage estimators, and the terms and corrections around them."""
 
+import os
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 
 from rlparity.adapters.verl.claims.correction import BYPASS_LOSSES
 from rlparity.adapters.verl.run.reading import reader
-from rlparity.adapters.verl.step import targets as steps
-from rlparity.adapters.verl.targets import advantages, correction, policy, terms
+from rlparity.adapters.verl.step.targets import ppo as steps
+from rlparity.adapters.verl.step.targets import supervised
+from rlparity.adapters.verl.targets import advantages, correction, heads, policy, terms
 from rlparity.api import Catalogue, Release, Target
 
 Builder = Callable[[Release], Target]
@@ -29,6 +32,9 @@ OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
     "rollout_correction/policy": {(0, 7): correction.corrected_policy_target},
     "step": {(0, 5): steps.actor_target},
     "step/critic": {(0, 5): steps.critic_target},
+    "step/sft": {(0, 5): supervised.sft_target},
+    "head/torch": {(0, 5): heads.in_torch},
+    "head/triton": {(0, 5): heads.in_triton},
 }
 # What a config can switch on besides the registries' entries, with the first release that has it.
 UNREGISTERED = {
@@ -38,10 +44,12 @@ UNREGISTERED = {
     "value_loss": (0, 5),
     "sft_loss": (0, 5),
     "pf_ppo": (0, 5),
+    "fused_head/torch": (0, 5),
+    "fused_head/triton": (0, 5),
     "rollout_correction": (0, 6),
 }
 LEFT_OUT = {
-    "sft_loss": "before 0.7 it is computed inside the trainer, which needs a model and GPUs",
+    "fused_head/triton": "Triton is not installed",
     "pf_ppo": "it resamples the batch's rows at random, and computes no loss or advantage",
     "distillation/k1": "verl allows it only as a reward; `kl` runs the same estimator",
     "distillation/forward_kl_topk": "it is computed inside the model's forward pass",
@@ -75,6 +83,8 @@ def catalogue(release: Release) -> Catalogue:
     for name, eras in OTHER_TARGETS.items():
         if builder := release.pick({(0, 5): None, **eras}):
             builders[name] = partial(builder, release)
+    if not (find_spec("triton") and os.environ.get("TRITON_INTERPRET") == "1"):
+        del builders["head/triton"]
     return Catalogue(
         targets={f"verl/{name}".lower(): builder for name, builder in builders.items()},
         registered=registered,

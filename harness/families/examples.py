@@ -57,7 +57,10 @@ EXAMPLES = replace(
 )
 WITHOUT_CONTEXT = EXAMPLES.having(Field("prompt", _of_one_token, axis="row"))
 """For a loss on the prompt too. Nothing predicts a first token, so only the response counts."""
-TAUGHT = replace(EXAMPLES, derived=reading(LOGITS.by_name["logits"], LOGITS.by_name["ref_logits"]))
+TAUGHT = replace(
+    EXAMPLES,
+    derived=reading(*(LOGITS.by_name[name] for name in ("logits", "ref_logits", "token_ids"))),
+)
 SCORED = replace(EXAMPLES, derived=reading(Field("scores", _never_drawn, role="trained")))
 WITH_A_BASELINE = replace(EXAMPLES, derived=reading(Field("baseline", _never_drawn)))
 """The trainer gives it, as an output of its own."""

@@ -128,6 +128,7 @@ class Scored:
         mask, rewards = self.tensors["mask"], self.tensors["rewards"].double()
         is_last = mask & (mask.cumsum(1) == mask.sum(1, keepdim=True))
         found["token_rewards"] = rewards[:, None] * is_last
+        found["token_ids"] = self.tensors["response"].clamp(min=0)
         found["truncated"] = torch.tensor([int(each[-1]) != EOS for each in self.responses])
         return self.tensors | found
 

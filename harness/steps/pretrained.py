@@ -9,6 +9,13 @@ from typing import Any
 from rlparity.families.examples import word_of
 from rlparity.references.core import tiny_model as tiny
 
+# It adds no token, so a conversation has the ids of its rollout.
+CHAT_TEMPLATE = (
+    "{% for each in messages %}{% if each.role == 'assistant' %}"
+    "{{ ' ' }}{% generation %}{{ each.content | trim }}{% endgeneration %}"
+    "{% else %}{{ each.content }}{% endif %}{% endfor %}"
+)
+
 
 def causal_model(tied: bool) -> Any:
     """A new float32 Qwen2, whose weights are yet to be loaded."""
@@ -65,7 +72,10 @@ def tokenizer_folder() -> Path:
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     folder = Path(tempfile.mkdtemp(prefix="tokenizer-"))
     wrapped = PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<eos>"
+        tokenizer_object=tokenizer,
+        pad_token="<pad>",
+        eos_token="<eos>",
+        chat_template=CHAT_TEMPLATE,
     )
     wrapped.save_pretrained(folder)
     return folder

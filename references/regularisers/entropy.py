@@ -14,12 +14,14 @@ class Entropy(TokenLoss):
 
 
 class SoftmaxEntropy(TokenLoss):
-    """−Σ p · log p over the vocabulary, with p = softmax(logits)"""
+    """−Σ p · log p over the vocabulary, with p = softmax(logits / temperature)"""
 
     family = "logits"
 
+    temperature: float = 1.0
+
     def terms(self, tokens: Tokens) -> Tensor:
-        logp = tokens.logits.log_softmax(-1)
+        logp = (tokens.logits / self.temperature).log_softmax(-1)
         return -(logp.exp() * logp).sum(-1)
 
 

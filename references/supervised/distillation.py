@@ -2,10 +2,14 @@
 
 import math
 
+import torch
 from torch import Tensor
 
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
+
+_NO_PROBABILITY = -1e4
+"""A log-prob whose exp is 0. Unlike −inf, it makes no NaN."""
 
 
 def _kl(first: Tensor, second: Tensor) -> Tensor:
@@ -24,10 +28,38 @@ class GeneralisedJSD(TokenLoss):
     beta: float
     temperature: float = 1.0
 
-    def terms(self, tokens: Tokens) -> Tensor:
+    def distributions(self, tokens: Tokens) -> list[Tensor]:
+        """The student's and the teacher's log-probs."""
         both = tokens.logits, tokens.ref_logits
-        student, teacher = ((each / self.temperature).log_softmax(-1) for each in both)
+        return [(each / self.temperature).log_softmax(-1) for each in both]
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        student, teacher = self.distributions(tokens)
         if self.beta in (0, 1):
             return _kl(student, teacher) if self.beta else _kl(teacher, student)
         mixture = (teacher + math.log(self.beta)).logaddexp(student + math.log1p(-self.beta))
         return self.beta * _kl(teacher, mixture) + (1 - self.beta) * _kl(student, mixture)
+
+
+class SparseJSD(GeneralisedJSD):
+    """The generalised JSD on a few words: the teacher's likeliest, and the sampled one
+
+    The teacher's count unless β = 1, and the sampled one unless β = 0. With `tail`, all other words
+    are one more outcome; without, the few are renormalised.
+    """
+
+    top: int = 1
+    tail: bool = True
+
+    def distributions(self, tokens: Tokens) -> list[Tensor]:
+        both = super().distributions(tokens)
+        likeliest = both[1].topk(self.top if self.beta < 1 else 0).indices
+        kept = torch.zeros_like(both[1], dtype=torch.bool).scatter(-1, likeliest, True)
+        if self.beta > 0:
+            kept = kept.scatter(-1, tokens.token_ids[:, None], True)
+        return [self._on(kept, each) for each in both]
+
+    def _on(self, kept: Tensor, logp: Tensor) -> Tensor:
+        few = logp.where(kept, _NO_PROBABILITY)
+        others = logp.where(~kept, _NO_PROBABILITY).logsumexp(-1, keepdim=True)
+        return torch.cat([few, others], -1) if self.tail else few.log_softmax(-1)

@@ -1,6 +1,6 @@
 """What each release's command line offers, and its defaults."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,3 +41,6 @@ class Flags:
         if action is None:
             return {}
         return {name: varying(self.default(name), values or action.choices or (), invalid)}
+
+    def options(self, values: Mapping[str, Sequence[Any]]) -> dict[str, Option]:
+        return {k: v for name in values for k, v in self.option(name, values[name]).items()}

@@ -112,11 +112,8 @@ def read(flags: Flags, launch: Launch) -> Resolved:
         uses=list(run.uses() if is_policy else run.fitting(script)),
         shape=run.shape() if is_policy else RunShape(),
         understood=run.in_words() if is_policy else {"estimator": f"none: {script}"},
-        accounted=[
-            flag(name, flags.flat) for name in (GROUP, "model.ipo_enable", "model.loss_type")
-        ],
+        accounted=[flag(name, flags.flat) for name in (GROUP, "data.multiturn")],
         extra=[each[2:] for each in unknown if each.startswith("--")],
-        not_checked=[] if is_policy else [f"the whole step of {script}: only its loss ran"],
     )
 
 
@@ -163,9 +160,13 @@ class _Run:
             "train_sft": "sft",
             "train_dpo": "ipo" if self["model.ipo_enable"] else "dpo",
             "train_rm": "reward/logexp"
-            if (self["model.loss_type"] or self["model.loss"]) != "sigmoid"
+            if self["model.loss_type"] != "sigmoid"
             else "reward/pairwise",
         }
+        steps = {"train_sft": "sft_chat" if self["data.multiturn"] else "sft"}
+        steps |= {"train_dpo": "dpo", "train_rm": "reward"}
+        if script in steps:
+            yield TargetUse(f"openrlhf/step/{steps[script]}")
         yield TargetUse(f"openrlhf/{by_script.get(script, script)}")
 
     def shape(self) -> RunShape:

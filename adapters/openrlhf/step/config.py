@@ -17,8 +17,7 @@ ON_A_CPU = {"ds.param_dtype": "fp32", "ds.attn_implementation": "sdpa"}
 def run_arguments(job: Job, settings: Settings, flat: bool) -> Any:
     rows = len(job.rollouts)
     prompts = len(list(groupby(each.group for each in job.rollouts)))
-    if rows % (job.ranks * job.micro_batch):
-        raise Declined("DeepSpeed needs a batch that divides by the ranks and the micro-batch size")
+    require_even_parts(job)
     if prompts == rows and settings.get(ESTIMATOR) in BY_GROUP:
         raise Declined("the estimator needs more than one sample a prompt")
     of_the_job = {
@@ -37,7 +36,16 @@ def run_arguments(job: Job, settings: Settings, flat: bool) -> Any:
         "actor.max_norm": 0.0,
         "critic.max_norm": 0.0,
     }
-    args = arguments("train_ppo_ray", {**settings, **of_the_job}, flat)
+    return on_a_cpu("train_ppo_ray", {**settings, **of_the_job}, flat)
+
+
+def require_even_parts(job: Job) -> None:
+    if len(job.rollouts) % (job.ranks * job.micro_batch):
+        raise Declined("DeepSpeed needs a batch that divides by the ranks and the micro-batch size")
+
+
+def on_a_cpu(script: str, settings: Settings, flat: bool) -> Any:
+    args = arguments(script, settings, flat)
     for name, value in ON_A_CPU.items():
         setattr(args if flat else args.ds, flag(name, flat=True), value)
     return args

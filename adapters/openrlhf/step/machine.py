@@ -14,13 +14,16 @@ from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.openrlhf.drivers.loading import load, load_without
 from rlparity.adapters.openrlhf.step import cluster
 
-STAND_INS = (
-    "generation and the reward model: the rollouts are given, as a vLLM engine returns them",
-    cluster.STAND_IN,
+OF_THE_GPU = (
     flash_attention.STAND_IN,
     "the GPU: DeepSpeed's CPU accelerator and gloo, in float32",
     "FusedAdam: an optimiser that only records its gradient",
     sharding.ZERO_STAND_IN,
+)
+STAND_INS = (
+    "generation and the reward model: the rollouts are given, as a vLLM engine returns them",
+    cluster.STAND_IN,
+    *OF_THE_GPU,
 )
 UNUSED = ("aiohttp", "datasets", "peft", "PIL", "pylatexenc", "torchdata", "vllm")
 HEAVY = (
@@ -35,6 +38,10 @@ def _silent_bar(items: Any, **_: Any) -> Any:
     from tqdm import tqdm
 
     return tqdm(items, disable=True)
+
+
+def _loader(rows: Any, **given: Any) -> Any:
+    return torch.utils.data.DataLoader(rows, **given | {"pin_memory": False})
 
 
 @cache
@@ -61,14 +68,17 @@ def prepare() -> None:
     flash_attention.module("flash_attn.utils")
     flash_attention.module("flash_attn.utils.distributed", all_gather=None)
     cluster.install()
-    for name in ("cli.train_ppo_ray", "trainer.ppo_trainer"):
-        load_without(UNUSED, name)
+    for name in ("ppo_ray", "sft", "dpo", "rm"):
+        load_without(UNUSED, f"cli.train_{name}")
+    load_without(UNUSED, "trainer.ppo_trainer")
     strategy = load("utils.deepspeed.deepspeed")
     strategy.init_device_mesh = _mesh
+    strategy.StatefulDataLoader = _loader
     strategy.get_train_ds_config = partial(_scaled_down, strategy.get_train_ds_config)
     strategy.get_eval_ds_config = partial(_scaled_down, strategy.get_eval_ds_config)
     strategy.DeepspeedStrategy.print = nothing
     load("utils.utils").convert_to_torch_dtype = {"fp32": torch.float32}.get
-    for name in ("launcher", "ppo_actor", "ppo_critic"):
-        load(f"trainer.ray.{name}").tqdm = _silent_bar
+    workers = ("ray.launcher", "ray.ppo_actor", "ray.ppo_critic")
+    for name in (*workers, "sft_trainer", "dpo_trainer", "rm_trainer"):
+        load(f"trainer.{name}").tqdm = _silent_bar
     logging.disable(logging.WARNING)

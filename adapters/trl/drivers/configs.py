@@ -17,7 +17,8 @@ from rlparity.api import Option, Release, Settings
 def class_of(algorithm: str, kind: str) -> Any:
     """A trainer or its config, from `trl.experimental` until it has become stable."""
     trl, name = import_module("trl"), algorithm + kind
-    home = trl if name in dir(trl) else import_module(f"trl.experimental.{algorithm.lower()}")
+    package = re.sub("(?<=[a-z])(?=[A-Z])", "_", algorithm).lower()
+    home = trl if name in dir(trl) else import_module(f"trl.experimental.{package}")
     return getattr(home, name)
 
 
@@ -68,7 +69,7 @@ class Algorithm:
     def _default(self, name: str) -> Any:
         field = self.fields[name]
         value = field.default_factory() if field.default is MISSING else field.default
-        return value[0] if name == "loss_type" and isinstance(value, list) else value
+        return value[0] if name in ("loss_type", "beta") and isinstance(value, list) else value
 
     def requires(self, fixed: Settings, options: Mapping[str, Option]) -> dict[str, Any]:
         """Where a driver's settings, or the values at which options start, are not the config's."""

@@ -4,17 +4,23 @@ from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from rlparity.adapters.trl.step import text
+from rlparity.adapters import data_rows
+from rlparity.adapters.trl.drivers.configs import class_of
 from rlparity.adapters.trl.step.generation import Generation, given_reward
+from rlparity.adapters.trl.step.teacher import TeacherClient
 from rlparity.adapters.trl.step.training import gradients_of, training
 from rlparity.api import Declined, Job, Settings, Update
 
 IGNORED = -100
+VLLM_CLIENT = "trl.generation.vllm_client.VLLMClient"
+FROM_THE_DATA = {"use_teacher_server": True, "lmbda": 0.0}
+"""For the distillation trainer's older design, which can take its completions from the rows."""
 
 
 def _in_groups(job: Job, generation: Generation) -> dict[str, Any]:
@@ -60,9 +66,50 @@ def distillation(job: Job, settings: Settings) -> Update:
         return Update(gradients_of(trainer))
 
 
+def server_distillation(algorithm: str, job: Job, settings: Settings) -> Update:
+    fields = class_of(algorithm, "Config").__dataclass_fields__
+    fixed = {name: value for name, value in FROM_THE_DATA.items() if name in fields}
+    generation = Generation(job, group_size=1)
+    with (
+        training(algorithm, job, settings, teacher_model_server_url="unused", **fixed) as run,
+        mock.patch(VLLM_CLIENT, partial(TeacherClient, job, run.checkpoint)),
+    ):
+        if "lmbda" in fixed:
+            trainer = run.trainer([data_rows.conversation(each) for each in job.rollouts])
+        else:
+            generation.complete_for(trainer := run.trainer(generation.as_text()))
+        return Update(gradients_of(trainer))
+
+
+def online_dpo(job: Job, settings: Settings) -> Update:
+    """Of every other pair, the chosen completion is the one that is generated second."""
+    dealt: list[int] = []
+
+    def generate(input_ids: Tensor, **_: Any) -> Tensor:
+        completions = [job.rollouts[row].response for row in dealt]
+        return torch.cat([input_ids, pad_sequence(completions, True, job.pad_id)], 1)
+
+    def chosen(**_: Any) -> list[float]:
+        return [float(row % 2 == 0) for row in dealt]
+
+    with training("OnlineDPO", job, settings, unit=2) as run:
+        pairs = enumerate(data_rows.pairs(job))
+        trainer = run.trainer(
+            [{"prompt": each["prompt"], "pair": n} for n, each in pairs], reward_funcs=chosen
+        )
+        theirs, trainer.model.generate = trainer.training_step, generate
+
+        def training_step(model: Any, inputs: Any, *more: Any) -> Any:
+            dealt[:] = [2 * n + (n + turn) % 2 for turn in (0, 1) for n in inputs["pair"]]
+            return theirs(model, inputs, *more)
+
+        trainer.training_step = training_step
+        return Update(gradients_of(trainer))
+
+
 def gkd(job: Job, settings: Settings) -> Update:
     with training("GKD", job, settings) as run:
-        rows = [text.conversation(each) for each in job.rollouts]
+        rows = [data_rows.conversation(each) for each in job.rollouts]
         trainer = run.trainer(rows, teacher_model=run.checkpoint)
         trainer.generate_on_policy_outputs = partial(
             _as_in_the_data, trainer.generate_on_policy_outputs, job.pad_id

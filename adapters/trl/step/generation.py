@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from rlparity.adapters.trl.step.text import Row
+from rlparity.adapters.data_rows import Row
 from rlparity.api import Job, Rollout
 from rlparity.families.examples import text_of
 

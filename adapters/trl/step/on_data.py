@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
+from rlparity.adapters import data_rows
 from rlparity.adapters.trl.drivers.dpo_trainer import SORTS
-from rlparity.adapters.trl.step import text
 from rlparity.adapters.trl.step.training import gradients_of, training
 from rlparity.api import Declined, Job, Settings, Update
 
@@ -13,7 +13,7 @@ KTO_STAND_IN = "KTO's baseline, a KL on mismatched completions: it is taken as t
 
 
 def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Update:
-    format_of = text.conversation if assistant_only_loss else text.completed
+    format_of = data_rows.conversation if assistant_only_loss else data_rows.completed
     sizes = _for_packing(job) if settings["packing"] else {"max_length": None}
     with training("SFT", job, settings, assistant_only_loss=assistant_only_loss, **sizes) as run:
         trainer = run.trainer([format_of(each) for each in job.rollouts])
@@ -36,7 +36,7 @@ def dpo(job: Job, settings: Settings) -> Update:
 
 def on_pairs(algorithm: str, job: Job, settings: Settings) -> Update:
     with training(algorithm, job, settings, unit=2) as run:
-        return Update(gradients_of(run.trainer(text.pairs(job))))
+        return Update(gradients_of(run.trainer(data_rows.pairs(job))))
 
 
 def kto(job: Job, settings: Settings) -> Update:
@@ -53,7 +53,7 @@ def kto(job: Job, settings: Settings) -> Update:
             logged.extend(metrics["train"]["kl"])
 
     with training("KTO", job, settings) as run:
-        rows = [text.completed(each) | {"label": each.reward > 0} for each in job.rollouts]
+        rows = [data_rows.completed(each) | {"label": each.reward > 0} for each in job.rollouts]
         trainer = run.trainer(rows)
         trainer.add_callback(Noting())
         gradients = gradients_of(trainer)

@@ -25,12 +25,6 @@ PRECOMPUTED = (
     "precompute_ref_log_probs with several ranks or sharding: the ranks share the log-probs "
     "through the data set's file, and this one is in memory"
 )
-# It adds no token, so a conversation has the ids of its rollout.
-CHAT_TEMPLATE = (
-    "{% for each in messages %}{% if each.role == 'assistant' %}"
-    "{{ ' ' }}{% generation %}{{ each.content | trim }}{% endgeneration %}"
-    "{% else %}{{ each.content }}{% endif %}{% endfor %}"
-)
 
 
 @dataclass(frozen=True)
@@ -109,9 +103,7 @@ def training(
 def _tokenizer(job: Job) -> Any:
     import transformers
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(job.tokenizer_folder)
-    tokenizer.chat_template = CHAT_TEMPLATE
-    return tokenizer
+    return transformers.AutoTokenizer.from_pretrained(job.tokenizer_folder)
 
 
 def _saved(job: Job) -> Path:

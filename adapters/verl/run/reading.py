@@ -25,6 +25,7 @@ from rlparity.adapters.verl.step.config import (
     POLICY,
     ROLLOUT,
 )
+from rlparity.adapters.verl.step.supervised import TRAINERS
 from rlparity.api import Release
 from rlparity.configs import (
     Launch,
@@ -53,10 +54,12 @@ OF_THE_LAYOUT = (
 SECTIONS = {
     "step": ACTOR_SECTIONS,
     "step/critic": CRITIC_SECTIONS,
+    **dict.fromkeys(("head/torch", "head/triton"), (ROLLOUT,)),
     "value": ("critic", ACTOR),
     "distillation": ("distillation.distillation_loss", "distillation", ACTOR),
 }
 OF_A_FUNCTION = (f"{ACTOR}.policy_loss", ACTOR, CORRECTION, "algorithm.kl_ctrl", "algorithm")
+HEAD = f"{POLICY}.model.fused_kernel_options.impl_backend"
 ON_A_CPU = ("fsdp", "fsdp2")
 UNRESOLVED = "<unresolved>"
 
@@ -120,7 +123,7 @@ def read(release: Release, launch: Launch) -> Resolved:
     dotted = [key for key in values if key.endswith("'")]
     values = {key: value for key, value in values.items() if key not in dotted}
     if "actor_rollout_ref" not in config:
-        return _supervised(launch, values)
+        return _supervised(release, launch, values)
     strategy = values.get(f"{ACTOR}.strategy")
     defaults = usual if strategy in ON_A_CPU else _defaults_of(str(strategy)) | usual
     extra = [key for key in values if not _is_known(key, defaults)]
@@ -194,19 +197,29 @@ def _is_known(key: str, defaults: dict[str, Setting]) -> bool:
     return bool(is_open or is_a_field) or any(each in defaults for each in sections)
 
 
-def _supervised(launch: Launch, values: dict[str, Setting]) -> Resolved:
+def _supervised(release: Release, launch: Launch, values: dict[str, Setting]) -> Resolved:
     if "sft" not in str(launch.entry):
         raise Refused(
             f"the config of {launch.entry} has no actor_rollout_ref, so no target fits it"
         )
+    era, remarks = release.pick(TRAINERS), []
+    if launch.entry != era.module:
+        remarks.append(f"{launch.entry}: {era.trainer} ran instead")
+    instead: dict[str, Setting] = {}
+    if (strategy := values.get(era.keys["strategy"], ON_A_CPU[0])) not in ON_A_CPU:
+        remarks.append(f"the {strategy} engine, which needs GPUs: FSDP ran in its place")
+        instead["strategy"] = ON_A_CPU[0]
     return Resolved(
         values=values,
         given=(),
         changed=(),
-        uses=[TargetUse("verl/sft")],
+        uses=[
+            TargetUse("verl/step/sft", instead, era.keys),
+            *[TargetUse("verl/sft")] * era.has_engine,
+        ],
         shape=RunShape(),
         understood={"estimator": "none: supervised fine-tuning"},
-        not_checked=["the SFT trainer's own step: only its loss function ran"],
+        not_checked=remarks,
     )
 
 
@@ -255,6 +268,8 @@ class _Run:
         yield from ["kl/reward"] * bool(self["use_kl_in_reward"])
         yield from ["entropy" if in_the_actor else "entropy/logits"] * bool(self["entropy_coeff"])
         yield from ["distillation"] * self._distils_directly()
+        if self["use_fused_kernels"]:
+            yield f"head/{self.values.get(HEAD, 'torch')}"
         if self.idle():
             return
         if self["rollout_is"] and not self["bypass_mode"]:

@@ -14,7 +14,7 @@ from unittest import mock
 from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, sizes_of
-from rlparity.adapters.hardware.verl_workers import Model, Workers, computed_in
+from rlparity.adapters.hardware.verl_workers import Idle, Model, Workers, computed_in
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import generation, queue
 from rlparity.adapters.verl.step.config import group_size, pickled_defaults, run_config
@@ -42,23 +42,13 @@ class Loop:
     stand_ins: tuple[str, ...] = ()
 
 
-class _Idle:
-    """A service that is asked for nothing that training reads."""
-
-    def __getattr__(self, _: str) -> "_Idle":
-        return self
-
-    def __call__(self, *_: Any, **__: Any) -> "_Idle":
-        return self
-
-
 def prepare(loop: Loop) -> None:
     if loop.run is run_v1:
         queue.install()
     verl_workers.install(MAIN, *loop.modules)
     for name, module in list(sys.modules.items()):
         if name.startswith("verl."):
-            vars(module).update({each: _Idle() for each in SERVICES if each in vars(module)})
+            vars(module).update({each: Idle() for each in SERVICES if each in vars(module)})
     vars(pprint).update(pprint=nothing)  # It would print the whole config.
     # Each group of ranks would read these for itself.
     pickled_defaults()
@@ -145,7 +135,7 @@ def run_ray_trainer(job: Job, config: Any) -> tuple[Any, list[int]]:
     try:
         with (
             mock.patch.multiple(main, create=True, **given),
-            mock.patch.multiple(controller, compute_data_metrics=stop, tqdm=_Idle()),
+            mock.patch.multiple(controller, compute_data_metrics=stop, tqdm=Idle()),
             mock.patch.multiple(
                 controller.RayPPOTrainer, _create_dataloader=one_batch, fit=fit_to_the_rollouts
             ),

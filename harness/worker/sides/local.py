@@ -101,7 +101,9 @@ class LocalSide:
         if not isinstance(source, UpstreamSource):
             return True
         theirs = {name.partition(".")[0] for name in (*source.packages, *source.release.plugins)}
-        return not isinstance(error, ImportError) and any(
+        # What an interpreter of kernels cannot do says nothing of the compiled kernel.
+        is_ours = isinstance(error, ImportError) or type(error).__name__ == "InterpreterError"
+        return not is_ours and any(
             frame.f_globals.get("__name__", "").partition(".")[0] in theirs
             for frame, _ in traceback.walk_tb(error.__traceback__)
         )

@@ -8,7 +8,7 @@ from rlparity.references.advantages.whole_rows import AtEachToken, EveryToken, F
 from rlparity.references.core.combinators import Reweighted
 from rlparity.references.core.tiny_model import PAD
 from rlparity.references.policy.sequence import GMPO
-from rlparity.references.supervised.distillation import GeneralisedJSD
+from rlparity.references.supervised.distillation import GeneralisedJSD, SparseJSD
 
 
 def loss(cispo_cap: float | None, settings: Settings) -> Reference | None:
@@ -62,3 +62,12 @@ def gmpo_loss(settings: Settings) -> Reference:
 
 def divergence(settings: Settings) -> Reference:
     return GeneralisedJSD(beta=settings["beta"], aggregation="token_mean")
+
+
+def sparse_divergence(settings: Settings) -> Reference:
+    shape = {"top": settings["loss_top_k"], "tail": settings["loss_add_tail"]}
+    return SparseJSD(beta=settings["beta"], **shape, aggregation="token_mean")
+
+
+def online_dpo(settings: Settings) -> Reference:
+    return (ref.IPO if settings["loss_type"] == "ipo" else ref.DPO)(beta=settings["beta"])

@@ -5,15 +5,16 @@ from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 
+from rlparity.adapters.data_rows import PAIRS, ROWS
 from rlparity.adapters.trl.claims import rloo_loss
 from rlparity.adapters.trl.drivers.configs import Algorithm
-from rlparity.adapters.trl.step import generating, generation
+from rlparity.adapters.trl.step import generating, generation, teacher
 from rlparity.adapters.trl.step.claims import generating as claims
 from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, sharded, step_target
 from rlparity.adapters.trl.step.targets.grpo import IN_GROUPS
-from rlparity.adapters.trl.step.targets.on_data import ROWS, SHARDINGS
-from rlparity.api import Claim, Target
-from rlparity.families.examples import TAUGHT
+from rlparity.adapters.trl.step.targets.on_data import SHARDINGS
+from rlparity.api import Claim, Settings, Target
+from rlparity.families.examples import EXAMPLES, TAUGHT
 
 GIVEN = "generation: the completions are given"
 TEACHER = "the teacher, which is the reference model"
@@ -86,9 +87,46 @@ def distillation(algorithm: Algorithm) -> Target:
     )
 
 
+def server_distillation(algorithm: Algorithm) -> Target:
+    varied: Varied = {"beta": [0.0, 0.5, 1.0], "temperature": [0.7]}
+    varied |= {"loss_top_k": [3], "loss_add_tail": [False]}
+    companions = {"loss_top_k": {"beta": 0.0}, "loss_add_tail": {"beta": 0.0, "loss_top_k": 3}}
+    return step_target(
+        algorithm,
+        partial(generating.server_distillation, algorithm.name),
+        {"loss": Claim(claims.sparse_divergence, f"the docstring of {algorithm.name}Config")},
+        options_of(algorithm, varied),
+        TEMPERED | {"companions": companions, "takes": _is_top_1_or_forward},
+        stand_ins=(GIVEN, teacher.STAND_IN),
+        family=TAUGHT,
+        domain=ROWS,
+        requires=algorithm.requires(generating.FROM_THE_DATA, {}),
+        description=f"{algorithm.name}Trainer.train() with a teacher on a server",
+    )
+
+
+def _is_top_1_or_forward(settings: Settings) -> bool:
+    return bool(settings["beta"] == 0 or settings["loss_top_k"] == 1)
+
+
+def online_dpo(algorithm: Algorithm) -> Target:
+    return step_target(
+        algorithm,
+        generating.online_dpo,
+        {"loss": Claim(claims.online_dpo, "the docstring of OnlineDPOConfig, and its papers")},
+        options_of(algorithm, {"loss_type": ["ipo"], "beta": [0.5]}),
+        stand_ins=(GIVEN, "the reward function, which prefers the chosen completion"),
+        not_checked=("a beta for each epoch, and missing_eos_penalty",),
+        family=EXAMPLES,
+        domain=PAIRS,
+        description="OnlineDPOTrainer.train(), from the end of generation to the optimiser",
+    )
+
+
 BUILDERS: dict[str, tuple[str, Callable[[Algorithm], Target]]] = {
     "rloo": ("RLOO", rloo),
     "gmpo": ("GMPO", gmpo),
+    "online_dpo": ("OnlineDPO", online_dpo),
     "gkd": ("GKD", gkd),
     "distillation": ("Distillation", distillation),
 }

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from rlparity.adapters.data_rows import CHAT_STAND_IN, PAIRS, ROWS
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import on_data
 from rlparity.adapters.trl.step.claims import on_data as claims
 from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, sharded, step_target
 from rlparity.adapters.trl.step.training import PRECOMPUTED
-from rlparity.api import Claim, Domain, Settings, Target
+from rlparity.api import Claim, Settings, Target
 from rlparity.families.examples import EXAMPLES, SCORED, WITH_A_BASELINE, WITHOUT_CONTEXT
 
-# The trainers end each text with the eos, so no row is empty.
-ROWS = Domain(padding="right", holes=False, empty_rows=False, equal_parts=True, dtype="float32")
-PAIRS = replace(ROWS, pairs=True)
 LAST_BATCH = "the smaller last step of an epoch, and rows that `max_length` cuts"
 SHARDINGS = ("fsdp2", "zero3")
 
@@ -54,7 +52,7 @@ def sft_on_conversations(algorithm: Algorithm) -> Target:
         {"loss": Claim(claims.sft, _basis(algorithm))},
         options_of(algorithm, {"loss_type": [], "packing": [True], "padding_free": []})
         | sharded(()),
-        stand_ins=["the chat template: one that adds no token, and marks the assistant's turns"],
+        stand_ins=[CHAT_STAND_IN],
         family=EXAMPLES,
         domain=replace(ROWS, holes=True),
         requires={"assistant_only_loss": True},

@@ -36,11 +36,14 @@ COMPANIONS: dict[str, dict[str, Any]] = {
     ENABLE: {THRESHOLD: BAND},
     TYPE: {ENABLE: True, THRESHOLD: BAND},
 }
-NOT_CHECKED = (
+OFF_THE_CPU = (
     "bf16 and fp16, with DeepSpeed's optimisers for them: the comparison needs float32",
     "flash attention, ring attention, Liger and flash-attn's cross entropy: they need a GPU",
     "tensor parallelism, offloading, sleep mode, DeepCompile: they need bf16, a GPU or a compiler",
     "LoRA, the MoE auxiliary loss and images: the tiny model has none",
+)
+NOT_CHECKED = (
+    *OFF_THE_CPU,
     "the asynchronous trainer, dynamic filtering and a reward model: the rollouts are given",
     "reward.overlong_buffer_len: it counts tool output as length, which no reference can see",
 )
@@ -54,11 +57,6 @@ def _supported(settings: Settings) -> bool:
     return by_ratio or " " not in str(settings[THRESHOLD])
 
 
-def _options(flags: Flags, values: dict[str, list[Any]]) -> dict[str, Option]:
-    """With no values, a flag's own choices."""
-    return {k: v for name in values for k, v in flags.option(name, values[name]).items()}
-
-
 def _shared_options(flags: Flags) -> dict[str, Option]:
     of_rewards: dict[str, list[Any]] = {
         TEMPERATURE: [0.7],
@@ -68,7 +66,7 @@ def _shared_options(flags: Flags) -> dict[str, Option]:
         "algo.kl.estimator": [],
         CLIP: ["-0.5 0.5"],
     }
-    return _options(flags, of_rewards | LAYOUTS)
+    return flags.options(of_rewards | LAYOUTS)
 
 
 def _step(flags: Flags, trained: str, busy: dict[str, Any], *more: str, **target: Any) -> Target:
@@ -105,7 +103,7 @@ def actor(flags: Flags) -> Target:
         ENABLE: [True],
         **{name: [] for name in (TYPE, LEVEL, MODE, GATING)},
     }
-    options = _options(flags, own) | _shared_options(flags)
+    options = flags.options(own) | _shared_options(flags)
     options |= {
         name: Option(each.default, each.values) for name, each in clip_options(flags).items()
     }

@@ -1,12 +1,17 @@
-"""Rollouts as the rows of a data set, in the formats that TRL documents."""
+"""Rollouts as the rows of a data set, in the formats that trainers take."""
 
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from rlparity.api import Job, Rollout
+from rlparity.api import Domain, Job, Rollout
 from rlparity.families.examples import text_of
 
 Row = dict[str, Any]
+# Trainers end each text with the eos, so no row is empty.
+ROWS = Domain(padding="right", holes=False, empty_rows=False, equal_parts=True, dtype="float32")
+PAIRS = replace(ROWS, pairs=True)
+CHAT_STAND_IN = "the chat template: one that adds no token, and marks the assistant's turns"
 
 
 def completion_of(rollout: Rollout) -> str:

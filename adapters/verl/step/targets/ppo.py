@@ -22,10 +22,13 @@ from rlparity.api import Claim, Domain, Option, Release, Settings, Target, Train
 from rlparity.families import Field
 from rlparity.families.rollouts import ROLLOUTS
 
-NOT_CHECKED = (
+OFF_THE_CPU = (
     "Megatron, VeOmni and TorchTitan: they need GPUs",
-    "flash attention, bfloat16, torch.compile, Liger and the Triton head: they need a GPU",
+    "flash attention, bfloat16, torch.compile, Liger and Triton in a step: they need a GPU",
     "LoRA, offloading, experts and images: the tiny model has none",
+)
+NOT_CHECKED = (
+    *OFF_THE_CPU,
     "the asynchronous trainers, a reward model and distillation: they need other servers",
     "the value of the token baselines' advantages: a step's reference sees no logits",
 )
@@ -93,6 +96,16 @@ def _takes(settings: Settings) -> bool:
     return bool(settings["use_remove_padding"] or settings[SEQUENCE_PARALLEL] == 1)
 
 
+def laid_out() -> dict[str, Any]:
+    """The fields of a Trainer that follow from its layout."""
+    return {
+        "least_ranks": lambda settings: min(settings[SEQUENCE_PARALLEL], 2),
+        "sequence_parallel": lambda settings: settings[SEQUENCE_PARALLEL] > 1,
+        "layouts": list(LAYOUTS),
+        "takes": lambda settings: _takes({"use_fused_kernels": False, **settings}),
+    }
+
+
 def _step(
     release: Release,
     judged: Model,
@@ -107,13 +120,10 @@ def _step(
         step=partial(take_step, loop, judged, sections, fixed),
         prepare=partial(prepare, loop),
         temperature=lambda settings: settings.get("temperature", 1.0),
-        least_ranks=lambda settings: min(settings[SEQUENCE_PARALLEL], 2),
-        sequence_parallel=lambda settings: settings[SEQUENCE_PARALLEL] > 1,
-        layouts=list(LAYOUTS),
         busy=busy,
         companions=companions,
-        takes=lambda settings: _takes({"use_fused_kernels": False, **settings}),
         not_checked=NOT_CHECKED,
+        **laid_out(),
     )
     return Target(
         **training(trainer) | fields,

@@ -1,0 +1,108 @@
+"""`train` of the scripts that fit a data set: their own tokenisation, collators and loops run."""
+
+import tempfile
+from collections.abc import Callable, Iterable
+from typing import Any
+from unittest import mock
+
+from rlparity.adapters import data_rows
+from rlparity.adapters.data_rows import Row
+from rlparity.adapters.hardware import sharding
+from rlparity.adapters.openrlhf.drivers.loading import load
+from rlparity.adapters.openrlhf.step.config import on_a_cpu, require_even_parts
+from rlparity.adapters.openrlhf.step.workers import tokenizer
+from rlparity.api import Job, Settings, Update
+from rlparity.families.examples import text_of
+
+STAND_IN = "`datasets` and `torchdata`: a list of the rows, and torch's own loader"
+TRAINERS = {"train_sft": "SFTTrainer", "train_dpo": "DPOTrainer", "train_rm": "RewardModelTrainer"}
+
+
+class Table:
+    """As much of a `datasets.Dataset` as the scripts use."""
+
+    column_names = None
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self.rows = list(rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, column: str) -> list[Any]:
+        return [row[column] for row in self.rows]
+
+    def select(self, places: Iterable[int]) -> "Table":
+        return Table(self.rows[place] for place in places)
+
+    def map(self, function: Callable[[Row], Row], **_: Any) -> "Table":
+        return Table(map(function, self.rows))
+
+    def filter(self, keeps: Callable[[Row], bool]) -> "Table":
+        return Table(filter(keeps, self.rows))
+
+
+class _Fitted(Exception):
+    """Ends `train` before it saves the model. It carries the gradients."""
+
+
+def sft(job: Job, settings: Settings, *, flat: bool) -> Update:
+    keys = {
+        "data.input_key": "prompt",
+        "data.output_key": "completion",
+        "data.input_template": "{}",
+    }
+    # With the eos, since it drops a row whose completion is empty.
+    rows = (data_rows.completed(x) | {"completion": text_of(x.response)} for x in job.rollouts)
+    return _train("train_sft", job, rows, settings, keys, flat)
+
+
+def sft_on_conversations(job: Job, settings: Settings, *, flat: bool) -> Update:
+    keys = {"data.input_key": "messages", "data.apply_chat_template": True, "data.multiturn": True}
+    return _train("train_sft", job, map(data_rows.conversation, job.rollouts), settings, keys, flat)
+
+
+def on_pairs(job: Job, settings: Settings, *, script: str, flat: bool) -> Update:
+    keys = {f"data.{name}_key": name for name in ("prompt", "chosen", "rejected")}
+    return _train(script, job, data_rows.pairs(job), settings, keys, flat)
+
+
+def _train(
+    script: str, job: Job, rows: Iterable[Row], settings: Settings, keys: Settings, flat: bool
+) -> Update:
+    require_even_parts(job)
+    main, table = load(f"cli.{script}"), Table(rows)
+    trainer = getattr(main, TRAINERS[script])
+    theirs = trainer.fit
+
+    def fit(self: Any, *given: Any) -> None:
+        engine = self.model if script == "train_rm" else self.model.model
+        sharding.load(job, engine.module, "policy")
+        if script == "train_dpo":
+            sharding.load(job, self.ref_model.model.module, "ref")
+        try:
+            theirs(self, *given)
+            raise _Fitted(sharding.recorded(engine.module) if engine.global_steps else {})
+        finally:
+            engine.destroy()
+
+    stand_ins: dict[str, Any] = {"blending_datasets": lambda *_, **__: table}
+    stand_ins["get_tokenizer"] = lambda *_, **__: tokenizer(job)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.multiple(main, **stand_ins),
+        mock.patch.object(trainer, "fit", fit),
+    ):
+        of_the_job = {
+            "model.model_name_or_path": job.model_folder,
+            "train.batch_size": len(table),
+            "train.micro_batch_size": job.micro_batch * len(table) // len(job.rollouts),
+            "train.max_epochs": 1,
+            "max_norm": 0.0,
+            "ckpt.output_dir": folder,
+        }
+        try:
+            main.train(on_a_cpu(script, {**settings, **keys, **of_the_job}, flat))
+        except _Fitted as fitted:
+            return Update(fitted.args[0])
+    raise RuntimeError("train() returned without fitting")

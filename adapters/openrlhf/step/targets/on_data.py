@@ -1,0 +1,106 @@
+"""The steps of the scripts that fit a data set."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from rlparity.adapters.data_rows import CHAT_STAND_IN, PAIRS, ROWS
+from rlparity.adapters.openrlhf import claims
+from rlparity.adapters.openrlhf.drivers.flags import Flags
+from rlparity.adapters.openrlhf.step import machine, on_data
+from rlparity.adapters.openrlhf.step.targets.ppo import OFF_THE_CPU
+from rlparity.api import Claim, Settings, Target, Trainer, training
+from rlparity.families.examples import EXAMPLES, SCORED
+
+IPO = "model.ipo_enable"
+LAYOUTS: dict[str, list[Any]] = {
+    "ds.zero_stage": [2, 3],
+    "ds.packing_samples": [True],
+    "model.gradient_checkpointing_enable": [True],
+}
+NOT_CHECKED = (*OFF_THE_CPU, "the last step of an epoch, and rows that `max_len` cuts")
+
+
+def _step(
+    flags: Flags, step: Any, claim: Claim, varied: dict[str, list[Any]], *more: str, **fields: Any
+) -> Target:
+    trainer = Trainer(
+        step=partial(step, flat=flags.flat),
+        prepare=machine.prepare,
+        layouts=list(LAYOUTS),
+        not_checked=(*NOT_CHECKED, *more),
+    )
+    fields["stand_ins"] = (*fields.get("stand_ins", ()), on_data.STAND_IN, *machine.OF_THE_GPU)
+    return Target(
+        **training(trainer) | {"family": EXAMPLES} | fields,
+        claims={"loss": claim},
+        options=flags.options(varied),
+        location=f"cli/{flags.script}.py, train",
+    )
+
+
+def sft(flags: Flags) -> Target:
+    return _step(
+        replace(flags, script="train_sft"),
+        on_data.sft,
+        Claim(claims.SUPERVISED, "SFTLoss: token level"),
+        LAYOUTS,
+        "pretrain_mode, which trains on the prompt too",
+        domain=ROWS,
+        description="train_sft, from prompts and completions to the optimiser",
+        covers=["SFTLoss"],
+    )
+
+
+def sft_on_conversations(flags: Flags) -> Target:
+    return _step(
+        replace(flags, script="train_sft"),
+        on_data.sft_on_conversations,
+        Claim(claims.SUPERVISED, "SFTLoss: token level"),
+        LAYOUTS | {"ds.zero_stage": [2], "model.gradient_checkpointing_enable": [False]},
+        domain=replace(ROWS, holes=True),
+        stand_ins=[CHAT_STAND_IN],
+        requires={"data.multiturn": True},
+        description="train_sft, from conversations of several turns to the optimiser",
+        covers=["SFTLoss"],
+    )
+
+
+def _preference(settings: Settings) -> Any:
+    return claims.preference(settings[IPO], settings)
+
+
+def dpo(flags: Flags) -> Target:
+    own = {"model.beta": [0.5], "model.label_smoothing": [0.1], "model.nll_loss_coef": [0.2]}
+    return _step(
+        replace(flags, script="train_dpo"),
+        partial(on_data.on_pairs, script="train_dpo"),
+        Claim(_preference, "the papers that DPOLoss names"),
+        {**own, IPO: [True], **LAYOUTS},
+        domain=PAIRS,
+        description="train_dpo, from chosen and rejected texts to the optimiser",
+        covers=["DPOLoss"],
+    )
+
+
+def reward(flags: Flags) -> Target:
+    return _step(
+        replace(flags, script="train_rm"),
+        partial(on_data.on_pairs, script="train_rm"),
+        Claim(claims.RANKING, "the docstrings of PairWiseLoss and LogExpLoss"),
+        {"model.loss_type": ["logexp"], **LAYOUTS},
+        "a margin for each pair",
+        family=SCORED,
+        domain=PAIRS,
+        description="train_rm, from chosen and rejected texts to the optimiser",
+        covers=["PairWiseLoss", "LogExpLoss"],
+    )
+
+
+BUILDERS: dict[str, Callable[[Flags], Target]] = {
+    "step/sft": sft,
+    "step/sft_chat": sft_on_conversations,
+    "step/dpo": dpo,
+    "step/reward": reward,
+}

@@ -1,0 +1,53 @@
+"""verl's two fused heads."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache, partial
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+
+from rlparity.adapters.heads import ODD_CHUNK
+from rlparity.api import Settings
+
+
+def in_torch(states: Tensor, weight: Tensor, ids: Tensor, settings: Settings) -> Any:
+    from verl.utils.experimental.torch_functional import FusedLinearForPPO
+
+    return FusedLinearForPPO(ODD_CHUNK)(states, weight, ids, settings["temperature"])
+
+
+def in_triton(states: Tensor, weight: Tensor, ids: Tensor, settings: Settings) -> Any:
+    return _interpreted()(states, weight, ids, float(settings["temperature"]))
+
+
+@cache
+def _interpreted() -> Any:
+    from verl.utils.kernel import kernels
+    from verl.utils.kernel.linear_cross_entropy import linear_cross_entropy
+
+    _store_under_any_mask()
+    vars(torch.cuda.nvtx).update(range=nullcontext)
+    for name in ("efficient_entropy_forward", "efficient_entropy_backward"):
+        setattr(kernels, name, partial(_as_if_on_a_gpu, getattr(kernels, name)))
+    return linear_cross_entropy
+
+
+def _store_under_any_mask() -> None:
+    """The interpreter makes integers of a mask that has a scalar in it, and then refuses them."""
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    theirs = InterpreterBuilder.create_masked_store
+
+    def store(builder: Any, places: Any, value: Any, mask: Any, *more: Any) -> Any:
+        as_truths = TensorHandle(mask.data.astype(bool), mask.dtype)
+        return theirs(builder, places, value, as_truths, *more)
+
+    InterpreterBuilder.create_masked_store = store
+
+
+def _as_if_on_a_gpu(function: Callable[..., Any], *given: Any) -> Any:
+    with mock.patch.object(Tensor, "is_cuda", True, create=True):
+        return function(*given)

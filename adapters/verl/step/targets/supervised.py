@@ -1,0 +1,41 @@
+"""The SFT trainer's step."""
+
+from dataclasses import replace
+from functools import partial
+
+from rlparity.adapters.data_rows import CHAT_STAND_IN, ROWS
+from rlparity.adapters.declaring import varying
+from rlparity.adapters.hardware import verl_engine
+from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
+from rlparity.adapters.verl.claims.terms import SUPERVISED
+from rlparity.adapters.verl.step import supervised
+from rlparity.adapters.verl.step.targets.ppo import LAYOUTS, OFF_THE_CPU, laid_out
+from rlparity.api import Release, Target, Trainer, training
+from rlparity.families.examples import EXAMPLES
+
+
+def sft_target(release: Release) -> Target:
+    era = release.pick(supervised.TRAINERS)
+    defaults = supervised.defaults(era)
+    trainer = Trainer(
+        step=partial(supervised.take_step, era),
+        prepare=partial(supervised.prepare, era),
+        companions={SEQUENCE_PARALLEL: {"use_remove_padding": True}},
+        not_checked=(*OFF_THE_CPU, "the SFT trainer on Ray, and rows that `max_length` cuts"),
+        **laid_out(),
+    )
+    return Target(
+        **training(trainer) | {"family": EXAMPLES},
+        claims={"loss": SUPERVISED},
+        options={k: varying(x, LAYOUTS.get(k, [True])) for k, x in defaults.items()},
+        # The older trainer takes one turn unless it is told otherwise.
+        domain=replace(ROWS, holes=era.has_engine),
+        stand_ins=[
+            CHAT_STAND_IN,
+            "the optimiser's step, gradient clipping, validation and checkpoints",
+            *verl_engine.STAND_INS,
+        ],
+        description="The SFT trainer, from a Parquet file's rows to the optimiser",
+        location=f"{era.module.removeprefix('verl.').replace('.', '/')}.py, {era.trainer}.fit",
+        covers=["sft_loss"],
+    )
