@@ -7,6 +7,7 @@ from rlparity.api import Catalogue, Claim, Option, Settings
 from rlparity.references import Reference, Scaled, Sum
 
 INTERPRETER = "the GPU: Triton's interpreter runs the kernels, with NumPy"
+KEEPS_STATE = {"purity": "it keeps state from call to call, which `steps` judges"}
 AGGREGATIONS = {
     "grpo": "seq_mean_token_mean",
     "sapo": "seq_mean_token_mean",

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rlparity.api import Claim, Domain, Option, Outputs, Settings, Target, Twin
-from rlparity.families import LOGITS, Batch, Recipe
+from rlparity.families import LOGITS, Batch
+from rlparity.families.regimes import FEW_RECIPES
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
 from rlparity.references.supervised.log_probs import TokenLogSoftmax
 
@@ -25,8 +26,8 @@ NEVER = -1000.0
 FEATURES = 128
 """Kernels want the hidden size to be a multiple of this."""
 ODD_CHUNK = 7
-FAMILY = replace(LOGITS, recipes=(Recipe(rows=3, width=5), Recipe(rows=1, width=4, logp="mixed")))
-"""Few, since an interpreted kernel takes a second a call. A head knows no rows and no padding."""
+FAMILY = replace(LOGITS, recipes=FEW_RECIPES)
+"""An interpreted kernel takes a second a call, and a head knows no rows and no padding."""
 BASIS = "the softmax that it is a faster form of"
 
 

@@ -15,6 +15,7 @@ BUILDERS: dict[str, Callable[[Flags], Target]] = {
     "policy/ppo": policy.ppo,
     "policy/gspo": policy.gspo,
     **{f"correction/{k}": partial(policy.ratio_correction, k) for k in claims.RATIO_SCHEMES},
+    "correction/gspo": policy.gspo_correction,
     "kl/loss": policy.kl_loss,
     "kl/estimate": functions.kl_estimate,
     "entropy": policy.entropy,

@@ -89,6 +89,12 @@ def corrected_ppo(weight: Weight, settings: Settings) -> Reference:
     return Reweighted(loss=ppo(settings), weight=weight(settings))
 
 
+def corrected_gspo(settings: Settings) -> Reference:
+    loss = clipped(settings, "seq_mean_token_mean")
+    by_row = ref.GSPO(clip_low=loss.clip_low, clip_high=loss.clip_high)
+    return Reweighted(loss=by_row, weight=masked_by_row(settings))
+
+
 def kl_loss(cap: float | None, settings: Settings) -> Reference:
     estimator = settings["algo.kl.estimator"]
     if settings.get("algo.kl.unbiased_gradient"):

@@ -15,7 +15,7 @@ from rlparity.references.advantages.baselines import OPOAdvantage, RunningBaseli
 from rlparity.references.advantages.group_relative import MaxRLAdvantage
 from rlparity.references.core.combinators import WeightedComponent
 from rlparity.references.core.tokens import Aggregation
-from rlparity.references.policy.dppo import ProbabilityGated
+from rlparity.references.policy.dppo import CappedDPPO, ProbabilityGated
 from rlparity.references.policy.taught import RatioGated
 
 Formula: TypeAlias = Callable[[Aggregation, Settings], TokenLoss]
@@ -75,6 +75,7 @@ DEFAULT_ERAS: dict[str, tuple[Formula, str]] = {
     ),
     "dppo_mask_low": (dppo, "from v0.6.0: its docstring, DPPO-Binary TV plus Kimi-K2.5's KL"),
 }
+GENEROUS_CAP = 100.0
 CONSTANTS = "taken from its code: the bound 0.2 and kl_tau 1e-3"
 OTHER_LOSSES: dict[str, tuple[Formula, str]] = {
     "ipo": (
@@ -103,7 +104,18 @@ def formula_for(loss: str, settings: Collection[str]) -> tuple[Formula, str] | N
 def claim_for(loss: str, settings: Collection[str], aggregation: Aggregation) -> Claim:
     """A loss or an era that is not known here gets the laws alone."""
     known = formula_for(loss, settings)
-    return Claim() if known is None else Claim(partial(known[0], aggregation), known[1])
+    if known is None:
+        return Claim()
+    formula, basis = partial(known[0], aggregation), known[1]
+    if known[0] is not dppo:
+        return Claim(formula, basis)
+    return Claim(
+        formula,
+        basis,
+        paper=lambda settings: CappedDPPO(**vars(formula(settings)), ratio_cap=GENEROUS_CAP),
+        convention="The ratio has no cap, though docs/algorithms.md gives it one against runaway "
+        f"gradients. The docs name no value, so {GENEROUS_CAP:g} stands in for it here.",
+    )
 
 
 def three_components(settings: Settings) -> Reference:

@@ -30,6 +30,7 @@ def catalogue(release: Release) -> Catalogue:
         "grpo/vllm_importance_sampling": partial(policy.vllm_correction, grpo),
         "advantage/grpo": partial(advantages.grpo, grpo),
         "advantage/normalize_then_sum": partial(advantages.normalize_then_sum, grpo),
+        "advantage/unscored": partial(advantages.unscored, grpo),
         "advantage/rloo": partial(advantages.rloo, rloo),
         "rloo": partial(policy.rloo, rloo),
         **{f"dpo/{name}": partial(preference.loss_type, name, dpo) for name in dpo_types},

@@ -7,6 +7,7 @@ from rlparity import references as ref
 from rlparity.adapters.declaring import AGGREGATIONS as AGGREGATIONS
 from rlparity.api import Claim, Settings
 from rlparity.references import Reference, from_code
+from rlparity.references.advantages.filtering import AmongScored
 from rlparity.references.advantages.group_relative import DecoupledAdvantage
 from rlparity.references.advantages.kl_in_reward import SequenceKLPenalty
 from rlparity.references.advantages.normalisers import StandardisedRows
@@ -145,6 +146,10 @@ def grpo_advantage(settings: Settings) -> Reference:
     return ref.GRPOAdvantage(std="sample", eps=EPS, std_over=settings["scale_rewards"])
 
 
+def among_scored(settings: Settings) -> Reference:
+    return AmongScored(inner=grpo_advantage(settings))
+
+
 def decoupled_advantage(settings: Settings) -> Reference:
     first, second = map(float, (settings["reward_weights"] or "1 1").split())
     each = ref.GRPOAdvantage(std="sample", eps=EPS)
@@ -204,6 +209,13 @@ FORMULAS: dict[str, Formula] = {
 
 
 def dpo_claim(name: str) -> Claim:
+    if name == "bco_pair":
+        return Claim(
+            FORMULAS[name],
+            "the docs of DPOTrainer",
+            paper=lambda s: variants.ShiftedClassifier(beta=s["beta"]),
+            convention="The rewards are not shifted by their mean, as the paper's are.",
+        )
     if name != "ipo":
         return Claim(FORMULAS.get(name), "the docstring of DPOConfig, and the paper of this loss")
     return Claim(

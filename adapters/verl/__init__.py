@@ -18,6 +18,7 @@ OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
     "kl/estimate": {(0, 5): terms.kl_estimate_target, (0, 7): None},
     "kl/loss": {(0, 7): terms.kl_loss_target},
     "kl/reward": {(0, 5): terms.kl_reward_target},
+    "kl/adaptive": {(0, 5): terms.adaptive_kl_target},
     "entropy": {(0, 7): terms.entropy_target},
     "entropy/logits": {(0, 5): terms.logits_entropy_target},
     "value": {(0, 5): terms.value_target},

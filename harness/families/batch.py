@@ -1,6 +1,6 @@
 """The batch as a target receives it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from torch import Tensor
 
@@ -19,6 +19,20 @@ class Batch:
         self._fetch = fetch
         self.omit_mask = omit_mask
         self.earlier_steps = earlier_steps
+
+    @classmethod
+    def of(cls, tensors: Mapping[str, Tensor]) -> "Batch":
+        def missing(name: str) -> Tensor:
+            raise AttributeError(f"the batch has no field {name!r}; it has {', '.join(tensors)}")
+
+        batch = cls(missing)
+        vars(batch).update(tensors)
+        return batch
+
+    def __repr__(self) -> str:
+        """With the fields that have been fetched."""
+        fields = (f"{k}={x.tolist()}" for k, x in vars(self).items() if isinstance(x, Tensor))
+        return f"Batch({', '.join(fields)})"
 
     def __getattr__(self, name: str) -> Tensor:
         if name.startswith("_"):

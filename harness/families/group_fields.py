@@ -6,7 +6,7 @@ from torch import Tensor
 from rlparity.families.field import Draw, Field
 from rlparity.model.recipe import Recipe
 
-GROUP_SIZE, HALF_TIED = "group_size", "half_tied"
+GROUP_SIZE, HALF_TIED, MARKS, LARGE_IDS = "group_size", "half_tied", "marks", "large_ids"
 """Regimes that only a recipe can switch on."""
 
 
@@ -16,6 +16,8 @@ def draw_group(draw: Draw) -> Tensor:
     labels = draw.random.sample(range(-20, 1000 + 4 * len(sizes)), len(sizes))
     if draw.random.random() < 0.3:
         labels = list(range(len(sizes)))
+    if dict(draw.recipe.own).get(LARGE_IDS):  # Neighbours, which float32 cannot tell apart.
+        labels = [2**30 + n for n in range(len(sizes))]
     group = [label for label, size in zip(labels, sizes, strict=True) for _ in range(size)]
     if draw.recipe.groups == "interleaved" and draw.domain.groups == "any":
         group = group[0::2] + group[1::2]
@@ -43,6 +45,8 @@ def _sizes(draw: Draw) -> list[int]:
 
 def draw_rewards(draw: Draw) -> Tensor:
     rows, regime = draw.recipe.rows, draw.recipe.rewards
+    if marks := dict(draw.recipe.own).get(MARKS):
+        return _marked(draw, str(marks))
     if regime == "binary":
         return draw.chance(0.5, rows).double()
     if regime in ("equal", "nearly_equal"):
@@ -52,6 +56,15 @@ def draw_rewards(draw: Draw) -> Tensor:
             levels = torch.where(index % 2 == 0, levels, (11 * draw.uniform(rows)).floor() / 10)
         return levels + (regime == "nearly_equal") * 1e-3 * draw.normal(rows)
     return draw.normal(rows) * {"normal": 1.0, "tiny": 1e-5, "large": 1e3}[regime]
+
+
+def _marked(draw: Draw, marks: str) -> Tensor:
+    """As a verifier marks: one right answer a group, one wrong, partial credit, or penalties."""
+    group = draw.tensors["group"]
+    is_first = torch.cat([torch.ones(1), (group[1:] != group[:-1]).double()]).double()
+    quarters = (5 * draw.uniform(len(group))).floor() / 4
+    kinds = {"one_right": is_first, "one_wrong": 1 - is_first, "partial": quarters}
+    return kinds.get(marks, quarters - 1.25)
 
 
 GROUP = Field("group", draw_group, axis="row")
@@ -72,4 +85,14 @@ GROUP_RECIPES = (
 # How a group's mean is rounded depends on its size, and on how many groups are summed at once.
 TIED_RECIPES = tuple(
     Recipe(rows=8 * size, width=2, rewards="equal", own=((GROUP_SIZE, size),)) for size in (8, 16)
+)
+MARKED_RECIPES = tuple(
+    Recipe(rows=size * groups, width=width, layout=layout, own=((GROUP_SIZE, size), *own.items()))  # type: ignore[arg-type]
+    for size, groups, width, layout, own in (
+        (16, 2, 2, "full", {MARKS: "one_right", LARGE_IDS: True}),
+        (64, 2, 1, "full", {MARKS: "one_right"}),
+        (64, 2, 1, "full", {MARKS: "one_wrong"}),
+        (8, 3, 4, "right", {MARKS: "partial"}),
+        (8, 3, 4, "right", {MARKS: "negative"}),
+    )
 )

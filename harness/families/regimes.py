@@ -45,3 +45,24 @@ EXTREME_RECIPES = (
     Recipe(rows=1, width=3, ratios="token", magnitude=100.0, advantages="positive", logp="certain"),
     Recipe(rows=4, width=3, ratios="token", magnitude=700.0, dtype="float64"),
 )
+
+CLOSE_EDGES = "close_edges"
+"""A regime: tokens lie so near an edge that a second edge 1e-4 away is told from it."""
+CLOSE_RECIPE = Recipe(rows=32, width=2, ratios="edges", dtype="float64", own=((CLOSE_EDGES, True),))
+
+# With no padding and few columns, since each law costs another call.
+LARGE_RECIPES = (
+    Recipe(rows=4, width=32768, layout="full", rewards="binary", parts="halves"),
+    Recipe(rows=1024, width=2, layout="full", rewards="binary", parts="halves"),
+)
+FEW_RECIPES = (Recipe(rows=3, width=5), Recipe(rows=1, width=4, logp="mixed"))
+
+# For a target with state. Under `ratios="zero"` a measured drift is 0 at every step.
+CONSECUTIVE_RECIPES = (
+    Recipe(rows=3, width=4),
+    Recipe(rows=3, width=4, steps=6),
+    Recipe(rows=2, width=3, ratios="tiny", steps=6),
+    Recipe(rows=2, width=3, ratios="spread", steps=6),
+    Recipe(rows=1, width=2, ratios="zero", steps=200),
+    Recipe(rows=1, width=2, steps=100),
+)

@@ -9,8 +9,21 @@ from torch import Tensor
 from rlparity.families.domain import Domain
 from rlparity.families.family import Family
 from rlparity.families.field import Draw, Field
-from rlparity.families.group_fields import GROUP, GROUP_RECIPES, REWARDS, TIED_RECIPES
-from rlparity.families.regimes import EXTREME_RECIPES, RATIO_RECIPES, RICH_RECIPES, SHAPE_RECIPES
+from rlparity.families.group_fields import (
+    GROUP,
+    GROUP_RECIPES,
+    MARKED_RECIPES,
+    REWARDS,
+    TIED_RECIPES,
+)
+from rlparity.families.regimes import (
+    CLOSE_RECIPE,
+    EXTREME_RECIPES,
+    LARGE_RECIPES,
+    RATIO_RECIPES,
+    RICH_RECIPES,
+    SHAPE_RECIPES,
+)
 from rlparity.model.recipe import ORDINARY_LOG_RATIO
 
 VOCABULARY = 5
@@ -95,6 +108,11 @@ OLD_LOGP, REF_LOGP = (
 ROLLOUT_LOGP = Field("rollout_logp", draw_rollout_logp, role="frozen", bounds=AT_MOST_ZERO)
 """The inference engine's log-probs: near `old_logp`, but not equal."""
 
+# A recipe's place is its seed, and so new ones go last.
+_OF_LOSSES = (*RICH_RECIPES, *RATIO_RECIPES, *SHAPE_RECIPES, *EXTREME_RECIPES)
+_OF_SHAPES = (*RICH_RECIPES, *SHAPE_RECIPES, *LARGE_RECIPES)
+_OF_GROUPS = (*RICH_RECIPES, *GROUP_RECIPES, *SHAPE_RECIPES, *TIED_RECIPES)
+
 TOKENS = Family(
     "tokens",
     (
@@ -114,19 +132,19 @@ TOKENS = Family(
             bounds=(0.0, None),
         ),
     ),
-    (*RICH_RECIPES, *RATIO_RECIPES, *SHAPE_RECIPES, *EXTREME_RECIPES),
+    (*_OF_LOSSES, CLOSE_RECIPE, *LARGE_RECIPES),
 )
-GROUPS = replace(
-    TOKENS, name="groups", recipes=(*RICH_RECIPES, *GROUP_RECIPES, *SHAPE_RECIPES, *TIED_RECIPES)
+GROUPS = replace(TOKENS, name="groups", recipes=(*_OF_GROUPS, *MARKED_RECIPES, *LARGE_RECIPES))
+EVERY_REGIME = replace(
+    TOKENS, recipes=(*_OF_LOSSES, *GROUP_RECIPES, *TIED_RECIPES, *MARKED_RECIPES, *LARGE_RECIPES)
 )
-EVERY_REGIME = replace(TOKENS, recipes=(*TOKENS.recipes, *GROUP_RECIPES, *TIED_RECIPES))
 """For a target that does not say what it is."""
 PAIRS = replace(TOKENS, name="pairs", domain=Domain(pairs=True))
-CRITIC = replace(TOKENS, name="critic", recipes=(*RICH_RECIPES, *SHAPE_RECIPES)).having(
+CRITIC = replace(TOKENS, name="critic", recipes=_OF_SHAPES).having(
     Field("new_values", partial(_near_values, 0.6), role="trained"),
     Field("returns", partial(_near_values, 1.0), role="frozen"),
 )
-LOGITS = replace(TOKENS, name="logits", recipes=(*RICH_RECIPES, *SHAPE_RECIPES)).having(
+LOGITS = replace(TOKENS, name="logits", recipes=_OF_SHAPES).having(
     Field("logits", _logits, role="trained"),
     Field("ref_logits", _logits, role="frozen"),
     Field("token_ids", lambda draw: (VOCABULARY * draw.uniform(*draw.slots)).long()),

@@ -24,6 +24,8 @@ class Transformations(Rearranging):
 
     switches: ClassVar[tuple[str, ...]] = ("advantages", "entropy")
     """Fields whose zero switches one term of a sum of losses off."""
+    outcomes: ClassVar[frozenset[str]] = frozenset({"rewards", "group"})
+    """The fields from which a group's advantages are made."""
     attempts: ClassVar[int] = 150
     """At shrinking: enough to halve the largest generated batch to one token several times over."""
 
@@ -123,11 +125,29 @@ class Transformations(Rearranging):
 
     def ties(self, case: Case, read: Set[str]) -> tuple[Tensor, Tensor] | None:
         """The rows in groups of one reward, and each reward's size. None if groups play no part."""
-        if not {"rewards", "group"} <= read & case.tensors.keys():
+        if not self.outcomes <= read & case.tensors.keys():
             return None
         groups, rewards = Groups(case.tensors["group"]), case.tensors["rewards"].double()
         tied = (groups.size > 1) & (groups.max(rewards) == -groups.max(-rewards))
         return tied, rewards.abs().clamp(min=1)
+
+    def has_plain_outcomes(self, case: Case, read: Set[str]) -> bool:
+        """Right or wrong answers of one length: a mean over tokens then weighs all rows alike."""
+        if not self.outcomes <= read & case.tensors.keys() or not case.mask.all():
+            return False
+        return bool(torch.isin(case.tensors["rewards"], torch.tensor([0.0, 1.0])).all())
+
+    def rewarded(self, case: Case) -> Case:
+        """The first row's reward is higher, and equal to no other."""
+        rewards = case.tensors["rewards"].clone()
+        rewards[0] += 0.5
+        return case.having(rewards=rewards)
+
+    def shortened(self, case: Case) -> Case:
+        """The first row lacks its last valid token."""
+        mask = case.mask.clone()
+        mask[0, mask[0].nonzero()[-1]] = False
+        return case.having(mask=mask)
 
     def with_exact_rewards(self, case: Case) -> Case:
         """In eighths, so that the mean of equal ones is not rounded."""

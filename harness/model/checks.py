@@ -95,6 +95,16 @@ CHECKS = {
         "a setting that the formula depends on changes the result",
         "A setting that the formula depends on has no effect.",
     ),
+    "steps": CheckInfo(
+        "wrong",
+        "over consecutive calls, state follows the reference's",
+        "Over consecutive calls, its state departs from the formula's.",
+    ),
+    "monotone": CheckInfo(
+        "wrong",
+        "a higher reward, or under a length penalty a shorter response, never lowers an advantage",
+        "A better rollout gets a lower advantage.",
+    ),
 }
 SEVERITY_MEANS: dict[Severity, str] = {
     "wrong": "On input that training meets, it computes other than what it says, or crashes.",

@@ -24,3 +24,21 @@ class ZeroAdvantageFilter(Reference):
             kept = advantage.value.abs() > ROUNDING * advantage.scale
         mask = kept.double()[tokens.row]
         return Expected(mask, torch.ones_like(mask), "token")
+
+
+class AmongScored(Reference):
+    """The inner advantage among the rows that have a reward, and 0 for the others"""
+
+    family = "groups"
+
+    inner: Reference
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        scored = tokens.scored
+        own = {"rewards": tokens.rewards[scored], "group": tokens.group[scored]}
+        zeros, count = torch.zeros_like(tokens.rewards), int(scored.sum())
+        if not count:
+            return Expected(zeros, zeros, "row")
+        found = self.inner(Tokens(own, torch.arange(count), count))
+        value, scale = (zeros.masked_scatter(scored, x) for x in (found.value, found.scale))
+        return Expected(value, scale, "row")

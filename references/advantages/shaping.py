@@ -12,6 +12,7 @@ class ShapedAdvantage(GroupAdvantage):
     """A shaped reward minus its group's mean. Subclasses give `shaped`."""
 
     independent = False
+    penalises_length = True
 
     def shaped(self, tokens: Tokens, groups: Groups) -> Tensor:
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """On-policy losses of a Gaussian policy and its critic."""
 
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, Self
 
 from torch import Tensor
 
@@ -71,6 +72,9 @@ class AdaptedBeta(Reference):
         factor = self.increment if high.any() else self.decrement if low.any() else 1.0
         beta = kl.new_tensor(self.beta * factor)
         return Expected(beta, beta, "batch")
+
+    def after(self, tokens: Tokens) -> Self:
+        return replace(self, beta=float(self(tokens).value))
 
 
 class KLPenalty(TokenLoss):

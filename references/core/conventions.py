@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from rlparity.references.core.reference import Reference
+from rlparity.references.core.tokens import Tokens
 
 
 def parts(reference: Reference, prefix: str = "") -> Iterator[tuple[str, Reference]]:
@@ -40,3 +41,15 @@ def with_convention(reference: Reference, path: str, value: Any) -> Reference:
 def with_part(reference: Reference, prefix: str, part: Reference) -> Reference:
     """The reference with another part at one of the prefixes that `parts` gives."""
     return with_convention(reference, prefix[:-1], part) if prefix else part
+
+
+def has_state(reference: Reference) -> bool:
+    return any(type(part).after is not Reference.after for _, part in parts(reference))
+
+
+def advanced(reference: Reference, tokens: Tokens) -> Reference:
+    """With each part's state as a call on these tokens leaves it."""
+    for prefix, part in list(parts(reference)):
+        if (following := part.after(tokens)) is not part:
+            reference = with_part(reference, prefix, following)
+    return reference

@@ -6,7 +6,7 @@ import types
 import typing
 from dataclasses import Field, dataclass, fields
 from functools import cache
-from typing import Any, ClassVar, Literal, TypeVar, Union, cast, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, TypeVar, Union, cast, dataclass_transform
 
 from torch import Tensor
 
@@ -36,6 +36,8 @@ class Reference:
     """The kind of input that a user's target gets when it claims this reference."""
     row_advantages: ClassVar[bool] = False
     """Whether the formula is defined only for advantages that are constant along a row."""
+    penalises_length: ClassVar[bool] = False
+    """Whether it is an advantage that should never favour the longer of two equal rollouts."""
     signed: ClassVar[tuple[str, ...]] = ()
     """Numeric fields that may be negative."""
 
@@ -59,6 +61,10 @@ class Reference:
 
     def __call__(self, tokens: Tokens) -> Expected:
         raise NotImplementedError
+
+    def after(self, tokens: Tokens) -> Self:
+        """The reference of the next call, for a formula with state."""
+        return self
 
     def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
         """Widens what a target may be off by, where this formula magnifies rounding error.

@@ -116,3 +116,15 @@ class BinaryTrustRegion(Reference):
         if self.divergence == "kl":
             each = torch.xlogy(p, p / q) + torch.xlogy(1 - p, (1 - p) / (1 - q))
         return as_mask(~tokens.exceeds(pooled(tokens, each, self.level) - self.high, 0.0))
+
+
+class CappedDPPO(DPPO):
+    """DPPO with min(r, ratio_cap) for r"""
+
+    ratio_cap: float
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        log_ratio = tokens.logp - tokens.old_logp
+        penalty, ratio = self.kl_tau * log_ratio**2, log_ratio.exp()
+        share = tokens.clip(ratio, None, self.ratio_cap) / ratio
+        return (super().terms(tokens) - penalty) * share + penalty

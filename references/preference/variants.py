@@ -79,6 +79,14 @@ class BinaryClassifier(PairLoss):
         return -logsigmoid(self.beta * c) - logsigmoid(-self.beta * r)
 
 
+class ShiftedClassifier(BinaryClassifier):
+    """−log σ(βc − δ) − log σ(δ − βr), with δ the batch's mean reward, which has no gradient"""
+
+    def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        shift = (c.mean() + r.mean()).detach() / 2
+        return super().loss(c - shift, r - shift, tokens)
+
+
 class SelfPlayPO(PairLoss):
     """(c − 1/(2β))² + (r + 1/(2β))²: self-play preference optimisation with hard labels"""
 

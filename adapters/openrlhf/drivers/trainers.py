@@ -116,12 +116,13 @@ def actor_step(
         base_action_log_probs=lambda b: b.ref_logp if "ref_logp" in reads else None,
         rollout_log_probs=lambda b: b.rollout_logp if "rollout_logp" in reads else None,
     ):
-        trainer.training_step(experience, settings.get("algo.kl.init_coef", 0.0), 0, *counts)
-    return {"loss": strategy.loss}
+        kl_coef = settings.get("algo.kl.init_coef", 0.0)
+        status = trainer.training_step(experience, kl_coef, 0, *counts)
+    return {"loss": strategy.loss, **status.get("metrics", status)}
 
 
 def in_one_micro_batch(batch: Batch, settings: Settings, **how: Any) -> Outputs:
-    return actor_step([[batch]], settings, **how)
+    return {"loss": actor_step([[batch]], settings, **how)["loss"]}
 
 
 def critic_step(step: Step, settings: Settings, *, flat: bool, windowed: bool) -> Outputs:
@@ -134,8 +135,8 @@ def critic_step(step: Step, settings: Settings, *, flat: bool, windowed: bool) -
     for experience, *counts in experiences(
         batches, strategy, windowed, values=lambda b: b.values, returns=lambda b: b.returns
     ):
-        trainer.training_step(experience, 0, *counts)
-    return {"loss": strategy.loss}
+        status = trainer.training_step(experience, 0, *counts)
+    return {"loss": strategy.loss, **status.get("metrics", status)}
 
 
 def sft_step(step: Step, settings: Settings, *, flat: bool) -> Outputs:
@@ -198,4 +199,4 @@ def advantages(
     )
     maker.compute_advantages_and_returns([experience])
     returns = {"returns": experience.returns} if estimator == "gae" else {}
-    return {"advantages": experience.advantages, **returns}
+    return {"advantages": experience.advantages, **returns, **experience.info}

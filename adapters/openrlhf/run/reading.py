@@ -146,6 +146,9 @@ class _Run:
             yield TargetUse(f"openrlhf/{name}", in_reward if name.startswith("advantage/") else {})
 
     def _correction(self) -> list[str]:
+        is_on = self[CORRECTION + "enable"] or self[CORRECTION + "level"] not in (None, "off")
+        if is_on and self["actor.policy_loss_type"] == "gspo":
+            return ["gspo"]
         if self[CORRECTION + "enable"]:
             return [self[CORRECTION + "type"]]
         chosen = {name: self[CORRECTION + name] for name in ("level", "mode")}

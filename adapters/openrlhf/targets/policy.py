@@ -123,6 +123,23 @@ def ratio_correction(scheme: str, flags: Flags) -> Target:
     )
 
 
+def gspo_correction(flags: Flags) -> Target:
+    by_type = flags.action(claims.CORRECTION + "type") is not None
+    scheme = "seq-mask-tis"
+    chosen = {"enable": True, "type": scheme} if by_type else claims.RATIO_SCHEMES[scheme][1]
+    return _actor(
+        flags,
+        {"actor.policy_loss_type": "gspo"} | {claims.CORRECTION + k: x for k, x in chosen.items()},
+        ["old_logp", "advantages", "rollout_logp"],
+        claims={"loss": Claim(claims.corrected_gspo, "the help of the is_correction flags")},
+        options=flags.option("actor.eps_clip")
+        | flags.option(claims.CORRECTION + "threshold", ["0.8 1.25"]),
+        family=WITH_ROLLOUT,
+        domain=Domain(equal_parts=True, row_advantages=True),
+        description="GSPO, with the rows that lie too far from vLLM's log-probs dropped",
+    )
+
+
 def divergence_correction(gating: str, flags: Flags) -> Target:
     # The defaults, "off" and a band for ratios, are refused or idle with a divergence.
     options = {

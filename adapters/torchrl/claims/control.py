@@ -149,6 +149,7 @@ LOSSES = {
         beta=adapted_beta,
     )
     | side_claims("KLPENPPOLoss"),
+    "kl_penalty_ppo/schedule": stated("section 4 of the PPO paper", beta=adapted_beta),
     "a2c": stated(
         "A2CLoss docstring: arXiv 1602.01783",
         loss_objective=partial(reduced, on_policy.PolicyGradient),

@@ -58,8 +58,7 @@ def model_inputs(batch: Batch, inputs: Inputs) -> dict[str, Tensor]:
 
 
 def with_metrics(losses: list[Tensor], metrics: Mapping[str, Any]) -> Outputs:
-    logged = {name: value for name, value in metrics.items() if not name.endswith("loss")}
-    return {"loss": sum(losses), **logged}
+    return {"loss": sum(losses), **{k: x for k, x in metrics.items() if k != "loss"}}
 
 
 def engine_step(

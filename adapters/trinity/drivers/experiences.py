@@ -51,12 +51,14 @@ def in_pipeline(
     experiences = sorted(make_experiences(batch, inputs), key=lambda each: each.eid.step)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        kept, _ = function(**function.default_args() | fixed | dict(settings)).process(experiences)
+        kept, logged = function(**function.default_args() | fixed | dict(settings)).process(
+            experiences
+        )
     # A skipped row keeps 0, and a duplicated one shows its last copy.
     advantages = torch.zeros(batch.mask.shape, dtype=torch.float64)
     for each in kept:
         advantages[each.info["row"], : len(each.advantages)] = each.advantages
-    return {"advantages": advantages}
+    return {"advantages": advantages, **logged}
 
 
 def trainer_batch(
@@ -92,10 +94,11 @@ def in_trainer(
     function = ADVANTAGE_FN.get(name)
     data = trainer_batch(batch, inputs, computed, spare_arguments)
     data, _ = KL_FN.get("none")().apply_kl_penalty_to_reward(data)
-    data, _ = function(**function.default_args() | dict(settings))(data)
+    data, logged = function(**function.default_args() | dict(settings))(data)
     # A function may take tokens out of the mask: they then train as if their advantage were 0.
     dropped = ~data.batch["response_mask"].bool()
-    return {key: at_full_width(data.batch[key].masked_fill(dropped, 0), batch) for key in outputs}
+    found = {key: at_full_width(data.batch[key].masked_fill(dropped, 0), batch) for key in outputs}
+    return {**found, **logged}
 
 
 def penalised_rewards(batch: Batch, settings: Settings, *, spare_arguments: int) -> Outputs:
@@ -106,5 +109,5 @@ def penalised_rewards(batch: Batch, settings: Settings, *, spare_arguments: int)
     function = KL_FN.get(settings["kl_penalty_fn"])(
         kl_coef=settings["kl_coef"], adaptive=settings["adaptive"], target_kl=0.1, horizon=10000
     )
-    data, _ = function.apply_kl_penalty_to_reward(data)
-    return {"rewards": at_full_width(data.batch["token_level_rewards"], batch)}
+    data, logged = function.apply_kl_penalty_to_reward(data)
+    return {"rewards": at_full_width(data.batch["token_level_rewards"], batch), **logged}

@@ -9,7 +9,7 @@ from unittest import mock
 import torch
 from torch.nn.functional import pad
 
-from rlparity.adapters.trl.drivers.trainers import fresh_trainer
+from rlparity.adapters.trl.drivers.trainers import fresh_trainer, logged_by
 from rlparity.api import Outputs, Settings, Step
 
 SORTS = "it compares the sorted rewards of each micro-batch, by design"
@@ -62,4 +62,4 @@ def dpo_step(step: Step, settings: Settings, *, fixed: Mapping[str, Any], fused:
         trainer.ref_model = GivenLogProbs(batch.ref_logp, batch.mask)
         with contextlib.nullcontext() if fused else logits_as_log_probs():
             trainer.training_step(GivenLogProbs(batch.logp, batch.mask), inputs, None)
-    return {"loss": sum(trainer.losses)}
+    return {"loss": sum(trainer.losses), **logged_by(trainer)}

@@ -6,11 +6,9 @@ from typing import Any
 import torch
 from torch.nn.functional import pad
 
-from rlparity.adapters.trl.drivers.trainers import EOS, WORD, fresh_trainer
+from rlparity.adapters.trl.drivers.trainers import EOS, WORD, fresh_trainer, logged_by
 from rlparity.api import Outputs, Settings, Step
 from rlparity.families import Batch
-
-METRICS = ("kl", "entropy", "clip_ratio/region_mean", "cispo_clip_ratio")
 
 
 def joined(batches: Sequence[Batch], read: Callable[[Batch], torch.Tensor]) -> torch.Tensor:
@@ -127,10 +125,9 @@ def optimiser_step(
             trainer._buffered_inputs = None
             for _ in range(args.steps_per_generation):
                 trainer.training_step(trainer.model, prompts, None)
-    logged = trainer._metrics["train"] if len(trainer.losses) == 1 else {}
     return {
         "loss": sum(trainer.losses) * (len(batches) / len(trainer.losses)),
-        **{name: logged[name][0] for name in METRICS if name in logged},
+        **(logged_by(trainer) if len(trainer.losses) == 1 else {}),
     }
 
 
@@ -146,6 +143,7 @@ def scored_advantages(
     fixed: Mapping[str, Any],
     returns: int,
     two_rewards: bool = False,
+    some_unscored: bool = False,
 ) -> Outputs:
     config = {**settings, **fixed}
     for name in ("reward_weights", "reward_clip_range"):
@@ -156,6 +154,9 @@ def scored_advantages(
     trainer.num_generations = int((batch.group == batch.group[0]).sum())
     give_completions(trainer, batch.mask, None)
     give_log_probs(trainer, [batch], returns)
-    rows = enumerate(torch.stack(rewards, 1).tolist())
-    prompts = [{"prompt": str(row), "rewards": each} for row, each in rows]
-    return {"advantages": trainer._generate_and_score_completions(prompts)["advantages"]}
+    given = torch.stack(rewards, 1).tolist()
+    if some_unscored:
+        given = [x if scored else [None] for x, scored in zip(given, batch.scored, strict=True)]
+    prompts = [{"prompt": str(row), "rewards": each} for row, each in enumerate(given)]
+    advantages = trainer._generate_and_score_completions(prompts)["advantages"]
+    return {"advantages": advantages, **logged_by(trainer)}

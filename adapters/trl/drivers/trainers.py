@@ -88,3 +88,9 @@ def filled_in_cispo_cap() -> float | None:
     """The default `epsilon_high` of CISPO, which the config fills in after its fields are set."""
     cap: float | None = fresh_trainer("GRPO", {"loss_type": "cispo"}).args.epsilon_high
     return cap
+
+
+def logged_by(trainer: Any) -> dict[str, Any]:
+    """The first value of each metric, but for clocks and for counts since the trainer was made."""
+    logged = trainer._metrics["train"].items()
+    return {k: x[0] for k, x in logged if x and "time" not in k and k != "num_tokens"}

@@ -11,7 +11,7 @@ from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.grpo_trainer import scored_advantages
 from rlparity.adapters.trl.targets.policy import FINITE_FILLER, SCORING_STAND_INS
 from rlparity.api import Domain, Target
-from rlparity.families import GROUPS
+from rlparity.families import GROUPS, Field
 from rlparity.families.group_fields import REWARDS
 
 # TRL keeps rewards in float32, and samples each prompt the same number of times.
@@ -23,6 +23,7 @@ def _target(
     fixed: Mapping[str, Any],
     formula: claims.Formula,
     two_rewards: bool = False,
+    some_unscored: bool = False,
     **target: Any,
 ) -> Target:
     return Target(
@@ -32,17 +33,17 @@ def _target(
             fixed=dict(fixed),
             returns=algorithm.log_prob_results,
             two_rewards=two_rewards,
+            some_unscored=some_unscored,
         ),
         claims=of_advantages(
             formula, f"the docstring of {algorithm.name}Config; taken from its code: eps"
         ),
-        family=GROUPS.having(replace(REWARDS, name="second_rewards")) if two_rewards else GROUPS,
         reach="caller",
         requires=algorithm.requires(fixed, {}),
         out_of_reach=FINITE_FILLER,
         location=algorithm.trainer._generate_and_score_completions,
         stand_ins=[*SCORING_STAND_INS, "the reward functions, which return the given rewards"],
-        **{"domain": PROMPT_GROUPS, **target},
+        **{"domain": PROMPT_GROUPS, "family": GROUPS, **target},
     )
 
 
@@ -58,12 +59,27 @@ def grpo(algorithm: Algorithm) -> Target:
     )
 
 
+def unscored(algorithm: Algorithm) -> Target:
+    scored = Field("scored", lambda draw: draw.chance(0.75, draw.recipe.rows), axis="row")
+    return _target(
+        algorithm,
+        {},
+        claims.among_scored,
+        some_unscored=True,
+        family=GROUPS.having(scored),
+        options=algorithm.option("scale_rewards", ["group", "batch", "none"]),
+        exempt={"ties": "`trl/advantage/grpo` holds the same code to it"},
+        description="GRPOTrainer's advantages, where the reward function gives some rows None",
+    )
+
+
 def normalize_then_sum(algorithm: Algorithm) -> Target:
     return _target(
         algorithm,
         {"multi_objective_aggregation": "normalize_then_sum"},
         claims.decoupled_advantage,
         two_rewards=True,
+        family=GROUPS.having(replace(REWARDS, name="second_rewards")),
         options=algorithm.option("reward_weights", ["1 0.25"]),
         description="GDPO: two reward functions, each normalised within its group",
     )

@@ -42,3 +42,14 @@ def aggregated(
         return whole
     horizon = settings.get("loss_scale_factor")
     return Scaled(inner=whole, factor=1 / horizon) if horizon else None
+
+
+def sums_over_rows(release: Release) -> bool:
+    return release.pick(_MODES)[NORM] == "token_sum"
+
+
+def as_in_dr_grpo(settings: Settings, loss: TokenLoss) -> Reference | None:
+    """Its paper divides by the number of responses too."""
+    if settings["loss_agg_mode"] != NORM or not (horizon := settings.get("loss_scale_factor")):
+        return None
+    return Scaled(inner=replace(loss, aggregation="seq_mean_token_sum"), factor=1 / horizon)

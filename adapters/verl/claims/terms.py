@@ -17,6 +17,7 @@ from rlparity.references import (
     from_code,
 )
 from rlparity.references.advantages.kl_in_reward import KLPenalisedReward
+from rlparity.references.regularisers.controllers import ProportionalKL
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
 
 K3: dict[str, Any] = {"estimator": "k3", "cap": from_code(10.0)}
@@ -95,3 +96,9 @@ def distillation(release: Release, settings: Settings) -> Reference | None:
     estimate = _kl(settings[DISTILLATION_MODE])
     caps = [cap for cap in (estimate.cap, settings["loss_max_clamp"]) if cap is not None]
     return aggregated(release, settings, replace(estimate, cap=min(caps, default=None)))
+
+
+ADAPTED_COEFFICIENT = Claim(
+    lambda s: ProportionalKL(beta=s["kl_coef"], target=s["target_kl"], horizon=s["horizon"]),
+    "the paper that AdaptiveKLController names; taken from its code: the gain, rows / horizon",
+)

@@ -18,7 +18,6 @@ STAND_INS = (
 )
 Fields = Callable[[Batch], dict[str, Tensor]]
 """A micro-batch's tensors under verl's names, the model's outputs among them."""
-METRICS = ("actor/ppo_kl", "actor/pg_clipfrac", "actor/pg_clipfrac_lower")
 
 
 def attention_mask(mask: Tensor) -> Tensor:
@@ -59,8 +58,8 @@ def micro_batch(step: Step, mask: Tensor, **fields: Tensor) -> Any:
 
 def accumulate(step: Step, loss_of: Callable[[Batch], tuple[Tensor, Any]]) -> Outputs:
     results = [loss_of(batch) for rank in step for batch in rank]
-    logged = {name: value for name, value in results[0][1].items() if name in METRICS}
-    logged = {name: getattr(value, "values", [value])[0] for name, value in logged.items()}
+    # Its own class of metric holds a list of values.
+    logged = {k: x.values[0] if hasattr(x, "aggregate") else x for k, x in results[0][1].items()}
     return {"loss": sum(loss for loss, _ in results) / len(step), **logged}
 
 

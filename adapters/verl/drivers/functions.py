@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from rlparity.adapters.verl.drivers.engine import METRICS, actor_config
+from rlparity.adapters.verl.drivers.engine import actor_config
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 
@@ -24,7 +24,7 @@ def _registered_loss(loss_mode: str, batch: Batch, config: Any) -> Outputs:
             config=config,
         )
     metrics = logged[0] if isinstance(logged[0], dict) else {}
-    return {"loss": loss, **{name: metrics[name] for name in METRICS if name in metrics}}
+    return {"loss": loss, **metrics}
 
 
 def policy_loss(loss_mode: str, batch: Batch, settings: Settings) -> Outputs:

@@ -9,7 +9,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from rlparity.adapters.verl.drivers.engine import METRICS, Fields
+from rlparity.adapters.verl.drivers.engine import Fields
 from rlparity.api import Outputs, Step
 
 STAND_INS = (
@@ -66,7 +66,7 @@ def _update(
         data = _Data(parts[0].batch, [_Data({}, parts), _Data({}, [])])
         with mock.patch.object(Tensor, "backward", lambda loss: losses.append(loss)):
             logged.append(method(_worker(config, len(parts), forward), data))
-    metrics = {name: values[0] for name, values in logged[0].items() if name in METRICS}
+    metrics = {name: values[0] for name, values in logged[0].items()}
     return {"loss": sum(losses) / len(step), **metrics}
 
 

@@ -1,6 +1,7 @@
 """Drivers of what verl's trainer does to a whole batch between sampling and training."""
 
 import json
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 
 REWARD_STAND_IN = "the reward manager: a row's score lies on its last token"
+RUNNING: dict[str, Any] = {}
+"""What lasts from one call to the next."""
 
 
 def proto(mask: Tensor, **tensors: Tensor) -> Any:
@@ -103,26 +106,43 @@ def penalised_rewards(batch: Batch, settings: Settings) -> Outputs:
         old_log_probs=batch.old_logp,
         ref_log_prob=batch.ref_logp,
     )
-    data, _ = apply_kl_penalty(data, FixedKLController(settings["kl_coef"]), settings["kl_penalty"])
-    return {"rewards": data.batch["token_level_rewards"]}
+    controller = FixedKLController(settings["kl_coef"])
+    data, logged = apply_kl_penalty(data, controller, settings["kl_penalty"])
+    return {"rewards": data.batch["token_level_rewards"], **logged}
+
+
+def adapted_coefficient(batch: Batch, settings: Settings) -> Outputs:
+    from verl.trainer.ppo.core_algos import get_kl_controller
+    from verl.trainer.ppo.ray_trainer import apply_kl_penalty
+
+    if not batch.earlier_steps:
+        RUNNING["controller"] = get_kl_controller(SimpleNamespace(type="adaptive", **settings))
+    log_probs = {"old_log_probs": batch.old_logp, "ref_log_prob": batch.ref_logp}
+    data = proto(batch.mask, token_level_scores=torch.zeros(batch.mask.shape), **log_probs)
+    apply_kl_penalty(data, RUNNING["controller"], "kl")
+    return {"kl_coef": torch.tensor(RUNNING["controller"].value)}
 
 
 def corrected(batch: Batch, settings: Settings) -> Any:
+    """The batch's fields, and the metrics."""
     from verl.trainer.ppo.rollout_corr_helper import compute_rollout_correction_and_add_to_batch
 
     data = proto(batch.mask, old_log_probs=batch.old_logp, rollout_log_probs=batch.rollout_logp)
-    return compute_rollout_correction_and_add_to_batch(data, settings)[0].batch
+    data, logged = compute_rollout_correction_and_add_to_batch(data, settings)
+    return data.batch, logged
 
 
 def importance_weights(batch: Batch, settings: Settings) -> Outputs:
-    return {"weights": corrected(batch, settings)["rollout_is_weights"]}
+    fields, logged = corrected(batch, settings)
+    return {"weights": fields["rollout_is_weights"], **logged}
 
 
 def kept_tokens(batch: Batch, settings: Settings) -> Outputs:
-    return {"kept": corrected(batch, settings)["response_mask"].double()}
+    fields, logged = corrected(batch, settings)
+    return {"kept": fields["response_mask"].double(), **logged}
 
 
 def corrected_policy_loss(caller: losses.Caller, batch: Batch, settings: Settings) -> Outputs:
-    weights = {"rollout_is_weights": corrected(batch, settings)["rollout_is_weights"]}
+    weights = {"rollout_is_weights": corrected(batch, settings)[0]["rollout_is_weights"]}
     fields, config = losses.policy_fields(batch) | weights, engine.actor_config(settings)
     return {"loss": caller(config, [[batch]], lambda _: fields)["loss"]}

@@ -1,15 +1,17 @@
 """Targets for the other terms of training: KL, entropy, value, supervised and distillation."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rlparity.adapters.declaring import apart_from
+from rlparity.adapters.declaring import KEEPS_STATE, apart_from
 from rlparity.adapters.verl.claims import terms as claims
 from rlparity.adapters.verl.claims.aggregation import modes
 from rlparity.adapters.verl.drivers import engine, functions, losses, shipped, trainer
 from rlparity.adapters.verl.targets.policy import through, through_default
-from rlparity.api import Claim, Release, Target
-from rlparity.families import CRITIC, LOGITS
+from rlparity.api import Claim, Domain, Release, Target
+from rlparity.families import CRITIC, LOGITS, TOKENS
+from rlparity.families.regimes import CONSECUTIVE_RECIPES
 
 KL_TYPES: dict[tuple[int, ...], tuple[str, ...]] = {
     (0, 5): tuple(claims.ESTIMATORS),
@@ -61,6 +63,24 @@ def kl_reward_target(release: Release) -> Target:
         location=apply_kl_penalty,
         requires=apart_from(defaults, {"use_kl_in_reward": True}),
         covers=["kl_in_reward"],
+    )
+
+
+def adaptive_kl_target(release: Release) -> Target:
+    from verl.trainer.ppo.core_algos import AdaptiveKLController
+
+    varied = {"kl_coef": (0.5,), "target_kl": (0.01,), "horizon": (50,)}
+    return Target(
+        run=trainer.adapted_coefficient,
+        claims={"kl_coef": claims.ADAPTED_COEFFICIENT},
+        options=shipped.options(shipped.section("algorithm.kl_ctrl"), varied),
+        family=replace(TOKENS, recipes=CONSECUTIVE_RECIPES),
+        domain=Domain(empty_rows=False),
+        exempt=KEEPS_STATE | {"poison": "`verl/kl/reward` holds the same code to it"},
+        description="The adaptive coefficient of the KL penalty in the reward, over many steps",
+        reach="caller",
+        location=AdaptiveKLController,
+        requires={"use_kl_in_reward": True, "kl_ctrl.type": "adaptive"},
     )
 
 

@@ -6,10 +6,13 @@ import torch
 from torch import Tensor
 
 from rlparity.families import Draw, Family, Tensors
+from rlparity.families.regimes import CLOSE_EDGES
 from rlparity.references import Reference
 from rlparity.worker.sides.prediction import FlatFields, valid_tokens
 
 OFFSETS = (1e-4, -1e-4, 2e-3, -2e-3, 3e-2, -3e-2)
+CLOSE_OFFSETS = (3e-5, -3e-5)
+"""Just beyond the band in which either branch is excused."""
 STEPS = 7
 
 
@@ -31,7 +34,8 @@ def aim_at_edges(
     spec, row = movable[0], mask.nonzero()[:, 0]
     # One edge and offset a row, since a sequence-level edge moves with the whole row.
     chosen = (row + draw.random.randrange(len(edges))) % len(edges)
-    offset = torch.tensor([draw.random.choice(OFFSETS) for _ in mask], dtype=torch.float64)[row]
+    offsets = CLOSE_OFFSETS if dict(draw.recipe.own).get(CLOSE_EDGES) else OFFSETS
+    offset = torch.tensor([draw.random.choice(offsets) for _ in mask], dtype=torch.float64)[row]
 
     def moved(x: Tensor) -> Tensors:
         return tensors | {spec.name: tensors[spec.name].masked_scatter(mask, x)}

@@ -66,12 +66,26 @@ def fixed_cases(subject: Subject, *own: Settings) -> Iterator[Planned]:
             is_wide = switches and not subject.target.slow
             for index, recipe in enumerate(recipes[:RICH] + rare if is_wide else recipes[:2]):
                 yield Planned(recipe, {name: value}, thorough=switches and index == 0)
-    varied = sum(bool(option.values) for option in options.values())
-    for index in range(COMBINATIONS if varied > 1 else 0):
-        settings = draw_settings(subject, random.Random(index), share=0.7)
+    for index, settings in enumerate(_combinations(subject)):
         yield Planned(replace(recipes[index % RICH], seed=100 + index), settings)
     for name, option in options.items():
         yield from (Planned(Recipe(), {name: value}) for value in option.invalid)
+
+
+def _combinations(subject: Subject) -> list[Settings]:
+    """Some at random, and then enough that any two values which switch code meet."""
+    options = {name: each for name, each in subject.target.options.items() if each.values}
+    if len(options) < 2:
+        return []
+    drawn = [draw_settings(subject, random.Random(n), share=0.7) for n in range(COMBINATIONS)]
+    factors = {
+        name: [*dict.fromkeys([option.default, *switching])]
+        for name, option in options.items()
+        if (switching := [each for each in option.values if _switches_code(option, each)])
+    }
+    alone = [{name: value} for name, values in factors.items() for value in values]
+    more = covering_pairs(factors, besides=map(subject.all_settings, [*alone, *drawn]))
+    return [*drawn, *map(subject.overrides, more if len(factors) > 1 else ())]
 
 
 def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]:

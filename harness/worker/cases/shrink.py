@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import torch
 
@@ -9,6 +10,7 @@ from rlparity.families.case import Case
 from rlparity.families.transformations import Transformations
 
 ROUNDS_FOR_A_SAVED_BATCH = 4
+LONG_HISTORY = 16
 
 
 def shrink(
@@ -71,7 +73,9 @@ class _Shrinker:
 
     def _fewer_steps(self) -> Iterator[Case]:
         if earlier := self.case.earlier:
-            for kept in ([], *_subsets(len(earlier))):
+            # Each try repeats every step, so a long history is only halved.
+            most = None if len(earlier) <= LONG_HISTORY else 6
+            for kept in ([], *islice(_subsets(len(earlier)), most)):
                 yield replace(self.case, earlier=tuple(earlier[step] for step in kept))
 
     def _fewer_rows(self) -> Iterator[Case]:

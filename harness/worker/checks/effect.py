@@ -1,4 +1,4 @@
-"""A setting that the formula depends on changes the result."""
+"""A setting that the formula depends on changes the result, and a loss trains something."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -58,6 +58,26 @@ class Effect(Probe):
             yield replace(found, kept={self.option: trial.case.settings.get(self.option)})
 
 
+class Trains(Probe):
+    """Where there is no reference to say so: a loss that follows the policy has a gradient."""
+
+    check = "effect"
+    name = "trains"
+    outputs = "main"
+
+    def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+        seen, is_claimed = trial.base.outputs[output], trial.subject.target.claims[output].reference
+        trained = [
+            k for k in trial.base.differentiated if trial.family.by_name[k].role == "trained"
+        ]
+        is_a_loss = output.startswith("loss") and seen.value.dim() == 0 and seen.finite
+        if is_claimed or seen.gradients or not (trained and is_a_loss):
+            return
+        moved = trial.nudged.base.outputs.get(output)
+        if moved is not None and not torch.equal(moved.value, seen.value):
+            yield self.mismatch(trial, output, Quantity("value", ", ".join(trained)))
+
+
 def depends(subject: Subject, output: str, settings: Settings, others: Settings) -> bool:
     return subject.reference(output, settings) != subject.reference(output, others)
 
@@ -82,4 +102,4 @@ def why_not(conduct: Conduct) -> str | None:
     return "the run sets no key that its formula depends on"
 
 
-CHECK = Check([Effect], why_not, asserts="a change")
+CHECK = Check([Effect, Trains], why_not, asserts="a change")

@@ -13,9 +13,10 @@ class Runs(Probe):
     check = "runs"
     also_judges = ("ties",)
     needs_result = False
+    inputs = (Input.ORDINARY, Input.CONSECUTIVE)
 
     def takes(self, trial: Trial) -> bool:
-        return trial.input is Input.ORDINARY
+        return trial.input in self.inputs
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
         if trial.misfit is not None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from rlparity.model.findings import Finding, Remedy
 from rlparity.model.requests import TIMEOUT_VARIABLE, Plan
+from rlparity.worker.cases.shrink import LONG_HISTORY
 from rlparity.worker.locating.avoiding import settings_that_avoid
 from rlparity.worker.locating.confirming import Bench
 from rlparity.worker.locating.forking import last_in_a_fork
@@ -23,6 +24,8 @@ def with_a_cure(finding: Finding, fault: Fault, shown: Mismatch, plan: Plan) -> 
     if finding.severity == "note" and fault.lead.severity != "wrong":
         return finding
     if plan.run and finding.severity != "wrong":
+        return finding
+    if len(shown.trial().case.earlier) > LONG_HISTORY:  # Each try would repeat them all.
         return finding
     bench, located, settings = Bench(fault, shown), Located(finding.line), None
     # A step runs in its ranks, and a GPU does not survive a fork.

@@ -2,7 +2,7 @@
 
 from rlparity.model.findings import Finding
 from rlparity.model.witness import Settings
-from rlparity.worker.checks.effect import Effect
+from rlparity.worker.checks.effect import Effect, Trains
 from rlparity.worker.checks.runs import Runs
 from rlparity.worker.diagnosis.clues import what_is_known, when_it_raises
 from rlparity.worker.diagnosis.stages import stage_of
@@ -29,6 +29,8 @@ def make_finding(fault: Fault, shown: Mismatch, own: list[Settings] | None) -> F
         diagnosis = claim.convention
     elif isinstance(shown.probe, Effect):
         diagnosis = f"{shown.probe.option} has no effect, though the formula depends on it."
+    elif isinstance(shown.probe, Trains):
+        diagnosis = "It has no gradient, so it trains nothing."
     stage, evidence = stage_of(fault, shown)
     if shown.aspect == "exception" and shown.probe == Runs():
         known = when_it_raises(trial.examiner, fault.settings)

@@ -9,6 +9,7 @@ from rlparity.model.findings import Finding, Impact
 from rlparity.worker.cases.generate import build_case
 from rlparity.worker.cases.schedule import REALISTIC, fixed_recipes
 from rlparity.worker.checks.poison import Poisoned
+from rlparity.worker.checks.steps import AfterSteps
 from rlparity.worker.evidence.impact import UNMEASURED, right_and_faulty, summed_up
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.search.fault import Fault
@@ -26,6 +27,8 @@ def with_its_size(finding: Finding, fault: Fault) -> Finding:
     if isinstance(fault.lead.probe, Poisoned):
         why = "it needs NaN, an infinity or −100 in a masked slot, which only your data can tell"
         return replace(finding, unmeasured=why)
+    if fault.lead.check == AfterSteps.check:
+        return replace(finding, unmeasured="it builds up over calls, and a size is of one")
     try:
         return replace(finding, impact=_measured(fault))
     except (AdapterError, *UNDEFINED) as error:

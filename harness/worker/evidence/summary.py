@@ -6,6 +6,7 @@ from torch import Tensor
 from rlparity.families.case import Measurement
 from rlparity.model.witness import Aspect
 from rlparity.references.core.tiny_model import SHAPES
+from rlparity.worker.checks.effect import Trains
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.search.across import view_of
 from rlparity.worker.search.table import TABLE
@@ -58,6 +59,8 @@ def _occasion(mismatch: Mismatch) -> str:
 def _account(mismatch: Mismatch, expected: Prediction | None, allowed: bool) -> str:
     (label, first), (last_label, last) = mismatch.exhibits[0], mismatch.exhibits[-1]
     batch = f"a batch of {label}" if label[0].isdigit() else f"the batch {label}"
+    if earlier := len(first.call.earlier):
+        batch = f"after {earlier} earlier call{'s' * (earlier > 1)}, {batch}"
     if mismatch.aspect == "input":
         return f"overwrites its input {mismatch.detail}, on {batch}"
     if mismatch.aspect == "exception":
@@ -65,6 +68,8 @@ def _account(mismatch: Mismatch, expected: Prediction | None, allowed: bool) -> 
         return f"on {batch} it {last.raised}" if last.unfit else f"{batch} raises {last.raised}"
     if TABLE[mismatch.check].asserts == "detached":
         return f"gradient reaches {mismatch.detail}, which a caller must remember to detach"
+    if isinstance(mismatch.probe, Trains):
+        return f"on {batch}, the result follows {mismatch.detail} and gives it no gradient"
     if TABLE[mismatch.check].asserts == "a change":
         return f"on {batch}, another {mismatch.detail} changes the reference and not the result"
     seen = [observation.outputs[mismatch.output] for _, observation in mismatch.exhibits]

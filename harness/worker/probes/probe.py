@@ -52,7 +52,7 @@ class Check:
     probes: list[type["Probe"]]
     why_not: Callable[[Conduct], str | None] = lambda _: None
     """Why it cannot apply to a target. If it can and judged no case, it is not reached."""
-    asserts: Literal["agreement", "finite", "detached", "a change"] = "agreement"
+    asserts: Literal["agreement", "finite", "detached", "a change", "no fall"] = "agreement"
     """What a script demands of the numbers."""
     may_refuse: bool = False
     """Whether a ValueError is a right answer."""

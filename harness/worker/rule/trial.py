@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
 import torch
@@ -14,11 +14,11 @@ from rlparity.families.case import Call, Case, Variant
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
-from rlparity.references.core.conventions import conventions, with_convention
+from rlparity.references.core.conventions import conventions, has_state, with_convention
 from rlparity.worker.cases.generate import build_case
 from rlparity.worker.rule.tolerance import THROUGH_A_MODEL, TOLERANCES, Ruler
 from rlparity.worker.sides.local import LocalSide
-from rlparity.worker.sides.prediction import Prediction, predict
+from rlparity.worker.sides.prediction import Prediction, after_steps, predict
 from rlparity.worker.sides.side import Observation
 from rlparity.worker.sides.step_prediction import predict_step
 from rlparity.worker.targets.subject import Subject
@@ -35,6 +35,8 @@ class Input(Enum):
     NO_TOKEN = auto()
     EXTREME = auto()
     INVALID_SETTING = auto()
+    CONSECUTIVE = auto()
+    """The last of several calls, to a target whose reference has state."""
 
 
 class Examiner:
@@ -134,7 +136,15 @@ class Trial:
             return Input.INVALID_SETTING
         if not self.tokens:
             return Input.NO_TOKEN
+        if self.case.earlier and self._claims_state():
+            return Input.CONSECUTIVE
         return Input.EXTREME if self._is_extreme() else Input.ORDINARY
+
+    def _claims_state(self) -> bool:
+        claimed = (
+            self.subject.reference(each, self.case.settings) for each in self.subject.results
+        )
+        return any(map(has_state, filter(None, claimed)))
 
     @cached_property
     def misfit(self) -> Observation | None:
@@ -205,6 +215,9 @@ class Trial:
 
     def reference(self, output: str, causes: Explanation = ()) -> Reference | None:
         reference = self.subject.reference(output, self.case.settings)
+        if reference is not None and self.case.earlier and has_state(reference):
+            later = partial(after_steps, reference, self.family, self.case.earlier)
+            reference = self.once("references", output, later)
         if reference is None or not (self.has_empty_row or self._step_empties_a_row):
             return reference
         return self.examiner.settled(reference, output, self.case.settings, causes)

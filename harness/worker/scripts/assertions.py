@@ -36,6 +36,8 @@ def demonstration(calls: Calls) -> str:
         lines = _raising(calls)
     elif calls.check.asserts == "detached":
         lines = _detached(calls)
+    elif calls.check.asserts == "no fall":
+        lines = _not_falling(calls)
     elif len(witness.exhibits) == 2 or (witness.expected and calls.check.asserts == "agreement"):
         lines = _agreeing(calls)
     else:
@@ -116,6 +118,20 @@ def _detached(calls: Calls) -> list[str]:
         '    print("gradient on", name, gradient.tolist())',
         '    assert not gradient.any(), f"gradient reaches {name}"',
     ]
+
+
+def _not_falling(calls: Calls) -> list[str]:
+    lines, by_slot = [], depth(_observed(calls.exhibits[0]).value) == 2
+    own = f"[0][{calls.mask(calls.exhibits[1])}[0]].max()" if by_slot else "[0]"
+    for name, exhibit in zip(("before", "after"), calls.exhibits, strict=True):
+        lines.append(f"{name} = float({calls.value(exhibit)}{own})")
+        lines.append(f"print({literal(exhibit.label + ', the first row gets')}, {name})")
+    return [*lines, 'assert after >= before - 1e-5, "the better rollout gets less"']
+
+
+def _observed(exhibit: Exhibit) -> Numbers:
+    assert exhibit.observed is not None
+    return exhibit.observed
 
 
 def _finite(calls: Calls) -> list[str]:

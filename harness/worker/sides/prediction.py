@@ -1,6 +1,7 @@
 """What a reference expects of a call, in the padded shapes that the target's outputs have."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,8 +10,9 @@ from torch import Tensor
 
 from rlparity.causes.cause import Explanation, Lookup
 from rlparity.families import Family, Tensors
-from rlparity.families.case import Call, Measurement
+from rlparity.families.case import Call, Measurement, cast_to
 from rlparity.references import Expected, Reference, Tokens
+from rlparity.references.core.conventions import advanced
 from rlparity.references.core.tokens import Aggregation, EmptyRows
 from rlparity.worker.sides.side import Observation
 
@@ -60,6 +62,13 @@ class FlatFields(dict[str, Tensor]):
 
 def valid_tokens(fields: FlatFields) -> Tokens:
     return Tokens(fields, fields.mask.nonzero()[:, 0], len(fields.mask))
+
+
+def after_steps(reference: Reference, family: Family, earlier: Sequence[Tensors]) -> Reference:
+    for tensors in earlier:
+        fields = FlatFields(family, cast_to(torch.float64, tensors).__getitem__)
+        reference = advanced(reference, valid_tokens(fields))
+    return reference
 
 
 class FaultyTokens(Tokens):

@@ -1,5 +1,6 @@
 """How each control loss is called. `name` is its class in `torchrl.objectives`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,6 +24,24 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import (
 )
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
+from rlparity.families.transitions import TRANSITIONS
+
+RUNNING: dict[str, Any] = {}
+"""What lasts from one call to the next."""
+
+
+def as_sampled(run: Callable[[Batch, Settings], Outputs], batch: Batch, own: Settings) -> Outputs:
+    """Trajectories, as a collector gives them, or with `flat` the steps of a replay buffer."""
+    settings = {name: value for name, value in own.items() if name != "flat"}
+    if not own["flat"]:
+        return run(batch, settings)
+
+    def flat(name: str) -> torch.Tensor:
+        x: torch.Tensor = getattr(batch, name)
+        return x.flatten(0, 1) if TRANSITIONS.axis(name) == "slot" else x
+
+    outputs, slots = run(Batch(flat, batch.omit_mask), settings), batch.mask.shape
+    return {k: x.view(slots) if x.shape == (slots.numel(),) else x for k, x in outputs.items()}
 
 
 def run_bc(name: str, batch: Batch, settings: Settings) -> Outputs:
@@ -76,13 +95,18 @@ def run_ppo(name: str, batch: Batch, settings: Settings) -> Outputs:
     return evaluate(loss, data)
 
 
-def run_kl_penalty(name: str, batch: Batch, settings: Settings) -> Outputs:
-    # A new one each time: a call changes its beta.
-    loss = new_loss(name, gaussian_actor(), value_network(), **settings)
+def run_kl_penalty(name: str, batch: Batch, settings: Settings, goes_on: bool = False) -> Outputs:
+    if not (goes_on and batch.earlier_steps):  # A call changes its beta.
+        RUNNING[name] = new_loss(name, gaussian_actor(), value_network(), **settings)
+    loss = RUNNING[name]
     data = rollout(loss, batch, settings)
     data[loss.tensor_keys.sample_log_prob] = batch.old_logp
     data["loc"], data["scale"] = batch.old_loc, batch.old_scale
-    return {**evaluate(loss, data), "beta": loss.beta}
+    return {**evaluate(loss, data), "beta": loss.beta.clone()}
+
+
+def run_kl_schedule(name: str, batch: Batch, settings: Settings) -> Outputs:
+    return {"beta": run_kl_penalty(name, batch, {**settings, "clip_value": None}, True)["beta"]}
 
 
 def transitions(batch: Batch, settings: Settings, action: torch.Tensor) -> Any:
@@ -146,14 +170,14 @@ def run_iql(name: str, batch: Batch, settings: Settings) -> Outputs:
 
 def run_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
     networks = gaussian_actor(given_noise=True), q_network()
-    samples = batch.uniform_actions.shape[2]
+    samples = batch.uniform_actions.shape[-2]
     loss = kept_loss(name, *networks, num_random=samples, **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
     if loss.with_lagrange:
         use_weights(loss, log_alpha_prime=batch.log_alpha_prime)
     data = transitions_with_noise(batch, settings)
-    with given_draws(torch.Tensor, "uniform_", batch.uniform_actions.flatten(1, 2)):
+    with given_draws(torch.Tensor, "uniform_", batch.uniform_actions.flatten(-3, -2)):
         return evaluate(loss, data)
 
 

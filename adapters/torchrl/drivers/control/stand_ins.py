@@ -19,7 +19,6 @@ from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 
 NETWORKS = "networks of one linear layer, whose weights are part of the batch"
-LOGGED = ("entropy", "kl_approx", "clip_fraction")
 KEPT: list[Any] = []
 
 
@@ -163,7 +162,7 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
 
 def evaluate(loss: Any, data: Any) -> Outputs:
     outputs: Mapping[str, Tensor] = call(loss, data)
-    kept = {name: x for name, x in outputs.items() if name.startswith("loss") or name in LOGGED}
+    kept = dict(outputs.items())
     # The priority that a replay buffer reads is written into the input.
     if (priority := data.get("td_error", None)) is not None:
         kept["td_error"] = priority[..., 0] if priority.dim() > data.dim() else priority

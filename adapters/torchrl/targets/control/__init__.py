@@ -16,6 +16,7 @@ LOSSES = {
     "gail": "GAILLoss",
     "clip_ppo": "ClipPPOLoss",
     "kl_penalty_ppo": "KLPENPPOLoss",
+    "kl_penalty_ppo/schedule": "KLPENPPOLoss",
     "ppo": "PPOLoss",
     "a2c": "A2CLoss",
     "reinforce": "ReinforceLoss",

@@ -8,12 +8,14 @@ from typing import Any
 
 from torchrl import objectives
 
+from rlparity.adapters.declaring import KEEPS_STATE
 from rlparity.adapters.torchrl.claims import control as claims
 from rlparity.adapters.torchrl.drivers.control import losses as drivers
 from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS
 from rlparity.adapters.torchrl.drivers.options import option
 from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target
-from rlparity.families import Batch
+from rlparity.families import Batch, Family
+from rlparity.families.regimes import CONSECUTIVE_RECIPES
 from rlparity.families.transitions import TRANSITIONS
 
 Values = Mapping[str, Sequence[Any]]
@@ -29,6 +31,7 @@ class ControlLoss:
     reductions: Sequence[str] = ("sum", "none")
     stand_ins: Sequence[str] = ()
     domain: Domain | None = None
+    family: Family = TRANSITIONS
 
 
 GIVEN_NOISE = "the policy's sampling noise, which is part of the batch"
@@ -87,6 +90,14 @@ DECLARED = {
         drivers.run_kl_penalty,
         {"beta": [0.3], "dtarg": [0.06], "increment": [], "decrement": [], **AS_CLIPPED_PPO},
         {"beta": [-1.0], "increment": [0.5], "decrement": [2.0]},
+    ),
+    "kl_penalty_ppo/schedule": ControlLoss(
+        "The KL penalty's coefficient, over many calls",
+        drivers.run_kl_schedule,
+        {"beta": [0.3], "dtarg": [0.06], "increment": [1.5], "decrement": [0.8]},
+        reductions=[],
+        domain=Domain(padding="none", max_rows=8, max_width=8),
+        family=replace(TRANSITIONS, recipes=CONSECUTIVE_RECIPES),
     ),
     "a2c": ControlLoss(
         "Advantage actor-critic", drivers.run_policy_gradient, BESIDE_POLICY, BAD_CLIP
@@ -186,12 +197,15 @@ def loss_target(name: str, class_name: str, release: Release) -> Target:
             options[key] = Option(defaults[key], values)
         else:
             options |= option(loss, key, values, declared.invalid.get(key, ()))
+    # Only the losses that learn from a replay buffer bootstrap.
+    options["flat"] = Option(False, [True] * ("gamma" in declared.values))
     return Target(
-        run=partial(declared.run, class_name),
+        run=partial(drivers.as_sampled, partial(declared.run, class_name)),
         claims=claims.lagrange(release) if name == "cql_lagrange" else claims.LOSSES[name],
         options=options,
-        family=TRANSITIONS,
+        family=declared.family,
         domain=declared.domain,
+        exempt={} if declared.family is TRANSITIONS else KEEPS_STATE,
         optional_mask=True,
         description=declared.description,
         location=loss,
@@ -207,7 +221,7 @@ def subclass_target(build_base: Callable[[], Target], name: str) -> Target:
     assert isinstance(base.run, partial)
     taken = inspect.signature(loss.__init__).parameters
     if not any(each.kind is each.VAR_KEYWORD for each in taken.values()):
-        missing = base.options.keys() - taken.keys() - {"mask_key", "gamma"}
+        missing = base.options.keys() - taken.keys() - {"mask_key", "gamma", "flat"}
         if missing:
             raise TypeError(f"{name} takes no {', '.join(sorted(missing))}")
     options = dict(base.options)
@@ -216,7 +230,7 @@ def subclass_target(build_base: Callable[[], Target], name: str) -> Target:
             options |= option(loss, key, tried.values, tried.invalid)
     return replace(
         base,
-        run=partial(base.run.func, name),
+        run=partial(drivers.as_sampled, partial(base.run.args[0].func, name)),
         claims=dict.fromkeys(base.claims, Claim()),
         options=options,
         description=f"{name}, called as {base.covers[0]} is",

@@ -1,0 +1,85 @@
+"""Making the first rollout a better one never lowers its advantage. No formula is needed."""
+
+from collections.abc import Iterator
+
+from rlparity.causes.cause import Explanation
+from rlparity.families.case import Case, Measurement, Variant
+from rlparity.families.transformations import Transformations
+from rlparity.references.core.conventions import parts
+from rlparity.worker.probes.probe import Check, Conduct, Probe, Verdict
+from rlparity.worker.rule.differ import Quantity
+from rlparity.worker.rule.trial import Trial
+from rlparity.worker.sides.prediction import Prediction
+from rlparity.worker.targets.subject import Subject
+
+
+class Better(Probe):
+    """A subclass gives `variant`, in which the first row is the better."""
+
+    def applies(self, trial: Trial, output: str) -> bool:
+        raise NotImplementedError
+
+    def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
+        base = trial.base.outputs[output]
+        if not (base.finite and base.value.dim() and self.applies(trial, output)):
+            return
+        variant, seen = trial.varied(self, lambda: self.variant(trial.case, trial.transform))
+        if output not in seen.outputs or not seen.outputs[output].finite:
+            return
+        before, after = (_of_the_first(x, variant) for x in (base, seen.outputs[output]))
+        if after >= before - trial.ruler.tolerance.relative * float(trial.ruler.own_scale(base)):
+            yield self.check
+        else:
+            exhibits = trial.exhibit, (variant.label, seen)
+            yield self.mismatch(trial, output, Quantity("value"), exhibits)
+
+    def expected(self, trial: Trial, output: str, causes: Explanation) -> Prediction | None:
+        return None
+
+
+def _of_the_first(measured: Measurement, variant: Variant) -> float:
+    """Its advantage, or the largest along it."""
+    own = measured.value[0]
+    return float(own[variant.call.mask[0]].max() if own.dim() else own)
+
+
+class HigherReward(Better):
+    check = "monotone"
+    name = "higher_reward"
+
+    def applies(self, trial: Trial, output: str) -> bool:
+        is_plain = trial.transform.has_plain_outcomes(trial.case, trial.base.read)
+        return is_plain and gives_advantages(trial.subject, output)
+
+    def variant(self, case: Case, transform: Transformations) -> Variant:
+        return Variant("with the first row's reward raised", transform.rewarded(case).call())
+
+
+class Shorter(Better):
+    check = "monotone"
+    name = "shorter"
+
+    def applies(self, trial: Trial, output: str) -> bool:
+        reference = trial.subject.reference(output, trial.case.settings)
+        penalises = reference and any(part.penalises_length for _, part in parts(reference))
+        return bool(penalises) and int(trial.case.mask[0].sum()) > 1
+
+    def variant(self, case: Case, transform: Transformations) -> Variant:
+        return Variant("with the first row a token shorter", transform.shortened(case).call())
+
+
+def gives_advantages(subject: Subject, output: str) -> bool:
+    if output.startswith("advantage"):
+        return True
+    reference = subject.reference(output, {})
+    return subject.target.family.name == "groups" and reference is not None
+
+
+def why_not(conduct: Conduct) -> str | None:
+    subject = conduct.subject
+    reads = subject.transform.outcomes <= {spec.name for spec in conduct.fields}
+    gives = any(gives_advantages(subject, output) for output in subject.results)
+    return None if reads and gives else "it gives no advantages from a group's rewards"
+
+
+CHECK = Check([HigherReward, Shorter], why_not, asserts="no fall")
