@@ -1,9 +1,11 @@
 """What the adapters share in declaring their options, claims and catalogues."""
 
-from collections.abc import Sequence
+import inspect
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rlparity.api import Catalogue, Claim, Option, Settings
+from rlparity.api import Catalogue, Claim, Offered, Option, Settings, Target
 from rlparity.references import Reference, Scaled, Sum
 
 INTERPRETER = "the GPU: Triton's interpreter runs the kernels, with NumPy"
@@ -54,6 +56,17 @@ def sum_of(terms: Sequence[Reference | None]) -> Reference | None:
         return first
     rest = sum_of(others)
     return rest and Sum(first=first, second=rest)
+
+
+def in_signatures(targets: Mapping[str, Target], beside: str = "") -> Iterator[Offered]:
+    """Arguments of each target's class or function that have a plain default, but for `beside`."""
+    for id, target in targets.items():
+        if callable(owner := target.location):
+            running = [id, *(k for k, x in targets.items() if owner.__qualname__ in x.covers)]
+            for name, each in inspect.signature(owner).parameters.items():
+                is_plain = isinstance(each.default, int | float | str | None)
+                if is_plain and not re.fullmatch(beside, name):
+                    yield Offered(f"{owner.__qualname__}({name})", name, running)
 
 
 def merged(first: Catalogue, second: Catalogue) -> Catalogue:

@@ -1,7 +1,7 @@
 """How a target is declared: by a user's decorator, or by an adapter."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -173,6 +173,18 @@ def training(trainer: Trainer) -> dict[str, Any]:
     return {"trainer": trainer, "family": ROLLOUTS, "reach": "trainer", "ranks": True}
 
 
+@dataclass(frozen=True)
+class Offered:
+    """A setting of the upstream's that bears on a loss."""
+
+    key: str
+    """As its users write it."""
+    name: str
+    """As a target that has it names its option."""
+    targets: Sequence[str]
+    """Ids, or their first parts: where such an option is this setting."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Catalogue:
     """What an adapter's `catalogue(release)` returns."""
@@ -183,6 +195,10 @@ class Catalogue:
     """What the upstream's registries and loss classes hold in this release."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """Why a registered name has no target."""
+    settings: Callable[[Mapping[str, Target]], Iterable[Offered]] = lambda _: ()
+    """From the targets that work, by id. One that none of them varies is shown as not checked."""
+    not_run: Mapping[str, str] = field(default_factory=dict)
+    """Paths through the upstream that no target runs, each with the reason."""
     reader: RunReader | None = None
     """For `preflight`, and for profiles that name a training config."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from rlparity.adapters.declaring import in_signatures
 from rlparity.adapters.liger import targets
 from rlparity.api import Catalogue, Release, Target
 
@@ -34,4 +35,7 @@ def catalogue(release: Release) -> Catalogue:
         targets={f"liger/{name}": build for name, build in builders.items()},
         registered=offered,
         left_out=dict.fromkeys(offered, NO_DRIVER),
+        settings=partial(
+            in_signatures, beside="compiled|ignore_index|inplace|reduce|completion_mask"
+        ),
     )

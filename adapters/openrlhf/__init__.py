@@ -8,7 +8,7 @@ from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.adapters.openrlhf.run.reading import reader
 from rlparity.adapters.openrlhf.step.targets import on_data, ppo
-from rlparity.adapters.openrlhf.targets import advantages, fitting, functions, policy
+from rlparity.adapters.openrlhf.targets import advantages, coverage, fitting, functions, policy
 from rlparity.api import Catalogue, Release, Target
 
 BUILDERS: dict[str, Callable[[Flags], Target]] = {
@@ -59,5 +59,7 @@ def catalogue(release: Release) -> Catalogue:
     return Catalogue(
         targets={f"openrlhf/{name}": partial(build, flags) for name, build in builders.items()},
         registered=[*classes, *(f"{key}={name}" for key in choices for name in choices[key])],
+        settings=partial(coverage.offered, flags),
+        not_run=coverage.NOT_RUN,
         reader=reader(flags),
     )

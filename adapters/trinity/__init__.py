@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from rlparity.adapters.declaring import in_signatures
 from rlparity.adapters.trinity import targets
 from rlparity.adapters.trinity.drivers import registries
 from rlparity.adapters.trinity.eras import ERAS
@@ -15,6 +16,10 @@ BUILDERS = {
     "kl": targets.kl_target,
     "entropy": targets.entropy_target,
     "advantage": targets.advantage_target,
+}
+NOT_RUN = {
+    "the Megatron and Tinker trainers": "they need GPUs or a service",
+    "the verl_legacy trainer of 0.6": "it runs only beside verl below 0.8",
 }
 
 
@@ -36,4 +41,11 @@ def catalogue(release: Release) -> Catalogue:
     builders["trinity/kl_penalty"] = partial(targets.reward_penalty_target, era)
     builders |= {name: partial(build, era) for name, build in steps.BUILDERS.items()}
     registered = [f"{kind}/{name}" for kind, name in entries]
-    return Catalogue(targets=builders, registered=registered, left_out=left_out, reader=reader(era))
+    return Catalogue(
+        targets=builders,
+        registered=registered,
+        left_out=left_out,
+        settings=partial(in_signatures, beside="backend"),
+        not_run=NOT_RUN,
+        reader=reader(era),
+    )

@@ -8,7 +8,7 @@ from rlparity.adapters.trl.drivers.head import runs_on_a_cpu
 from rlparity.adapters.trl.run.reading import READER
 from rlparity.adapters.trl.step.targets import generating, on_data
 from rlparity.adapters.trl.step.targets.grpo import grpo_step
-from rlparity.adapters.trl.targets import advantages, head, policy, preference
+from rlparity.adapters.trl.targets import advantages, coverage, head, policy, preference
 from rlparity.api import Catalogue, Release, Target
 
 NEEDS_A_SERVER = "it starts workers that need a vLLM server"
@@ -62,5 +62,6 @@ def catalogue(release: Release) -> Catalogue:
             *(f"DPO loss_type={name}" for name in dpo_types),
         ],
         left_out=left_out,
+        settings=coverage.offered,
         reader=READER,
     )

@@ -9,7 +9,7 @@ from rlparity.adapters.verl.claims.correction import BYPASS_LOSSES
 from rlparity.adapters.verl.run.reading import reader
 from rlparity.adapters.verl.step.targets import ppo as steps
 from rlparity.adapters.verl.step.targets import supervised
-from rlparity.adapters.verl.targets import advantages, correction, heads, policy, terms
+from rlparity.adapters.verl.targets import advantages, correction, coverage, heads, policy, terms
 from rlparity.api import Catalogue, Release, Target
 
 Builder = Callable[[Release], Target]
@@ -90,5 +90,7 @@ def catalogue(release: Release) -> Catalogue:
         targets={f"verl/{name}".lower(): builder for name, builder in builders.items()},
         registered=registered,
         left_out=LEFT_OUT,
+        settings=coverage.offered,
+        not_run=coverage.NOT_RUN,
         reader=reader(release),
     )

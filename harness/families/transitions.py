@@ -6,13 +6,17 @@ A row may hold several episodes. The networks are those of `rlparity.references.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Literal
 
+import torch
 from torch import Tensor
 
+from rlparity.families.case import Case
 from rlparity.families.family import Family
 from rlparity.families.field import Draw, Field
 from rlparity.families.token_fields import draw_log_ratio, draw_slot_rewards
+from rlparity.families.transformations import Transformations
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.references.control.networks import gaussian, scalar
 
@@ -161,6 +165,15 @@ TRANSITIONS = Family(
 """For losses. `actor` is a Gaussian policy, `controller` a deterministic one and `chooser` a
 categorical one. `q` and `action_q` are pairs of critics, for continuous and discrete actions."""
 
+
+class Unbroken(Transformations):
+    def keeping_columns(self, case: Case, columns: list[int]) -> Case:
+        """An episode is truncated where steps were dropped, so that the next one is no stranger."""
+        gaps = torch.tensor([later != own + 1 for own, later in pairwise(columns)] + [False])
+        cut = super().keeping_columns(case, columns)
+        return cut.having(truncated=cut.tensors["truncated"] | gaps)
+
+
 EPISODES = Family(
     "episodes",
     (
@@ -173,3 +186,5 @@ EPISODES = Family(
     _RECIPES,
 )
 """For value estimators, which train nothing."""
+UNBROKEN_EPISODES = replace(EPISODES, transformations=Unbroken)
+"""For code that takes a step's next value from the step after it."""

@@ -66,6 +66,7 @@ Source = UpstreamSource | FileSource
 class Listing(Record):
     targets: list[TargetInfo]
     coverage: list[Coverage]
+    settings: list[Coverage] = field(default_factory=list)
     torch_version: str
 
 

@@ -69,3 +69,5 @@ class Upstream(Record):
     conflict: str | None = None
     """Between what it needs and the torch that it ran with."""
     coverage: list[Coverage] = field(default_factory=list)
+    settings: list[Coverage] = field(default_factory=list)
+    """Its settings that bear on a loss, and the paths through it that no target runs."""

@@ -191,7 +191,7 @@ def _gap_lines(run: Run, full: bool) -> Iterator[Text | Padding]:
     lasting = list(_lasting_gaps(run))
     if len(lasting) > _FEW and not full:
         count = sum(gap.count for gap in found if gap.kind == "no_target")
-        lasting = [f"{count} registered names and paths through steps; the report lists them"]
+        lasting = [f"{count} registered names, settings and paths; the report lists them"]
     yield from (_plain(f"not checked  {each}", "dim") for each in lasting)
 
 
@@ -201,6 +201,11 @@ def _lasting_gaps(run: Run) -> Iterator[str]:
         if names := [entry.name for entry in upstream.coverage if entry.level == "none"]:
             share = f"{len(names)} of its {len(upstream.coverage)} registered names have no target"
             yield f"{upstream.name}: {share} ({some(names, 3)})"
+        if names := [entry.name for entry in upstream.settings if entry.level == "none"]:
+            share = (
+                f"{len(names)} of its {len(upstream.settings)} settings and paths are not varied"
+            )
+            yield f"{upstream.name}: {share} ({some(names, 2)})"
     for name in dict.fromkeys(target.upstream for target in run.targets):
         steps = (target for target in run.targets if target.upstream == name)
         if paths := list(dict.fromkeys(path for step in steps for path in step.not_checked)):

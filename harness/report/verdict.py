@@ -165,7 +165,7 @@ def _untaken(run: Run) -> list[Gap]:
 def _without_target(run: Run) -> list[Gap]:
     by_reason = defaultdict(list)
     for upstream in run.upstreams:
-        for entry in upstream.coverage:
+        for entry in (*upstream.coverage, *upstream.settings):
             if entry.level == "none":
                 by_reason[upstream.name, entry.reason or "no target covers it"].append(entry.name)
     return [

@@ -20,10 +20,16 @@ class Flags:
     def flat(self) -> bool:
         return not self.release.at_least(0, 10, 2)
 
-    def action(self, name: str) -> Any:
+    def _actions(self) -> Any:
         needed = ("--" + flag("critic.model_name_or_path", self.flat), "unused")
         parser = run_command_line(self.script, needed if "ppo" in self.script else ())["parser"]
-        return parser._option_string_actions.get("--" + flag(name, self.flat))
+        return parser._option_string_actions
+
+    def action(self, name: str) -> Any:
+        return self._actions().get("--" + flag(name, self.flat))
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(each.dest for each in self._actions().values()))
 
     def default(self, name: str) -> Any:
         value = self.action(name).default

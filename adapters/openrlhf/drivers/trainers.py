@@ -199,4 +199,4 @@ def advantages(
     )
     maker.compute_advantages_and_returns([experience])
     returns = {"returns": experience.returns} if estimator == "gae" else {}
-    return {"advantages": experience.advantages, **returns, **experience.info}
+    return {"advantages": experience.advantages, **returns}

@@ -244,7 +244,7 @@ def lagrange(release: Release) -> dict[str, Claim]:
 
 def gae_formula(gives: Gives, settings: Settings) -> Reference:
     plain = EpisodicGAE(gamma=settings["gamma"], lam=settings["lmbda"], gives=gives)
-    if gives == "advantages" and settings["average_gae"]:
+    if gives == "advantages" and settings.get("average_gae"):
         return Whitened(inner=plain, eps=from_code(1e-4**2), eps_on="variance_floor")
     return plain
 

@@ -58,7 +58,8 @@ def model_inputs(batch: Batch, inputs: Inputs) -> dict[str, Tensor]:
 
 
 def with_metrics(losses: list[Tensor], metrics: Mapping[str, Any]) -> Outputs:
-    return {"loss": sum(losses), **{k: x for k, x in metrics.items() if k != "loss"}}
+    logged = {name: value for name, value in metrics.items() if not name.endswith("loss")}
+    return {"loss": sum(losses), **logged}
 
 
 def engine_step(

@@ -62,4 +62,6 @@ def dpo_step(step: Step, settings: Settings, *, fixed: Mapping[str, Any], fused:
         trainer.ref_model = GivenLogProbs(batch.ref_logp, batch.mask)
         with contextlib.nullcontext() if fused else logits_as_log_probs():
             trainer.training_step(GivenLogProbs(batch.logp, batch.mask), inputs, None)
-    return {"loss": sum(trainer.losses), **logged_by(trainer)}
+    logged = logged_by(trainer)
+    logged.pop("rewards/accuracies", None)  # On equal rewards, rounding decides it.
+    return {"loss": sum(trainer.losses), **logged}

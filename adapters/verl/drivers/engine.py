@@ -1,6 +1,6 @@
 """Drivers of the losses that verl's training engine calls for each micro-batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -56,11 +56,16 @@ def micro_batch(step: Step, mask: Tensor, **fields: Tensor) -> Any:
     return TensorDict(fields | counts, len(mask))
 
 
+def beside_the_loss(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """A logged copy of the loss would repeat each of its findings."""
+    return {name: value for name, value in metrics.items() if not name.endswith("loss")}
+
+
 def accumulate(step: Step, loss_of: Callable[[Batch], tuple[Tensor, Any]]) -> Outputs:
     results = [loss_of(batch) for rank in step for batch in rank]
     # Its own class of metric holds a list of values.
     logged = {k: x.values[0] if hasattr(x, "aggregate") else x for k, x in results[0][1].items()}
-    return {"loss": sum(loss for loss, _ in results) / len(step), **logged}
+    return {"loss": sum(loss for loss, _ in results) / len(step), **beside_the_loss(logged)}
 
 
 def declared_by(config_class: Any, settings: Settings) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from rlparity.adapters.verl.drivers.engine import Fields
+from rlparity.adapters.verl.drivers.engine import Fields, beside_the_loss
 from rlparity.api import Outputs, Step
 
 STAND_INS = (
@@ -67,7 +67,7 @@ def _update(
         with mock.patch.object(Tensor, "backward", lambda loss: losses.append(loss)):
             logged.append(method(_worker(config, len(parts), forward), data))
     metrics = {name: values[0] for name, values in logged[0].items()}
-    return {"loss": sum(losses) / len(step), **metrics}
+    return {"loss": sum(losses) / len(step), **beside_the_loss(metrics)}
 
 
 def _worker(config: Any, micro_batches: int, forward: Callable[..., Any]) -> Any:

@@ -82,7 +82,7 @@ def with_own_runs(run: Run, runs: list[TrainingRun]) -> Run:
         runs=runs,
         complete=run.complete and not problems,
         problems=[*run.problems, *problems],
-        upstreams=[replace(each, coverage=[]) for each in run.upstreams],
+        upstreams=[replace(each, coverage=[], settings=[]) for each in run.upstreams],
         targets=[replace(each, not_checked=[]) for each in run.targets],
     )
 

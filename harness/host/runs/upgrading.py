@@ -61,7 +61,7 @@ class Upgrade:
                 raise error
         before = None if self._old_listing.exception() else self._old_listing.result()
         upstreams = [
-            replace(self.old.upstream(before, failure), coverage=[]),
+            replace(self.old.upstream(before, failure), coverage=[], settings=[]),
             self.new.upstream(visit.listing, visit.failure),
         ]
         run = replace(blank, upstreams=upstreams, problems=pool.problems, tools=tool_versions())

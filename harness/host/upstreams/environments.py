@@ -91,6 +91,7 @@ class Environment:
             reason=None if listing else str(failure or INTERRUPTED),
             conflict=self.conflict,
             coverage=listing.coverage if listing else [],
+            settings=listing.settings if listing else [],
         )
 
     def variables(self) -> dict[str, str]:

@@ -35,7 +35,8 @@ def held_to(device: str, subject: Subject) -> Subject:
 
     def held(run: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            returned = run(*arguments)
+            with torch.device(device):  # For the tensors that a driver makes itself.
+                returned = run(*arguments)
         except (RuntimeError, TypeError) as error:
             # The tensor on the CPU may be an adapter's, and not the upstream's.
             if _MIXED_DEVICES.search(str(error)):

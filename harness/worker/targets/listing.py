@@ -1,4 +1,4 @@
-"""Describing a suite's targets, and setting them against the upstream's registries."""
+"""Describing a suite's targets."""
 
 import inspect
 import traceback
@@ -12,14 +12,24 @@ from rlparity.model.witness import Settings
 from rlparity.redaction import redacted
 from rlparity.references import Reference
 from rlparity.references.core.conventions import formula_part, parts
+from rlparity.worker.targets.coverage import of_registered, of_settings
 from rlparity.worker.targets.loading import Suite
 from rlparity.worker.targets.subject import Subject, version_of
 
 
 def list_targets(suite: Suite, request: ListTargets) -> Listing:
     targets = [describe_or_explain(suite, target_id) for target_id in suite.catalogue.targets]
+    working = {t.id: (t, suite.subject(t.id).target) for t in targets if not t.broken}
+    try:
+        settings = of_settings(suite.catalogue, working)
+    except Exception as error:
+        reason = f"the adapter cannot read them in this release: {brief(error)}"
+        settings = [Coverage(name="its settings", level="none", reason=reason)]
     return Listing(
-        targets=targets, coverage=_coverage(suite, targets), torch_version=str(torch.__version__)
+        targets=targets,
+        coverage=of_registered(suite.catalogue, working),
+        settings=settings,
+        torch_version=str(torch.__version__),
     )
 
 
@@ -107,20 +117,3 @@ def shown_path(file: str, module: str, source: Source) -> str:
     if is_local and isinstance(source, FileSource):
         return path.relative_to(Path.cwd()).as_posix()
     return "/".join(path.parts[-1 - module.count(".") - (path.stem == "__init__") :])
-
-
-def _coverage(suite: Suite, targets: list[TargetInfo]) -> list[Coverage]:
-    working = [(info, suite.subject(info.id).target.covers) for info in targets if not info.broken]
-    coverage = []
-    for name in suite.catalogue.registered:
-        covering = [info for info, covers in working if name in covers]
-        ids = [info.id for info in covering]
-        if any(claim.reference and not claim.metric for t in covering for claim in t.claims):
-            coverage.append(Coverage(name=name, level="reference", targets=ids))
-        elif covering:
-            reason = next((claim.basis for t in covering for claim in t.claims), None)
-            coverage.append(Coverage(name=name, level="laws", targets=ids, reason=reason))
-        else:
-            reason = suite.catalogue.left_out.get(name, "the adapter has no working target for it")
-            coverage.append(Coverage(name=name, level="none", reason=reason))
-    return coverage

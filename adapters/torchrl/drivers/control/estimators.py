@@ -1,9 +1,12 @@
 """How the value estimators are called, on values computed beforehand."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from tensordict import TensorDict
+from tensordict.nn import TensorDictModule
 from torchrl.objectives import value
 from torchrl.objectives.value import functional
 
@@ -23,6 +26,17 @@ def estimates(data: Any) -> Outputs:
 
 def run_estimator(name: str, batch: Batch, settings: Settings) -> Outputs:
     return estimates(getattr(value, name)(value_network=None, **settings)(rollout(batch)))
+
+
+def run_with_a_network(batch: Batch, settings: Settings) -> Outputs:
+    """Each observation is its own value. With a budget for every truncation, no step is dropped."""
+    network = TensorDictModule(torch.nn.Identity(), ["observation"], ["state_value"])
+    has_budget = "shifted_budget" in inspect.signature(value.GAE).parameters
+    budget = {"shifted_budget": batch.mask.shape[1] + 1} if has_budget else {}
+    data = rollout(batch)
+    for each in (data, data["next"]):
+        each.rename_key_("state_value", "observation")
+    return estimates(value.GAE(value_network=network, **settings, **budget)(data))
 
 
 def run_masked_gae(batch: Batch, settings: Settings) -> Outputs:

@@ -162,7 +162,10 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
 
 def evaluate(loss: Any, data: Any) -> Outputs:
     outputs: Mapping[str, Tensor] = call(loss, data)
-    kept = dict(outputs.items())
+    # A metric of one number a column would pass for one a row.
+    kept = {
+        k: x for k, x in outputs.items() if k.startswith("loss") or x.dim() != 1 or data.dim() == 1
+    }
     # The priority that a replay buffer reads is written into the input.
     if (priority := data.get("td_error", None)) is not None:
         kept["td_error"] = priority[..., 0] if priority.dim() > data.dim() else priority

@@ -34,7 +34,7 @@ LOSSES = {
     "discrete_iql": "DiscreteIQLLoss",
     "discrete_sac": "DiscreteSACLoss",
 }
-ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace")
+ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace", "gae_with_a_network")
 
 REASONS = {
     "it runs a world model, which a network of one layer cannot stand in for": (

@@ -1,6 +1,7 @@
 """GAE, TD(0), TD(1), TD(λ) and V-trace, on values computed beforehand."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,10 +10,10 @@ from torchrl.objectives import ValueEstimators, default_value_kwargs, value
 from rlparity.adapters.torchrl.claims import control as claims
 from rlparity.adapters.torchrl.drivers.control import estimators as drivers
 from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS
-from rlparity.adapters.torchrl.drivers.options import option
+from rlparity.adapters.torchrl.drivers.options import option, options_of, trying
 from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target, Twin
 from rlparity.families import Batch
-from rlparity.families.transitions import EPISODES
+from rlparity.families.transitions import EPISODES, UNBROKEN_EPISODES
 
 GIVEN_VALUES = "the critic: its values are part of the batch"
 UNMASKED = Domain(padding="none")
@@ -74,6 +75,23 @@ def gae(release: Release) -> Target:
         run=drivers.run_masked_gae if masked else None,
         domain=RIGHT_PADDED if masked else UNMASKED,
         taken="; taken from its code: the floor of average_gae's std",
+    )
+
+
+def gae_with_a_network(release: Release) -> Target:
+    options = options_of(value.GAE, shifted=trying(True), value_chunk_size=trying(2))
+    target = estimator_target(
+        value.GAE,
+        "GAE, with a value network that it calls itself",
+        claims.gae_formula,
+        {**discounts(ValueEstimators.GAE, "gamma", "lmbda"), **options},
+        run=drivers.run_with_a_network,
+    )
+    # `torchrl/value/gae` varies the discounts.
+    fixed = {name: Option(target.options[name].default) for name in ("gamma", "lmbda")}
+    stand_ins = ["the critic: a network whose value is its observation"]
+    return replace(
+        target, options={**options, **fixed}, stand_ins=stand_ins, family=UNBROKEN_EPISODES
     )
 
 

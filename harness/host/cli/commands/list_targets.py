@@ -79,6 +79,6 @@ def _print_coverage(console: Console, listing: Listing) -> None:
         f"  Of {len(levels)} registered: {levels.count('reference')} with a reference, "
         f"{levels.count('laws')} with laws only, {levels.count('none')} not covered."
     )
-    for entry in listing.coverage:
+    for entry in (*listing.coverage, *listing.settings):
         if entry.level == "none":
             console.print(f"      {entry.name}: {entry.reason or 'no target runs it'}")
