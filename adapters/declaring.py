@@ -61,7 +61,8 @@ def sum_of(terms: Sequence[Reference | None]) -> Reference | None:
 def in_signatures(targets: Mapping[str, Target], beside: str = "") -> Iterator[Offered]:
     """Arguments of each target's class or function that have a plain default, but for `beside`."""
     for id, target in targets.items():
-        if callable(owner := target.location):
+        owner: Any = target.location
+        if callable(owner):
             running = [id, *(k for k, x in targets.items() if owner.__qualname__ in x.covers)]
             for name, each in inspect.signature(owner).parameters.items():
                 is_plain = isinstance(each.default, int | float | str | None)

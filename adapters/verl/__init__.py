@@ -15,6 +15,7 @@ from rlparity.api import Catalogue, Release, Target
 Builder = Callable[[Release], Target]
 # By id, the builder from each release on; None where the code has gone.
 OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
+    "aggregation": {(0, 7): terms.aggregation_target},
     "kl/estimate": {(0, 5): terms.kl_estimate_target, (0, 7): None},
     "kl/loss": {(0, 7): terms.kl_loss_target},
     "kl/reward": {(0, 5): terms.kl_reward_target},

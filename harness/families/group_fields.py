@@ -17,7 +17,7 @@ def draw_group(draw: Draw) -> Tensor:
     if draw.random.random() < 0.3:
         labels = list(range(len(sizes)))
     if dict(draw.recipe.own).get(LARGE_IDS):  # Neighbours, which float32 cannot tell apart.
-        labels = [2**30 + n for n in range(len(sizes))]
+        labels = [2**24 + n for n in range(len(sizes))]
     group = [label for label, size in zip(labels, sizes, strict=True) for _ in range(size)]
     if draw.recipe.groups == "interleaved" and draw.domain.groups == "any":
         group = group[0::2] + group[1::2]

@@ -41,7 +41,7 @@ class TargetInfo(Record):
     computes: str | None = None
     """What `identify` finds under the default settings, for targets with a topic."""
     not_checked: list[str] = field(default_factory=list)
-    """Of a step: the paths through it that did not run, each with the reason."""
+    """The paths through a step, or the cases of a slow function, that did not run, and why."""
     broken: str | None = None
     """Why the adapter could not build this target."""
 

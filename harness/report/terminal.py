@@ -206,8 +206,10 @@ def _lasting_gaps(run: Run) -> Iterator[str]:
                 f"{len(names)} of its {len(upstream.settings)} settings and paths are not varied"
             )
             yield f"{upstream.name}: {share} ({some(names, 2)})"
+    for target in (each for each in run.targets if not each.is_step):
+        yield from (f"{target.id} on {path}" for path in target.not_checked)
     for name in dict.fromkeys(target.upstream for target in run.targets):
-        steps = (target for target in run.targets if target.upstream == name)
+        steps = (target for target in run.targets if target.upstream == name and target.is_step)
         if paths := list(dict.fromkeys(path for step in steps for path in step.not_checked)):
             first, more = paths[0].partition(":")[0], len(paths) - 1
             yield f"in {name}'s steps: {first}" + f"; the report lists {more} more" * bool(more)

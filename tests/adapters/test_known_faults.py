@@ -5,7 +5,7 @@ from release_runs import search
 
 pytestmark = pytest.mark.history
 
-DR_GRPO = {"loss_agg_mode": "seq-mean-token-sum-norm", "loss_scale_factor": 8}
+DR_GRPO = {"loss_agg_mode": "seq-mean-token-sum-norm"}
 
 
 def findings(subject, target, severity="wrong"):
@@ -38,7 +38,7 @@ def test_v_traces_second_fault_is_a_finding_of_its_own():
 
 def test_verls_sum_over_rows_is_a_departure_from_the_paper_until_0_7_1():
     def noted(version):
-        notes = findings(f"verl=={version}", "policy/vanilla", "note")
+        notes = findings(f"verl=={version}", "aggregation", "note")
         return [each.settings for each in notes if "sums over" in (each.diagnosis or "")]
 
     assert (noted("0.7.0"), noted("0.7.1")) == ([DR_GRPO], [])

@@ -33,7 +33,7 @@ from quality.loss_parts import (
 )
 
 import rlparity
-from rlparity.references import GRPOAdvantage
+from rlparity.references import GSPO, GRPOAdvantage
 
 PPO, K3 = ppo_claim(), kl_claim()
 
@@ -585,3 +585,41 @@ def value_offset_with_the_right_gradient(b):
 @faulty(PPO, "detach", severity="note")
 def gradient_reaches_the_old_policy(b):
     return token_mean(ppo_terms(b), b.mask)
+
+
+@faulty(PPO, "value", slots=5000)
+def tokens_after_the_4096th_left_out(b):
+    return token_mean(ppo_terms(b)[:, :4096], b.mask[:, :4096])
+
+
+@faulty(PPO, "value", slots=600)
+def rows_after_the_512th_left_out(b):
+    return token_mean(ppo_terms(b)[:512], b.mask[:512])
+
+
+@faulty(GRPO_CLAIM, "value", "caps its result", slots=64)
+def advantage_capped_at_five(b):
+    return by_group(b, normalised).clamp(-5, 5)
+
+
+@faulty(GRPO_CLAIM, "value")
+def group_ids_in_float32(b):
+    b.group = b.group.float().long()
+    return by_group(b, normalised)
+
+
+@faulty(GSPO(clip_low=3e-4, clip_high=4e-4), "gradient", "Clips symmetrically")
+def lower_clip_on_both_sides_of_a_narrow_band(b):
+    ratio, own = row_means(log_ratio(b), b.mask).exp(), row_means(advantages(b), b.mask)
+    rows = -torch.min(ratio * own, ratio.clamp(1 - 3e-4, 1 + 3e-4) * own)
+    return token_mean(rows, b.mask.any(1))
+
+
+@faulty(None, "effect", "trains nothing")
+def detached_with_no_claim(b):
+    return token_mean(ppo_terms(b), b.mask).detach()
+
+
+@faulty({"advantages": None}, "monotone")
+def baseline_minus_reward_with_no_claim(b):
+    return by_group(b, lambda r: r.mean() - r)

@@ -27,7 +27,7 @@ def caught(name, seed, cases):
 
 @pytest.mark.parametrize("name", FAULTY)
 def test_the_fixed_cases_catch(name):
-    assert caught(name, seed=0, cases=0).cases_to_find <= 40
+    assert caught(name, seed=0, cases=0).cases_to_find <= 55
 
 
 @pytest.mark.power

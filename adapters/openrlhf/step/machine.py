@@ -41,7 +41,8 @@ def _silent_bar(items: Any, **_: Any) -> Any:
 
 
 def _loader(rows: Any, **given: Any) -> Any:
-    return torch.utils.data.DataLoader(rows, **given | {"pin_memory": False})
+    given["pin_memory"] = False
+    return torch.utils.data.DataLoader(rows, **given)
 
 
 @cache

@@ -19,7 +19,7 @@ from rlparity.api import Declined, Job, Settings, Update
 
 IGNORED = -100
 VLLM_CLIENT = "trl.generation.vllm_client.VLLMClient"
-FROM_THE_DATA = {"use_teacher_server": True, "lmbda": 0.0}
+FROM_THE_DATA: dict[str, Any] = {"use_teacher_server": True, "lmbda": 0.0}
 """For the distillation trainer's older design, which can take its completions from the rows."""
 
 

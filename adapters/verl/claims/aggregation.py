@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from rlparity.api import Release, Settings
+from rlparity.api import Claim, Release, Settings
 from rlparity.references import Reference, Scaled, TokenLoss
 from rlparity.references.core.tokens import Aggregation
+from rlparity.references.supervised.log_probs import LogProb
 
 NORM = "seq-mean-token-sum-norm"
 _FIRST: dict[str, Aggregation] = {
@@ -44,12 +45,16 @@ def aggregated(
     return Scaled(inner=whole, factor=1 / horizon) if horizon else None
 
 
-def sums_over_rows(release: Release) -> bool:
-    return release.pick(_MODES)[NORM] == "token_sum"
+def aggregation_claim(release: Release) -> Claim:
+    """Dr. GRPO's paper divides by the number of responses too, as verl does from 0.7.1."""
+    terms = LogProb(aggregation="token_mean")
 
+    def in_the_paper(settings: Settings) -> Reference | None:
+        return aggregated(replace(release, number=(0, 9)), settings, terms)
 
-def as_in_dr_grpo(settings: Settings, loss: TokenLoss) -> Reference | None:
-    """Its paper divides by the number of responses too."""
-    if settings["loss_agg_mode"] != NORM or not (horizon := settings.get("loss_scale_factor")):
-        return None
-    return Scaled(inner=replace(loss, aggregation="seq_mean_token_sum"), factor=1 / horizon)
+    return Claim(
+        lambda settings: aggregated(release, settings, terms),
+        "docs/algo/grpo.md, and its docstring",
+        paper=in_the_paper,
+        convention="Dr. GRPO's mode sums over the responses, where its paper averages.",
+    )

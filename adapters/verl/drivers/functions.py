@@ -105,3 +105,9 @@ def mismatch_weights(batch: Batch, settings: Settings) -> Outputs:
         **settings,
     )
     return {"weights": weights.batch["rollout_is_weights"]}
+
+
+def aggregate(batch: Batch, settings: Settings) -> Outputs:
+    from verl.trainer.ppo.core_algos import agg_loss
+
+    return {"loss": agg_loss(batch.logp, batch.mask.long(), **settings)}

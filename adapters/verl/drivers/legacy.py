@@ -66,7 +66,7 @@ def _update(
         data = _Data(parts[0].batch, [_Data({}, parts), _Data({}, [])])
         with mock.patch.object(Tensor, "backward", lambda loss: losses.append(loss)):
             logged.append(method(_worker(config, len(parts), forward), data))
-    metrics = {name: values[0] for name, values in logged[0].items()}
+    metrics = {name: values[0] for name, values in logged[0].items() if isinstance(values, list)}
     return {"loss": sum(losses) / len(step), **beside_the_loss(metrics)}
 
 

@@ -1,13 +1,12 @@
 """Targets for the registered policy losses."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from rlparity.adapters.declaring import apart_from
 from rlparity.adapters.verl.claims import policy as claims
-from rlparity.adapters.verl.claims.aggregation import as_in_dr_grpo, modes, sums_over_rows
+from rlparity.adapters.verl.claims.aggregation import modes
 from rlparity.adapters.verl.drivers import functions, losses, shipped
 from rlparity.api import Claim, Domain, Release, Target, Twin
 
@@ -64,13 +63,6 @@ def policy_target(release: Release, name: str) -> Target:
         paper=loss.paper,
         convention=loss.convention,
     )
-    is_summed = sums_over_rows(release) and claims.follows_mode(release, loss)
-    if (formula := loss.formula) and is_summed and not loss.paper:
-        claim = replace(
-            claim,
-            paper=lambda settings: as_in_dr_grpo(settings, formula(settings)),
-            convention="Dr. GRPO's mode sums over the responses, where its paper averages.",
-        )
     return Target(
         **_driver(release, name),
         claims={"loss": claim, **claims.logged_claims(release, name)},

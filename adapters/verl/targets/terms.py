@@ -6,10 +6,10 @@ from typing import Any
 
 from rlparity.adapters.declaring import KEEPS_STATE, apart_from
 from rlparity.adapters.verl.claims import terms as claims
-from rlparity.adapters.verl.claims.aggregation import modes
+from rlparity.adapters.verl.claims.aggregation import aggregation_claim, modes
 from rlparity.adapters.verl.drivers import engine, functions, losses, shipped, trainer
 from rlparity.adapters.verl.targets.policy import through, through_default
-from rlparity.api import Claim, Domain, Release, Target
+from rlparity.api import Claim, Domain, Option, Release, Target
 from rlparity.families import CRITIC, LOGITS, TOKENS
 from rlparity.families.regimes import CONSECUTIVE_RECIPES
 
@@ -47,6 +47,21 @@ def kl_loss_target(release: Release) -> Target:
 def kl_estimate_target(release: Release) -> Target:
     description = "The aggregated KL estimate, before its coefficient"
     return _kl_target(release, {}, run=functions.kl_estimate, description=description)
+
+
+def aggregation_target(release: Release) -> Target:
+    from verl.trainer.ppo.core_algos import agg_loss
+
+    defaults = {"loss_agg_mode": shipped.actor()["loss_agg_mode"]}
+    horizon = {"loss_scale_factor": Option(8)}
+    return Target(
+        run=functions.aggregate,
+        claims={"loss": aggregation_claim(release)},
+        options=shipped.options(defaults, modes(release, defaults)) | horizon,
+        exempt=dict.fromkeys(("poison", "empty"), "the policy losses hold the same code to it"),
+        description="The aggregation of every loss on its own, with a fixed loss_scale_factor",
+        location=agg_loss,
+    )
 
 
 def kl_reward_target(release: Release) -> Target:

@@ -1,7 +1,7 @@
 """The search of `check`: every check on every case, and a known cause for each fault."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -13,7 +13,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Plan
 from rlparity.worker.cases.schedule import RICH, fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
-from rlparity.worker.diagnosis.diagnose import diagnose
+from rlparity.worker.diagnosis.diagnose import LEAST_VOTES, diagnose
 from rlparity.worker.diagnosis.votes import Evidence
 from rlparity.worker.probes.joint import JointLaws
 from rlparity.worker.probes.probe import Effort, Mismatch, Verdict
@@ -38,6 +38,27 @@ class CheckSearch(Search[Fault]):
         self.ran_on_others = 0
         self.first_misfit: Observation | None = None
         self._diagnoses: Counter[str] = Counter()
+        self._of_a_sibling: dict[str, Explanation] = {}
+
+    def group(self, mismatches: Iterable[Mismatch]) -> None:
+        """A second fault may spoil most cases of one output, while another shows the first."""
+        before = len(self.faults)
+        super().group(mismatches)
+        for fault in [each for each in self.faults[before:] if not (each.causes or each.allowed)]:
+            if fault.lead.numeric and (causes := self._shared_with_a_sibling(fault)):
+                self.faults = [each for each in self.faults if each is not fault]
+                self._of_a_sibling[fault.lead.output] = causes
+                super().group(fault.members)
+
+    def _shared_with_a_sibling(self, fault: Fault) -> Explanation | None:
+        """The cause of another output's fault, if it wholly explains several cases of this one."""
+        for other in self.faults:
+            is_sibling = other.lead.output != fault.lead.output and other.settings == fault.settings
+            if is_sibling and len(other.causes) == 1:
+                left = {m.number for m in fault.members if not m.goes_with(other.causes)}
+                if len({m.number for m in fault.members} - left) >= LEAST_VOTES:
+                    return other.causes
+        return None
 
     def examine(self, trial: Trial, thorough: bool) -> Iterator[Verdict]:
         joint = self.joint if trial.case.origin is None else None
@@ -97,7 +118,9 @@ class CheckSearch(Search[Fault]):
         self._diagnoses[output] += 1
         of_output = [each for each in pending if each.output == output]
         for allowed in dict.fromkeys([fault.allowed, ()]):
-            found = self._diagnose(fault.lead, allowed, of_output)
+            found = self._of_a_sibling.pop(output, None) or self._diagnose(
+                fault.lead, allowed, of_output
+            )
             if found is None or allowed + found[:1] in fault.unexplained_by:
                 continue
             # So that a fault which breaks a law keeps its id when a second fault joins it.

@@ -124,8 +124,8 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     # The formula is read off float64 calls on the CPU.
     if info.topic and plan.device == "cpu" and plan.dtype is None and not plan.run:
         info = replace(info, computes=computes(subject, findings))
-    if steps:
-        info = replace(info, not_checked=[*info.not_checked, *steps.never_run()])
+    never_run = steps.never_run() if steps else search.left_out
+    info = replace(info, not_checked=[*info.not_checked, *never_run])
     failed = {check for f in search.faults if not f.lead.probe.aside for check in f.checks}
     judged = results(search.examiner.side, search.judged, failed, search.ran)
     if subject.target.exempt and not any(each.cases for each in judged):

@@ -9,7 +9,8 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from rlparity.families.case import Case
-from rlparity.model.requests import Plan
+from rlparity.model.recipe import Recipe
+from rlparity.model.requests import FileSource, Plan
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.saved import SavedBatch
 from rlparity.worker.cases.schedule import drawn_cases, fixed_cases
@@ -18,10 +19,12 @@ from rlparity.worker.probes.probe import Mismatch, Verdict, check_of
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.batches import fields_needed, trials_of
 from rlparity.worker.search.fault import Fault
+from rlparity.worker.sides.local import LONG_ROW
 from rlparity.worker.targets.subject import Subject
 
 KEPT_TRIALS = 300
 """Failing cases held in memory. Later ones are built again when they are needed."""
+SLOW_ON_LONG_ROWS = 0.03
 LARGEST_WITNESS = 2**16
 Found = TypeVar("Found", bound=Fault)
 
@@ -41,6 +44,8 @@ class Search(ABC, Generic[Found]):
         self.cases = self.failing_cases = 0
         self.judged: Counter[str] = Counter()
         """The cases on which each check gave a verdict."""
+        self.left_out: list[str] = []
+        """Cases that were not run, each with the reason."""
         self.faults: list[Found] = []
         self._seen: Counter[Hashable] = Counter()
 
@@ -73,11 +78,29 @@ class Search(ABC, Generic[Found]):
         for stored in plan.stored:
             yield partial(Trial, examiner, restore_case(self.varied, stored)), True
         for each in fixed_cases(self.varied, *self.every_own):
+            if self._is_too_slow_for(each.recipe):
+                continue
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
         for each in drawn_cases(self.varied, plan, self.own):
             if plan.seconds is not None and time.monotonic() - started > plan.seconds:
                 return
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
+
+    def _is_too_slow_for(self, recipe: Recipe) -> bool:
+        """A user's loop over tokens, or tokens × tokens matrix, may never end on the longest rows.
+
+        An adapter says so in its domain.
+        """
+        width, seconds = (
+            self.subject.domain.fit(recipe).width,
+            self.examiner.side.seconds_on_long_rows,
+        )
+        if width < 10 * LONG_ROW or not isinstance(self.subject.source, FileSource):
+            return False
+        if (is_slow := min(seconds, default=0.0) > SLOW_ON_LONG_ROWS) and not self.left_out:
+            took = f"a call on {LONG_ROW:,} already takes over {SLOW_ON_LONG_ROWS} s"
+            self.left_out.append(f"rows of {width:,} slots: {took}")
+        return is_slow
 
     def collect(self) -> list[Mismatch]:
         return [each for planned in self.planned() for each in self.collect_one(*planned)]

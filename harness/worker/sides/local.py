@@ -20,6 +20,8 @@ from rlparity.worker.sides.step import StepCalls
 from rlparity.worker.targets.listing import brief
 from rlparity.worker.targets.subject import Subject
 
+LONG_ROW = 2000
+
 
 class UnfitOutput(Exception):
     """The target returned something that cannot be judged."""
@@ -31,6 +33,7 @@ class LocalSide:
         self.subject, self.device, self.forgiving = subject, device, forgiving
         self.calls = 0
         self.seconds_in_target = 0.0
+        self.seconds_on_long_rows: list[float] = []
         self.read: set[str] = {"mask"}
         """Every field that the target has asked for so far."""
         self.gave_gradient = False
@@ -78,7 +81,8 @@ class LocalSide:
             except (UnfitOutput, RuntimeError) as error:
                 return inputs.failure(error)
         finally:
-            self.seconds_in_target += time.perf_counter() - started
+            self.seconds_in_target += (took := time.perf_counter() - started)
+            self.seconds_on_long_rows += [took] * (call.mask.shape[1] >= LONG_ROW)
             self.read |= inputs.read
         self.gave_gradient |= any(measured.gradients for measured in outputs.values())
         read, leaves = frozenset(inputs.read), tuple(inputs.leaves)

@@ -3,10 +3,15 @@ from dataclasses import replace
 from math import log
 
 import pytest
-from reference_cases import finite_differences, gradient, random_case, value
+from reference_cases import finite_differences, gradient, random_case, value, with_ratios
 
 from rlparity.references import DPPO
-from rlparity.references.policy.dppo import BinaryDPPO, BinaryTrustRegion, ProbabilityGated
+from rlparity.references.policy.dppo import (
+    BinaryDPPO,
+    BinaryTrustRegion,
+    CappedDPPO,
+    ProbabilityGated,
+)
 
 # The probability falls by 0.3, stays within 0.1, and rises by 0.3.
 MOVES = {
@@ -128,3 +133,10 @@ def test_the_weighted_form_has_the_ratios_gradient_and_another_value():
 def test_a_truncated_weight_keeps_a_gradient():
     truncated = dppo("tv", form="weighted_logp", ratio_cap=1.5)
     assert gradient(truncated, moved(0.1, 0.2, 1.0)) == pytest.approx([-1.5])
+
+
+def test_a_capped_ratio_counts_as_the_cap_and_gives_no_gradient():
+    loss = CappedDPPO(mask_low=1.0, mask_high=1.0, ratio_cap=2.0, aggregation="token_sum")
+    case = with_ratios([[1.5, 3.0]], [1.0])
+    assert value(loss, case) == pytest.approx(-3.5)
+    assert gradient(loss, case) == pytest.approx([-1.5, 0.0])

@@ -22,3 +22,15 @@ def test_every_allowed_pair_is_met_in_few_combinations():
 
 def test_a_lone_factor_takes_each_of_its_values():
     assert covering_pairs({"stage": [0, 1]}, lambda _: True) == [{"stage": 0}, {"stage": 1}]
+
+
+def test_pairs_that_other_cases_have_need_no_more_combinations():
+    every = covering_pairs(FACTORS)
+    assert pairs_in(covering_pairs(FACTORS, besides=every[:3]) + every[:3]) == pairs_in(every)
+    assert covering_pairs(FACTORS, besides=every) == []
+
+
+def test_too_many_combinations_to_list_are_still_covered():
+    factors = {name: [0, 1, 2] for name in "abcdefghij"}
+    assert len(pairs_in(chosen := covering_pairs(factors))) == 45 * 9
+    assert len(chosen) <= 30

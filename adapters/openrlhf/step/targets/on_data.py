@@ -32,8 +32,9 @@ def _step(
         not_checked=(*NOT_CHECKED, *more),
     )
     fields["stand_ins"] = (*fields.get("stand_ins", ()), on_data.STAND_IN, *machine.OF_THE_GPU)
+    fields.setdefault("family", EXAMPLES)
     return Target(
-        **training(trainer) | {"family": EXAMPLES} | fields,
+        **training(trainer) | fields,
         claims={"loss": claim},
         options=flags.options(varied),
         location=f"cli/{flags.script}.py, train",

@@ -24,8 +24,10 @@ def sft_target(release: Release) -> Target:
         not_checked=(*OFF_THE_CPU, "the SFT trainer on Ray, and rows that `max_length` cuts"),
         **laid_out(),
     )
+    fields = training(trainer)
+    fields["family"] = EXAMPLES
     return Target(
-        **training(trainer) | {"family": EXAMPLES},
+        **fields,
         claims={"loss": SUPERVISED},
         options={k: varying(x, LAYOUTS.get(k, [True])) for k, x in defaults.items()},
         # The older trainer takes one turn unless it is told otherwise.

@@ -1,0 +1,43 @@
+"""A better rollout never gets a lower advantage, whatever the claimed formula says."""
+
+import pytest
+from in_process import check, outcomes, wrong
+from quality.loss_parts import by_group
+
+from rlparity.api import Claim, Target
+from rlparity.families import GROUPS
+from rlparity.references.advantages.shaping import LengthPenalisedAdvantage
+
+CLAIM = Claim(LengthPenalisedAdvantage(coefficient=1.0, max_length=100))
+
+
+def penalised(scale):
+    def run(batch, settings):
+        rewards, lengths = batch.rewards.double(), batch.mask.sum(1)
+        same = (batch.group[:, None] == batch.group).double()
+        mean = same / same.sum(1, keepdim=True)
+        shaped = rewards - scale(mean @ rewards) * lengths / 100
+        return {"advantages": shaped - mean @ shaped}
+
+    return Target(run=run, claims={"advantages": CLAIM}, family=GROUPS)
+
+
+def test_a_penalty_that_turns_into_a_bonus_is_wrong_though_its_reference_agrees():
+    checked = check(penalised(lambda mean: mean), cases=0)
+    assert outcomes(checked)["value"] == "pass"
+    assert [finding.checks for finding in wrong(checked)] == [["monotone"]]
+
+
+def test_a_penalty_that_keeps_its_sign_holds_the_law():
+    assert outcomes(check(penalised(abs), cases=0))["monotone"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("output", "outcome"), [("advantages", "fail"), ("cost", "not_applicable")]
+)
+def test_only_advantages_must_rise_with_the_reward(output, outcome):
+    def falling(batch, settings):
+        return {output: by_group(batch, lambda r: r.mean() - r)}
+
+    target = Target(run=falling, claims={output: Claim()}, family=GROUPS)
+    assert outcomes(check(target, cases=0))["monotone"] == outcome
