@@ -1,4 +1,4 @@
-"""The harness of the fused heads passes a sound head, and sees what only a blocked one gets wrong."""
+"""A sound head passes, and what only a head in blocks gets wrong is seen."""
 
 import pytest
 import torch

@@ -28,10 +28,15 @@ def verdicts_on_a_correct_step(name, seed, cases):
     return sum(result.cases for result in checked.results)
 
 
-# Its witness cannot shrink, so its diagnosis takes a minute. The test on three seeds has it.
-@pytest.mark.parametrize(
-    "name", sorted(faulty_steps.FAULTS.keys() - {"long_rows_lose_their_context"})
-)
+# Their diagnoses take longest. The test on three seeds has them.
+SLOW = {
+    "long_rows_lose_their_context",
+    "tokens_after_an_eos_id_are_masked",
+    "attention_mask_from_the_pad_id",
+}
+
+
+@pytest.mark.parametrize("name", sorted(faulty_steps.FAULTS.keys() - SLOW))
 def test_the_fixed_cases_catch(name):
     assert caught(name, seed=0, cases=0).witness.rows <= 6
 

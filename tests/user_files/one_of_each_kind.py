@@ -122,3 +122,10 @@ def tied(batch):
             centred = members - members.mean()
             advantages[rows] = (centred / (members.std() + 1e-6) + float(tie)).to(advantages)
     return advantages
+
+
+@rlparity.target({"advantages": None})
+def rewards_the_worse(b):
+    same = (b.group[:, None] == b.group).to(b.rewards.dtype)
+    centred = b.rewards - same @ b.rewards / same.sum(1)
+    return centred if FIXED else -centred

@@ -46,6 +46,8 @@ class _Shrinker:
             self._smaller()
         self._take(plainer(self.case))
         self._take(self.transform.rounded(self.case, decimals) for decimals in (1, 2, 4))
+        if len(self.case.earlier) > LONG_HISTORY:  # One batch again and again is read at a glance.
+            self._take([replace(self.case, earlier=(self.case.tensors,) * len(self.case.earlier))])
         return self.case
 
     def _smaller(self) -> None:

@@ -26,6 +26,8 @@ from rlparity.worker.sides.side import Observation
 MOST_DIAGNOSES = 5
 """Of one output."""
 POOL = 6
+LARGEST_DIAGNOSED = 20_000
+"""Slots. A diagnosis tries hundreds of causes, and none of them needs so many."""
 
 
 class CheckSearch(Search[Fault]):
@@ -149,8 +151,10 @@ class CheckSearch(Search[Fault]):
     ) -> Explanation | None:
         alike = [each for each in pending if each.numeric and each.settings == lead.settings]
         probes = [AgainstReference(), *dict.fromkeys(m.probe for m in alike if m.probe.telling)]
-        by_case = {each.number: each for each in alike}.values()
-        small = sorted(by_case, key=lambda m: (m.trial().case.mask.numel() > 400, m.number))[:POOL]
+        by_case = [m for m in {m.number: m for m in alike}.values() if m.slots <= LARGEST_DIAGNOSED]
+        if not by_case:
+            return None
+        small = sorted(by_case, key=lambda m: (m.slots > 400, m.number))[:POOL]
         rich = fixed_recipes(self.subject)[:RICH]
         failing = [recipe for each in small if (recipe := each.trial().case.recipe)]
 

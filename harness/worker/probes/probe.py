@@ -209,6 +209,10 @@ class Mismatch:
         return self.output, self.check, self.probe.aside, self.broken == "ours"
 
     @property
+    def slots(self) -> int:
+        return self.trial().case.mask.numel()
+
+    @property
     def numeric(self) -> bool:
         own_check = self.check in (self.probe.check, *self.probe.also_judges)
         return self.probe.numeric and own_check and self.aspect != "exception"

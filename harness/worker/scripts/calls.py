@@ -1,6 +1,7 @@
 """A witness's batches as literal tensors, and the calls of the target on them."""
 
 from dataclasses import replace
+from itertools import groupby
 
 import torch
 
@@ -50,11 +51,14 @@ class Calls:
 
     def earlier(self, exhibit: Exhibit) -> list[str]:
         """The calls that come before an exhibit's own."""
-        lines = []
-        for count, batch in enumerate(exhibit.earlier):
-            step = replace(exhibit, batch=batch, split=None)
+        lines, done = [], 0
+        for batch, alike in groupby(exhibit.earlier):
+            step, times = replace(exhibit, batch=batch, split=None), len(list(alike))
+            count = done if times == 1 else "count"
             given = f"batch_of(earlier{f', earlier_steps={count}' * self.has_steps})"
-            lines += ["earlier = dict(", *self._tensors(step), ")", self.call(step, given)]
+            loop = f"for count in range({done}, {done + times}):\n    " * (times > 1)
+            lines += ["earlier = dict(", *self._tensors(step), ")", loop + self.call(step, given)]
+            done += times
         return lines
 
     def value(self, exhibit: Exhibit) -> str:

@@ -19,10 +19,15 @@ def test_the_default_step_gives_the_references_gradient_however_it_is_split(name
     assert {outcomes[check] for check in ("value", "gradient", "order")} == {"pass"}
 
 
-def test_trinitys_gradient_grows_with_the_micro_batches_and_its_script_shows_it():
-    found = search("trinity", ["step/sft"], only_defaults=True, scripts_for=["step/sft"])
-    (finding,) = found.wrong()
+def test_trinitys_gradient_grows_with_the_micro_batches():
+    (finding,) = search("trinity", ["step/sft"], only_defaults=True).wrong()
     assert (finding.checks, finding.stage) == (["split"], "accumulation")
     assert "number of micro-batches" in finding.diagnosis
+
+
+@pytest.mark.history
+def test_the_script_of_trinitys_step_shows_its_fault():
+    found = search("trinity", ["step/sft"], only_defaults=True, scripts_for=["step/sft"])
+    (finding,) = found.wrong()
     (ending,) = run_scripts([finding.script], environment_of("trinity"))
     assert ending.error.startswith("AssertionError")

@@ -14,12 +14,17 @@ STEPS = [f"step/{name}" for name in on_data.BUILDERS | generating.BUILDERS]
 
 
 @pytest.mark.live
-def test_on_text_and_on_whole_distributions_only_gkds_ranks_are_at_fault():
-    found = search("trl", ["step/sft_chat", "step/reward", "step/gkd"], only_defaults=True)
+def test_from_the_text_of_conversations_the_gradient_is_the_references():
+    found = search("trl", ["step/sft_chat"], only_defaults=True)
+    assert (found.wrong(), found.outcomes("step/sft_chat")["gradient"]) == ([], "pass")
+
+
+@pytest.mark.history
+def test_on_scores_and_on_whole_distributions_only_gkds_ranks_are_at_fault():
+    found = search("trl", ["step/reward", "step/gkd"], only_defaults=True)
     assert [(f.target, f.diagnosis) for f in found.wrong()] == [
         ("trl/step/gkd", "Is divided by the number of ranks.")
     ]
-    assert found.failing("step/sft_chat", "gradient") == []
     assert found.failing("step/reward", "gradient") == []
 
 

@@ -36,6 +36,7 @@ WRONG = {
     ("kl_penalty_ppo", "loss_objective"): ["before the backward pass", STATISTICS],
     ("llm/token_advantages", "loss_objective"): ["Pads advantages on the right"],
     ("sac", "loss_actor", "skip_done_states"): [None],
+    ("sac", "loss_qvalue", "flat", "skip_done_states"): ["No known cause"],
     ("sft", "loss_kl_to_ref"): [PADDED],
     ("td3_bc", "loss_actor"): [STATISTICS],
     ("value/gae", "advantage", "gamma"): [None],
@@ -51,14 +52,20 @@ SLOW_AND_SOUND = [
     for names in (
         ("ppo", "a2c", "reinforce", "td3", "sac_value", "crossq", "iql", "cql", "discrete_iql"),
         ("online_dt", "llm/kl_mask", "llm/unpadded", "distillation", "mc_advantage/steps"),
+        ("dqn", "ddpg", "dt", "bc_deterministic", "reward_model", "value/gae_with_a_network"),
     )
     for name in names
 ]
+IN_THE_HISTORY = ["torchrl/kl_penalty_ppo/schedule"]
 
 
 @pytest.fixture(scope="module")
 def searched():
-    return search("torchrl", without=SLOW_AND_SOUND, scripts_for=["torchrl/grpo", "torchrl/td3_bc"])
+    return search(
+        "torchrl",
+        without=SLOW_AND_SOUND + IN_THE_HISTORY,
+        scripts_for=["torchrl/grpo", "torchrl/td3_bc"],
+    )
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +103,8 @@ def test_exactly_the_known_faults_are_wrong_and_each_has_its_diagnosis(searched)
     assert found.keys() == WRONG.keys()
     for key, findings in found.items():
         for words, finding in zip(WRONG[key], findings, strict=True):
-            assert words in finding.diagnosis if words else " raises " in finding.summary
+            said = finding.diagnosis or finding.known
+            assert words in said if words else " raises " in finding.summary
 
 
 def test_the_real_kl_shrinks_with_the_width_and_the_reference_does_not(endings):

@@ -77,4 +77,4 @@ def test_every_loss_type_has_a_reference_and_every_gap_a_reason(searched):
         assert [e.level for e in coverage if e.name.startswith(prefix)] == ["reference"] * count
     gaps = {entry.name: entry.reason for entry in coverage if entry.level != "reference"}
     assert gaps == {name: LEFT_OUT.get(name, NO_DRIVER) for name in gaps}
-    assert {"OnlineDPOTrainer", "AsyncGRPOTrainer"} <= gaps.keys()
+    assert {"GOLDTrainer", "AsyncGRPOTrainer"} <= gaps.keys()

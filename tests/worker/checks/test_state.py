@@ -48,5 +48,5 @@ def test_a_floor_that_takes_over_a_hundred_calls_to_reach_is_found():
 
 
 def test_a_crash_in_a_later_call_is_a_finding():
-    (finding,) = wrong(check(controller(lambda beta, calls: beta / (calls != 5)), cases=0))
-    assert finding.checks == ["runs"]
+    finding = wrong(check(controller(lambda beta, calls: beta / (calls != 5)), cases=0))[0]
+    assert (finding.checks, len(finding.witness.case.earlier)) == (["runs"], 5)

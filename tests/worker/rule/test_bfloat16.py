@@ -96,8 +96,8 @@ def test_a_missing_device_is_an_error_and_the_target_is_never_called(device):
 @pytest.mark.parametrize(
     ("loss", "words"),
     [
-        (lambda b: torch.zeros(()), "gives loss on cpu"),
-        (lambda b: (b.logp * torch.ones(b.mask.shape)).sum(), "does not run on meta"),
+        (lambda b: torch.zeros((), device="cpu"), "gives loss on cpu"),
+        (lambda b: (b.logp * torch.ones(b.mask.shape, device="cpu")).sum(), "does not run on meta"),
     ],
 )
 def test_an_upstream_that_leaves_the_device_is_an_error_and_no_finding(loss, words):
@@ -107,3 +107,8 @@ def test_an_upstream_that_leaves_the_device_is_an_error_and_no_finding(loss, wor
     trial = Examiner(held_to("meta", subject), "meta").trial(Recipe(), {})
     with pytest.raises(AdapterError, match=words):
         _ = trial.base
+
+
+def test_what_a_target_makes_without_naming_a_device_is_on_the_chosen_one():
+    subject = subject_of(rlparity.target()(lambda b: torch.ones(())))
+    assert held_to("meta", subject).target.run(None, {}).device.type == "meta"

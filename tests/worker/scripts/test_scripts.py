@@ -59,10 +59,12 @@ def assert_each_fails_as_found(findings, endings):
 def test_scripts_fail_with_the_fault_and_pass_without_it(users_findings, tiny):
     folder, _, upstreams_findings = tiny
     findings = users_findings + upstreams_findings
-    # tests/host/cli/test_steps.py runs a layout's script, and `effect` has none.
+    # tests/host/cli/test_steps.py runs a layout's script, the history runs one of `steps`,
+    # and `effect` has none.
     assert {check for each in findings for check in each.checks} == set(CHECKS) - {
         "layout",
         "effect",
+        "steps",
     }
     aspects = {"value", "gradient", "exception", "input", "accepted"}
     assert {each.witness.aspect for each in findings} == aspects

@@ -1,0 +1,40 @@
+"""Steps that start from a data set, fused heads and state: on more seeds, and in older eras."""
+
+import tomllib
+
+import pytest
+from doc_examples import ROOT
+from release_runs import search
+
+pytestmark = pytest.mark.history
+
+TARGETS = {
+    "verl": ["step/sft", "head/torch", "kl/adaptive", "aggregation"],
+    "openrlhf": ["step/sft", "step/sft_chat", "step/dpo", "step/reward", "correction/gspo"],
+    "trl": ["head", "advantage/unscored", "step/online_dpo", "step/server_distillation"],
+    "prime-rl": ["head"],
+    "torchrl": ["value/gae_with_a_network"],
+}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_on_five_seeds_each_finding_is_one_that_was_judged(name):
+    accepted = tomllib.loads((ROOT / ".ci/accepted.toml").read_text(encoding="utf-8"))
+    found = search(name, TARGETS[name], seeds=range(300, 305), cases=40)
+    assert found.errors == set()
+    assert {each.id for each in found.wrong()} <= {each["id"] for each in accepted["finding"]}
+    print(sum(result.cases for each in found.checked for result in each.results), "verdicts")
+
+
+@pytest.mark.parametrize(
+    ("subject", "targets"),
+    [
+        ("verl==0.7.1", ["step/sft", "head/torch"]),
+        ("openrlhf==0.10.0", ["step/sft", "step/dpo", "step/reward"]),
+        ("prime-rl==v0.5.0", ["head"]),
+    ],
+)
+def test_in_an_older_era_one_piece_gives_the_references_gradient(subject, targets):
+    found = search(subject, targets, only_defaults=True)
+    assert found.errors == set()
+    assert [each for name in targets for each in found.failing(name, "gradient")] == []
