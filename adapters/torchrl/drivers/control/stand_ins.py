@@ -162,9 +162,11 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
 
 def evaluate(loss: Any, data: Any) -> Outputs:
     outputs: Mapping[str, Tensor] = call(loss, data)
-    # A metric of one number a column would pass for one a row.
+    # A metric of one number a column would pass for one a row, so it is left out.
     kept = {
-        k: x for k, x in outputs.items() if k.startswith("loss") or x.dim() != 1 or data.dim() == 1
+        k: x
+        for k, x in outputs.items()
+        if k.startswith("loss") or x.dim() == 0 or x.shape[: data.dim()] == data.shape
     }
     # The priority that a replay buffer reads is written into the input.
     if (priority := data.get("td_error", None)) is not None:
