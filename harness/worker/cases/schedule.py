@@ -20,6 +20,8 @@ RECIPES_A_STEP, RECIPES_A_RUNS_STEP = 20, 100
 """A slow target, such as a step, takes one drawn recipe in this many; fewer in a `preflight`."""
 OF_A_RUNS_STEP = 3
 """The fixed recipes that it takes under one run. The run's functions take all of theirs."""
+LONG_ENOUGH = 2100
+"""Under one run, no row is longer than this or than the run's own responses."""
 _USUAL = Recipe(rows=32, width=64, rewards="binary", own=((GROUP_SIZE, 8),))
 REALISTIC = (
     replace(_USUAL, seed=1),
@@ -48,6 +50,8 @@ def fixed_cases(subject: Subject, *own: Settings) -> Iterator[Planned]:
     recipes, options = fixed_recipes(subject), subject.target.options
     if subject.run is not None:
         recipes = recipes[:OF_A_RUNS_STEP] if subject.target.trainer else recipes
+        longest = max(subject.run.shape.response or 0, LONG_ENOUGH)
+        recipes = [replace(each, width=min(each.width, longest)) for each in recipes]
         yield from (Planned(each, own[0], thorough=not n) for n, each in enumerate(recipes))
         return
     if subject.target.trainer is not None:
