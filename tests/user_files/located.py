@@ -157,3 +157,28 @@ def with_an_edit_that_kills(batch):
 @rlparity.target(CLONING)
 def never_finite(batch):
     return valid(batch, batch.logp).sum() * torch.nan
+
+
+def mean_of(terms, count=7):
+    return terms.sum() / count
+
+
+@rlparity.target(CLONING)
+def keeps_an_argument_back(batch):
+    count = int(tokens(batch))
+    assert count > 0
+    terms = -valid(batch, batch.logp)
+    return mean_of(terms)  # at fault in keeps_an_argument_back
+
+
+class Keys:
+    def __init__(self):
+        self.new, self.old = "logp", "ref_logp"
+
+
+@rlparity.target(KL(estimator="k2", aggregation="token_mean"))
+def reads_another_key(batch):
+    keys = Keys()
+    held = {"logp": batch.logp, "ref_logp": batch.ref_logp}
+    log_ratio = held[keys.new] - held[keys.new]  # at fault in reads_another_key
+    return (valid(batch, log_ratio) ** 2).sum() / (2 * tokens(batch))

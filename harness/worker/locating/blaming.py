@@ -38,10 +38,21 @@ class Blame:
             lambda edit: not edit.turns_a_sign,
             lambda edit: not self._avoided(edit),
             lambda edit: frames.is_declared(edit.statement.code),
+            self._feeds_the_others,
         ]
         for is_likelier in preferences:
             cures = list(filter(is_likelier, cures)) or cures
         return cures
+
+    def _feeds_the_others(self, edit: Edit) -> bool:
+        """Several uses of a variable can each make up for its definition."""
+        others = [each.statement for each in self.cures if each is not edit]
+        made = set(edit.statement.assigns)
+        uses = (
+            each.function is edit.statement.function and made & set(names_read(each.expression))
+            for each in others
+        )
+        return len(others) > 1 and not edit.takes_away and all(uses)
 
     def places(self, edit: Edit) -> list[Place]:
         return [each.start for each in self._avoided(edit)] or [edit.place]

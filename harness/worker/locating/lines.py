@@ -67,7 +67,19 @@ class Frames:
 
     def is_shared(self, code: CodeType) -> bool:
         """Whether it is a helper that code which did not run uses too, and may need as it is."""
-        return not self.is_declared(code) and code.co_name in self._used_elsewhere
+        is_a_helper = not self.is_declared(code) and code not in self._callers
+        return is_a_helper and code.co_name in self._used_elsewhere
+
+    @cached_property
+    def _callers(self) -> set[CodeType]:
+        """Of what the target names."""
+        stacks = ([place.code for place in each.stack] for each in self.trace.operations)
+        return {
+            code
+            for codes in set(map(tuple, stacks))
+            for n, code in enumerate(codes)
+            if any(map(self.is_declared, codes[n:])) and not any(map(self.is_declared, codes[:n]))
+        }
 
     @cached_property
     def _used_elsewhere(self) -> set[str]:

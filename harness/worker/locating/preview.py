@@ -36,7 +36,7 @@ class Preview:
             return True
         numeric = Tensor | int | float
         if isinstance(self.original, numeric):
-            fits = isinstance(value, numeric)
+            fits = isinstance(value, numeric) and not _makes_a_flag_real(self.original, value)
         else:
             fits = value is not _FAILED and (self.is_a_loop or type(value) is type(self.original))
         return fits and not (self.must_move and _is_same(value, self.original))
@@ -48,6 +48,11 @@ class Preview:
                 return bool(value) if self.is_branch else value
         except Exception:
             return _FAILED
+
+
+def _makes_a_flag_real(old: object, new: object) -> bool:
+    is_a_flag = isinstance(old, Tensor) and old.dtype == torch.bool
+    return is_a_flag and isinstance(new, Tensor) and new.is_floating_point()
 
 
 def _is_same(one: object, other: object) -> bool:

@@ -234,6 +234,23 @@ def with_the_unused(whole: Snippet, node: ast.expr) -> Iterator[str]:
         yield from (f"{name} * {text}", *(f"{text} {sign} {name}" for sign in "+-/"))
 
 
+def handed_on(whole: Snippet, node: ast.expr) -> Iterator[str]:
+    """An argument that is left out takes the callee's default, whatever the caller was told."""
+    for callee, name in whole.scope.kept_back:
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == callee:
+            given = [*map(whole.text, node.args), f"{name}={name}"]
+            yield _call(whole, node, given, node.keywords)
+
+
+def falling_back(whole: Snippet, node: ast.expr) -> Iterator[str]:
+    """A product with a condition gives 0 where the condition fails, and not another value."""
+    match node:
+        case ast.BinOp(value, ast.Mult(), ast.Compare() as condition):
+            tensors = (k for k, v in whole.scope.values.items() if hasattr(v, "dim"))
+            for name in (each for each in tensors if re.search(alone(each), whole.text(value))):
+                yield f"{whole.operand(value)}.where({whole.text(condition)}, {name})"
+
+
 def negation(whole: Snippet, node: ast.expr) -> Iterator[str]:
     if _is_a_term(whole, node):
         yield f"-{whole.operand(node)}"
@@ -295,8 +312,11 @@ def two_removals(whole: Snippet, node: ast.expr) -> Iterator[str]:
 
 PLAINEST_FIRST: list[list[Rewrite]] = [
     # A sign can be turned anywhere along a chain, so all ways to turn it are in one round.
-    [removals, other_words, other_constants, other_names, negation, over_valid_tokens, reshaped],
-    [cut_off, masked, with_the_unused, renamed_throughout, moves, two_removals],
+    [
+        *(handed_on, removals, other_words, other_constants, other_names, negation),
+        *(over_valid_tokens, reshaped),
+    ],
+    [cut_off, masked, falling_back, with_the_unused, renamed_throughout, moves, two_removals],
     [additions],
 ]
 FOR_THE_GRADIENT: list[list[Rewrite]] = [[removals, cut_off, other_names], [two_removals]]

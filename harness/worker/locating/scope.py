@@ -2,11 +2,12 @@
 
 import ast
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import torch
@@ -35,6 +36,10 @@ class Scope:
     """What the statement assigns to, if that had a value before."""
     indexed: tuple[str, ...] = ()
     """Such as `rewards[rows]`, from anywhere in the function."""
+    kept_back: tuple[tuple[str, str], ...] = ()
+    """A callee, and a variable of the caller that it has an optional parameter for."""
+    keys: tuple[str, ...] = ()
+    """Attributes that hold a string, such as `self.keys.done`."""
 
     @cached_property
     def masks(self) -> list[str]:
@@ -55,6 +60,9 @@ class Scope:
             others = [each for each in others if words & set(each.split("_")) - {""}]
         elif name in self.values:
             others = [k for k, v in self.values.items() if _kind(v) == _kind(self.values[name])]
+        elif name in self.keys:
+            others = [k for k in self.keys if k.rpartition(".")[0] == name.rpartition(".")[0]]
+            return [each for each in others if each != name]
         else:
             return []
         others = [each for each in others if each != name]
@@ -105,13 +113,30 @@ def scope_of(statement: Statement, trace: Trace, fields: Tensors, everywhere: Sc
         unused=tuple(k for k in names if k in readable and not statement.reads[k]),
         assigned=tuple(each for each in statement.assigns if each in readable),
         indexed=tuple(dict.fromkeys(ast.unparse(x) for x in parts if isinstance(x, ast.Subscript))),
+        kept_back=tuple(_kept_back(statement, module, names)),
+        keys=tuple(k for k, v in values.items() if isinstance(v, str) and "." in k),
     )
+
+
+def _kept_back(
+    statement: Statement, module: Mapping[str, Any], names: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
+    for call in (each for each in ast.walk(statement.expression) if isinstance(each, ast.Call)):
+        first, *path = (text := ast.unparse(call.func)).split(".")
+        callee = reduce(lambda x, k: getattr(x, k, None), path, names.get(first, module.get(first)))
+        if inspect.isfunction(callee) or inspect.ismethod(callee):
+            rest = list(inspect.signature(callee).parameters.values())[len(call.args) :]
+            optional = {each.name for each in rest if each.default is not each.empty}
+            left_out = optional - {each.arg for each in call.keywords}
+            yield from ((text, name) for name in names if name in left_out)
 
 
 def _attributes(path: str, holder: object, text: str) -> Iterator[tuple[str, Any]]:
     if not (inspect.ismodule(holder) or isinstance(holder, Tensor)):
         held = getattr(holder, "__dict__", {})
+        through = re.findall(rf"{re.escape(path)}\.(\w+)\.", text)  # Properties are among them.
         for name, value in {
+            **{name: getattr(holder, name, None) for name in through},
             **held,
             **held.get("_buffers", {}),
             **held.get("_parameters", {}),

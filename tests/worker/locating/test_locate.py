@@ -44,6 +44,8 @@ def finding_of(run, name, check):
         ("divides_by_no_tokens", "empty"),
         ("magnifies_rounding", "ties"),
         ("with_an_edit_that_kills", "padding"),
+        ("keeps_an_argument_back", "value"),
+        ("reads_another_key", "value"),
     ],
 )
 def test_the_line_is_the_marked_one(run, name, check):
