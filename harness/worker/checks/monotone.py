@@ -77,6 +77,8 @@ def gives_advantages(subject: Subject, output: str) -> bool:
 
 def why_not(conduct: Conduct) -> str | None:
     subject = conduct.subject
+    if subject.run is not None and subject.target.trainer is not None:
+        return "a run's step takes few cases, so this is left to its estimator's target"
     reads = subject.transform.outcomes <= {spec.name for spec in conduct.fields}
     gives = any(gives_advantages(subject, output) for output in subject.results)
     return None if reads and gives else "it gives no advantages from a group's rewards"
