@@ -23,10 +23,12 @@ def outcomes(run, target):
     return {result.check: result.outcome for result in run.results if result.target == target}
 
 
-def test_no_built_in_target_is_wrong_or_fails_to_run(run):
+def test_only_the_length_penalty_is_wrong_and_every_built_in_target_runs(run):
     wrong = {f.target for f in run.findings if f.severity == "wrong"}
     errors = {r.target for r in run.results if r.outcome == "error"}
-    assert {target for target in wrong | errors if not target.startswith(CUSTOM)} == set()
+    assert {target for target in errors if not target.startswith(CUSTOM)} == set()
+    built_in = {target for target in wrong if not target.startswith(CUSTOM)}
+    assert built_in == {"prime-rl/advantage/grpo/length_penalty"}
 
 
 def test_the_default_loss_matches_its_claim_splits_and_refuses_negative_settings(run):
@@ -47,7 +49,7 @@ def test_every_check_is_reached_or_has_a_reason_not_to_apply(run):
 def test_all_that_is_registered_has_a_reference_or_a_reason(run):
     built_in = [c for c in run.upstreams[0].coverage if not c.name.startswith("team_losses")]
     without = {entry.name: entry.reason for entry in built_in if entry.level != "reference"}
-    assert len(built_in) == 12
+    assert len(built_in) == 13
     assert set(without) == {"opd", "opsd", "sft"}
     assert all("assigns no advantage" in reason for reason in without.values())
 
