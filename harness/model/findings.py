@@ -130,6 +130,8 @@ class Finding(Record):
     """None without a profile."""
     acceptance: str | None = None
     """The reason for accepting it, or why an acceptance lapsed."""
+    accepted_as: str | None = None
+    """The id of its acceptance, if that is the one that it had while it needed more settings."""
     guards_less: bool = False
     """It is accepted, but by an entry whose spread is missing or no longer runs."""
     spread: Spread | None = None

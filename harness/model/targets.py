@@ -7,6 +7,8 @@ from rlparity.model.record import Record
 from rlparity.model.witness import Settings
 
 Reach = Literal["function", "caller", "trainer"]
+USER_VERSION = "local"
+"""Of a target in the user's own file."""
 
 
 class ClaimInfo(Record):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from rlparity.atomic import replace_text
-from rlparity.host.acceptance.rules import judge_finding, stale_findings, with_stored
+from rlparity.host.acceptance.rules import judge_findings, stale_findings, with_stored
 from rlparity.host.cli.options import parse_sources
 from rlparity.host.errors import WorkerFailed
 from rlparity.host.project.config import find_config
@@ -114,7 +114,7 @@ class Session:
         entries = self.project.accepted_for(target_id)
         request = CheckTarget(target=target_id, plan=with_stored(plan, entries))
         checked = check_target(suite, request)
-        judged = [judge_finding(f, entries, partial(_replay, suite)) for f in checked.findings]
+        judged = judge_findings(checked.findings, entries, partial(_replay, suite))
         metadata = ScriptMetadata(Environment(source=suite.source))
         return replace(checked, findings=list(map(metadata.added_to, judged)))
 

@@ -4,6 +4,7 @@ import re
 
 from rlparity.model.findings import Finding
 from rlparity.model.run import Run
+from rlparity.model.targets import USER_VERSION
 from rlparity.report.grouping import FindingGroup, owner
 from rlparity.report.markdown import as_code, as_text
 from rlparity.report.sentences import cure_text, only_with, others_text, size_text
@@ -12,7 +13,7 @@ from rlparity.report.wording import line_place, printable, stage_text
 
 def render(group: FindingGroup, run: Run) -> str:
     first, line = group.first, group.first.line
-    version = "" if first.version == "local" else f" {first.version}"
+    version = "" if first.version == USER_VERSION else f" {first.version}"
     name = first.target.partition("/")[2] or first.target
     blocks = [f"# {as_text(f'{owner(first.target)}{version}, {name}: {group.headline}')}"]
     if line:

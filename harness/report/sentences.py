@@ -6,6 +6,7 @@ from dataclasses import replace
 from rlparity.model.checks import SEVERITIES
 from rlparity.model.findings import Change, Finding, Remedy
 from rlparity.model.run import PROFILE_CLIP, BatchProfile, Run
+from rlparity.model.targets import USER_VERSION
 from rlparity.report.grouping import ChangeGroup, FindingGroup, owner
 from rlparity.report.own_runs import override_text
 from rlparity.report.wording import (
@@ -22,7 +23,7 @@ from rlparity.report.wording import (
 
 def group_place(group: FindingGroup) -> str:
     first = group.first
-    if first.version == "local":
+    if first.version == USER_VERSION:
         return f"({first.location})" if first.location else ""
     release = f"{owner(first.target)} {first.version}".strip()
     return f"({release}, {first.location})" if first.location and not first.line else f"({release})"

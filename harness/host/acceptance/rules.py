@@ -10,6 +10,7 @@ from rlparity.model.checks import CHECKS, SEVERITIES
 from rlparity.model.findings import Change, Finding, StoredCause
 from rlparity.model.requests import Plan, Replayed, ReplayWitness
 from rlparity.model.run import Run
+from rlparity.model.targets import USER_VERSION
 from rlparity.model.witness import Setting
 
 Replay = Callable[[ReplayWitness], Replayed]
@@ -68,10 +69,36 @@ def with_stored(plan: Plan, entries: Sequence[AcceptedFinding]) -> Plan:
     return replace(plan, stored=stored, known_causes=plan.known_causes | causes)
 
 
-def judge_finding(finding: Finding, entries: Sequence[AcceptedFinding], replay: Replay) -> Finding:
-    entry = next((each for each in entries if each.id == finding.id), None)
-    if entry is None:
-        return finding
+def judge_findings(
+    findings: Sequence[Finding], entries: Sequence[AcceptedFinding], replay: Replay
+) -> list[Finding]:
+    """Given all the findings of one target, and its entries."""
+    by_id, found = {each.id: each for each in entries}, {each.id for each in findings}
+    spare = [each for each in entries if each.id not in found]
+    judged = []
+    for finding in findings:
+        entry = by_id.get(finding.id) or next((e for e in spare if _narrowed(e, finding)), None)
+        if entry in spare:
+            spare.remove(entry)
+            finding = replace(finding, accepted_as=entry.id)
+        judged.append(_judged(finding, entry, replay) if entry else finding)
+    return judged
+
+
+def _narrowed(entry: AcceptedFinding, finding: Finding) -> bool:
+    """Whether a better search has shown its fault under fewer settings, which changed the id.
+
+    In other code, fewer settings may as well mean that the fault has spread.
+    """
+    return (
+        entry.version == finding.version != USER_VERSION
+        and (entry.output, entry.pinned.after) == (finding.output, len(finding.allowed_for))
+        and entry.witness.check in finding.checks
+        and finding.settings.keys() < entry.witness.case.settings.keys()
+    )
+
+
+def _judged(finding: Finding, entry: AcceptedFinding, replay: Replay) -> Finding:
     lapse, guards_less = _described_lapse(finding, entry), False
     if lapse is None:
         lapse, guards_less = _replayed_lapse(entry, replay)
@@ -138,7 +165,7 @@ def stale_findings(run: Run, accepted: Accepted) -> list[str]:
     """Only a target that ran to its end can show that a finding is gone."""
     unfinished = {result.target for result in run.results if result.outcome == "error"}
     ran = {each.target for each in run.results if each.outcome in ("pass", "fail")} - unfinished
-    found = {finding.id for finding in run.findings}
+    found = {finding.accepted_as or finding.id for finding in run.findings}
     return [each.id for each in accepted.finding if each.target in ran and each.id not in found]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rlparity.host.acceptance.rules import judge_finding, stale_findings, with_stored
+from rlparity.host.acceptance.rules import judge_findings, stale_findings, with_stored
 from rlparity.host.errors import UsageError
 from rlparity.host.project.project import Project
 from rlparity.host.runs.joining import with_joins
@@ -133,7 +133,7 @@ class Checking:
         def replay(request: requests.ReplayWitness) -> requests.Replayed:
             return worker.ask(replace(request, device=plan.device))
 
-        findings = [judge_finding(finding, entries, replay) for finding in checked.findings]
+        findings = judge_findings(checked.findings, entries, replay)
         findings = list(map(self._metadata[worker.environment.label].added_to, findings))
         if self.project.reaches(target) is False:
             findings = [replace(finding, in_profile=False) for finding in findings]

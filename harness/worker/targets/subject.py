@@ -11,11 +11,10 @@ from rlparity.api import Claim, Formula, Option, Target, Trainer, Twin
 from rlparity.families import FAMILIES, Domain, Draw, Family, Field
 from rlparity.families.transformations import Transformations
 from rlparity.model.requests import Source, UpstreamSource
+from rlparity.model.targets import USER_VERSION
 from rlparity.model.training_run import Reached
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
-
-USER_VERSION = "local"
 
 
 @dataclass(frozen=True)

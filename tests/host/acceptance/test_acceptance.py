@@ -11,7 +11,7 @@ from user_files import user_file
 from rlparity.host.acceptance.accepted_file import Accepted, read_accepted, write_accepted
 from rlparity.host.acceptance.rules import (
     judge_changes,
-    judge_finding,
+    judge_findings,
     pin_finding,
     stale_findings,
     with_stored,
@@ -57,7 +57,7 @@ def test_an_acceptance_holds_then_lapses_then_goes_stale(cli, write, monkeypatch
 
 def judged(accepted, now, same_outputs=True):
     replayed = Replayed("fails", "", same_outputs)
-    return judge_finding(now, [pin_finding(accepted, "known", None)], lambda _: replayed)
+    return judge_findings([now], [pin_finding(accepted, "known", None)], lambda _: replayed)[0]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,47 @@ def test_an_acceptance_lapses_when_its_witness_gives_other_outputs_or_none():
         raise WorkerFailed("killed")
 
     assert not judged(DIAGNOSED, DIAGNOSED, same_outputs=False).accepted
-    assert not judge_finding(DIAGNOSED, [pin_finding(DIAGNOSED, "known", None)], crash).accepted
+    (lost,) = judge_findings([DIAGNOSED], [pin_finding(DIAGNOSED, "known", None)], crash)
+    assert not lost.accepted
+
+
+def needing(version, **settings):
+    witness = replace(DIAGNOSED.witness, case=replace(DIAGNOSED.witness.case, settings=settings))
+    name = "-".join(["found", *settings])
+    return replace(DIAGNOSED, id=name, version=version, settings=settings, witness=witness)
+
+
+def test_an_acceptance_follows_a_fault_that_turns_out_to_need_fewer_settings(cli, write):
+    before = needing("1.0", level="sequence", bound=2)
+    now = judged(before, needing("1.0", bound=2))
+    assert (now.accepted, now.accepted_as) == (True, before.id)
+    accepted, run = Accepted(format=1, finding=[pin_finding(before, "known", None)]), RUN
+    run = replace(run, findings=[now])
+    assert stale_findings(run, accepted) == []
+    write_accepted(Path("rlparity-accepted.toml"), accepted)
+    write("result.json", dumps(run))
+    assert cli("accept", "--renew", "--from", "result.json").code == 0
+    assert [(e.id, e.reason) for e in load_project().accepted.finding] == [(now.id, "known")]
+
+
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [
+        (needing("1.0", level="sequence"), needing("1.1")),
+        (needing("local", level="sequence"), needing("local")),
+        (needing("1.0", level="sequence"), needing("1.0", bound=2)),
+        (needing("1.0", level="sequence"), replace(needing("1.0"), output="another")),
+    ],
+)
+def test_an_acceptance_does_not_cover_a_fault_that_may_have_spread(before, now):
+    assert not judged(before, now).accepted
+
+
+def test_an_acceptance_whose_own_finding_is_there_covers_no_other():
+    own, wider = needing("1.0", level="sequence"), needing("1.0")
+    entries, replayed = [pin_finding(own, "known", None)], Replayed("fails", "", True)
+    found = judge_findings([wider, own], entries, lambda _: replayed)
+    assert [each.accepted for each in found] == [False, True]
 
 
 def test_only_a_target_that_ran_makes_an_acceptance_stale():
@@ -248,4 +288,4 @@ def test_a_diagnosis_that_was_bent_to_fit_gives_way_and_its_acceptance_holds():
     plan = with_stored(Plan(seed=0, recipes=[]), [entry])
     (again,) = wrong(check(loss, cases=0, stored=plan.stored, known_causes=plan.known_causes))
     assert "Leaves γ out" in again.diagnosis
-    assert judge_finding(again, [entry], lambda _: Replayed("fails", "", True)).accepted
+    assert judge_findings([again], [entry], lambda _: Replayed("fails", "", True))[0].accepted

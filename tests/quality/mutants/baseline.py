@@ -9,7 +9,7 @@ from quality.mutants.messages import Module
 from quality.mutants.patching import EXECUTED, LossCode, running
 from quality.mutants.watching import WatchedSearch
 
-from rlparity.host.acceptance.rules import judge_finding, pin_finding, with_stored
+from rlparity.host.acceptance.rules import judge_findings, pin_finding, with_stored
 from rlparity.model.requests import Plan
 from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.handlers.replay import replay_witness
@@ -55,10 +55,9 @@ class Unmutated:
     def objections(self):
         """A whole `check` of the code that now runs, in a project that has accepted the pin."""
         checked = check_subject(self.subject, with_stored(self.plan, self.accepted))
-        judged = [
-            judge_finding(each, self.accepted, lambda request: replay_witness(self.suite, request))
-            for each in checked.findings
-        ]
+        judged = judge_findings(
+            checked.findings, self.accepted, lambda request: replay_witness(self.suite, request)
+        )
         return {finding.id: finding.severity for finding in judged if not finding.accepted}
 
     @cached_property

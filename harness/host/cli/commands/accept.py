@@ -70,10 +70,10 @@ def accept(
 def _renewed(accepted: accepted_file.Accepted, run: Run) -> accepted_file.Accepted:
     """With their reasons, and only those that held in this run."""
     entries = {each.id: each for each in accepted.finding}
-    for finding in (each for each in run.findings if each.guards_less and each.id in entries):
-        entry = entries[finding.id]
-        entries[finding.id] = pin_finding(finding, entry.reason, entry)
-        announce(f"Renewed {finding.id}")
+    for finding in (f for f in run.findings if f.accepted and (f.guards_less or f.accepted_as)):
+        if entry := entries.pop(finding.accepted_as or finding.id, None):
+            entries[finding.id] = pin_finding(finding, entry.reason, entry)
+            announce(f"Renewed {finding.id}")
     return accepted.model_copy(update={"finding": list(entries.values())})
 
 

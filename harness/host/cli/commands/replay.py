@@ -15,6 +15,7 @@ from rlparity.host.upstreams.environments import Environment, is_checkout
 from rlparity.host.upstreams.history import ref_of
 from rlparity.host.workers.process import DEFAULT_TIMEOUT, Worker
 from rlparity.model.requests import ListTargets
+from rlparity.model.targets import USER_VERSION
 
 EXIT_CODES = {"holds": 0, "old": 0, "fails": 1, "new": 1, "neither": 1}
 
@@ -52,7 +53,7 @@ def _environment(
     stored: Replayable, version: str | None, project: Project, installed: bool
 ) -> Environment:
     name = stored.target.partition("/")[0]
-    if stored.version == "local":
+    if stored.version == USER_VERSION:
         return environment_of(_users_file(name, version, project), project)
     folder = project.sources.get(name)
     if version is None and not installed:
