@@ -16,6 +16,8 @@ class CheckInfo:
     holds_when: str
     fails_as: str = "It fails a check."
     """The title of a finding that has no diagnosis."""
+    follows: tuple[str, ...] = ()
+    """Where one of these fails under the same settings, it only tells more of that fault."""
 
 
 CHECKS = {
@@ -94,6 +96,7 @@ CHECKS = {
         "wrong",
         "a setting that the formula depends on changes the result",
         "A setting that the formula depends on has no effect.",
+        follows=("value", "gradient"),
     ),
     "steps": CheckInfo(
         "wrong",

@@ -38,6 +38,8 @@ class Recipe:
     dtype: Precision = "float32"
     steps: int = 1
     """Consecutive batches, for a target with state. The last one is judged."""
+    history: tuple["Recipe", ...] = ()
+    """Batches of other kinds that come first, each for its `steps`, if the target claims state."""
     own: tuple[tuple[str, Setting], ...] = ()
     """Regimes that only one family has, by name. See `Draw.regime`."""
     seed: int = 0

@@ -117,7 +117,7 @@ def _described_lapse(finding: Finding, entry: AcceptedFinding) -> str | None:
         was_bent = not all(cause.is_plausible for cause in entry.pinned.causes)
         fits = finding.diagnosis and (was_bent or _same_causes(entry.pinned.causes, finding.causes))
         return None if fits else f"the diagnosis no longer fits ({entry.diagnosis.rstrip('.')})"
-    further = [check for check in finding.checks if check not in entry.checks]
+    further = [c for c in finding.checks if not {c, *CHECKS[c].follows} & set(entry.checks)]
     return f"it now also fails {', '.join(further)}" if further else None
 
 

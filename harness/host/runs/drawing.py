@@ -5,7 +5,7 @@ import random
 import secrets
 import tempfile
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from hypothesis import HealthCheck, Phase, Verbosity, configuration, given, seed, settings
 from hypothesis import strategies as st
@@ -16,7 +16,8 @@ from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 SMALLEST_MAGNITUDE = 0.05
 LARGEST_MAGNITUDE = 700.0
 STEPS = 64
-RECIPES_AN_EXAMPLE = 40
+RECIPES_AN_EXAMPLE, HISTORIES_AN_EXAMPLE = 40, 8
+Drawn = TypeVar("Drawn")
 
 
 def fresh_seed() -> int:
@@ -75,8 +76,25 @@ def _recipes(draw: st.DrawFn) -> Recipe:
     )
 
 
-def _one_example(example_seed: int) -> list[Recipe]:
-    examples: list[list[Recipe]] = []
+@st.composite
+def _histories(draw: st.DrawFn) -> tuple[Recipe, ...]:
+    """Stretches of training, each of its own kind, so that state rises and falls by turns.
+
+    A state machine of Hypothesis would choose its rules by integers that depend on the imports.
+    """
+    stretch = st.builds(
+        Recipe,
+        rows=_among(1, 6),
+        width=_among(1, 6),
+        ratios=st.sampled_from(["zero", "tiny", "small", "spread"]),
+        rewards=_regime(regimes.Rewards),
+        steps=st.sampled_from([1, 1, 2, 5, 20]),
+    )
+    return tuple(draw(stretch) for _ in range(draw(_among(1, 5))))
+
+
+def _one_example(strategy: st.SearchStrategy[Drawn], count: int, example_seed: int) -> list[Drawn]:
+    examples: list[list[Drawn]] = []
 
     @seed(example_seed)
     @settings(
@@ -89,12 +107,25 @@ def _one_example(example_seed: int) -> list[Recipe]:
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
-    @given(st.lists(_recipes(), min_size=RECIPES_AN_EXAMPLE, max_size=RECIPES_AN_EXAMPLE))
-    def collect(recipes: list[Recipe]) -> None:
-        examples.append(recipes)
+    @given(st.lists(strategy, min_size=count, max_size=count))
+    def collect(example: list[Drawn]) -> None:
+        examples.append(example)
 
     collect()
     return examples[-1]
+
+
+def _with_histories(example_seed: int) -> list[Recipe]:
+    recipes = _one_example(_recipes(), RECIPES_AN_EXAMPLE, example_seed)
+    plain = [
+        n
+        for n, each in enumerate(recipes)
+        if each.empty == "none" and abs(each.magnitude) <= ORDINARY_LOG_RATIO
+    ]
+    histories = _one_example(_histories(), HISTORIES_AN_EXAMPLE, example_seed)
+    for n, history in zip(plain[::2], histories, strict=False):
+        recipes[n] = replace(recipes[n], history=history)
+    return recipes
 
 
 def draw_recipes(run_seed: int, count: int) -> list[Recipe]:
@@ -109,7 +140,7 @@ def draw_recipes(run_seed: int, count: int) -> list[Recipe]:
         configuration.set_hypothesis_home_dir(home)
         try:
             while len(drawn) < count:
-                example = _one_example(seeds.getrandbits(64))
+                example = _with_histories(seeds.getrandbits(64))
                 drawn += [replace(recipe, seed=seeds.getrandbits(31)) for recipe in example]
         finally:
             configuration.set_hypothesis_home_dir(None)

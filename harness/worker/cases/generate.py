@@ -10,7 +10,9 @@ from rlparity.families.case import Case, cast_to
 from rlparity.model.recipe import Recipe
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
+from rlparity.references.core.conventions import has_state
 from rlparity.worker.cases.aim import aim_at_edges
+from rlparity.worker.targets.listing import claimed_references
 from rlparity.worker.targets.subject import Subject
 
 SHARED_CASES = 512
@@ -24,17 +26,24 @@ def build_case(
     target, transform = subject.target, subject.transform
     if subject.run and subject.run.shape.group:
         recipe = transform.in_groups_of(subject.run.shape.group, recipe)
-    recipe = transform.fit(recipe)
+    history = recipe.history if recipe.history and keeps_state(subject) else ()
+    recipe = transform.fit(replace(recipe, history=()))
     aims: tuple[Reference, ...] = ()
     if recipe.ratios == "edges":
         aims = tuple(filter(None, (subject.reference(name, settings) for name in target.claims)))
     family = replace(target.family, fields=tuple(target.family.fields), recipes=())
     build = partial(_build if aims else shared_case, family, subject.domain, target.ranks, dtype)
+    before = [transform.fit(each) for each in history for _ in range(each.steps)]
     earlier = tuple(
-        build(aims, replace(recipe, seed=recipe.seed + _SEEDS_A_STEP * step)).tensors
-        for step in range(1, recipe.steps)
+        build(aims, replace(each, dtype=recipe.dtype, seed=recipe.seed + _SEEDS_A_STEP * n)).tensors
+        for n, each in enumerate([*before, *[recipe] * (recipe.steps - 1)], start=1)
     )
     return replace(build(aims, recipe), settings=settings, earlier=earlier)
+
+
+def keeps_state(subject: Subject) -> bool:
+    runs_on = any(each.steps > 1 for each in subject.target.family.recipes)
+    return runs_on and any(map(has_state, claimed_references(subject)))
 
 
 def _build(

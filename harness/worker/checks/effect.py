@@ -14,6 +14,8 @@ from rlparity.worker.rule.differ import Quantity, differ
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.targets.subject import Subject
 
+FIRST_CASES = 2
+
 
 class Effect(Probe):
     check = "effect"
@@ -23,9 +25,12 @@ class Effect(Probe):
 
     @classmethod
     def of(cls, trial: Trial, effort: Effort) -> Iterable[Self]:
-        run = trial.subject.run
-        names = run.given if run and effort.includes_costly(trial) else ()
-        return [cls(name) for name in names if name in trial.case.settings]
+        run, settings = trial.subject.run, trial.case.settings
+        if run is None:  # Each value of each option meets the first fixed cases alone.
+            is_alone = len(settings) == 1 and trial.case.seed <= FIRST_CASES
+            return map(cls, settings) if is_alone else ()
+        names = run.given if effort.includes_costly(trial) else ()
+        return [cls(name) for name in names if name in settings]
 
     def otherwise(self, subject: Subject, settings: Settings) -> Settings | None:
         """The settings with another value for this one, if it has any."""
@@ -55,7 +60,9 @@ class Effect(Probe):
             yield self.check
         elif moves is False and _should_move(trial, other, output):
             found = self.mismatch(trial, output, Quantity("value", self.option))
-            yield replace(found, kept={self.option: trial.case.settings.get(self.option)})
+            # Among a run's many settings, each that is ignored is a finding of its own.
+            kept = {self.option: trial.case.settings.get(self.option)} if subject.run else {}
+            yield replace(found, kept=kept)
 
 
 class Trains(Probe):
@@ -97,9 +104,13 @@ def _identical(one: Measurement, two: Measurement) -> bool:
 
 
 def why_not(conduct: Conduct) -> str | None:
-    if conduct.subject.run is None:
-        return "it is run by `preflight`, on the keys that a run sets"
-    return "the run sets no key that its formula depends on"
+    subject = conduct.subject
+    if subject.run is not None:
+        return "the run sets no key that its formula depends on"
+    alone = ({name: each} for name, o in subject.target.options.items() for each in o.values)
+    if any(depends(subject, output, each, {}) for each in alone for output in subject.results):
+        return None
+    return "it has no setting that a reference depends on"
 
 
 CHECK = Check([Effect, Trains], why_not, asserts="a change")

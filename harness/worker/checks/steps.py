@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from rlparity.causes.cause import Explanation
-from rlparity.references.core.conventions import has_state
+from rlparity.worker.cases.generate import keeps_state
 from rlparity.worker.probes.probe import Check, Conduct, Probe, Verdict
 from rlparity.worker.rule.differ import differ
 from rlparity.worker.rule.trial import Input, Trial
-from rlparity.worker.targets.listing import claimed_references
 
 
 class AfterSteps(Probe):
@@ -23,9 +22,9 @@ class AfterSteps(Probe):
 
 
 def why_not(conduct: Conduct) -> str | None:
-    is_stateful = any(map(has_state, claimed_references(conduct.subject)))
-    runs_on = any(each.steps > 1 for each in conduct.subject.target.family.recipes)
-    return None if is_stateful and runs_on else "it claims no state that lasts from call to call"
+    return (
+        None if keeps_state(conduct.subject) else "it claims no state that lasts from call to call"
+    )
 
 
 CHECK = Check([AfterSteps], why_not)

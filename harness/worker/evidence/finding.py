@@ -27,8 +27,8 @@ def make_finding(fault: Fault, shown: Mismatch, own: list[Settings] | None) -> F
         diagnosis = fault.causes[-1].sentence(subject.reference(output, trial.case.settings))
     elif shown.probe.aside and claim is not None:
         diagnosis = claim.convention
-    elif isinstance(shown.probe, Effect):
-        diagnosis = f"{shown.probe.option} has no effect, though the formula depends on it."
+    elif ignored := next((m.probe for m in fault.members if isinstance(m.probe, Effect)), None):
+        diagnosis = f"{ignored.option} has no effect, though the formula depends on it."
     elif isinstance(shown.probe, Trains):
         diagnosis = "It has no gradient, so it trains nothing."
     stage, evidence = stage_of(fault, shown)

@@ -1,6 +1,6 @@
 """A finding's severity, where what the fault does to training sets it apart from its check's."""
 
-from rlparity.model.checks import Severity
+from rlparity.model.checks import CHECKS, Severity
 from rlparity.worker.checks.ties import LIKE_SIGNAL, Ties
 from rlparity.worker.probes.law import Law, difference, leak
 from rlparity.worker.probes.probe import Mismatch
@@ -21,6 +21,7 @@ def grade(fault: Fault) -> tuple[Severity, str | None]:
     if all(check in out_of_reach for check in fault.checks) and not fault.on_own_batch:
         return "note", out_of_reach[lead.check]
     as_grave = [each for each in fault.members if each.severity == lead.severity]
+    as_grave = [each for each in as_grave if lead.check not in CHECKS[each.check].follows]
     if lead.severity == "wrong" and all(_spares_the_gradient(fault, each) for each in as_grave):
         return "note", "only the value of the loss differs, and training follows its gradient"
     options = lead.trial().subject.target.options

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case
-from rlparity.model.checks import table_order
+from rlparity.model.checks import CHECKS, table_order
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.shrink import shrink
 from rlparity.worker.probes.law import Law
@@ -79,6 +79,8 @@ class Fault:
             lead.kept,
         ):
             return False
+        if lead.check in CHECKS[other.check].follows:
+            return other.has_settings(self.settings)
         if self.causes:
             return (other.numeric or other.probe.explainable) and other.goes_with(self.causes)
         return (

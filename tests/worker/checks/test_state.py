@@ -11,14 +11,15 @@ from rlparity.families.regimes import CONSECUTIVE_RECIPES
 from rlparity.references.regularisers.controllers import ProportionalKL
 
 
-def controller(stored=lambda beta, calls: beta):
+def controller(stored=lambda beta, calls: beta, keeps_its_size=False):
     state = {}
 
     def run(batch, settings):
         beta = state["beta"] if batch.earlier_steps else 0.2
         drift = (batch.old_logp - batch.ref_logp).where(batch.mask, 0).double()
         kl = (drift.sum(1) / batch.mask.sum(1)).mean()
-        beta = beta * (1 + (kl / 0.1 - 1).clamp(-0.2, 0.2) * len(drift) / 10)
+        state["rows"] = state["rows"] if keeps_its_size and batch.earlier_steps else len(drift)
+        beta = beta * (1 + (kl / 0.1 - 1).clamp(-0.2, 0.2) * state["rows"] / 10)
         state["beta"] = stored(float(beta.detach()), batch.earlier_steps)
         return {"beta": torch.as_tensor(beta).detach()}
 
@@ -32,7 +33,7 @@ def controller(stored=lambda beta, calls: beta):
 
 
 def test_a_sound_controller_passes():
-    checked = check(controller(), cases=0)
+    checked = check(controller(), cases=40)
     assert (outcomes(checked)["steps"], wrong(checked)) == ("pass", [])
 
 
@@ -45,6 +46,12 @@ def test_a_floor_that_takes_over_a_hundred_calls_to_reach_is_found():
     (finding,) = wrong(check(controller(lambda beta, calls: max(beta, 0.01)), cases=0))
     assert finding.checks == ["steps"]
     assert len(finding.witness.case.earlier) > 100
+
+
+def test_a_batch_size_kept_from_the_first_call_shows_in_a_drawn_history():
+    assert wrong(check(controller(keeps_its_size=True), cases=0)) == []
+    (finding,) = wrong(check(controller(keeps_its_size=True), cases=40))
+    assert (finding.checks, len(finding.witness.case.earlier)) == (["steps"], 1)
 
 
 def test_a_crash_in_a_later_call_is_a_finding():

@@ -99,6 +99,20 @@ def test_a_setting_out_of_range_must_be_refused(refuses, outcome):
     assert wrong(checked) == []
 
 
+@pytest.mark.parametrize("reads_it", [True, False])
+def test_a_setting_that_is_ignored_fails_effect_in_the_finding_of_its_numbers(reads_it):
+    def run(batch, settings):
+        low = settings["low"] if reads_it else 0.2
+        r, a = ratio(batch), advantages(batch)
+        return {"loss": token_mean(-torch.minimum(r * a, r.clamp(1 - low, 1.28) * a), batch.mask)}
+
+    claim = Claim(lambda s: PPO(clip_low=s["low"], clip_high=0.28, aggregation="token_mean"))
+    checked = check(Target(run=run, claims={"loss": claim}, options={"low": Option(0.2, [0.05])}))
+    assert outcomes(checked)["effect"] == ("pass" if reads_it else "fail")
+    expected = [] if reads_it else [["value", "gradient", "effect"]]
+    assert [each.checks for each in wrong(checked)] == expected
+
+
 def test_what_cannot_apply_is_not_shown_as_passing():
     found = outcomes(check(marked(None, ppo, exempt={"order": "it shuffles"})))
     skipped = {name for name, outcome in found.items() if outcome == "not_applicable"}
