@@ -90,12 +90,13 @@ def depends(subject: Subject, output: str, settings: Settings, others: Settings)
 
 
 def _should_move(trial: Trial, other: Trial, output: str) -> bool:
-    """The result, which is the same under both, cannot follow both references."""
+    """The result, which is the same under both, follows one reference and not the other."""
     both = [(each, each.predicted(output)) for each in (trial, other)]
     if any(p is None or each.ruler.is_on_an_edge(p) for each, p in both):
         return False
-    agrees = {p and not differ(each, output, each.base.outputs[output], p) for each, p in both}
-    return agrees == {True, False}
+    agrees = [p and not differ(each, output, each.base.outputs[output], p) for each, p in both]
+    # Outside a run `other` has the default, and to depart from that is a fault of the defaults.
+    return agrees == [False, True] or (agrees == [True, False] and trial.subject.run is not None)
 
 
 def _identical(one: Measurement, two: Measurement) -> bool:

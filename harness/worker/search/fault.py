@@ -80,7 +80,7 @@ class Fault:
         ):
             return False
         if lead.check in CHECKS[other.check].follows:
-            return other.has_settings(self.settings)
+            return other.settings.keys() == self.settings.keys()
         if self.causes:
             return (other.numeric or other.probe.explainable) and other.goes_with(self.causes)
         return (

@@ -113,6 +113,18 @@ def test_a_setting_that_is_ignored_fails_effect_in_the_finding_of_its_numbers(re
     assert [each.checks for each in wrong(checked)] == expected
 
 
+def test_an_ignored_setting_does_not_hide_behind_a_fault_that_has_no_diagnosis():
+    def run(batch, settings):
+        return {"loss": ppo(batch) + 0.3 * (len(batch.mask) > 100) * ppo(batch).square()}
+
+    claim = Claim(lambda s: PPO(clip_low=s["low"], clip_high=0.28, aggregation="token_mean"))
+    checked = check(Target(run=run, claims={"loss": claim}, options={"low": Option(0.2, [0.05])}))
+    assert [(each.settings, each.diagnosis) for each in wrong(checked)] == [
+        ({}, None),
+        ({"low": 0.05}, "low has no effect, though the formula depends on it."),
+    ]
+
+
 def test_what_cannot_apply_is_not_shown_as_passing():
     found = outcomes(check(marked(None, ppo, exempt={"order": "it shuffles"})))
     skipped = {name for name, outcome in found.items() if outcome == "not_applicable"}
