@@ -77,12 +77,13 @@ def search(
     plugins=(),
     sweep=False,
     only_defaults=False,
+    varying=(),
     figures=None,
 ):
     """The fixed cases and `cases` drawn ones, on those of the targets that the release has.
 
     Training steps are slow, so they are searched and swept only where `targets` names them.
-    `only_defaults` spares them the cases that vary an option.
+    `only_defaults` spares them the cases that vary an option, but for those in `varying`.
     `sweep` calls the targets on one batch, with each value of each option, and gives as
     `departing` those that raise or differ from their reference. `figures` is a file whose
     `figures(catalogue)` runs in the worker.
@@ -95,7 +96,8 @@ def search(
         patch.delenv("PYTEST_CURRENT_TEST", raising=False)
         listing = worker.ask(ListTargets())
         offered = [info.id for info in listing.targets if _is_offered(info, targets)]
-        check = partial(_request, "check_with_defaults") if only_defaults else CheckTarget
+        narrowly = partial(_request, "check_with_defaults", varying=varying)
+        check = narrowly if only_defaults else CheckTarget
         checked = [
             worker.ask(check(target=id, plan=_plan(seed, cases, _among(id, scripts_for))))
             for id in offered

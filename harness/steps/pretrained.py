@@ -76,6 +76,7 @@ def tokenizer_folder() -> Path:
         pad_token="<pad>",
         eos_token="<eos>",
         chat_template=CHAT_TEMPLATE,
+        model_input_names=["input_ids", "attention_mask"],  # As Qwen's. Some read more as images.
     )
     wrapped.save_pretrained(folder)
     return folder

@@ -51,6 +51,8 @@ class Trainer:
     """Whether it follows `Job.micro_batch`."""
     layouts: Sequence[str] = ()
     """The options that should change only speed or memory."""
+    fused_losses: Sequence[str] = ()
+    """Switches among them that bring other code for the loss, so each option is tried with them."""
     busy: Mapping[str, Any] = field(default_factory=dict)
     """Settings under which the step does the most, for the cases that vary the layout."""
     companions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

@@ -15,10 +15,16 @@ def figures(suite, request):
 
 
 def check_with_defaults(suite, request):
-    """Only those of the search's cases that vary no option, and a step's busy ones."""
-    subject = suite.subject(request.target)
-    options = {name: Option(each.default) for name, each in subject.target.options.items()}
-    trainer = subject.target.trainer and replace(subject.trainer, layouts=())
+    """Only those of the search's cases that vary only `varying`, and a step's busy ones."""
+    subject, varying = suite.subject(request.target), request.varying
+    options = {
+        name: each if name in varying else Option(each.default)
+        for name, each in subject.target.options.items()
+    }
+    if trainer := subject.target.trainer:
+        layouts = [name for name in trainer.layouts if name in varying]
+        fused = [name for name in trainer.fused_losses if name in varying]
+        trainer = replace(trainer, layouts=layouts, fused_losses=fused)
     return check_subject(subject.having(options=options, trainer=trainer), request.plan)
 
 

@@ -58,6 +58,12 @@ class Algorithm:
     def log_prob_results(self) -> int:
         return 3 if self.release.at_least(1, 7) else 2
 
+    @property
+    def has_a_liger_loss(self) -> bool:
+        """Its module imports one only where Liger is installed."""
+        names = vars(import_module(self.trainer.__module__))
+        return any(name.startswith("LigerFusedLinear") for name in names)
+
     def option(
         self, name: str, values: Sequence[Any] = (), invalid: Sequence[Any] = ()
     ) -> dict[str, Option]:

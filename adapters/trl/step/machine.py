@@ -6,6 +6,7 @@ from functools import partialmethod
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -16,6 +17,7 @@ STAND_INS = (
     "the GPUs: CPU ranks over gloo, in float32 and with no torch.compile",
     sharding.ZERO_STAND_IN,
 )
+LIGER_STAND_IN = "with use_liger_kernel, its kernels for the model's layers: only its loss is used"
 # Each rank would import these for itself.
 HEAVY = (
     "torch._dynamo",
@@ -43,6 +45,7 @@ def prepare() -> None:
         import_module(name)
     vars(import_module("trl.trainer.grpo_trainer"))["VLLMGeneration"] = NoEngine
     import_module("datasets").disable_caching()  # It would hash the tokenizer for each `map`.
+    vars(import_module("transformers.trainer")).update(apply_liger_kernel=sharding.nothing)
     _allow_sharding()
     if has_deepspeed():
         _fit_deepspeed()
@@ -56,6 +59,18 @@ def _allow_sharding() -> None:
     # It asks only to refuse FSDP1's broadcast on a CPU, or else to make tensors on that device.
     plugins = import_module("accelerate.utils.dataclasses")
     vars(plugins)["get_torch_accelerator_backend"] = lambda: (torch.device("cpu"), torch.cpu)
+    plugin = plugins.FullyShardedDataParallelPlugin
+    if not hasattr(import_module("accelerate.utils"), "get_torch_accelerator_backend"):
+        plugin.__post_init__ = partialmethod(_as_on_a_gpu, plugin.__post_init__)
+
+
+def _as_on_a_gpu(plugin: Any, theirs: Callable[[Any], None]) -> None:
+    """Older releases of accelerate ask CUDA itself."""
+    with (
+        mock.patch("accelerate.utils.dataclasses.is_cuda_available", return_value=True),
+        mock.patch("torch.cuda.current_device", return_value="cpu"),
+    ):
+        theirs(plugin)
 
 
 def _backend(state: Any, theirs: Callable[..., Any], cpu: bool, *given: Any) -> Any:

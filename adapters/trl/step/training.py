@@ -21,6 +21,7 @@ STAND_INS = (
     "earlier updates: the policy's weights are loaded as a step begins",
     "AdamW and gradient clipping: an optimiser that only records its gradient",
 )
+LIGER = "use_liger_kernel"
 PRECOMPUTED = (
     "precompute_ref_log_probs with several ranks or sharding: the ranks share the log-probs "
     "through the data set's file, and this one is in memory"
@@ -96,8 +97,13 @@ def training(
             "report_to": "none",
             "disable_tqdm": True,
         }
-        config = class_of(algorithm, "Config")(**chosen | ours | fixed)
-        yield Training(algorithm, job, config, checkpoint)
+        try:
+            config = class_of(algorithm, "Config")(**chosen | ours | fixed)
+            yield Training(algorithm, job, config, checkpoint)
+        except (ValueError, NotImplementedError) as error:
+            if not (chosen.get(LIGER) and "liger" in str(error).lower()):
+                raise
+            raise Declined(f"TRL refuses it beside Liger: {error}") from None
 
 
 def _tokenizer(job: Job) -> Any:

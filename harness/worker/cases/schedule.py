@@ -98,9 +98,11 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     yield from (Planned(recipe, {}, thorough=index == 0) for index, recipe in enumerate(recipes))
     busy = subject.overrides(dict(trainer.busy))
     yield from (Planned(recipe, each) for each in (*own, busy) if each for recipe in recipes[:3])
-    for name in (name for name in options if name not in trainer.layouts):
-        for value in (value for value in options[name].values if value != options[name].default):
-            yield Planned(recipes[0], _with_companions(subject, {name: value}))
+    for fused in ({}, *({name: True} for name in trainer.fused_losses)):
+        yield from (Planned(recipe, fused) for recipe in recipes[:2] if fused)
+        for name, option in ((k, each) for k, each in options.items() if k not in trainer.layouts):
+            for value in (value for value in option.values if value != option.default):
+                yield Planned(recipes[0], _with_companions(subject, {name: value} | fused))
     laid_out = [name for name in trainer.layouts if name in options]
     factors = {k: [*dict.fromkeys([options[k].default, *options[k].values])] for k in laid_out}
     # The first two recipes differ in ranks and in whether the embeddings are tied.

@@ -5,6 +5,7 @@ from typing import Any
 
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import launching, machine
+from rlparity.adapters.trl.step.training import LIGER
 from rlparity.adapters.trl.step.training import STAND_INS as OF_TRAINING
 from rlparity.api import Claim, Job, Option, Settings, Target, Trainer, Update, training
 
@@ -12,7 +13,7 @@ Varied = dict[str, Sequence[Any]]
 """By setting, the values to try. One with none keeps its default, and a run may set it."""
 STAND_INS = (*OF_TRAINING, launching.STAND_IN, *machine.STAND_INS)
 NOT_CHECKED = (
-    "flash attention, Liger and the fused head's Triton kernel: they need a GPU",
+    "flash attention, Liger's layers and the fused head's Triton kernel: they need a GPU",
     "bfloat16, the default: its rounding would hide faults",
     "PEFT, quantised, mixture-of-experts and vision models: the tiny model is none of these",
 )
@@ -25,6 +26,7 @@ LAYOUTS = (
     "packing",
     "padding_free",
     "precompute_ref_log_probs",
+    LIGER,
 )
 FSDP, ZERO = ("fsdp1", "fsdp2"), ("zero1", "zero2", "zero3")
 
@@ -56,10 +58,14 @@ def step_target(
 ) -> Target:
     if "gradient_checkpointing" not in options:
         options = {**options, **algorithm.option("gradient_checkpointing", [False, True])}
+    if algorithm.has_a_liger_loss:
+        options = {**options, **algorithm.option(LIGER, [True])}
+        stand_ins = (*stand_ins, machine.LIGER_STAND_IN)
     trainer = Trainer(
         step=step,
         prepare=machine.prepare,
         layouts=[name for name in LAYOUTS if name in options],
+        fused_losses=[LIGER] if LIGER in options else [],
         not_checked=(*NOT_CHECKED, *not_checked),
         **of_the_trainer or {},
     )

@@ -41,8 +41,24 @@ READ_BY_CLAIMS = (
     "vllm_importance_sampling_clip_min",
     "vllm_importance_sampling_cap",
 )
+# Liger's loss gets only what the trainer hands on, and no function target sees that.
+HANDED_TO_LIGER: Varied = {
+    "epsilon": [0.1],
+    "epsilon_high": [0.05],
+    "delta": [1.15],
+    "sapo_temperature_pos": [3.0],
+    "sapo_temperature_neg": [3.0],
+    "vespo_k_pos": [1.0],
+    "vespo_lambda_neg": [1.0],
+}
 COMPANIONS: dict[str, Settings] = {
+    **{
+        k: {"loss_type": k.partition("_")[0]}
+        for k in HANDED_TO_LIGER
+        if k.startswith(("sapo", "vespo"))
+    },
     "loss_type=luspo": {"importance_sampling_level": "sequence"},
+    "delta": {"epsilon": 0.1},  # It must lie above 1 + epsilon.
     "use_bias_correction_kl": {"beta": 0.5},
     "vllm_importance_sampling_mode": {"use_vllm": True},
 }
@@ -65,6 +81,7 @@ def options(grpo: Algorithm) -> dict[str, Option]:
         "pad_to_multiple_of": [8],
         "cast_lm_head_to_fp32": [True],
         **dict.fromkeys(READ_BY_CLAIMS, ()),
+        **(HANDED_TO_LIGER if grpo.has_a_liger_loss else {}),
     }
     # An argument of `model_init_kwargs`. Left unset, transformers chooses sdpa.
     attention = {"attn_implementation": Option(None, ["eager"])}
