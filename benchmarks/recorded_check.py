@@ -26,6 +26,7 @@ class Cost:
     calls: int
     seconds: float
     seconds_in_target: float
+    seconds_on_cures: float
 
 
 @dataclass(frozen=True)

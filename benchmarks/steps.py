@@ -28,4 +28,7 @@ def measure(small: bool = False) -> dict[str, object]:
     if not small:
         whole = record(*pins.values(), *common)
         figures |= {"all: targets": len(whole.costs), "all: seconds": whole.seconds}
+        on_cures = sum(cost.seconds_on_cures for cost in whole.costs)
+        added = on_cures / (whole.seconds_in_search - on_cures)
+        figures["all: added to the search by lines, sizes and cures, %"] = 100 * added
     return figures

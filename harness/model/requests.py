@@ -116,6 +116,8 @@ class Checked(Record):
     calls: int = 0
     seconds: float = 0.0
     seconds_in_target: float = 0.0
+    seconds_on_cures: float = 0.0
+    """With the lines and the sizes."""
     not_run_on: dict[str, str] = field(default_factory=dict)
     """Why it did not run on a saved batch, by the batch's name."""
     unavailable: list[Upstream] = field(default_factory=list)

@@ -13,10 +13,9 @@ FIXES = {
     "openrlhf-1250": ("0.10.4", "0.11.0", "utils/masked_normalize", "normalized", "value", {}),
     "torchrl-3292": ("0.10.1", "0.11.0", "sac", "loss_alpha", "value", {}),
     "trl-5690": ("1.3.0", "1.4.0", "step", "loss", "layout", SAPO | LIGER),
-    "trl-5731": ("1.3.0", "1.4.0", "step/gkd", "loss", "layout", LIGER),
-    "trl-5934": ("1.5.1", "1.6.0", "step/gkd", "loss", "split", LIGER),
     "trl-6357": ("1.8.0", "1.9.0", "step/gkd", "loss", "gradient", {"lmbda": 1.0}),
     "trl-6439": ("1.8.0", "1.9.0", "grpo/dapo", "loss", "gradient", TRUNCATED),
+    "trl-6478": ("1.8.0", "1.9.0", "step/server_distillation", "loss", "split", {}),
     "verl-6348": ("0.7.1", "0.8.0", "advantage/grpo_vectorized", "advantages", "value", {}),
 }
 
@@ -29,9 +28,18 @@ def test_the_fault_is_found_and_then_gone(fix):
         subject = f"{fix.partition('-')[0]}=={release}"
         found = search(subject, [target], only_defaults=True, varying=list(settings))
         assert found.errors == set()
-        print(subject, [(f.output, f.checks, f.settings, f.diagnosis) for f in found.wrong()])
         # What is left of torchrl's until 0.14 is the ignored mask, which has its own diagnosis.
         own = [f for f in found.wrong() if "Ignores the mask" not in (f.diagnosis or "")]
         return any((f.output, f.settings) == (output, settings) for f in own if check in f.checks)
 
     assert list(map(is_found, releases)) == [True, False]
+
+
+def test_trl_5731_ligers_jsd_differed_even_on_one_row():
+    """On several rows the two still differ afterwards, by a fault of the plain loss."""
+
+    def rows_needed(release):
+        found = search(f"trl=={release}", ["step/gkd"], only_defaults=True, varying=list(LIGER))
+        return min(each.witness.rows for each in found.wrong() if "layout" in each.checks)
+
+    assert rows_needed("1.3.0") == 1 < rows_needed("1.4.0")

@@ -120,7 +120,7 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     outputs = [each.output for each in (*mismatches, *(fault.lead for fault in search.faults))]
     search.faults.sort(key=lambda fault: outputs.index(fault.lead.output))
     search.faults.sort(key=lambda fault: SEVERITIES.index(fault.lead.severity))
-    findings = _findings(subject, search, batches)
+    findings, on_cures = _findings(subject, search, batches)
     # The formula is read off float64 calls on the CPU.
     if info.topic and plan.device == "cpu" and plan.dtype is None and not plan.run:
         info = replace(info, computes=computes(subject, findings))
@@ -131,7 +131,8 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     if subject.target.exempt and not any(each.cases for each in judged):
         return _unjudged(info, "every check that applies to it is exempted")
     idle = idle_settings(search.examiner, search.own)
-    return Checked(info=info, results=judged, findings=findings, not_run_on=not_run_on, idle=idle)
+    checked = Checked(info=info, results=judged, findings=findings, not_run_on=not_run_on)
+    return replace(checked, idle=idle, seconds_on_cures=on_cures)
 
 
 def _why_nothing_ran(search: CheckSearch) -> str | None:
@@ -147,9 +148,12 @@ def _why_nothing_ran(search: CheckSearch) -> str | None:
     return f"no case ran: {it}"
 
 
-def _findings(subject: Subject, search: CheckSearch, batches: list[SavedBatch]) -> list[Finding]:
+def _findings(
+    subject: Subject, search: CheckSearch, batches: list[SavedBatch]
+) -> tuple[list[Finding], float]:
+    """And the seconds that their lines, sizes and cures took."""
     plan, sizes = search.plan, [impacts_on(search, batch) for batch in batches]
-    findings = []
+    findings, on_cures = [], 0.0
     for fault in search.faults:
         shown = smallest_to_show(fault)
         finding = make_finding(fault, shown, None if plan.profile is None else search.every_own)
@@ -157,9 +161,11 @@ def _findings(subject: Subject, search: CheckSearch, batches: list[SavedBatch]) 
         if plan.illustrate or (plan.locate and finding.severity == "wrong"):
             # Both are measured under all of a run's settings, and not only those that it needs.
             fault = replace(fault, settings=search.own) if plan.run else fault
+            started = time.perf_counter()
             finding = with_a_cure(with_its_size(finding, fault), fault, shown, plan)
+            on_cures += time.perf_counter() - started
         if plan.illustrate and TABLE[finding.checks[0]].asserts != "a change":
             script, plots = write_script(subject, finding), illustrate(search.examiner, finding)
             finding = replace(finding, script=script, plots=plots)
         findings.append(finding)
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), on_cures

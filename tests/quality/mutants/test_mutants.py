@@ -64,10 +64,10 @@ def test_upgrade_sees_a_change_in_an_output_that_has_no_gradient():
 
 @pytest.mark.power
 def test_the_published_sample():
-    run = measure(parse_arguments(["--seed", "2"]))
+    run = measure(parse_arguments(["--seed", "3", "--sample", "440"]))
     print(report(run))
     counts = count(run["mutants"], equivalents())
     assert not counts["caught though listed as equivalent"]
     # Floors against a loss of power, a little under the figures in docs/reference/power.md.
-    assert counts["check"] >= 0.6 * counts["judged"]
-    assert counts["upgrade"] >= 0.6 * counts["judged"]
+    assert counts["check"] >= 0.66 * counts["judged"]
+    assert counts["upgrade"] >= 0.75 * counts["judged"]
