@@ -15,7 +15,6 @@ FIXES = {
     "trl-5690": ("1.3.0", "1.4.0", "step", "loss", "layout", SAPO | LIGER),
     "trl-6357": ("1.8.0", "1.9.0", "step/gkd", "loss", "gradient", {"lmbda": 1.0}),
     "trl-6439": ("1.8.0", "1.9.0", "grpo/dapo", "loss", "gradient", TRUNCATED),
-    "trl-6478": ("1.8.0", "1.9.0", "step/server_distillation", "loss", "split", {}),
     "verl-6348": ("0.7.1", "0.8.0", "advantage/grpo_vectorized", "advantages", "value", {}),
 }
 
@@ -33,6 +32,16 @@ def test_the_fault_is_found_and_then_gone(fix):
         return any((f.output, f.settings) == (output, settings) for f in own if check in f.checks)
 
     assert list(map(is_found, releases)) == [True, False]
+
+
+def test_trl_6478_the_gradient_grew_with_the_micro_batches_and_is_now_a_mean_of_means():
+    def diagnosis(release):
+        found = search(f"trl=={release}", ["step/server_distillation"], only_defaults=True)
+        (finding,) = found.wrong()
+        return finding.diagnosis
+
+    assert "multiplied by the number of micro-batches" in diagnosis("1.8.0")
+    assert "a mean of means" in diagnosis("1.9.0")
 
 
 def test_trl_5731_ligers_jsd_differed_even_on_one_row():

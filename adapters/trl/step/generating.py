@@ -74,11 +74,24 @@ def server_distillation(algorithm: str, job: Job, settings: Settings) -> Update:
         training(algorithm, job, settings, teacher_model_server_url="unused", **fixed) as run,
         mock.patch(VLLM_CLIENT, partial(TeacherClient, job, run.checkpoint)),
     ):
-        if "lmbda" in fixed:
-            trainer = run.trainer([data_rows.conversation(each) for each in job.rollouts])
-        else:
+        if hasattr(class_of(algorithm, "Trainer"), "_generate_and_score_completions"):
             generation.complete_for(trainer := run.trainer(generation.as_text()))
+        else:
+            trainer = run.trainer([data_rows.conversation(each) for each in job.rollouts])
+            if "lmbda" not in fixed:  # The older design, once it always generates.
+                _answer_each_slice(trainer, job.pad_id)
         return Update(gradients_of(trainer))
+
+
+def _answer_each_slice(trainer: Any, pad_id: int) -> None:
+    theirs = trainer._generate_with_model
+
+    def generate_with_model(slices: list[dict[str, Tensor]], chosen: list[int]) -> None:
+        generated = iter([_own_answers(slices[n], pad_id) for n in chosen])
+        trainer.model.generate = lambda **_: next(generated)
+        theirs(slices, chosen)
+
+    trainer._generate_with_model = generate_with_model
 
 
 def online_dpo(job: Job, settings: Settings) -> Update:
@@ -121,6 +134,9 @@ def _as_in_the_data(
     theirs: Callable[..., Any], pad_id: int, _: Any, inputs: dict[str, Tensor], *more: Any
 ) -> Any:
     """The model generates each row's own answer, so every mix of data and samples is one batch."""
+    return theirs(SimpleNamespace(generate=lambda **_: _own_answers(inputs, pad_id)), inputs, *more)
+
+
+def _own_answers(inputs: dict[str, Tensor], pad_id: int) -> Any:
     answers = pad_sequence([row[row != IGNORED] for row in inputs["labels"]], True, pad_id)
-    generated = SimpleNamespace(sequences=torch.cat([inputs["prompts"], answers], 1))
-    return theirs(SimpleNamespace(generate=lambda **_: generated), inputs, *more)
+    return SimpleNamespace(sequences=torch.cat([inputs["prompts"], answers], 1))
