@@ -56,7 +56,7 @@ class Effect(Probe):
         subject, other = trial.subject, self.varied_trial(trial)
         if other is None or not depends(subject, output, trial.case.settings, other.case.settings):
             return
-        if moves := self.moves(trial, output):
+        if (moves := self.moves(trial, output)) or (causes and _agrees(trial, output, causes)):
             yield self.check
         elif moves is False and _should_move(trial, other, output):
             found = self.mismatch(trial, output, Quantity("value", self.option))
@@ -94,9 +94,14 @@ def _should_move(trial: Trial, other: Trial, output: str) -> bool:
     both = [(each, each.predicted(output)) for each in (trial, other)]
     if any(p is None or each.ruler.is_on_an_edge(p) for each, p in both):
         return False
-    agrees = [p and not differ(each, output, each.base.outputs[output], p) for each, p in both]
+    agrees = [_agrees(each, output) for each in (trial, other)]
     # Outside a run `other` has the default, and to depart from that is a fault of the defaults.
     return agrees == [False, True] or (agrees == [True, False] and trial.subject.run is not None)
+
+
+def _agrees(trial: Trial, output: str, causes: Explanation = ()) -> bool:
+    predicted = trial.predicted(output, causes)
+    return bool(predicted and not differ(trial, output, trial.base.outputs[output], predicted))
 
 
 def _identical(one: Measurement, two: Measurement) -> bool:

@@ -80,7 +80,8 @@ class Fault:
         ):
             return False
         if lead.check in CHECKS[other.check].follows:
-            return other.settings.keys() == self.settings.keys()
+            is_alike = other.settings.keys() == self.settings.keys()
+            return is_alike or (bool(self.causes) and other.goes_with(self.causes))
         if self.causes:
             return (other.numeric or other.probe.explainable) and other.goes_with(self.causes)
         return (
