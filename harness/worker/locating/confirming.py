@@ -57,10 +57,13 @@ class Bench:
             return False
         examiner = Examiner(self.subject)
         for case in list(self._fresh):
-            kinds, own = self._without_a_change(case)
             with change():
                 trial = Trial(examiner, case)
                 now = {(each.output, each.check) for each in self.as_grave(trial)}
+            if not now:
+                continue
+            kinds, own = self._without_a_change(case)
+            with change():
                 fails = not now <= kinds or any(self.fault.shown(each, trial) for each in own)
             if fails:
                 # It is the likeliest to fail the next change too.

@@ -31,6 +31,7 @@ MOST_RUNS, MOST_AT_A_LINE = 700, 150
 """Of edits, for one fault. Counts, so that a slower machine finds the same."""
 OPERATIONS_A_RUN = 120
 """A call with more uses up the count the faster."""
+COST_IF_SLOW = 5
 MOST_CONFIRMATIONS = 12
 
 
@@ -102,6 +103,7 @@ class EditSearch:
     def cures(self, statements: Sequence[Statement], most: int = MOST_RUNS) -> list[Edit]:
         """Those of the plainest round that has any: at most one for each statement."""
         cost, runs = min(max(len(self.trace.operations) / OPERATIONS_A_RUN, 1), 6), 0.0
+        cost *= COST_IF_SLOW if self.bench.subject.target.slow else 1
         found: dict[Statement, Edit] = {}
         for rewrites in self.rounds:
             confirmations = 0
