@@ -98,8 +98,8 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     yield from (Planned(recipe, {}, thorough=index == 0) for index, recipe in enumerate(recipes))
     busy = subject.overrides(dict(trainer.busy))
     yield from (Planned(recipe, each) for each in (*own, busy) if each for recipe in recipes[:3])
-    losses: list[Settings] = [{}, *({name: True} for name in trainer.fused_losses)]
-    for fused in losses:
+    switches: list[Settings] = [{name: True} for name in trainer.fused_losses]
+    for fused in ({}, *switches):
         yield from (Planned(recipe, fused) for recipe in recipes[:2] if fused)
         for name, option in ((k, each) for k, each in options.items() if k not in trainer.layouts):
             for value in (value for value in option.values if value != option.default):
