@@ -75,7 +75,7 @@ def test_a_version_against_itself_gives_no_change(tmp_path, name, seed):
     assert sum(each.cases for each in run.comparisons) > 100
 
 
-@pytest.mark.live
+@pytest.mark.history
 def test_trinitys_ppo_gives_verls_gradient_on_one_micro_batch_and_not_on_several():
     done = run_cli("match", "verl/policy/vanilla", "trinity", "--set", "clip_ratio_high=0.28")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -96,7 +96,9 @@ def test_steps_can_be_left_out(cli, upstream):
         assert (done.code, "--no-steps selects none of the 1 targets" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("needed_by", ["TOY_ENGINE", "TOY_CONFIG_READER"])
+@pytest.mark.parametrize(
+    "needed_by", ["TOY_ENGINE", pytest.param("TOY_CONFIG_READER", marks=pytest.mark.history)]
+)
 def test_a_missing_package_in_the_users_environment_counts_only_if_steps_were_asked_for(
     cli, write, upstream, monkeypatch, needed_by
 ):

@@ -144,7 +144,7 @@ def test_only_what_the_profile_reaches_decides_the_exit_code(cli, write, toy):
     assert cli("check", "--jobs", 1, "-k", "first").code == 1
 
 
-@pytest.mark.live
+@pytest.mark.history
 def test_a_setting_in_the_teams_yaml_brings_a_real_fault_of_verl_into_the_profile(write):
     config = write("rlparity.toml", '[profile.verl]\nconfig = "train.yaml"')
     write("train.yaml", "actor_rollout_ref: {actor: {loss_agg_mode: seq-mean-token-sum-norm}}")

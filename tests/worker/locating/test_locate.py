@@ -63,8 +63,7 @@ def test_lines_that_could_each_be_changed_are_shown_and_none_is_blamed(run):
 
 
 def test_python_arithmetic_is_reached_though_no_trace_sees_it(run):
-    lines = finding_of(run, "by_a_python_number", "value").tied_lines
-    assert any(MARK in each.code for each in lines)
+    assert MARK in finding_of(run, "by_a_python_number", "value").line.code
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git applies the patches")
