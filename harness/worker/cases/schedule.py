@@ -98,12 +98,17 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     yield from (Planned(recipe, {}, thorough=index == 0) for index, recipe in enumerate(recipes))
     busy = subject.overrides(dict(trainer.busy))
     yield from (Planned(recipe, each) for each in (*own, busy) if each for recipe in recipes[:3])
-    switches: list[Settings] = [{name: True} for name in trainer.fused_losses]
-    for fused in ({}, *switches):
-        yield from (Planned(recipe, fused) for recipe in recipes[:2] if fused)
-        for name, option in ((k, each) for k, each in options.items() if k not in trainer.layouts):
-            for value in (value for value in option.values if value != option.default):
-                yield Planned(recipes[0], _with_companions(subject, {name: value} | fused))
+    alone: list[Settings] = [
+        {name: value}
+        for name, option in options.items()
+        for value in option.values
+        if name not in trainer.layouts and value != option.default
+    ]
+    yield from (Planned(recipes[0], _with_companions(subject, each)) for each in alone)
+    for switch in trainer.fused_losses:
+        fused: Settings = {switch: True}
+        yield from (Planned(recipe, fused) for recipe in recipes[:2])
+        yield from (Planned(recipes[0], _with_companions(subject, each | fused)) for each in alone)
     laid_out = [name for name in trainer.layouts if name in options]
     factors = {k: [*dict.fromkeys([options[k].default, *options[k].values])] for k in laid_out}
     # The first two recipes differ in ranks and in whether the embeddings are tied.

@@ -131,8 +131,14 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     if subject.target.exempt and not any(each.cases for each in judged):
         return _unjudged(info, "every check that applies to it is exempted")
     idle = idle_settings(search.examiner, search.own)
-    checked = Checked(info=info, results=judged, findings=findings, not_run_on=not_run_on)
-    return replace(checked, idle=idle, seconds_on_cures=on_cures)
+    return Checked(
+        info=info,
+        results=judged,
+        findings=findings,
+        not_run_on=not_run_on,
+        idle=idle,
+        seconds_on_cures=on_cures,
+    )
 
 
 def _why_nothing_ran(search: CheckSearch) -> str | None:

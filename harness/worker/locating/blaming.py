@@ -47,11 +47,10 @@ class Blame:
     def _feeds_the_others(self, edit: Edit) -> bool:
         """Several uses of a variable can each make up for its definition; so can dropping one."""
         rivals = [each for each in self.cures if each is not edit]
-        others = [each.statement for each in rivals]
         made = set(edit.statement.assigns)
         uses = (
             each.function is edit.statement.function and made & set(names_read(each.expression))
-            for each in others
+            for each in (rival.statement for rival in rivals)
         )
         make_up_for_it = len(rivals) > 1 or all(each.takes_away for each in rivals)
         return make_up_for_it and not edit.takes_away and all(uses)

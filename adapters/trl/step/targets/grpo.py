@@ -52,11 +52,10 @@ HANDED_TO_LIGER: Varied = {
     "vespo_lambda_neg": [1.0],
 }
 COMPANIONS: dict[str, Settings] = {
-    **{
-        k: {"loss_type": k.partition("_")[0]}
-        for k in HANDED_TO_LIGER
-        if k.startswith(("sapo", "vespo"))
-    },
+    "sapo_temperature_pos": {"loss_type": "sapo"},
+    "sapo_temperature_neg": {"loss_type": "sapo"},
+    "vespo_k_pos": {"loss_type": "vespo"},
+    "vespo_lambda_neg": {"loss_type": "vespo"},
     "loss_type=luspo": {"importance_sampling_level": "sequence"},
     "delta": {"epsilon": 0.1},  # It must lie above 1 + epsilon.
     "use_bias_correction_kl": {"beta": 0.5},
