@@ -107,6 +107,7 @@ CHECKS = {
         "wrong",
         "a higher reward, or under a length penalty a shorter response, never lowers an advantage",
         "A better rollout gets a lower advantage.",
+        follows=("value",),
     ),
 }
 SEVERITY_MEANS: dict[Severity, str] = {

@@ -1,13 +1,13 @@
 """What an acceptance pins, and when it holds, lapses or is stale."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from rlparity.host.acceptance.accepted_file import Accepted, AcceptedChange, AcceptedFinding, Pinned
 from rlparity.host.errors import WorkerFailed
 from rlparity.model.checks import CHECKS, SEVERITIES
-from rlparity.model.findings import Change, Finding, StoredCause
+from rlparity.model.findings import Change, Finding, StoredCause, stable_id
 from rlparity.model.requests import Plan, Replayed, ReplayWitness
 from rlparity.model.run import Run
 from rlparity.model.targets import USER_VERSION
@@ -80,9 +80,37 @@ def judge_findings(
         entry = by_id.get(finding.id) or next((e for e in spare if _narrowed(e, finding)), None)
         if entry in spare:
             spare.remove(entry)
-            finding = replace(finding, accepted_as=entry.id)
-        judged.append(_judged(finding, entry, replay) if entry else finding)
-    return judged
+            judged.append(_judged(replace(finding, accepted_as=entry.id), entry, replay))
+        else:
+            judged.append(_under_its_own_id(finding, by_id, found, replay))
+    ids = {old.id: new.id for old, new in zip(findings, judged, strict=True)}
+    return [replace(f, allowed_for=[ids.get(id, id) for id in f.allowed_for]) for f in judged]
+
+
+def _under_its_own_id(
+    finding: Finding, entries: Mapping[str, AcceptedFinding], found: set[str], replay: Replay
+) -> Finding:
+    """If its id is on file for another cause, it takes the one that it would have behind that."""
+    entry, behind = entries.get(finding.id), [*finding.allowed_for, finding.id]
+    judged = _judged(finding, entry, replay) if entry else finding
+    id = stable_id(finding.target, finding.output, finding.checks[0], finding.settings, behind)
+    if judged.accepted or id in found or not (entry or id in entries):
+        return judged
+    if entry and not _has_another_cause(finding, entry, replay):
+        return judged
+    renamed = replace(finding, id=id, acceptance=judged.acceptance)
+    renamed = _under_its_own_id(renamed, entries, found, replay)
+    return renamed if entry or renamed.accepted else judged
+
+
+def _has_another_cause(finding: Finding, entry: AcceptedFinding, replay: Replay) -> bool:
+    before, now = entry.pinned.causes, finding.causes
+    if before and now and all(cause.is_plausible for cause in before):
+        return before[-1].name not in {cause.name for cause in now}
+    try:
+        return replay(_replay_of(entry)).state == "holds"
+    except WorkerFailed:
+        return False
 
 
 def _narrowed(entry: AcceptedFinding, finding: Finding) -> bool:
@@ -121,17 +149,17 @@ def _described_lapse(finding: Finding, entry: AcceptedFinding) -> str | None:
     return f"it now also fails {', '.join(further)}" if further else None
 
 
+def _replay_of(entry: AcceptedFinding) -> ReplayWitness:
+    allowed = entry.pinned.allowed
+    return ReplayWitness(
+        target=entry.target, output=entry.output, witness=entry.witness, allowed=allowed
+    )
+
+
 def _replayed_lapse(entry: AcceptedFinding, replay: Replay) -> tuple[str | None, bool]:
     """And whether less than a whole spread was compared."""
-    request = ReplayWitness(
-        target=entry.target,
-        output=entry.output,
-        witness=entry.witness,
-        allowed=entry.pinned.allowed,
-        spread=entry.pinned.spread,
-    )
     try:
-        replayed = replay(request)
+        replayed = replay(replace(_replay_of(entry), spread=entry.pinned.spread))
     except WorkerFailed as error:
         return f"its witness could not be run again ({error})", False
     if not replayed.same_outputs:

@@ -185,13 +185,17 @@ class CheckSearch(Search[Fault]):
 
         # A departure from the paper is judged with the declared convention allowed for.
         fault.id = name(["convention"] if lead.probe.aside else fault.allowed_for)
-        if fault.id in recorded and fault.causes:
+        while fault.id in recorded and _is_another(fault, recorded[fault.id]):
             fault.allowed_for = [*fault.allowed_for, fault.id]
             fault.id = name(fault.allowed_for)
         if fault.id in recorded:
             recorded[fault.id].members += fault.members
         else:
             self.faults.append(fault)
+
+
+def _is_another(fault: Fault, earlier: Fault) -> bool:
+    return bool(fault.causes) or fault.lead.raised_in != earlier.lead.raised_in
 
 
 def _refines(fault: Fault, earlier: Fault) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from rlparity.model.findings import Finding, Remedy
 from rlparity.model.requests import TIMEOUT_VARIABLE, Plan
 from rlparity.worker.cases.shrink import LONG_HISTORY
+from rlparity.worker.evidence.grade import grade
 from rlparity.worker.locating.avoiding import settings_that_avoid
 from rlparity.worker.locating.confirming import Bench
 from rlparity.worker.locating.forking import last_in_a_fork
@@ -20,19 +21,28 @@ from rlparity.worker.sides.side import AdapterError
 LONGEST_SECONDS = 30.0
 
 
-def with_a_cure(finding: Finding, fault: Fault, shown: Mismatch, plan: Plan) -> Finding:
-    if finding.severity == "note" and fault.lead.severity != "wrong":
-        return finding
-    if plan.run and finding.severity != "wrong":
-        return finding
-    if len(shown.trial().case.earlier) > LONG_HISTORY:  # Each try would repeat them all.
-        return finding
-    bench, located, settings = Bench(fault, shown), Located(finding.line), None
+def is_worth_a_cure(fault: Fault, shown: Mismatch, plan: Plan) -> bool:
+    severity = grade(fault)[0]
+    if severity == "note" and fault.lead.severity != "wrong":
+        return False
+    if plan.run and severity != "wrong":
+        return False
+    return len(shown.trial().case.earlier) <= LONG_HISTORY  # Each try would repeat them all.
+
+
+def located_on(bench: Bench, plan: Plan) -> Located:
+    shown = bench.failures[-1]
+    located = Located(shown.exhibits[-1][1].raised_at)
     # A step runs in its ranks, and a GPU does not survive a fork.
     if not shown.trial().is_step and plan.device == "cpu":
         Launcher.on_progress()  # The search for a cure is not held against the target's time limit.
         located = last_in_a_fork(locate_fault(bench), located, _seconds(plan))
         Launcher.on_progress()
+    return located
+
+
+def with_a_cure(finding: Finding, bench: Bench, located: Located) -> Finding:
+    settings = None
     with suppress(AdapterError):
         settings = settings_that_avoid(bench)
     return replace(

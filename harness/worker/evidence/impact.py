@@ -108,7 +108,8 @@ def _placed(size: Impact, fault: Fault, trials: list[Trial], width: int) -> Impa
 
 
 def _size(fault: Fault, trial: Trial, on: str) -> Impact | None:
-    found = right_and_faulty(fault, trial)
+    alone = fault.alone or fault
+    found = right_and_faulty(alone, alone.on_its_side(trial))
     return found and summed_up(on + found[0], [found[1]])
 
 

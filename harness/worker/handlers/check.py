@@ -15,18 +15,22 @@ from rlparity.worker.checks.runs import Runs
 from rlparity.worker.configs.idle import idle_settings
 from rlparity.worker.configs.refusal import refusal
 from rlparity.worker.diagnosis.triage import CheckSearch
-from rlparity.worker.evidence.cure import with_a_cure
+from rlparity.worker.evidence.apart import Part, taken_apart
+from rlparity.worker.evidence.cure import is_worth_a_cure, located_on, with_a_cure
 from rlparity.worker.evidence.finding import make_finding, smallest_to_show
+from rlparity.worker.evidence.grade import grade
 from rlparity.worker.evidence.impact import impacts_on
 from rlparity.worker.evidence.plots import illustrate
 from rlparity.worker.evidence.size import with_its_size
 from rlparity.worker.handlers.equal_to import bound, held_to_the_upstream
 from rlparity.worker.handlers.identify import computes
 from rlparity.worker.handlers.own_reference import mistake_in_references
+from rlparity.worker.locating.confirming import Bench
 from rlparity.worker.ranks.group import PackageMissing, RankLost
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.scripts.writer import write_script
 from rlparity.worker.search.collect import TooLargeToShow
+from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import TABLE, results
 from rlparity.worker.sides.remote import SideLost
 from rlparity.worker.sides.side import AdapterError
@@ -120,7 +124,7 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     outputs = [each.output for each in (*mismatches, *(fault.lead for fault in search.faults))]
     search.faults.sort(key=lambda fault: outputs.index(fault.lead.output))
     search.faults.sort(key=lambda fault: SEVERITIES.index(fault.lead.severity))
-    findings, on_cures = _findings(subject, search, batches)
+    findings, on_cures = _findings(search, batches)
     # The formula is read off float64 calls on the CPU.
     if info.topic and plan.device == "cpu" and plan.dtype is None and not plan.run:
         info = replace(info, computes=computes(subject, findings))
@@ -154,24 +158,45 @@ def _why_nothing_ran(search: CheckSearch) -> str | None:
     return f"no case ran: {it}"
 
 
-def _findings(
-    subject: Subject, search: CheckSearch, batches: list[SavedBatch]
-) -> tuple[list[Finding], float]:
+def _findings(search: CheckSearch, batches: list[SavedBatch]) -> tuple[list[Finding], float]:
     """And the seconds that their lines, sizes and cures took."""
-    plan, sizes = search.plan, [impacts_on(search, batch) for batch in batches]
-    findings, on_cures = [], 0.0
-    for fault in search.faults:
-        shown = smallest_to_show(fault)
+    plan, subject = search.plan, search.subject
+    shrunk = [Part(fault, smallest_to_show(fault)) for fault in search.faults]
+    started = time.perf_counter()
+    parts = [part for each in shrunk for part in _located(each, search)]
+    on_cures = time.perf_counter() - started
+    search.faults = [part.fault for part in parts]
+    findings, sizes = [], [impacts_on(search, batch) for batch in batches]
+    for fault, shown, located in parts:
         finding = make_finding(fault, shown, None if plan.profile is None else search.every_own)
         finding = replace(finding, impacts=[each[fault.id] for each in sizes if fault.id in each])
-        if plan.illustrate or (plan.locate and finding.severity == "wrong"):
-            # Both are measured under all of a run's settings, and not only those that it needs.
-            fault = replace(fault, settings=search.own) if plan.run else fault
-            started = time.perf_counter()
-            finding = with_a_cure(with_its_size(finding, fault), fault, shown, plan)
+        if _is_measured(fault, plan):
+            started, measured = time.perf_counter(), _as_it_is_met(fault.alone or fault, search)
+            finding = with_its_size(finding, measured)
+            if located:
+                finding = with_a_cure(finding, Bench(measured, shown), located)
             on_cures += time.perf_counter() - started
         if plan.illustrate and TABLE[finding.checks[0]].asserts != "a change":
             script, plots = write_script(subject, finding), illustrate(search.examiner, finding)
             finding = replace(finding, script=script, plots=plots)
         findings.append(finding)
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), on_cures
+
+
+def _is_measured(fault: Fault, plan: Plan) -> bool:
+    return plan.illustrate or (plan.locate and grade(fault)[0] == "wrong")
+
+
+def _as_it_is_met(fault: Fault, search: CheckSearch) -> Fault:
+    """Under all of a run's settings, and not only those that it needs."""
+    return replace(fault, settings=search.own) if search.plan.run else fault
+
+
+def _located(part: Part, search: CheckSearch) -> list[Part]:
+    (fault, shown, _), plan = part, search.plan
+    if not (_is_measured(fault, plan) and is_worth_a_cure(fault, shown, plan)):
+        return [part]
+    located = located_on(Bench(_as_it_is_met(fault, search), shown), plan)
+    taken = {each.id for each in search.faults}
+    parts = taken_apart(fault, shown, located, plan)
+    return parts if parts and parts[1].fault.id not in taken else [Part(fault, shown, located)]

@@ -1,7 +1,6 @@
 """Whether a change to the target cures a fault, on the cases that showed it and on fresh ones."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,11 +16,11 @@ from rlparity.worker.rule.differ import differ
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import examine
+from rlparity.worker.sides.local import Change
 
 FRESH_SEED = 7000
 MOST_SLOTS = 600
 MOST_SETTINGS = 6
-Change = Callable[[], AbstractContextManager[None]]
 
 
 class Bench:
@@ -56,6 +55,7 @@ class Bench:
         if not self._keeps_what_is_right(change):
             return False
         examiner = Examiner(self.subject)
+        examiner.side.change = self.examiner.side.change
         for case in list(self._fresh):
             with change():
                 trial = Trial(examiner, case)

@@ -14,9 +14,11 @@ from rlparity.worker.locating.editing import (
     statements_behind,
 )
 from rlparity.worker.locating.lines import Frames
-from rlparity.worker.locating.source import statements_that_ran
+from rlparity.worker.locating.source import Edit, statements_that_ran
 from rlparity.worker.locating.suspects import suspect_of
-from rlparity.worker.locating.trace import traced
+from rlparity.worker.locating.trace import Trace, traced
+from rlparity.worker.probes.probe import Mismatch
+from rlparity.worker.targets.subject import Subject
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,19 @@ class Located:
     inner_line: Line | None = None
     tied_lines: list[Line] = field(default_factory=list)
     patch: str | None = None
+    texts: dict[tuple[str, int, int], str] = field(default_factory=dict)
+    """The patch's, by the positions of their statements."""
+
+
+def edit_of(located: Located, subject: Subject, shown: Mismatch) -> tuple[Edit, Trace] | None:
+    """What a fork found, for use in this process. None if the witness does not run its lines."""
+    if not located.texts:
+        return None
+    trace = traced(subject, shown.exhibits[-1][1].call, shown.output)
+    ran = {each.position: each for each in statements_that_ran(trace)}
+    if located.texts.keys() - ran.keys():
+        return None
+    return Edit({ran[position]: text for position, text in located.texts.items()}), trace
 
 
 def locate_fault(bench: Bench) -> Iterator[Located]:
@@ -56,14 +71,11 @@ def locate_fault(bench: Bench) -> Iterator[Located]:
 def _with_cures(located: Located, blame: Blame) -> Located:
     frames, cures = blame.frames, blame.likeliest()
     code = cures[0].statement.code
-    patch = cures[0].as_patch(frames.file(code))
+    texts = {statement.position: text for statement, text in cures[0].texts.items()}
+    patched = Located(patch=cures[0].as_patch(frames.file(code)), texts=texts)
     lines = list(dict.fromkeys(frames.line(p) for each in cures for p in blame.places(each)))
     if frames.trace.raised_in or located.line in lines:
-        return replace(located, patch=patch)
+        return replace(patched, line=located.line, inner_line=located.inner_line)
     if frames.is_shared(code) and not frames.reads_an_input(code):
         return located  # Its caller may have picked the wrong helper, and others need this one.
-    return (
-        Located(lines[0], patch=patch)
-        if len(lines) == 1
-        else Located(tied_lines=lines, patch=patch)
-    )
+    return replace(patched, tied_lines=lines) if lines[1:] else replace(patched, line=lines[0])

@@ -1,6 +1,7 @@
 """Small changes to an expression's text. None knows a fault: running them decides."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -145,7 +146,10 @@ def other_constants(whole: Snippet, node: ast.expr) -> Iterator[str]:
         yield from (f'"{each}"' for each in _confused(value))
     elif isinstance(value, int | float):
         near = [value + 1, value - 1, -value] if isinstance(value, int) else [0.0, 0.5, 1.0, 2.0]
-        yield from (repr(each) for each in (*near, *whole.scope.parameters) if each != value)
+        named = list(whole.scope.parameters)
+        if isinstance(value, float) and 0 < abs(value - 1) < 0.5:  # A clip's bound, written out.
+            named += [round(1 + math.copysign(each, value - 1), 12) for each in named]
+        yield from (repr(each) for each in (*near, *named) if each != value)
 
 
 def over_valid_tokens(whole: Snippet, node: ast.expr) -> Iterator[str]:

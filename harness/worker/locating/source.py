@@ -86,6 +86,11 @@ class Statement:
         return Place(self.code, self.node.lineno)
 
     @property
+    def position(self) -> tuple[str, int, int]:
+        """The same in every process."""
+        return self.code.co_filename, self.node.lineno, self.node.col_offset
+
+    @property
     def function(self) -> ast.AST:
         return next(each for each in self.around[::-1] if isinstance(each, Definition))
 
@@ -132,6 +137,10 @@ def _down_to(node: ast.AST, number: int) -> tuple[ast.AST, ...]:
     return (node,)
 
 
+_in_force: list["Edit"] = []
+"""An edit of a function keeps those that are already applied to it."""
+
+
 @dataclass(frozen=True)
 class Edit:
     texts: Mapping[Statement, str]
@@ -175,16 +184,18 @@ class Edit:
     def applied(self, trace: Trace) -> Iterator[None]:
         """Whoever holds the function now runs the edited code. Raises SyntaxError."""
         compiled = {(each.co_qualname, each.co_firstlineno): each for each in self._compiled()}
-        path, swapped = self.statement.code.co_filename, {}
+        path, swapped = self.statement.code.co_filename, dict[Any, CodeType]()
         for old, function in trace.functions.items():
             new = compiled.get((old.co_qualname, old.co_firstlineno))
             # The function around a lambda makes it anew.
             if new and old.co_filename == path and new.co_freevars == old.co_freevars:
-                swapped[function] = old
+                swapped.setdefault(function, function.__code__)
                 function.__code__ = new
+        _in_force.append(self)
         try:
             yield
         finally:
+            _in_force.pop()
             for function, old in swapped.items():
                 function.__code__ = old
 
@@ -196,8 +207,9 @@ class Edit:
         for outer in statement.around[:depth][::-1]:
             if isinstance(outer, ast.ClassDef):
                 body = _copy_with(outer, body=[body])
+        texts = [pair for edit in (*_in_force, self) for pair in edit.texts.items()]
         try:
-            for each, text in self.texts.items():
+            for each, text in texts:
                 new = ast.parse(f"({text})", mode="eval").body
                 setattr(
                     each.node, each.field, ast.increment_lineno(new, each.expression.lineno - 1)
@@ -206,7 +218,7 @@ class Edit:
             flags = statement.code.co_flags & __future__.annotations.compiler_flag
             left = [compile(module, statement.code.co_filename, "exec", flags, dont_inherit=True)]
         finally:
-            for each in self.texts:
+            for each, _ in texts:
                 setattr(each.node, each.field, each.expression)
         while left:
             yield (code := left.pop())

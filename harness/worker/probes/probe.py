@@ -148,7 +148,7 @@ class Probe:
         return {lead.check}
 
     def is_like(self, lead: "Mismatch", other: "Mismatch") -> bool:
-        return other.check == lead.check
+        return (other.check, other.raised_in) == (lead.check, lead.raised_in)
 
     def mismatch(
         self,
@@ -203,6 +203,8 @@ class Mismatch:
     """Between two versions: the one that alone raises or is not finite."""
     kept: Settings = field(default_factory=dict)
     """Settings that tell it apart from another fault, and so must stay."""
+    raised_in: tuple[str, int] | None = None
+    """Of `runs`: an exception at another line is another fault."""
 
     @property
     def kind(self) -> tuple[str, str, bool, bool]:
@@ -257,7 +259,8 @@ def failed_to_run(
 ) -> Mismatch:
     """A mismatch of `runs`, which any probe may meet. Training seldom gives a single token."""
     severity: Severity = "wrong" if trial.tokens >= 2 else "fragile"
-    return probe.mismatch(trial, output, Quantity(aspect), (exhibit,), "runs", severity)
+    found = probe.mismatch(trial, output, Quantity(aspect), (exhibit,), "runs", severity)
+    return replace(found, raised_in=exhibit[1].raised_in)
 
 
 def finite_result(probe: Probe, trial: Trial, output: str) -> Iterator[Verdict]:

@@ -52,9 +52,11 @@ class Ruler:
         if seen.dim() == expected.dim() == scale.dim() == 0:
             allowed = self.tolerance.relative * float(scale)
             return math.isfinite(allowed) and not abs(float(seen) - float(expected)) <= allowed
+        return bool(self.off_values(seen, expected, scale).any())
+
+    def off_values(self, seen: Tensor, expected: Tensor, scale: Tensor) -> Tensor:
         seen, expected, scale = self.aligned(seen, expected, scale)
-        close = (seen - expected).abs() <= self.tolerance.relative * scale
-        return not bool((close | ~scale.isfinite()).all())
+        return ~((seen - expected).abs() <= self.tolerance.relative * scale) & scale.isfinite()
 
     def off_value(self, seen: Measurement, predicted: Prediction, slack: float = 1.0) -> bool:
         if predicted.floor is not None or predicted.jump_distance <= self.tolerance.edge_band:

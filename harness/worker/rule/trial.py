@@ -17,7 +17,7 @@ from rlparity.references import Reference
 from rlparity.references.core.conventions import conventions, has_state, with_convention
 from rlparity.worker.cases.generate import build_case
 from rlparity.worker.rule.tolerance import THROUGH_A_MODEL, TOLERANCES, Ruler
-from rlparity.worker.sides.local import LocalSide
+from rlparity.worker.sides.local import Change, LocalSide
 from rlparity.worker.sides.prediction import Prediction, after_steps, predict
 from rlparity.worker.sides.side import Observation
 from rlparity.worker.sides.step_prediction import predict_step
@@ -47,6 +47,11 @@ class Examiner:
         self.dtype: torch.dtype | None = getattr(torch, dtype) if dtype else None
         self._with_and_without: dict[str, list[Observation]] = {}
         self._kept: dict[tuple[Recipe, str], Trial] = {}
+
+    def with_change(self, change: Change) -> "Examiner":
+        changed = Examiner(self.subject, self.side.device)
+        changed.dtype, changed.side.change = self.dtype, change
+        return changed
 
     def trial(self, recipe: Recipe, settings: Settings) -> "Trial":
         return Trial(self, build_case(self.subject, recipe, settings, self.dtype))

@@ -49,6 +49,8 @@ class Fault:
     members: list[Mismatch] = field(default_factory=list)
     on_own_batch: bool = False
     """It shows on a saved batch, and so under the user's settings."""
+    alone: "Fault | None" = None
+    """The same, of the target with another fault patched, where the two act together."""
     id: str = ""
 
     @property
@@ -73,11 +75,9 @@ class Fault:
     def accounts_for(self, other: Mismatch) -> bool:
         """With no cause to tell faults apart, what fails alike under the same settings is one."""
         lead = self.lead
-        if (other.output, other.probe.aside, other.kept) != (
-            lead.output,
-            lead.probe.aside,
-            lead.kept,
-        ):
+        if (other.output, other.probe.aside) != (lead.output, lead.probe.aside):
+            return False
+        if (other.kept, other.raised_in) != (lead.kept, lead.raised_in):
             return False
         if lead.check in CHECKS[other.check].follows:
             is_alike = other.settings.keys() == self.settings.keys()
@@ -115,6 +115,8 @@ class Fault:
 
     def shown(self, like: Mismatch, trial: Trial) -> Mismatch | None:
         """Such a mismatch on another trial, if no other fault explains it."""
+        if self.alone and not self.alone.shown(like, self.alone.on_its_side(trial)):
+            return None
         others = {*self.unexplained_by, self.allowed + self.companion} - {self.allowed}
         try:
             if all(like.again(trial, causes) for causes in others):
@@ -122,6 +124,10 @@ class Fault:
         except UNDEFINED:
             pass
         return None
+
+    def on_its_side(self, trial: Trial) -> Trial:
+        examiner = self.lead.trial().examiner
+        return trial if trial.examiner is examiner else Trial(examiner, trial.case)
 
     def explains(self, mismatch: Mismatch) -> bool:
         return bool(self.causes) and mismatch.goes_with(self.causes + self.companion)

@@ -3,7 +3,8 @@
 import numbers
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,6 +22,8 @@ from rlparity.worker.targets.listing import brief
 from rlparity.worker.targets.subject import Subject
 
 LONG_ROW = 2000
+Change = Callable[[], AbstractContextManager[None]]
+"""While it lasts, the target runs other code."""
 
 
 class UnfitOutput(Exception):
@@ -31,6 +34,7 @@ class LocalSide:
     def __init__(self, subject: Subject, device: str = "cpu", forgiving: bool = False) -> None:
         """With `forgiving`, an adapter that fails spoils one observation and raises nothing."""
         self.subject, self.device, self.forgiving = subject, device, forgiving
+        self.change: Change = nullcontext
         self.calls = 0
         self.seconds_in_target = 0.0
         self.seconds_on_long_rows: list[float] = []
@@ -43,10 +47,11 @@ class LocalSide:
         if call.seed is not None:
             seed_everything(call.seed)
         try:
-            for count, tensors in enumerate(call.earlier):
-                step = replace(call, tensors=tensors, earlier=call.earlier[:count], split=None)
-                self._observe(step)
-            return self._observe(call)
+            with self.change():
+                for count, tensors in enumerate(call.earlier):
+                    step = replace(call, tensors=tensors, earlier=call.earlier[:count], split=None)
+                    self._observe(step)
+                return self._observe(call)
         except AdapterError as error:
             if not self.forgiving:
                 raise
@@ -181,7 +186,17 @@ class Inputs:
             raised=str(error) if unfit else brief(error),
             refused=isinstance(error, ValueError),
             unfit=unfit,
+            raised_in=None if unfit else _where(error),
         )
+
+
+def _where(error: BaseException) -> tuple[str, int]:
+    """The deepest frame outside torch."""
+    return [
+        (frame.f_code.co_filename, number)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] != "torch"
+    ][-1]
 
 
 def _shaped(output: str, raw: Any, mask: Tensor) -> Tensor:

@@ -35,6 +35,8 @@ class Observation:
     """Of a step: the micro-batches that the trainer made, if they could be told."""
     or_as: list[Split] = field(default_factory=list)
     """Others that would have looked the same."""
+    raised_in: tuple[str, int] | None = None
+    """A file and a line, which tell one crash from another."""
     raised_at: Line | None = None
     raised_during: Stage | None = None
     """Both of a step, whose frames are in another process."""

@@ -96,9 +96,9 @@ class StepCalls:
         if raised:
             self._require_theirs(raised[0], call)
             failed = replace(blank, raised=raised[0].text, refused=raised[0].refused)
-            return replace(
-                failed, raised_at=self._line_of(raised[0]), raised_during=raised[0].stage
-            )
+            line = self._line_of(raised[0])
+            failed = replace(failed, raised_in=line and (line.file, line.number))
+            return replace(failed, raised_at=line, raised_during=raised[0].stage)
         if declined := next((each.declined for each in reports if each.declined), None):
             raise Declined(declined)
         updates = [each.update for each in reports if each.update]

@@ -84,6 +84,23 @@ def test_an_acceptance_lapses_when_its_witness_gives_other_outputs_or_none():
     assert not lost.accepted
 
 
+def test_another_cause_does_not_take_the_id_of_an_accepted_one():
+    def judge(finding, *entries, state="fails"):
+        pinned = [pin_finding(each, "known", None) for each in entries]
+        return judge_findings([finding], pinned, lambda _: Replayed(state, "", state == "fails"))[0]
+
+    other = replace(DIAGNOSED, causes=[StoredCause(name="Other")])
+    renamed = judge(other, DIAGNOSED)
+    assert (renamed.id != DIAGNOSED.id, renamed.accepted) == (True, False)
+    # It keeps the new id whether or not the old acceptance has been pruned.
+    for entries in ([DIAGNOSED, renamed], [renamed]):
+        again = judge(other, *entries)
+        assert (again.id, again.accepted) == (renamed.id, True)
+    assert judge(DIAGNOSED, renamed).id == DIAGNOSED.id
+    assert judge(UNDIAGNOSED, UNDIAGNOSED, state="holds").id == renamed.id
+    assert judge(UNDIAGNOSED, DIAGNOSED).id == DIAGNOSED.id
+
+
 def needing(version, **settings):
     witness = replace(DIAGNOSED.witness, case=replace(DIAGNOSED.witness.case, settings=settings))
     name = "-".join(["found", *settings])

@@ -1,7 +1,10 @@
-"""A first fault with a known cause hides no second, even one that spoils most cases."""
+"""A first fault hides no second."""
 
+import pytest
 from in_process import check, wrong
+from live import run_check
 from quality.loss_parts import ppo_claim, ppo_terms, token_mean
+from user_files import user_file
 
 import rlparity
 
@@ -19,3 +22,26 @@ def test_another_output_shows_the_first_fault_alone():
     first, second = (f for f in wrong(check(losses, cases=0)) if f.output == "both")
     assert "2 times" in first.diagnosis
     assert (second.allowed_for, second.diagnosis) == ([first.id], None)
+
+
+@pytest.fixture(scope="module")
+def undiagnosed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two")
+    (folder / "own.py").write_text(user_file("two_at_once.py"))
+    found = run_check("own.py", "--cases", 0, cwd=folder).findings
+    return lambda name: [f for f in found if (f.target, f.severity) == (f"own/{name}", "wrong")]
+
+
+def test_two_faults_with_no_diagnosis_each_get_their_patch_and_their_size(undiagnosed):
+    first, second = undiagnosed("in_two_lines")
+    assert (first.diagnosis, second.diagnosis, second.allowed_for) == (None, None, [first.id])
+    assert "-    ratio = " in first.remedy.patch
+    assert "-    kept = " in second.remedy.patch
+    assert (first.witness.width, second.witness.width > 512) == (1, True)
+    assert (first.impact.shows_on, second.impact.shows_on) == (4, 0)
+
+
+def test_exceptions_at_two_lines_are_two_findings(undiagnosed):
+    found = undiagnosed("two_crashes")
+    assert sorted(each.line.code.split('"')[1] for each in found) == ["too long", "too many rows"]
+    assert len({each.id for each in found}) == 2
