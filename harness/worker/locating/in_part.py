@@ -69,8 +69,8 @@ class PartBench(Bench):
         trial, output = Trial(self.examiner, case), self.fault.lead.output
         checks = {each.check for each in self.as_grave(trial) if each.output == output}
         seen = trial.base.outputs.get(output)
-        predicted = seen and trial.tokens and trial.predicted(output, self.fault.allowed)
-        if not (seen and predicted and checks):
+        predicted = trial.predicted(output) if checks and trial.tokens else None
+        if seen is None or predicted is None:
             return Wrong(checks, torch.tensor(False))
         if predicted.weights is None:
             return Wrong(

@@ -97,7 +97,7 @@ class StepCalls:
             self._require_theirs(raised[0], call)
             failed = replace(blank, raised=raised[0].text, refused=raised[0].refused)
             line = self._line_of(raised[0])
-            failed = replace(failed, raised_in=line and (line.file, line.number))
+            failed = replace(failed, raised_in=(line.file, line.number) if line else None)
             return replace(failed, raised_at=line, raised_during=raised[0].stage)
         if declined := next((each.declined for each in reports if each.declined), None):
             raise Declined(declined)
