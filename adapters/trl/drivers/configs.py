@@ -14,11 +14,14 @@ from rlparity.adapters.declaring import apart_from, varying
 from rlparity.api import Option, Release, Settings
 
 
+def snake_case(name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
 def class_of(algorithm: str, kind: str) -> Any:
     """A trainer or its config, from `trl.experimental` until it has become stable."""
     trl, name = import_module("trl"), algorithm + kind
-    package = re.sub("(?<=[a-z])(?=[A-Z])", "_", algorithm).lower()
-    home = trl if name in dir(trl) else import_module(f"trl.experimental.{package}")
+    home = trl if name in dir(trl) else import_module(f"trl.experimental.{snake_case(algorithm)}")
     return getattr(home, name)
 
 

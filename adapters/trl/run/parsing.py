@@ -10,25 +10,22 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from rlparity.adapters.trl.drivers.configs import class_of, trainers_offered
+from rlparity.adapters.trl.drivers.configs import class_of, snake_case, trainers_offered
 from rlparity.configs import Launch, Refused, as_flags, as_the_framework, clean_copy
 
 _NAMES = (
-    "GRPO",
-    "RLOO",
-    "DPO",
-    "SFT",
-    "KTO",
-    "Reward",
-    "Distillation",
-    "GMPO",
-    "GKD",
-    "CPO",
-    "ORPO",
+    *("GRPO", "RLOO", "GMPO", "DPO", "SFT", "KTO", "Reward", "CPO", "ORPO", "OnlineDPO"),
+    *("GKD", "Distillation", "ServerDistillation"),
 )
-TRAINERS = {name.lower(): name for name in _NAMES}
+TRAINERS = {snake_case(name): name for name in _NAMES}
 """Those that have a step."""
-RARER_THAN = {"gmpo": "grpo", "rloo": "grpo", "gkd": "sft"}
+RARER_THAN = {
+    "gmpo": {"grpo"},
+    "rloo": {"grpo"},
+    "gkd": {"sft"},
+    "online_dpo": TRAINERS.keys() - {"online_dpo", "server_distillation"},
+    "server_distillation": TRAINERS.keys() - {"server_distillation"},
+}
 OF_THE_MACHINE: dict[str, Any] = {
     "use_cpu": True,
     "tf32": None,
@@ -144,7 +141,7 @@ def _trainer_of_a_file(launch: Launch, recipe: dict[str, Any]) -> str:
     best = max(map(fit, names))
     alike = [name for name in names if fit(name) == best]
     # A subclass takes its parent's keys, and RLOO most of GRPO's.
-    alike = [name for name in alike if RARER_THAN.get(name) not in alike]
+    alike = [name for name in alike if RARER_THAN.get(name, set()).isdisjoint(alike)]
     if alike[1:]:
         raise Refused(
             f"its keys fit the {', '.join(alike)} trainers alike. "
@@ -168,7 +165,7 @@ def _trainer_of_a_script(launch: Launch) -> str:
     trainer = next((each.removesuffix("Trainer") for each in built if each.endswith("Trainer")), "")
     # A team's own class is taken for the one that its name ends with.
     bases = [each for each in trainers_offered() if f"{trainer}Trainer".endswith(each)]
-    known = max(bases, key=len, default=trainer).removesuffix("Trainer").lower()
+    known = snake_case(max(bases, key=len, default=trainer).removesuffix("Trainer"))
     if known in TRAINERS and not any(each.endswith(f"{TRAINERS[known]}Config") for each in named):
         raise Refused(
             f"{launch.entry} builds its config in Python, which is not run. "

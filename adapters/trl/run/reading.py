@@ -21,7 +21,7 @@ OF_THE_LOSS = (
     r"|top_entropy_quantile|off_policy_mask_threshold|multi_objective_aggregation|ld_alpha"
     r"|normalize_advantages|reward_clip_range|label_smoothing|use_weighting|use_adaptive_entropy"
     r"|(un)?desirable_weight|(cpo_)?alpha|simpo_gamma|lmbda|seq_kd|center_rewards_coefficient"
-    r"|(assistant|completion)_only_loss|label_smoothing_factor"
+    r"|(assistant|completion)_only_loss|label_smoothing_factor|missing_eos_penalty"
 )
 OF_THE_LAYOUT = (
     r"temperature|num_generations|use_vllm|steps_per_generation|use_liger_\w+|use_peft"
@@ -43,7 +43,7 @@ def spell(key: str, value: Setting) -> list[str] | None:
 
 def _text(value: Any) -> Setting:
     if isinstance(value, list | tuple):
-        return " ".join(map(str, value))
+        return _text(value[0]) if len(value) == 1 else " ".join(map(str, value))
     is_plain = value is None or type(value) in (bool, int, float, str)
     return value if is_plain else json.dumps(value, default=str)
 

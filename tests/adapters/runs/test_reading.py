@@ -134,6 +134,12 @@ def test_each_of_trls_trainers_reaches_its_own_step(read, command, targets):
     assert read(command).run.targets == [f"trl/{each}" for each in targets]
 
 
+def test_a_script_of_an_experimental_trainer_reaches_its_step(read, write):
+    parser = "args = TrlParser((ScriptArguments, OnlineDPOConfig)).parse_args_and_config()"
+    write("own.py", f"from trl import TrlParser\n{parser}\nOnlineDPOTrainer(args=args[1])")
+    assert settings_of(read("python own.py --beta 0.5"), "trl/step/online_dpo")["beta"] == 0.5
+
+
 def test_a_file_that_fits_several_of_trls_trainers_is_not_guessed_at(read, write):
     with pytest.raises(UsageError, match="its keys fit the grpo, dpo, sft"):
         read("", write("recipe.yaml", "model_name_or_path: a\nlearning_rate: 0.1"))
