@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rlparity.api import Catalogue, Claim, Offered, Option, Settings, Target
-from rlparity.references import Reference, Scaled, Sum
+from rlparity.api import Catalogue, Claim, Formula, Offered, Option, Settings, Target
+from rlparity.references import KL, Reference, Scaled, Sum
 
 INTERPRETER = "the GPU: Triton's interpreter runs the kernels, with NumPy"
 KEEPS_STATE = {"purity": "it keeps state from call to call, which `steps` judges"}
@@ -21,6 +21,15 @@ AGGREGATIONS = {
     "vespo": "token_mean",
 }
 """By GRPO's `loss_type`, as TRL names them and Liger after it."""
+PPO_KL = Claim(
+    Scaled(inner=KL(estimator="k1", against="old_logp", aggregation="token_mean"), factor=-1.0),
+    "its name: k1 of KL(old ‖ new)",
+    metric=True,
+)
+
+
+def logged(formula: Formula, basis: str = "its name") -> Claim:
+    return Claim(formula, basis, metric=True)
 
 
 def varying(default: Any, values: Sequence[Any], invalid: Sequence[Any] = ()) -> Option:

@@ -45,7 +45,7 @@ class Claim:
     basis: str | None = None
     """Where the upstream says so: a docstring, a page of its docs, the paper that it names."""
     metric: bool = False
-    """Only logged: it has no gradient, and a failure is a note."""
+    """Only logged: it has no gradient, a failure is a note, and it may be missing."""
     paper: Formula = None
     """The paper's formula, where `reference` holds a documented convention that departs from it."""
     convention: str | None = None

@@ -13,6 +13,7 @@ from rlparity.references.advantages.normalisers import RowStandardised
 from rlparity.references.core.combinators import Clipped, Reweighted
 from rlparity.references.corrections.importance import GatedRatio, ImportanceWeight
 from rlparity.references.corrections.rejection import RatioRejection
+from rlparity.references.logged.clipping import share_clipped
 from rlparity.references.policy.dppo import BinaryTrustRegion
 from rlparity.references.policy.sequence import SequenceRatio
 from rlparity.references.preference.reward_model import BradleyTerry
@@ -42,6 +43,13 @@ def clipped(settings: Settings, aggregation: Any) -> ref.PPO:
 
 def ppo(settings: Settings) -> ref.PPO:
     return clipped(settings, settings.get("actor.loss_agg_mode", "token-mean").replace("-", "_"))
+
+
+def clipped_share(settings: Settings) -> Reference:
+    loss = ppo(settings)
+    assert loss.clip_low is not None
+    assert loss.clip_high is not None
+    return share_clipped(loss.clip_low, loss.clip_high)
 
 
 def gspo(settings: Settings) -> Reference:

@@ -12,7 +12,7 @@ from rlparity.adapters.trinity.claims.advantages import (
     UNKNOWN,
     rank_penalty_claim,
 )
-from rlparity.adapters.trinity.claims.policy import AGGREGATIONS, LOSSES, Loss
+from rlparity.adapters.trinity.claims.policy import AGGREGATIONS, LOGGED, LOSSES, Loss
 from rlparity.adapters.trinity.drivers import registries
 from rlparity.adapters.trinity.drivers.callers import bare_loss
 from rlparity.adapters.trinity.drivers.experiences import in_pipeline, in_trainer, penalised_rewards
@@ -72,7 +72,7 @@ def policy_target(era: Era, name: str) -> Target:
     inputs = {"log_probs": "logp"} | dict(FIELDS[p] for p in function._select_keys if p in FIELDS)
     return Target(
         run_step=partial(era.step, under_test=["policy_loss_fn", name], policy=name, inputs=inputs),
-        claims={"loss": loss.claim},
+        claims={"loss": loss.claim, **LOGGED.get(name, {})},
         options=options,
         family=WITH_EXPERT if "expert_mask" in inputs else loss.family or TOKENS,
         domain=loss.domain,

@@ -1,10 +1,13 @@
 """What the docs of its GRPO, RLOO and DPO configs say that each setting computes."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rlparity import references as ref
 from rlparity.adapters.declaring import AGGREGATIONS as AGGREGATIONS
+from rlparity.adapters.declaring import logged
 from rlparity.api import Claim, Settings
 from rlparity.references import Reference, from_code
 from rlparity.references.advantages.filtering import AmongScored
@@ -13,6 +16,8 @@ from rlparity.references.advantages.kl_in_reward import SequenceKLPenalty
 from rlparity.references.advantages.normalisers import StandardisedRows
 from rlparity.references.core.combinators import Clipped, Reweighted
 from rlparity.references.corrections.importance import ImportanceWeight
+from rlparity.references.logged.clipping import share_clipped
+from rlparity.references.logged.pairs import ImplicitReward, ResponseLogProb
 from rlparity.references.policy.ppo import SequenceMaskedPPO
 from rlparity.references.policy.product_ratio import VESPO, SequencePPO
 from rlparity.references.policy.sequence import SequenceRatio
@@ -23,6 +28,7 @@ from rlparity.references.regularisers.kl import RatioWeightedK3
 from rlparity.references.supervised.cloning import ChosenLikelihood
 
 Formula = Callable[[Settings], Reference]
+LOGGED = "the trainer's docs, on its logged metrics"
 
 
 def aggregated(settings: Settings) -> dict[str, Any]:
@@ -116,6 +122,21 @@ def vllm_corrected(settings: Settings) -> Reference:
     return Reweighted(loss=clipped(settings), weight=vllm_weight(settings))
 
 
+def _logged_share(sides: str, settings: Settings) -> Reference | None:
+    """None where the first micro-batch is not the case's, or the ratio is a row's."""
+    if settings.get("steps_per_generation") or settings["importance_sampling_level"] != "token":
+        return None
+    both = share_clipped(**clips(settings))
+    return {"low": replace(both, cap=None), "high": replace(both, floor=None)}.get(sides, both)
+
+
+LOGGED_ENTROPY = logged(ref.Entropy(aggregation="token_mean"), LOGGED)
+GRPO_LOGS = {
+    f"clip_ratio/{sides}_mean": logged(partial(_logged_share, sides), LOGGED)
+    for sides in ("low", "high", "region")
+}
+
+
 def rloo_loss(settings: Settings) -> Reference:
     return SequencePPO(**clips(settings))
 
@@ -199,12 +220,32 @@ FORMULAS: dict[str, Formula] = {
     "nca_pair": lambda s: variants.NCA(beta=s["beta"]),
     "bco_pair": lambda s: variants.BinaryClassifier(beta=s["beta"]),
     "sppo_hard": lambda s: variants.SelfPlayPO(beta=s["beta"]),
-    "aot": lambda s: variants.AOT(beta=s["beta"], paired=True),
-    "aot_unpaired": lambda s: variants.AOT(beta=s["beta"], paired=False),
+    "aot": lambda s: variants.AOT(beta=s["beta"], paired=True, flip_rate=s["label_smoothing"]),
+    "aot_unpaired": lambda s: variants.AOT(
+        beta=s["beta"], paired=False, flip_rate=s["label_smoothing"]
+    ),
     "apo_zero": lambda s: variants.APO(beta=s["beta"], anchor="zero"),
     "apo_down": lambda s: variants.APO(beta=s["beta"], anchor="down"),
     "discopop": lambda s: variants.DiscoPOP(beta=s["beta"], tau=s["discopop_tau"]),
     "sft": lambda s: ChosenLikelihood(aggregation="token_mean"),
+}
+
+
+def _logged_reward(of: Any, settings: Settings) -> Reference | None:
+    return None if settings["ld_alpha"] else ImplicitReward(beta=settings["beta"], of=of)
+
+
+def _logged_logp(of: Any, settings: Settings) -> Reference | None:
+    return None if settings["ld_alpha"] else ResponseLogProb(of=of)
+
+
+DPO_LOGS = {
+    f"{kind}/{of}": logged(partial(formula, of), LOGGED)
+    for kind, formula, sides in [
+        ("rewards", _logged_reward, ("chosen", "rejected", "margins")),
+        ("logps", _logged_logp, ("chosen", "rejected")),
+    ]
+    for of in sides
 }
 
 

@@ -30,6 +30,7 @@ _IN_WORDS: dict[tuple[str, object], str] = {
     ("eps_on", "std"): "Adds eps to the standard deviation, outside the square root",
     ("singleton", "reward"): "Gives a group of one its raw reward as advantage",
     ("singleton", "zero"): "Gives a group of one the advantage 0",
+    ("multi_step", False): "Discounts an n-step transition by γ, not by γⁿ",
     ("empty_rows", "count"): "Counts empty rows in the mean over rows",
     ("empty_rows", "skip"): "Leaves empty rows out of the mean over rows",
     ("clip_low", None): "Has no lower clip",
@@ -50,10 +51,13 @@ class Convention(Cause):
     path: str
     value: Setting
 
+    def paths(self) -> tuple[str, str]:
+        """A setting may wrap the formula, as prioritised replay does, and the fault stays."""
+        return self.path, f"inner.{self.path}"
+
     def reference(self, reference: Reference) -> Reference:
-        if self.path not in conventions(reference):
-            return reference
-        return with_convention(reference, self.path, self.value)
+        path = next(filter(conventions(reference).__contains__, self.paths()), None)
+        return reference if path is None else with_convention(reference, path, self.value)
 
     def sentence(self, claimed: Reference | None) -> str:
         name = self.path.rpartition(".")[2]

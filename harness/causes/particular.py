@@ -144,9 +144,12 @@ class Particular(Convention):
     """The variant that the path and value name. On any other formula they name a real field."""
 
     def reference(self, reference: Reference) -> Reference:
-        if (variant := particular_causes(reference).get(self)) is None:
+        variants = particular_causes(reference)
+        named = (Particular(path, self.value) for path in self.paths())
+        if (own := next(filter(variants.__contains__, named), None)) is None:
             return super().reference(reference)
-        prefix = self.path.removesuffix(STORED_AS[variant][0])
+        variant = variants[own]
+        prefix = own.path.removesuffix(STORED_AS[variant][0])
         part = dict(parts(reference))[prefix]
         mixed = _mixed(cast(type, variant), cast(type, type(part)))
         return with_part(reference, prefix, mixed(**vars(part)))

@@ -100,6 +100,16 @@ def _input(name: str, draw: Callable[[Draw], Tensor], low: float, high: float) -
     return Field(name, draw, filler=(low, high), poison=False)
 
 
+def _apart(draw: Draw, stream: int) -> Tensor:
+    """From a generator of its own, so that the cases in stored acceptances stay as they are."""
+    own = torch.Generator().manual_seed(draw.recipe.seed + stream)
+    return torch.rand(draw.slots, generator=own, dtype=torch.float64)
+
+
+_STEPS_AHEAD = Field("steps_ahead", lambda draw: 1 + (3 * _apart(draw, 1)).long())
+_PRIORITY = replace(
+    _input("priority", lambda draw: 0.1 + 0.9 * _apart(draw, 2), 0.1, 1), bounds=(0.1, None)
+)
 _PAIR_SIZE = OBSERVATION_SIZE + ACTION_SIZE
 _NETWORKS = (
     _weights("actor", 2 * ACTION_SIZE, OBSERVATION_SIZE),
@@ -159,11 +169,14 @@ TRANSITIONS = Family(
         _input("next_noise", _noise, -3, 3),
         _input("uniform_actions", lambda draw: _actions(draw, UNIFORM_ACTIONS), -1, 1),
         _input("mixture", lambda draw: draw.uniform(*draw.slots), 0, 1),
+        _STEPS_AHEAD,
+        _PRIORITY,
     ),
     _RECIPES,
 )
 """For losses. `actor` is a Gaussian policy, `controller` a deterministic one and `chooser` a
-categorical one. `q` and `action_q` are pairs of critics, for continuous and discrete actions."""
+categorical one. `q` and `action_q` are pairs of critics, for continuous and discrete actions.
+`steps_ahead` is the n of an n-step transition, and `priority` its weight in prioritised replay."""
 
 
 class Unbroken(Transformations):
@@ -182,6 +195,7 @@ EPISODES = Family(
         replace(_OLD_LOGP, role="data"),
         Field("values", lambda draw: draw.normal(*draw.slots)),
         Field("next_values", partial(draw_next, "values")),
+        _STEPS_AHEAD,
     ),
     _RECIPES,
 )

@@ -12,6 +12,7 @@ from rlparity.references.control.networks import (
     lesser,
     scalar,
 )
+from rlparity.references.control.value_targets import discount
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
 
@@ -21,6 +22,7 @@ class BellmanError(TokenLoss):
 
     gamma: float
     distance: Distance
+    multi_step: bool = False
 
     def values(self, tokens: Tokens) -> Tensor:
         """One row a critic."""
@@ -31,7 +33,8 @@ class BellmanError(TokenLoss):
 
     def terms(self, tokens: Tokens) -> Tensor:
         future = tokens.stop_gradient(self.next_value(tokens))
-        target = tokens.reward + self.gamma * ~tokens.terminated * future
+        gamma = discount(tokens, self.gamma, self.multi_step)
+        target = tokens.reward + gamma * future * ~tokens.terminated
         return distance(tokens, self.values(tokens) - target, self.distance).sum(0)
 
 

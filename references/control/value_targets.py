@@ -25,27 +25,41 @@ def bootstrap(tokens: Tokens) -> Tensor:
     return ~tokens.terminated * tokens.next_values
 
 
-def td_error(tokens: Tokens, gamma: float) -> Tensor:
+def discount(tokens: Tokens, gamma: float, multi_step: bool) -> Tensor | float:
+    """A transition that spans n steps discounts its next state by γⁿ."""
+    return gamma ** tokens.steps_ahead.double() if multi_step else gamma
+
+
+def td_error(tokens: Tokens, gamma: Tensor | float) -> Tensor:
     return tokens.reward + gamma * bootstrap(tokens) - tokens.values
 
 
-def td_size(tokens: Tokens, gamma: float) -> Tensor:
+def td_size(tokens: Tokens, gamma: Tensor | float) -> Tensor:
     """The terms of δ may cancel, so its rounding error is relative to their size."""
     return tokens.reward.abs() + gamma * bootstrap(tokens).abs() + tokens.values.abs()
 
 
-class LambdaEstimate(Expression):
-    """A sum along an episode, whose terms decay by γλ a step"""
+class Estimate(Expression):
+    """An advantage, or the value target that goes with it"""
 
     gamma: float
-    lam: float
     gives: Gives = "advantages"
+    multi_step: bool = False
+
+    def discount(self, tokens: Tokens) -> Tensor | float:
+        return discount(tokens, self.gamma, self.multi_step)
+
+
+class LambdaEstimate(Estimate):
+    """A sum along an episode, whose terms decay by γλ a step"""
+
+    lam: float
 
     def decay(self, tokens: Tokens) -> Tensor:
-        return self.gamma * self.lam * continues(tokens)
+        return self.discount(tokens) * self.lam * continues(tokens)
 
     def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
-        size = tokens.discounted_sum(td_size(tokens, self.gamma), self.decay(tokens))
+        size = tokens.discounted_sum(td_size(tokens, self.discount(tokens)), self.decay(tokens))
         return replace(result, scale=size)
 
 
@@ -55,7 +69,9 @@ class EpisodicGAE(LambdaEstimate):
     paper = "arXiv 1506.02438"
 
     def formula(self, tokens: Tokens) -> Expected:
-        advantages = tokens.discounted_sum(td_error(tokens, self.gamma), self.decay(tokens))
+        advantages = tokens.discounted_sum(
+            td_error(tokens, self.discount(tokens)), self.decay(tokens)
+        )
         return by_token(advantages + tokens.values if self.gives == "returns" else advantages)
 
 
@@ -66,37 +82,37 @@ class LambdaReturn(LambdaEstimate):
 
     def formula(self, tokens: Tokens) -> Expected:
         lam = self.lam * continues(tokens)
-        step = tokens.reward + self.gamma * (1 - lam) * bootstrap(tokens)
+        step = tokens.reward + self.discount(tokens) * (1 - lam) * bootstrap(tokens)
         returns = tokens.discounted_sum(step, self.decay(tokens))
         return by_token(returns if self.gives == "returns" else returns - tokens.values)
 
 
-class VTrace(Expression):
+class VTrace(Estimate):
     """vₜ − Vₜ = ρₜδₜ + γcₜ·(vₜ₊₁ − Vₜ₊₁) and Aₜ = ρₜ·(rₜ + γvₜ₊₁ − Vₜ), ρ and c capped"""
 
     paper = "arXiv 1802.01561"
 
-    gamma: float
     rho_cap: float
     c_cap: float
-    gives: Gives = "advantages"
 
     def traces(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """ρ, and γc within an episode."""
         ratio = (log_prob(tokens) - tokens.old_logp).exp()
-        decay = self.gamma * ratio.clamp(max=self.c_cap) * continues(tokens)
+        decay = self.discount(tokens) * ratio.clamp(max=self.c_cap) * continues(tokens)
         return ratio.clamp(max=self.rho_cap), decay
 
     def formula(self, tokens: Tokens) -> Expected:
         (rho, decay), within = self.traces(tokens), continues(tokens)
-        returns = tokens.values + tokens.discounted_sum(rho * td_error(tokens, self.gamma), decay)
+        returns = tokens.values + tokens.discounted_sum(
+            rho * td_error(tokens, self.discount(tokens)), decay
+        )
         if self.gives == "returns":
             return by_token(returns)
         future = within * tokens.following(returns) + (1 - within) * bootstrap(tokens)
-        return by_token(rho * (tokens.reward + self.gamma * future - tokens.values))
+        return by_token(rho * (tokens.reward + self.discount(tokens) * future - tokens.values))
 
     def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
-        (rho, decay), size = self.traces(tokens), td_size(tokens, self.gamma)
+        (rho, decay), size = self.traces(tokens), td_size(tokens, self.discount(tokens))
         scale = tokens.values.abs() + tokens.discounted_sum(rho * size, decay)
         if self.gives == "advantages":
             scale = rho * (size + continues(tokens) * tokens.following(scale))

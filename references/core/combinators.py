@@ -56,6 +56,15 @@ class Reweighted(Reference):
         return self.loss.aggregated(tokens, terms)
 
 
+class Prioritised(Reference):
+    """The inner loss under prioritised replay: a mean is Σ wₜ · termₜ / Σ wₜ, a sum Σ wₜ · termₜ"""
+
+    inner: Reference
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.inner(tokens.weighted(tokens.priority))
+
+
 class AgainstRollout(Reference):
     """The inner loss, with the rollout engine's log-probs as the old policy's"""
 

@@ -87,6 +87,7 @@ class Tokens:
         self.row = row
         self.rows = rows
         self.edges: list[Edge] = []
+        self.importance: Tensor | None = None
 
     def __getattr__(self, name: str) -> Tensor:
         if name.startswith("_"):
@@ -100,6 +101,12 @@ class Tokens:
         """These tokens with some fields replaced, for a reference that feeds another."""
         other = copy(self)
         other._fields = ChainMap(fields, cast(dict[str, Tensor], self._fields))
+        return other
+
+    def weighted(self, importance: Tensor) -> Self:
+        """These tokens, of which each counts this often in a sum or a mean over tokens."""
+        other = copy(self)
+        other.importance = importance
         return other
 
     def shifted(self, names: Collection[str], by: float) -> Self:
@@ -181,8 +188,9 @@ class Tokens:
     def weights(self, aggregation: Aggregation, empty_rows: EmptyRows | None = None) -> Tensor:
         """Each token's weight in the aggregate."""
         weights = torch.ones(len(self.row), dtype=torch.float64)
+        weights = weights if self.importance is None else self.importance
         if aggregation == "token_mean":
-            return weights / max(len(self.row), 1)
+            return weights / weights.sum()
         if aggregation.endswith("_mean"):
             weights = weights / self.lengths[self.row]
         if aggregation.startswith("seq_mean"):

@@ -130,6 +130,8 @@ class AOT(PairLoss):
     paper = "arXiv 2406.05882"
 
     paired: bool
+    flip_rate: float = 0.0
+    """The weight of the opposite order, as in conservative DPO."""
 
     def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
         u, v = c, r
@@ -137,4 +139,5 @@ class AOT(PairLoss):
             reference = tokens.sum_by_row(tokens.ref_logp)
             v = reference[0::2] - reference[1::2]
             u = c - r + v
-        return -logsigmoid(self.beta * (u.sort().values - v.sort().values))
+        gap = self.beta * (u.sort().values - v.sort().values)
+        return -(1 - self.flip_rate) * logsigmoid(gap) - self.flip_rate * logsigmoid(-gap)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from rlparity.adapters.declaring import PPO_KL, logged
 from rlparity.adapters.openrlhf import claims
 from rlparity.adapters.openrlhf.drivers import trainers as drivers
 from rlparity.adapters.openrlhf.drivers.fields import WITH_ROLLOUT
@@ -56,7 +57,11 @@ def ppo(flags: Flags) -> Target:
         flags,
         {},
         ["old_logp", "advantages"],
-        claims={"loss": Claim(claims.ppo, "README: PPO-clip; the help of --actor.loss_agg_mode")},
+        claims={
+            "loss": Claim(claims.ppo, "README: PPO-clip; the help of --actor.loss_agg_mode"),
+            "ppo_clip_ratio": logged(claims.clipped_share),
+            "ppo_kl": PPO_KL,
+        },
         options=clip_options(flags) | flags.option("actor.loss_agg_mode"),
         description="The clipped policy loss, through the actor's training step",
         covers=["PolicyLoss", "policy_loss_type=ppo"],

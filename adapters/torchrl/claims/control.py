@@ -11,6 +11,7 @@ from rlparity.references import Reference, Scaled, Sum, TokenLoss, Whitened, fro
 from rlparity.references.control import discrete, off_policy, offline, on_policy
 from rlparity.references.control.imitation import ActionLikelihood, ActionRegression, Discriminator
 from rlparity.references.control.value_targets import EpisodicGAE, Gives, LambdaReturn, VTrace
+from rlparity.references.core.combinators import Prioritised
 
 # A reduction of None is documented as "mean".
 AGGREGATIONS = {None: "token_mean", "mean": "token_mean", "sum": "token_sum", "none": "per_token"}
@@ -24,13 +25,18 @@ TARGET_ENTROPY = 0.98 * math.log(CHOICES)
 Estimate = Callable[[Gives, Settings], Reference]
 
 
-def reduced(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> TokenLoss:
+def reduced(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> Reference:
     fields: dict[str, Any] = {"aggregation": AGGREGATIONS[settings["reduction"]], **conventions}
-    return reference(**fields)
+    loss = reference(**fields)
+    return Prioritised(inner=loss) if settings.get("priority_weight") else loss
 
 
-def bellman(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> TokenLoss:
-    shared = {"gamma": settings["gamma"], "distance": settings["loss_function"]}
+def discounting(settings: Settings) -> dict[str, Any]:
+    return {"gamma": settings["gamma"], "multi_step": settings["steps_to_next_obs"]}
+
+
+def bellman(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> Reference:
+    shared = {**discounting(settings), "distance": settings["loss_function"]}
     return reduced(reference, settings, **shared, **conventions)
 
 
@@ -243,7 +249,7 @@ def lagrange(release: Release) -> dict[str, Claim]:
 
 
 def gae_formula(gives: Gives, settings: Settings) -> Reference:
-    plain = EpisodicGAE(gamma=settings["gamma"], lam=settings["lmbda"], gives=gives)
+    plain = EpisodicGAE(**discounting(settings), lam=settings["lmbda"], gives=gives)
     if gives == "advantages" and settings.get("average_gae"):
         return Whitened(inner=plain, eps=from_code(1e-4**2), eps_on="variance_floor")
     return plain
@@ -251,9 +257,12 @@ def gae_formula(gives: Gives, settings: Settings) -> Reference:
 
 def lambda_return(lam: float | None, gives: Gives, settings: Settings) -> Reference:
     lam = settings["lmbda"] if lam is None else lam
-    return LambdaReturn(gamma=settings["gamma"], lam=lam, gives=gives)
+    return LambdaReturn(**discounting(settings), lam=lam, gives=gives)
 
 
 def vtrace_formula(gives: Gives, settings: Settings) -> Reference:
     caps = {"rho_cap": settings["rho_thresh"], "c_cap": settings["c_thresh"]}
-    return VTrace(gamma=settings["gamma"], gives=gives, **caps)
+    plain = VTrace(**discounting(settings), gives=gives, **caps)
+    if gives == "advantages" and settings["average_adv"]:
+        return Whitened(inner=plain, eps=from_code(1e-5**2), eps_on="variance_floor")
+    return plain

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 from rlparity import references as ref
+from rlparity.adapters.declaring import logged
 from rlparity.api import Claim, Settings
 from rlparity.references import Reference, from_code
 from rlparity.references.advantages.multi_turn import TrajectoryAdvantage
 from rlparity.references.core.tokens import Aggregation
+from rlparity.references.logged.clipping import share_clipped
 from rlparity.references.policy.ppo import ClippedRatio, KLMaskedPPO, PPOOnLogits
 from rlparity.references.preference.reward_model import BradleyTerry, SquaredScores
 from rlparity.references.regularisers.kl import ForwardKL
@@ -92,6 +94,7 @@ def grpo_outputs() -> dict[str, Claim]:
         "kl_to_ref": of_ref(to_ref, metric=True),
         "kl_to_inference": of_inference(to_inference, metric=True),
         "kl_approx": Claim(scaled(replace(to_inference, estimator="k1"), -1), metric=True),
+        "clip_fraction": logged(lambda s: share_clipped(**clips(s), where="anywhere")),
         "entropy": Claim(ref.Entropy(aggregation="token_mean"), metric=True),
     }
 

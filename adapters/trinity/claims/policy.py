@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
+from rlparity.adapters.declaring import PPO_KL, formula_of, logged
 from rlparity.adapters.trinity.drivers import registries
 from rlparity.adapters.trinity.drivers.callers import TRAINING_STEP
 from rlparity.api import Claim, Domain, Settings
@@ -11,6 +13,8 @@ from rlparity.families import PAIRS, Family
 from rlparity.references import CISPO, DPO, PPO, SAPO, BehaviourCloning, GSPOToken, Reference
 from rlparity.references.core.conventions import parts, with_convention
 from rlparity.references.core.tokens import Aggregation
+from rlparity.references.logged.clipping import ClippedShare, share_clipped
+from rlparity.references.logged.pairs import ImplicitReward
 from rlparity.references.policy.cispo import REC, TOPR, MaskedCISPO
 from rlparity.references.policy.expert_mix import ExpertMix, warm_up_then_cosine
 from rlparity.references.policy.ppo import SPPO, SequenceMaskedPPO
@@ -59,6 +63,34 @@ def ppo(s: Settings, aggregation: Aggregation) -> Reference:
     if s["enable_sequence_masking"]:
         return SequenceMaskedPPO(**shared, delta=s["delta_sequence_masking"])
     return PPO(**shared)
+
+
+def _unless_on_policy(formula: Callable[[Settings], Reference | None]) -> Claim:
+    return logged(lambda s: None if s["fallback_to_policy_gradient"] else formula(s))
+
+
+def _dual_clipped(s: Settings) -> Reference:
+    return ClippedShare(cap=s["clip_ratio_c"], where="A < 0", aggregation="token_mean")
+
+
+def _reward(of: Any, s: Settings) -> Reference:
+    return ImplicitReward(beta=s["beta"], of=of)
+
+
+LOGGED = {
+    "ppo": {
+        "actor/ppo_kl": _unless_on_policy(partial(formula_of, PPO_KL)),
+        "actor/pg_clipfrac": _unless_on_policy(lambda s: share_clipped(**clip_ranges(s))),
+        "actor/pg_clipfrac_lower": _unless_on_policy(_dual_clipped),
+    },
+    "gspo": {
+        "actor/ppo_kl": PPO_KL,
+        "actor/pg_clipfrac": logged(lambda s: share_clipped(**clip_ranges(s), level="row_mean")),
+    },
+    "cispo": {"actor/ppo_kl": PPO_KL},
+    "sapo": {"actor/ppo_kl": PPO_KL},
+    "dpo": {f"actor/{of}_reward": logged(partial(_reward, of)) for of in ("chosen", "rejected")},
+}
 
 
 def cispo(s: Settings, aggregation: Aggregation) -> Reference:

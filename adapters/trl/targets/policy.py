@@ -109,7 +109,8 @@ def loss_type(name: str, grpo: Algorithm) -> Target:
     )
     # Only a generation that lasts one step lets the trainer skip the old log-probs.
     skipping = _twin("num_iterations=1", target, _one_step, num_iterations=1)
-    return replace(target, twins=[skipping])
+    logged = claims.GRPO_LOGS if name == "dapo" else {}  # The others share this code.
+    return replace(target, twins=[skipping], claims={**target.claims, **logged})
 
 
 def _one_step(settings: Settings) -> bool:
@@ -144,7 +145,7 @@ def kl(grpo: Algorithm) -> Target:
 
 
 def entropy(grpo: Algorithm) -> Target:
-    return _target(
+    target = _target(
         grpo,
         # Its value depends on the split, and only so does the trainer keep the given one.
         {"entropy_coef": 1.0, "steps_per_generation": 1},
@@ -153,6 +154,7 @@ def entropy(grpo: Algorithm) -> Target:
         options=grpo.option("loss_type", ["dapo", "grpo", "dr_grpo"]),
         description="The entropy bonus, with coefficient 1 and zero advantages",
     )
+    return replace(target, claims={**target.claims, "entropy": claims.LOGGED_ENTROPY})
 
 
 def top_entropy(grpo: Algorithm) -> Target:

@@ -29,6 +29,8 @@ def _options(dpo: Algorithm, name: str) -> dict[str, Option]:
         | dpo.option("ld_alpha", [0.5], invalid=[1.5]),
         "robust": dpo.option("label_smoothing", [0.1], invalid=[0.6]),
         "udpo": dpo.option("label_smoothing", [0.1], invalid=[0.6]),
+        "aot": dpo.option("label_smoothing", [0.1]),
+        "aot_unpaired": dpo.option("label_smoothing", [0.1]),
         # The default, 0, is refused for it; its docs recommend this.
         "exo_pair": {"label_smoothing": Option(1e-3, [0.1], invalid=[0.0])},
         "discopop": dpo.option("discopop_tau", [0.5]),
@@ -47,7 +49,7 @@ def loss_type(name: str, dpo: Algorithm) -> Target:
     """A loss type that this adapter does not know gets the laws."""
     return Target(
         run_step=partial(dpo_step, fixed={"loss_type": [name]}, fused=fused(dpo)),
-        claims={"loss": claims.dpo_claim(name)},
+        claims={"loss": claims.dpo_claim(name), **(claims.DPO_LOGS if name == "sigmoid" else {})},
         options=_options(dpo, name),
         family=PAIRS,
         # Its models' log-probs are float32, and it has no case for float64.

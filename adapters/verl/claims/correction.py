@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rlparity.adapters.declaring import logged
 from rlparity.adapters.verl.claims.aggregation import aggregated
 from rlparity.adapters.verl.claims.policy import MEAN, POLICY_LOSSES, dual_clip_ppo, reference_of
 from rlparity.adapters.verl.drivers import shipped
@@ -10,6 +11,7 @@ from rlparity.references import Reference, Reinforce, from_code
 from rlparity.references.core.combinators import Reweighted
 from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.corrections.rejection import DivergenceRejection, RatioRejection
+from rlparity.references.logged.mismatch import Mismatch, Perplexity
 
 BASIS = "docs/algo/rollout_corr_math.md"
 BYPASS_LOSSES = ("bypass_mode", "rollout_correction")
@@ -24,6 +26,22 @@ LEVELS: dict[str, Any] = {
     "geometric": "row_mean",
     "seq_mean": "row_mean",
     "seq_max": "row_max",
+}
+
+
+LOGGED = {
+    f"rollout_corr/{name}": logged(each, "the docstring of compute_offpolicy_metrics")
+    for name, each in {
+        "kl": Mismatch(estimator="k1", **MEAN),
+        "k3_kl": Mismatch(estimator="k3", **MEAN),
+        "chi2_token": Mismatch(estimator="chi2", **MEAN),
+        "training_ppl": Perplexity(of="old_logp"),
+        "training_log_ppl": Perplexity(of="old_logp", log=True),
+        "rollout_ppl": Perplexity(of="rollout_logp"),
+        "rollout_log_ppl": Perplexity(of="rollout_logp", log=True),
+        "ppl_ratio": Perplexity(of="their ratio"),
+        "log_ppl_diff": Perplexity(of="their ratio", log=True),
+    }.items()
 }
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlparity import references as ref
+from rlparity.adapters.declaring import PPO_KL, logged
 from rlparity.adapters.verl.claims.aggregation import aggregated
 from rlparity.adapters.verl.drivers.shipped import Varied
 from rlparity.api import Claim, Release, Settings
 from rlparity.references import Reference, from_code
+from rlparity.references.logged.clipping import ClippedShare, share_clipped
 from rlparity.references.policy.covariance import ClipCov, KLCov
 from rlparity.references.policy.dppo import BinaryDPPO
 from rlparity.references.policy.reinforce import DRO
@@ -173,10 +175,21 @@ def reference_of(
     return wrap(loss.formula(settings))
 
 
+def _dual_clipped(settings: Settings) -> Reference:
+    return ClippedShare(cap=settings["clip_ratio_c"], where="A < 0", **MEAN)
+
+
+CLIPPED_SHARES: dict[str, dict[str, Callable[[Settings], Reference]]] = {
+    "vanilla": {"": lambda s: share_clipped(**clips(s)), "_lower": _dual_clipped},
+    "gspo": {"": lambda s: share_clipped(**clips(s), level="row_mean")},
+    "cispo": {"": lambda s: share_clipped(**clips(s), where="anywhere")},
+}
+
+
 def logged_claims(release: Release, name: str) -> dict[str, Claim]:
     if name not in LOG_PPO_KL or not release.at_least(0, 7):
         return {}
-    drift = ref.Scaled(
-        inner=ref.KL(estimator="k1", against="old_logp", aggregation="token_mean"), factor=-1.0
-    )
-    return {"actor/ppo_kl": Claim(drift, "its name: k1 of KL(old ‖ new)", metric=True)}
+    return {"actor/ppo_kl": PPO_KL} | {
+        f"actor/pg_clipfrac{suffix}": logged(share)
+        for suffix, share in CLIPPED_SHARES.get(name, {}).items()
+    }

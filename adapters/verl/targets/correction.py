@@ -60,7 +60,10 @@ def weights_target(release: Release) -> Target:
 
     return _correction(
         run=trainer.importance_weights,
-        claims={"weights": Claim(claims.importance_weights, f"{claims.BASIS}; {claims.TAKEN}")},
+        claims={
+            "weights": Claim(claims.importance_weights, f"{claims.BASIS}; {claims.TAKEN}"),
+            **claims.LOGGED,
+        },
         options=_options(_weight_settings(release), "rollout_is"),
         requires=_switched_on(_weight_settings(release), "rollout_is"),
         description="Importance weights between the rollout engine and the trainer",

@@ -30,7 +30,7 @@ def build_case(
     recipe = transform.fit(replace(recipe, history=()))
     aims: tuple[Reference, ...] = ()
     if recipe.ratios == "edges":
-        aims = tuple(filter(None, (subject.reference(name, settings) for name in target.claims)))
+        aims = tuple(filter(None, (subject.reference(name, settings) for name in subject.results)))
     family = replace(target.family, fields=tuple(target.family.fields), recipes=())
     build = partial(_build if aims else shared_case, family, subject.domain, target.ranks, dtype)
     before = [transform.fit(each) for each in history for _ in range(each.steps)]

@@ -125,7 +125,7 @@ class LocalSide:
             returned = {subject.main_output: returned}
         if not isinstance(returned, Mapping):
             raise UnfitOutput(f"returns {type(returned).__name__}, not a tensor or a dict of them")
-        for output in subject.target.claims if whole and not (call.twin or call.split) else ():
+        for output in subject.results if whole and not (call.twin or call.split) else ():
             needed = not subject.target.options or subject.reference(output, call.settings)
             if needed and output not in returned:
                 raise UnfitOutput(f"returns no {output!r}, only {list(returned)}")

@@ -32,6 +32,12 @@ def test_sums_stop_at_every_end_and_bootstrap_unless_terminated(estimator, lam, 
     assert value(estimator(gamma=0.5, lam=lam, gives="returns"), **row()) == pytest.approx(returns)
 
 
+def test_a_transition_of_n_steps_is_discounted_n_times():
+    steps = row() | {"steps_ahead": [2, 1, 3, 1, 1]}
+    advantages = value(EpisodicGAE(gamma=0.5, lam=1.0, multi_step=True), **steps)
+    assert advantages == pytest.approx([0 - 2 / 4, -2, 1.75 + 2 / 8, 2, 5])
+
+
 def test_termination_overrides_truncation():
     both = row() | {"truncated": [False, True, False, True, False]}
     assert value(EpisodicGAE(gamma=0.5, lam=0.0), **both)[1] == pytest.approx(-2)

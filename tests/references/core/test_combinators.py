@@ -6,6 +6,7 @@ from rlparity.references.advantages.baselines import BatchCentredReward
 from rlparity.references.core.combinators import (
     AtHalfTheProbability,
     Clipped,
+    Prioritised,
     Reweighted,
     WeightedComponent,
 )
@@ -54,3 +55,9 @@ def test_at_half_the_probability_the_ratios_stay():
     assert value(AtHalfTheProbability(inner=ppo), case) == pytest.approx(value(ppo, case))
     likelihood = AtHalfTheProbability(inner=BehaviourCloning(aggregation="token_mean"))
     assert value(likelihood, case) == pytest.approx(1.693147)
+
+
+@pytest.mark.parametrize(("aggregation", "expected"), [("token_sum", 3.5), ("token_mean", 1.75)])
+def test_priorities_weigh_each_term_and_a_mean_divides_by_their_sum(aggregation, expected):
+    case = {"logp": [[-1.0, -2.0]], "priority": [[0.5, 1.5]]}
+    assert value(Prioritised(inner=BehaviourCloning(aggregation=aggregation)), case) == expected

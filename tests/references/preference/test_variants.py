@@ -21,6 +21,10 @@ def logistic(x):
 
 
 WORKED = [
+    (
+        variants.AOT(beta=0.5, paired=False, flip_rate=0.1),
+        0.9 * logistic(1.5) + 0.1 * logistic(-1.5),
+    ),
     (FDPO(beta=0.5), logistic(1.5)),
     (FDPO(beta=0.5, tail_weight=0.2), logistic(0.5 * (0.25 + 0.2 * 0.75 + 2))),
     (FDPO(beta=0.5, divergence="forward_kl"), logistic(0.5 * (exp(2) - exp(-1)))),

@@ -1,7 +1,8 @@
-"""How the value estimators are called, on values computed beforehand."""
+"""How the value estimators are called, on given values or with a network that gives them."""
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,37 +15,66 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import call, gaussian_a
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 
+OF_THE_CALL = ("steps_to_next_obs", "value_network")
+"""Settings of our own, which say how it is called."""
 
-def rollout(batch: Batch) -> Any:
+
+class Multiple(torch.nn.Module):
+    """A value network that multiplies its input by its one weight."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(()))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.weight * x
+
+
+def rollout(batch: Batch, settings: Settings) -> Any:
     following = {"state_value": batch.next_values[..., None], **outcome(batch)}
-    return TensorDict({"state_value": batch.values[..., None], "next": following}, batch.mask.shape)
+    data = TensorDict({"state_value": batch.values[..., None], "next": following}, batch.mask.shape)
+    if settings["steps_to_next_obs"]:
+        data["steps_to_next_obs"] = batch.steps_ahead
+    return data
 
 
-def estimates(data: Any) -> Outputs:
+def built(name: str, settings: Settings, **more: Any) -> Any:
+    network = TensorDictModule(Multiple(), ["signal"], ["state_value"])
+    arguments = {key: each for key, each in settings.items() if key not in OF_THE_CALL}
+    network = network if settings["value_network"] else None
+    return getattr(value, name)(value_network=network, **arguments, **more)
+
+
+def estimates(estimator: Any, data: Any, settings: Settings) -> Outputs:
+    """A delayed copy of the network has twice its weight, and gets half of each next value."""
+    estimator, parameters = estimator.to(data["next", "reward"].dtype), {}
+    for each in (data, data["next"]) if settings["value_network"] else ():
+        each.rename_key_("state_value", "signal")
+    if settings["value_network"] == "with a delayed copy":
+        own = TensorDict.from_module(estimator.value_network).detach()
+        parameters = {"params": own, "target_params": own.apply(lambda weight: 2 * weight)}
+        data["next", "signal"] = data["next", "signal"] / 2
+    data = call(partial(estimator, **parameters), data)
     return {name: data[name][..., 0] for name in ("advantage", "value_target")}
 
 
-def run_estimator(name: str, batch: Batch, settings: Settings) -> Outputs:
-    return estimates(getattr(value, name)(value_network=None, **settings)(rollout(batch)))
+def run_estimator(name: str, batch: Batch, settings: Settings, **more: Any) -> Outputs:
+    return estimates(built(name, settings, **more), rollout(batch, settings), settings)
 
 
 def run_with_a_network(batch: Batch, settings: Settings) -> Outputs:
-    """Each observation is its own value. With a budget for every truncation, no step is dropped."""
-    network = TensorDictModule(torch.nn.Identity(), ["observation"], ["state_value"])
+    """With a budget for every truncation, no step is dropped."""
     has_budget = "shifted_budget" in inspect.signature(value.GAE).parameters
     budget = {"shifted_budget": batch.mask.shape[1] + 1} if has_budget else {}
-    data = rollout(batch)
-    for each in (data, data["next"]):
-        each.rename_key_("state_value", "observation")
-    return estimates(value.GAE(value_network=network, **settings, **budget)(data))
+    return run_estimator("GAE", batch, settings, **budget)
 
 
 def run_masked_gae(batch: Batch, settings: Settings) -> Outputs:
-    estimator, data = value.GAE(value_network=None, **settings), rollout(batch)
+    estimator, data = built("GAE", settings), rollout(batch, settings)
     if not batch.omit_mask:
         estimator.set_keys(valid=("collector", "mask"))
         data["collector", "mask"] = batch.mask
-    return estimates(estimator(data))
+    return estimates(estimator, data, settings)
 
 
 def in_other_form(run: Callable[..., Outputs], batch: Batch, settings: Settings) -> Outputs:
@@ -52,15 +82,17 @@ def in_other_form(run: Callable[..., Outputs], batch: Batch, settings: Settings)
 
 
 def run_td1_looped(batch: Batch, settings: Settings) -> Outputs:
-    after = rollout(batch)["next"]
+    after, gamma = rollout(batch, settings)["next"], settings["gamma"]
+    if settings["steps_to_next_obs"]:
+        gamma = gamma ** batch.steps_ahead[..., None].to(batch.reward.dtype)
     inputs = (after[name] for name in ("state_value", "reward", "done", "terminated"))
-    return {"value_target": functional.td1_return_estimate(settings["gamma"], *inputs)[..., 0]}
+    return {"value_target": functional.td1_return_estimate(gamma, *inputs)[..., 0]}
 
 
 def run_vtrace(batch: Batch, settings: Settings) -> Outputs:
-    actor, data = gaussian_actor(), rollout(batch)
-    estimator = value.VTrace(actor_network=actor, value_network=None, **settings)
+    actor, data = gaussian_actor(), rollout(batch, settings)
+    estimator = built("VTrace", settings, actor_network=actor)
     data["observation"], data["action"] = batch.observation, batch.action
     data[estimator.tensor_keys.sample_log_prob] = batch.old_logp
     with TensorDict.from_module(actor).apply(lambda _: batch.actor).to_module(actor):
-        return estimates(call(estimator, data))
+        return estimates(estimator, data, settings)

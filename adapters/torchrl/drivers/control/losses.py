@@ -24,16 +24,17 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import (
 )
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
-from rlparity.families.transitions import TRANSITIONS
+from rlparity.families.transitions import CHOICES, TRANSITIONS
 
 RUNNING: dict[str, Any] = {}
 """What lasts from one call to the next."""
 
 
-def as_sampled(run: Callable[[Batch, Settings], Outputs], batch: Batch, own: Settings) -> Outputs:
+def as_sampled(
+    run: Callable[[Batch, Settings], Outputs], batch: Batch, settings: Settings
+) -> Outputs:
     """Trajectories, as a collector gives them, or with `flat` the steps of a replay buffer."""
-    settings = {name: value for name, value in own.items() if name != "flat"}
-    if not own["flat"]:
+    if not settings["flat"]:
         return run(batch, settings)
 
     def flat(name: str) -> torch.Tensor:
@@ -186,32 +187,38 @@ def run_cql_lagrange(name: str, batch: Batch, settings: Settings) -> Outputs:
     return {key: outputs[key] for key in ("loss_cql", "loss_alpha_prime")}
 
 
+def choices(batch: Batch, settings: Settings) -> Any:
+    is_one_hot = settings["action_space"] == "one_hot"
+    action = torch.nn.functional.one_hot(batch.choice, CHOICES) if is_one_hot else batch.choice
+    return transitions(batch, settings, action)
+
+
 def run_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
-    loss = kept_loss(name, greedy_actor(), action_space="categorical", **settings)
+    loss = kept_loss(name, greedy_actor(settings["action_space"]), **settings)
     use_weights(loss, value=batch.action_q[0], target_value=batch.target_action_q[0])
-    return evaluate(loss, transitions(batch, settings, batch.choice))
+    return evaluate(loss, choices(batch, settings))
 
 
 def run_discrete_cql(name: str, batch: Batch, settings: Settings) -> Outputs:
     # Its estimator keeps the weights that it is made with, and can freeze only leaves.
-    loss = kept_loss(name, greedy_actor(), action_space="categorical", **settings)
+    loss = kept_loss(name, greedy_actor(settings["action_space"]), **settings)
     use_weights(loss, value=batch.action_q[0].detach(), target_value=batch.target_action_q[0])
     loss.make_value_estimator(gamma=settings["gamma"])
     use_weights(loss, value=batch.action_q[0])
-    return evaluate(loss, transitions(batch, settings, batch.choice))
+    return evaluate(loss, choices(batch, settings))
 
 
 def run_discrete_iql(name: str, batch: Batch, settings: Settings) -> Outputs:
-    networks = categorical_actor(), value_network("state_action_value"), value_network()
-    loss = kept_loss(name, *networks, action_space="categorical", **settings)
+    critics = value_network("state_action_value"), value_network()
+    loss = kept_loss(name, categorical_actor(settings["action_space"]), *critics, **settings)
     use_weights(loss, actor=batch.chooser, value=batch.critic)
     use_weights(loss, qvalue=batch.action_q, target_qvalue=batch.target_action_q)
-    return evaluate(loss, transitions(batch, settings, batch.choice))
+    return evaluate(loss, choices(batch, settings))
 
 
 def run_discrete_sac(name: str, batch: Batch, settings: Settings) -> Outputs:
-    networks, count = (categorical_actor(), value_network("action_value")), len(batch.chooser)
-    loss = kept_loss(name, *networks, action_space="categorical", num_actions=count, **settings)
+    networks = categorical_actor(settings["action_space"]), value_network("action_value")
+    loss = kept_loss(name, *networks, num_actions=CHOICES, **settings)
     use_weights(loss, actor=batch.chooser, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.action_q, target_qvalue=batch.target_action_q)
-    return evaluate(loss, transitions(batch, settings, batch.choice))
+    return evaluate(loss, choices(batch, settings))

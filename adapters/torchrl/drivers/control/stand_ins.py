@@ -13,13 +13,16 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Independent, Normal
 from torchrl import objectives
 from torchrl.data import Unbounded
-from torchrl.modules import IndependentNormal, ProbabilisticActor, QValueActor
+from torchrl.modules import IndependentNormal, OneHotCategorical, ProbabilisticActor, QValueActor
 
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 
 NETWORKS = "networks of one linear layer, whose weights are part of the batch"
+DISCRETE = {"categorical": Categorical, "one_hot": OneHotCategorical}
 KEPT: list[Any] = []
+OF_THE_DATA = ("mask_key", "flat", "priority_weight", "steps_to_next_obs")
+"""Settings of our own, which say what the tensordict holds."""
 
 
 def kept(build: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,12 +77,16 @@ class GivenNoiseNormal(Independent):  # type: ignore[type-arg]
 
 @contextmanager
 def given_draws(owner: Any, function: str, numbers: Tensor) -> Iterator[None]:
-    """Answers one of torch's random functions with given numbers, repeated to fit the shape."""
+    """Answers one of torch's random functions with given numbers, repeated to fit the shape.
+
+    Those for `uniform_` lie between −1 and 1, and are moved to the range that is asked for.
+    """
     draw, answers = getattr(owner, function), []
 
     def answer(*args: Any, **kwargs: Any) -> Tensor:
         drawn = draw(*args, **kwargs)
-        answers.append(numbers.expand_as(drawn).to(drawn))
+        low, high = args[1:] if function == "uniform_" else (-1, 1)
+        answers.append(((low + high) / 2 + (high - low) / 2 * numbers).expand_as(drawn).to(drawn))
         return answers[-1]
 
     with mock.patch.object(owner, function, answer):
@@ -117,6 +124,10 @@ def q_network() -> Any:
 
 def steps(batch: Batch, settings: Settings, **entries: Any) -> Any:
     data = TensorDict({"observation": batch.observation, **entries}, batch.mask.shape)
+    if settings.get("priority_weight"):
+        data["priority_weight"] = batch.priority
+    if settings.get("steps_to_next_obs"):
+        data["steps_to_next_obs"] = batch.steps_ahead
     if not batch.omit_mask:
         data[tuple(settings["mask_key"].split("."))] = batch.mask
     return data
@@ -132,7 +143,8 @@ def outcome(batch: Batch) -> dict[str, Tensor]:
     }
 
 
-def new_loss(name: str, *networks: Any, mask_key: str, gamma: Any = None, **arguments: Any) -> Any:
+def new_loss(name: str, *networks: Any, gamma: Any = None, **settings: Any) -> Any:
+    arguments = {key: value for key, value in settings.items() if key not in OF_THE_DATA}
     loss = getattr(objectives, name)(*networks, **arguments)
     if gamma is not None:
         loss.make_value_estimator(gamma=gamma)
@@ -175,14 +187,14 @@ def evaluate(loss: Any, data: Any) -> Outputs:
 
 
 @kept
-def greedy_actor() -> Any:
-    return QValueActor(Network(), in_keys=["observation"], action_space="categorical")
+def greedy_actor(action_space: str) -> Any:
+    return QValueActor(Network(), in_keys=["observation"], action_space=action_space)
 
 
 @kept
-def categorical_actor() -> Any:
+def categorical_actor(action_space: str) -> Any:
     logits = TensorDictModule(Network(), ["observation"], ["logits"])
-    return ProbabilisticActor(logits, in_keys=["logits"], distribution_class=Categorical)
+    return ProbabilisticActor(logits, in_keys=["logits"], distribution_class=DISCRETE[action_space])
 
 
 @kept

@@ -15,9 +15,13 @@ from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Targ
 from rlparity.families import Batch
 from rlparity.families.transitions import EPISODES, UNBROKEN_EPISODES
 
-GIVEN_VALUES = "the critic: its values are part of the batch"
+GIVEN_VALUES = "the critic: its values are part of the batch, or a network hands them on"
 UNMASKED = Domain(padding="none")
 RIGHT_PADDED = Domain(padding="right", holes=False)
+OF_THE_CALL = {
+    "steps_to_next_obs": Option(False, [True]),
+    "value_network": Option(None, ["alone", "with a delayed copy"]),
+}
 
 
 def discounts(kind: Any, *names: str) -> dict[str, Option]:
@@ -49,7 +53,7 @@ def estimator_target(
             "advantage": Claim(partial(formula, "advantages"), basis + taken),
             "value_target": Claim(partial(formula, "returns"), basis),
         },
-        options=options,
+        options={**options, **OF_THE_CALL},
         family=EPISODES,
         domain=domain,
         twins=[twin] if twin else [],
@@ -89,7 +93,8 @@ def gae_with_a_network(release: Release) -> Target:
     )
     # `torchrl/value/gae` varies the discounts.
     fixed = {name: Option(target.options[name].default) for name in ("gamma", "lmbda")}
-    stand_ins = ["the critic: a network whose value is its observation"]
+    fixed |= {"steps_to_next_obs": Option(False), "value_network": Option("alone")}
+    stand_ins = ["the critic: a network whose value is its input"]
     return replace(
         target, options={**options, **fixed}, stand_ins=stand_ins, family=UNBROKEN_EPISODES
     )
@@ -131,6 +136,7 @@ def vtrace(release: Release) -> Target:
             **discounts(ValueEstimators.VTrace, "gamma"),
             **option(value.VTrace, "rho_thresh", [2.0], [-1.0]),
             **option(value.VTrace, "c_thresh", [0.5]),
+            **option(value.VTrace, "average_adv", [True]),
         },
         run=drivers.run_vtrace,
         stand_ins=[NETWORKS],

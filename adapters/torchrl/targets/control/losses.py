@@ -11,7 +11,7 @@ from torchrl import objectives
 from rlparity.adapters.declaring import KEEPS_STATE
 from rlparity.adapters.torchrl.claims import control as claims
 from rlparity.adapters.torchrl.drivers.control import losses as drivers
-from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS
+from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS, OF_THE_DATA
 from rlparity.adapters.torchrl.drivers.options import option
 from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target
 from rlparity.families import Batch, Family
@@ -32,6 +32,7 @@ class ControlLoss:
     stand_ins: Sequence[str] = ()
     domain: Domain | None = None
     family: Family = TRANSITIONS
+    is_discrete: bool = False
 
 
 GIVEN_NOISE = "the policy's sampling noise, which is part of the batch"
@@ -169,20 +170,26 @@ DECLARED = {
         "Deep Q-learning",
         drivers.run_dqn,
         BELLMAN | {"loss_function": ["l1"], "double_dqn": [True]},
+        is_discrete=True,
     ),
     "discrete_cql": ControlLoss(
         "Conservative Q-learning for discrete actions",
         drivers.run_discrete_cql,
         BELLMAN,
         stand_ins=["the weights in its value estimator: a copy of the critic's, without gradient"],
+        is_discrete=True,
     ),
     "discrete_iql": ControlLoss(
-        "Implicit Q-learning for discrete actions", drivers.run_discrete_iql, BELLMAN | IMPLICIT
+        "Implicit Q-learning for discrete actions",
+        drivers.run_discrete_iql,
+        BELLMAN | IMPLICIT,
+        is_discrete=True,
     ),
     "discrete_sac": ControlLoss(
         "Soft actor-critic for discrete actions",
         drivers.run_discrete_sac,
         BELLMAN | {"skip_done_states": [True]},
+        is_discrete=True,
     ),
 }
 
@@ -198,7 +205,14 @@ def loss_target(name: str, class_name: str, release: Release) -> Target:
         else:
             options |= option(loss, key, values, declared.invalid.get(key, ()))
     # Only the losses that learn from a replay buffer bootstrap.
-    options["flat"] = Option(False, [True] * ("gamma" in declared.values))
+    bootstraps = "gamma" in declared.values
+    options["flat"] = Option(False, [True] * bootstraps)
+    if bootstraps:
+        options["steps_to_next_obs"] = Option(False, [True])
+    if bootstraps and "use_prioritized_weights" in inspect.signature(loss.__init__).parameters:
+        options["priority_weight"] = Option(False, [True])
+    if declared.is_discrete:
+        options["action_space"] = Option("categorical", ["one_hot"])
     return Target(
         run=partial(drivers.as_sampled, partial(declared.run, class_name)),
         claims=claims.lagrange(release) if name == "cql_lagrange" else claims.LOSSES[name],
@@ -221,7 +235,7 @@ def subclass_target(build_base: Callable[[], Target], name: str) -> Target:
     assert isinstance(base.run, partial)
     taken = inspect.signature(loss.__init__).parameters
     if not any(each.kind is each.VAR_KEYWORD for each in taken.values()):
-        missing = base.options.keys() - taken.keys() - {"mask_key", "gamma", "flat"}
+        missing = base.options.keys() - taken.keys() - {"gamma", *OF_THE_DATA}
         if missing:
             raise TypeError(f"{name} takes no {', '.join(sorted(missing))}")
     options = dict(base.options)

@@ -1,0 +1,1 @@
+"""Statistics that trainers log beside the loss. None of them has a gradient."""
