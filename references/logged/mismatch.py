@@ -8,7 +8,7 @@ from rlparity.references.core.reference import Expression, TokenLoss
 from rlparity.references.core.tokens import Expected, Tokens, over_rows
 
 
-class Mismatch(TokenLoss):
+class EngineGap(TokenLoss):
     """−log ρ, or ρ − log ρ − 1, or ρ² − 1"""
 
     estimator: Literal["k1", "k3", "chi2"]

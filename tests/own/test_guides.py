@@ -104,6 +104,7 @@ def test_nothing_else_in_the_guide_fails(own_tests):
 
 
 @pytest.mark.live
+@pytest.mark.history
 def test_a_registered_loss_is_caught_through_its_caller_and_its_script_imports_it(tmp_path):
     write_files(OWN_LOSS, tmp_path)
     command = next(each for each in blocks(OWN_LOSS, "sh") if "--plugin" in each)

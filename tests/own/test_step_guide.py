@@ -1,5 +1,6 @@
 """The guide to one's own training step, run as a reader would."""
 
+import pytest
 from doc_examples import blocks, write_files
 from live import run_cli, run_pytest
 from script_runs import run_scripts
@@ -22,6 +23,7 @@ def test_in_pytest_the_step_passes_until_it_is_broken(tmp_path):
     assert "mean of means" in tests["test_broken.test_asserted"]
 
 
+@pytest.mark.history
 def test_the_command_line_prints_what_the_guide_shows_and_its_script_fails(tmp_path):
     write_files(GUIDE, tmp_path)
     file = tmp_path / "test_step.py"

@@ -4,7 +4,7 @@ import pytest
 from reference_cases import value, with_ratios
 
 from rlparity.references.logged.clipping import ClippedShare, share_clipped
-from rlparity.references.logged.mismatch import Mismatch, Perplexity
+from rlparity.references.logged.mismatch import EngineGap, Perplexity
 from rlparity.references.logged.pairs import ImplicitReward, ResponseLogProb
 
 MEAN = {"aggregation": "token_mean"}
@@ -26,9 +26,9 @@ PAIR = {"logp": [[-1.0, -1.0], [-3.0]], "ref_logp": [[-1.25, -1.75], [-1.0]]}
         (share_clipped(0.2, 0.3, level="row_mean"), RATIOS, 0),
         (share_clipped(0.2, 0.2, level="row_mean"), RATIOS, 3 / 5),
         (ClippedShare(cap=1.5, where="A < 0", **MEAN), RATIOS, 1 / 5),
-        (Mismatch(estimator="k1", **MEAN), ENGINES, -log(2) / 3),
-        (Mismatch(estimator="k3", **MEAN), ENGINES, (1.5 - log(2)) / 3),
-        (Mismatch(estimator="chi2", **MEAN), ENGINES, (3 + 3 - 0.75) / 3),
+        (EngineGap(estimator="k1", **MEAN), ENGINES, -log(2) / 3),
+        (EngineGap(estimator="k3", **MEAN), ENGINES, (1.5 - log(2)) / 3),
+        (EngineGap(estimator="chi2", **MEAN), ENGINES, (3 + 3 - 0.75) / 3),
         (Perplexity(of="old_logp"), ENGINES, (exp(2) + exp(1)) / 2),
         (Perplexity(of="rollout_logp", log=True), ENGINES, 1.5),
         (Perplexity(of="their ratio"), ENGINES, (0.5 + 2) / 2),

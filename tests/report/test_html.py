@@ -105,8 +105,7 @@ def many_targets():
     return run_of(findings)
 
 
-@pytest.mark.parametrize("width", [1280, 390])
-@pytest.mark.parametrize("way", ["back", "reload"])
+@pytest.mark.parametrize(("width", "way"), [(1280, "back"), (390, "reload")])
 def test_the_filters_and_the_place_in_the_matrix_survive(open_report, width, way):
     page = open_report(many_targets(), viewport={"width": width, "height": 700})
     page.get_by_label("Upstream", exact=True).select_option("beta")

@@ -11,7 +11,7 @@ from rlparity.references import Reference, Reinforce, from_code
 from rlparity.references.core.combinators import Reweighted
 from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.corrections.rejection import DivergenceRejection, RatioRejection
-from rlparity.references.logged.mismatch import Mismatch, Perplexity
+from rlparity.references.logged.mismatch import EngineGap, Perplexity
 
 BASIS = "docs/algo/rollout_corr_math.md"
 BYPASS_LOSSES = ("bypass_mode", "rollout_correction")
@@ -32,9 +32,9 @@ LEVELS: dict[str, Any] = {
 LOGGED = {
     f"rollout_corr/{name}": logged(each, "the docstring of compute_offpolicy_metrics")
     for name, each in {
-        "kl": Mismatch(estimator="k1", **MEAN),
-        "k3_kl": Mismatch(estimator="k3", **MEAN),
-        "chi2_token": Mismatch(estimator="chi2", **MEAN),
+        "kl": EngineGap(estimator="k1", **MEAN),
+        "k3_kl": EngineGap(estimator="k3", **MEAN),
+        "chi2_token": EngineGap(estimator="chi2", **MEAN),
         "training_ppl": Perplexity(of="old_logp"),
         "training_log_ppl": Perplexity(of="old_logp", log=True),
         "rollout_ppl": Perplexity(of="rollout_logp"),

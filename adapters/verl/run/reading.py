@@ -124,6 +124,8 @@ def read(release: Release, launch: Launch) -> Resolved:
     values = {key: value for key, value in values.items() if key not in dotted}
     if "actor_rollout_ref" not in config:
         return _supervised(release, launch, values)
+    if "algorithm.adv_estimator" not in values:
+        raise Refused(f"the config of {launch.entry} has no estimator, so no target fits it")
     strategy = values.get(f"{ACTOR}.strategy")
     defaults = usual if strategy in ON_A_CPU else _defaults_of(str(strategy)) | usual
     extra = [key for key in values if not _is_known(key, defaults)]

@@ -8,7 +8,10 @@ from script_runs import run_scripts
 pytestmark = pytest.mark.live
 
 
-@pytest.mark.parametrize("name", ["verl", "trl", "openrlhf", "prime-rl"])
+# By default verl's step runs in the test of the README's example.
+@pytest.mark.parametrize(
+    "name", [pytest.param("verl", marks=pytest.mark.history), "trl", "openrlhf", "prime-rl"]
+)
 def test_the_default_step_gives_the_references_gradient_however_it_is_split(name):
     found = search(name, ["step"], only_defaults=True)
     outcomes = found.outcomes("step")

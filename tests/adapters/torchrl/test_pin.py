@@ -17,14 +17,16 @@ pytestmark = pytest.mark.live
 BESIDE = Path(__file__).with_name("beside")
 
 PADDED, STATISTICS, MEAN = "padded size", "statistics taken before it", "Takes the mean"
+ONE_STEP = "by γ, not by γⁿ"
 # Target, output and the settings that it needs: words of each diagnosis, or None for an exception.
 WRONG = {
     ("cispo", "loss_objective", "reduction"): [MEAN],
-    ("clip_ppo", "loss_objective", "normalize_advantage"): [STATISTICS],
     ("clip_ppo", "loss_objective", "mask_key", "normalize_advantage"): ["by n, not n − 1"],
+    ("clip_ppo", "loss_objective", "normalize_advantage"): [STATISTICS],
     ("cql_lagrange", "loss_alpha_prime", "reduction"): [MEAN],
     ("dapo", "loss_objective", "reduction"): [MEAN],
     ("discrete_cql", "loss_qvalue"): ["from the online network"],
+    ("discrete_iql", "loss_qvalue", "steps_to_next_obs"): [ONE_STEP],
     ("discrete_sac", "loss_qvalue", "skip_done_states"): ["truncated episode no future"],
     ("gail", "loss"): [None],
     ("gail", "loss", "use_grad_penalty"): [STATISTICS],
@@ -32,6 +34,7 @@ WRONG = {
     ("grpo", "loss_kl_to_inference"): [PADDED],
     ("grpo", "loss_kl_to_ref"): [PADDED],
     ("grpo", "loss_objective", "reduction"): [MEAN],
+    ("iql", "loss_qvalue", "steps_to_next_obs"): [ONE_STEP],
     ("kl_penalty_ppo", "beta"): ["Ignores the mask"],
     ("kl_penalty_ppo", "loss_objective"): ["before the backward pass", STATISTICS],
     ("llm/token_advantages", "loss_objective"): ["Pads advantages on the right"],
@@ -39,6 +42,7 @@ WRONG = {
     ("sac", "loss_qvalue", "flat", "skip_done_states"): ["No known cause"],
     ("sft", "loss_kl_to_ref"): [PADDED],
     ("td3_bc", "loss_actor"): [STATISTICS],
+    ("td3_bc", "loss_actor", "priority_weight"): ["No known cause"],
     ("value/gae", "advantage", "gamma"): [None],
     ("value/gae", "advantage", "lmbda"): [None],
     ("value/td1", "advantage", "gamma"): [None],
@@ -50,13 +54,17 @@ WRONG = {
 SLOW_AND_SOUND = [
     f"torchrl/{name}"
     for names in (
-        ("ppo", "a2c", "reinforce", "td3", "sac_value", "crossq", "iql", "cql", "discrete_iql"),
+        ("ppo", "a2c", "reinforce", "td3", "sac_value", "crossq", "cql"),
         ("online_dt", "llm/kl_mask", "llm/unpadded", "distillation", "mc_advantage/steps"),
         ("dqn", "ddpg", "dt", "bc_deterministic", "reward_model", "value/gae_with_a_network"),
     )
     for name in names
 ]
-IN_THE_HISTORY = ["torchrl/kl_penalty_ppo/schedule"]
+SLOW_AND_FAULTY = [
+    f"torchrl/{name}"
+    for name in ("iql", "discrete_iql", "discrete_sac", "discrete_cql", "cql_lagrange", "sac")
+]
+IN_THE_HISTORY = ["torchrl/kl_penalty_ppo/schedule", *SLOW_AND_FAULTY]
 
 
 @pytest.fixture(scope="module")
@@ -94,17 +102,26 @@ def padded_kl(findings):
     return finding
 
 
-def test_exactly_the_known_faults_are_wrong_and_each_has_its_diagnosis(searched):
-    found = {}
+def assert_exactly_the_known_faults(searched):
+    found, checked = {}, {each.info.id.removeprefix("torchrl/") for each in searched.checked}
     for finding in searched.wrong():
         key = finding.target.removeprefix("torchrl/"), finding.output, *sorted(finding.settings)
         found.setdefault(key, []).append(finding)
     assert not searched.errors
-    assert found.keys() == WRONG.keys()
+    assert found.keys() == {key for key in WRONG if key[0] in checked}
     for key, findings in found.items():
         for words, finding in zip(WRONG[key], findings, strict=True):
             said = finding.diagnosis or finding.known
             assert words in said if words else " raises " in finding.summary
+
+
+def test_exactly_the_known_faults_are_wrong_and_each_has_its_diagnosis(searched):
+    assert_exactly_the_known_faults(searched)
+
+
+@pytest.mark.history
+def test_so_they_are_in_the_slower_targets():
+    assert_exactly_the_known_faults(search("torchrl", SLOW_AND_FAULTY))
 
 
 def test_the_real_kl_shrinks_with_the_width_and_the_reference_does_not(endings):

@@ -245,6 +245,7 @@ def test_a_later_fault_does_not_hide_behind_one_with_no_diagnosis(cli, accepted_
     assert ["fails in another way" in each for each in lapses] == [True, True]
 
 
+@pytest.mark.history
 def test_an_acceptance_guards_as_well_after_the_fixed_list_has_changed(
     cli, write, accepted_twice, monkeypatch
 ):

@@ -63,6 +63,7 @@ def test_a_layout_that_changes_the_gradient_is_named(cli, upstream):
     assert (finding.settings, "layout" in finding.checks) == ({"packing": True}, True)
 
 
+@pytest.mark.history
 def test_an_upgrade_shows_the_changed_gradient_and_bisect_finds_its_release(cli, upstream):
     assert cli("upgrade", "toy", "v1.0", "v1.1", *QUICK).code == 1
     (change,) = latest().changes

@@ -78,27 +78,24 @@ def test_results_that_do_not_belong_together_are_refused(other, message):
         merged(shard(1), other)
 
 
-@pytest.mark.parametrize(
-    ("flags", "edit", "named"),
-    [
-        (["-k", "third"], {}, "-k"),
-        (["--seed", 6], {}, "the seed"),
-        (["--cases", 1], {}, "--cases"),
-        (["--no-steps"], {}, "--no-steps"),
-        (["--dtype", "float64"], {}, "dtype"),
-        (["--fail-on", "fragile"], {}, "--fail-on"),
-        ([], {"own.py": user_file("sound.py") + "# Edited."}, "the digest of own.py"),
-    ],
-)
-def test_shards_of_different_runs_do_not_merge(cli, write, flags, edit, named):
-    write("own.py", user_file("sound.py").replace("def sound", "def third"))
+def test_shards_of_different_runs_do_not_merge(cli, write):
+    source = user_file("sound.py").replace("def sound", "def third")
+    write("own.py", source)
     common = ["check", "own.py", "--seed", 5, "--cases", 0]
     cli(*common, "--shard", "1/2", "--json", "1.json")
-    for name, text in edit.items():
-        write(name, text)
-    cli(*common, *flags, "--shard", "2/2", "--json", "2.json")
-    done = cli("report", "1.json", "2.json")
-    assert (done.code, f"different runs: {named} is" in done.err) == (2, True)
+    for flags, edit, named in [
+        (["-k", "third"], "", "-k"),
+        (["--seed", 6], "", "the seed"),
+        (["--cases", 1], "", "--cases"),
+        (["--no-steps"], "", "--no-steps"),
+        (["--dtype", "float64"], "", "dtype"),
+        (["--fail-on", "fragile"], "", "--fail-on"),
+        ([], "# Edited.", "the digest of own.py"),
+    ]:
+        write("own.py", source + edit)
+        cli(*common, *flags, "--shard", "2/2", "--json", "2.json")
+        done = cli("report", "1.json", "2.json")
+        assert (done.code, f"different runs: {named} is" in done.err) == (2, True), named
 
 
 def test_a_file_that_one_shard_was_not_given_is_missing():

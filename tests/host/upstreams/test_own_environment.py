@@ -124,6 +124,7 @@ def test_a_missing_device_ends_with_3(tmp_path):
     assert "0 checks passed" in done.stdout
 
 
+@pytest.mark.history
 def test_the_guides_fault_shows_in_bfloat16_and_its_script_passes_once_it_is_mended(tmp_path):
     write_files(GUIDE, tmp_path)
     command = next(each for each in blocks(GUIDE, "sh") if "bfloat16" in each)

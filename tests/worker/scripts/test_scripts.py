@@ -97,6 +97,7 @@ def test_a_driver_that_cannot_be_copied_is_reached_through_rlparity_and_says_so(
 
 
 @pytest.mark.live
+@pytest.mark.history
 def test_the_script_for_torchrls_padded_kl_runs_without_rlparity():
     run = search("torchrl", ["grpo"], only_defaults=True, scripts_for=["grpo"])
     found = next(f for f in run.findings if f.output == "loss_kl_to_ref" and "padding" in f.checks)

@@ -81,7 +81,7 @@ def given_draws(owner: Any, function: str, numbers: Tensor) -> Iterator[None]:
 
     Those for `uniform_` lie between −1 and 1, and are moved to the range that is asked for.
     """
-    draw, answers = getattr(owner, function), []
+    draw, answers = getattr(owner, function), list[Tensor]()
 
     def answer(*args: Any, **kwargs: Any) -> Tensor:
         drawn = draw(*args, **kwargs)
