@@ -30,6 +30,7 @@ def parse_arguments(words):
     add("--sample", type=int, default=400, metavar="N", help="how many mutants to run")
     add("--seed", type=int, default=0, help="of the sample and of the drawn cases")
     add("-k", dest="keyword", default="", help="only targets whose id contains this")
+    add("--no-steps", dest="steps", action="store_false", help="only what function targets run")
     add("--most-targets", type=int, default=2, metavar="N", help="searched in full; 0 for all")
     add("--audit", type=int, default=10, metavar="N", help="confirm every Nth early catch in full")
     add("--own-tests", type=checkout, action="append", default=[], metavar="NAME=CHECKOUT")
@@ -55,7 +56,9 @@ def measure(arguments):
     with Campaign(arguments.seed) as campaign:
         for name in arguments.upstreams or filter(is_reachable, LOSS_CODE):
             print(f"Running {name} unmutated", file=sys.stderr)
-            campaign.add(name, arguments.keyword, dict(arguments.own_tests).get(name))
+            campaign.add(
+                name, arguments.keyword, dict(arguments.own_tests).get(name), steps=arguments.steps
+            )
             mutants = [mutant for mutant in campaign.population if mutant.upstream == name]
             run["upstreams"][name] = {
                 "population": len(mutants),

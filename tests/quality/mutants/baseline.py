@@ -1,20 +1,26 @@
 """What the unmutated pin does. It stays in the worker, and each mutant's process inherits it."""
 
+import os
+import tempfile
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
+from quality.mutants.in_ranks import executed_in, sources_in, traced_step
 from quality.mutants.messages import Module
 from quality.mutants.patching import EXECUTED, LossCode, running
 from quality.mutants.watching import WatchedSearch
 
 from rlparity.host.acceptance.rules import judge_findings, pin_finding, with_stored
-from rlparity.model.requests import Plan
+from rlparity.model.requests import TIMEOUT_VARIABLE, Plan
 from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.handlers.replay import replay_witness
+from rlparity.worker.sides.step import StepCalls
 from rlparity.worker.targets.loading import Suite
 from rlparity.worker.targets.subject import Subject
+
+STEPS_TIMEOUT = "90"
 
 
 @dataclass(eq=False)
@@ -28,15 +34,19 @@ class Unmutated:
     failures: set = field(default_factory=set)
     cases_at: dict = field(default_factory=lambda: defaultdict(list))
     """The numbers of the cases that execute each (path, line)."""
+    answers: StepCalls | None = None
+    """Of a step: the calls that it has answered."""
 
-    def search(self):
-        search = WatchedSearch(self.subject, self.plan)
+    def search(self, traced, executed):
+        """`executed` gives the places that ran since it was last called."""
+        search = WatchedSearch(traced, self.plan)
+        self.answers = search.examiner.side.steps
         for number in range(len(search.builders)):
-            EXECUTED.clear()
+            executed()
             prints, failures = search.watch(number)
             self.prints |= prints
             self.failures |= failures
-            for place in EXECUTED:
+            for place in executed():
                 self.cases_at[place].append(number)
 
     @cached_property
@@ -70,6 +80,7 @@ class Unmutated:
 class Baseline:
     code: LossCode
     targets: dict[str, Unmutated]
+    steps: dict[str, Unmutated]
     own_tests: dict[str, set] = field(default_factory=dict)
     """The upstream's tests that pass on the pin, each with the statements that it executes."""
 
@@ -86,24 +97,37 @@ def _without_topic(subject):
     return subject.having(topic=None)
 
 
+def _executed_here():
+    places = set(EXECUTED)
+    EXECUTED.clear()
+    return places
+
+
 def survey(suite, request):
     warnings.simplefilter("ignore")
+    os.environ[TIMEOUT_VARIABLE] = STEPS_TIMEOUT
     name = suite.source.release.name
-    targets = {
+    chosen = {
         target: Unmutated(suite, _without_topic(suite.subject(target)), request.plan)
         for target in suite.catalogue.targets
-        if request.keyword in target and not suite.subject(target).target.trainer
+        if request.keyword in target
     }
+    targets = {id: each for id, each in chosen.items() if not each.subject.target.trainer}
+    steps = {id: each for id, each in chosen.items() if id not in targets and request.steps}
     for each in targets.values():
         # Adapters import an upstream's modules at their first call.
         WatchedSearch(each.subject, request.plan).watch(0)
     code = LossCode(name)
     with running(code.traced()):
         for each in targets.values():
-            each.search()
-    BASELINES[name] = Baseline(code, targets)
-    places = {place for each in targets.values() for place in each.cases_at}
+            each.search(each.subject, _executed_here)
+    with tempfile.TemporaryDirectory() as folder:
+        for each in steps.values():
+            each.search(traced_step(each.subject, folder), partial(executed_in, folder))
+        sources = sources_in(folder) | code.sources
+    BASELINES[name] = Baseline(code, targets, steps)
+    places = {place for each in chosen.values() for place in each.cases_at}
     return [
         Module(path, source, {line for file, line in places if file == path})
-        for path, source in sorted(code.sources.items())
+        for path, source in sorted(sources.items())
     ]

@@ -38,11 +38,11 @@ class Campaign(ExitStack):
         self.workers, self.sources, self.own_tests = {}, {}, {}
         self.population = []
 
-    def add(self, upstream, keyword="", checkout=None, log=None):
+    def add(self, upstream, keyword="", checkout=None, log=None, steps=True):
         environment = environment_of(upstream)
         environment = replace(environment, paths=[*environment.paths, TESTS])
         worker = self.workers[upstream] = self.enter_context(Worker(environment, TIME_LIMIT, log))
-        for module in worker.ask(Survey(plan=self.plan, keyword=keyword)):
+        for module in worker.ask(Survey(plan=self.plan, keyword=keyword, steps=steps)):
             self.sources[module.path] = module.source
             self.population += mutants_of(upstream, module)
         if checkout:

@@ -6,13 +6,16 @@ from functools import partial
 
 from quality.mutants.baseline import baseline_of
 from quality.mutants.forking import Crashed, allow, in_a_fork
+from quality.mutants.in_ranks import mutated_step
 from quality.mutants.messages import Verdict
 from quality.mutants.patching import running
 from quality.mutants.watching import WHOLE_CALL, WatchedSearch
 
 from rlparity.worker.diagnosis.changes import VersionSearch
+from rlparity.worker.ranks.group import RankLost
 from rlparity.worker.sides.remote import RemoteSide, answer
 from rlparity.worker.sides.side import AdapterError
+from rlparity.worker.sides.step import StepCalls
 
 FIRST_CASES = 3
 """Every target gets this many, before any gets the rest: most mutants show at once."""
@@ -30,6 +33,8 @@ class Screening:
 
 def judge(suite, request):
     baseline, patch = baseline_of(suite), request.patch
+    if not any(each.cases_at.get(patch.place) for each in baseline.targets.values()):
+        return _in_the_steps(baseline, request)
     try:
         swaps = baseline.code.mutated(patch)
         assert swaps, f"{patch.function} is not loaded"
@@ -42,6 +47,42 @@ def judge(suite, request):
     except (Crashed, SyntaxError) as crash:
         return Verdict(check="crashed", detail=str(crash))
     return verdict
+
+
+def _in_the_steps(baseline, request):
+    """A whole check of a step takes minutes, so only a failure that the pin lacks is a catch."""
+    patch, screening = request.patch, Screening()
+    pins = [each for each in baseline.steps.values() if each.cases_at.get(patch.place)]
+    mutants = {pin: replace(pin, subject=mutated_step(pin.subject, patch)) for pin in pins}
+    cases = [(each, each.cases_at[patch.place]) for each in mutants.values()]
+    schedule = [(each, numbers[:1]) for each, numbers in cases]
+    schedule += [(each, numbers[1:]) for each, numbers in cases[: request.most_targets or None]]
+    try:
+        _screen(screening, schedule, shortcut=True)
+        moved = (pin for pin in pins if pin.subject.id in screening.moved)
+        has_run = screening.verdict.check != "crashed"
+        differs = has_run and any(_step_changes(pin, mutants[pin].subject) for pin in moved)
+    except RankLost as lost:
+        return Verdict(check="crashed", detail=str(lost), in_a_step=True)
+    finally:
+        allow(0)
+    moved = sorted(
+        f"{id} {output}" for id, outputs in screening.moved.items() for output in outputs
+    )
+    return replace(
+        screening.verdict, upgrade=differs, moved=moved, in_a_step=True, by_shortcut=False
+    )
+
+
+def _step_changes(pin, mutant):
+    def ask_the_pin(question):
+        mutants, StepCalls._latest = StepCalls._latest, pin.answers
+        try:
+            return answer(pin.answers.subject, question.payload)
+        finally:
+            StepCalls._latest = mutants
+
+    return _differs(VersionSearch(mutant, RemoteSide(ask_the_pin, mutant.id), pin.plan))
 
 
 def _new_objections(unmutated, swaps):
@@ -77,7 +118,7 @@ def _screen_and_compare(baseline, request, swaps):
 
 def _to_compare(baseline, request, screening):
     """What moved in one target's twin may be another target's own code."""
-    place = request.patch.path, request.patch.statement
+    place = request.patch.place
     executing = [name for name, each in baseline.targets.items() if each.cases_at.get(place)]
     names = [*reversed(screening.moved), *executing] if screening.moved else []
     return [baseline.targets[name] for name in dict.fromkeys(names)]
@@ -85,7 +126,7 @@ def _to_compare(baseline, request, screening):
 
 def _schedule(baseline, request):
     """Only a case that executes the mutated statement can behave differently."""
-    place = request.patch.path, request.patch.statement
+    place = request.patch.place
     targets = [each for each in baseline.targets.values() if each.cases_at.get(place)]
     random.Random(repr(place)).shuffle(targets)
     yield from ((each, each.cases_at[place][:FIRST_CASES]) for each in targets)
@@ -157,8 +198,12 @@ def _changes(unmutated, swaps):
 
     search = VersionSearch(subject, RemoteSide(ask_the_pin, subject.id), unmutated.plan)
     with running(swaps):
-        for planned in search.planned():
-            allow(SECONDS_A_CASE)
-            if any(map(search.open, search.collect_one(*planned))):
-                return True
+        return _differs(search)
+
+
+def _differs(search):
+    for planned in search.planned():
+        allow(SECONDS_A_CASE)
+        if any(map(search.open, search.collect_one(*planned))):
+            return True
     return search.outputs[0].keys() != search.outputs[1].keys()

@@ -21,6 +21,7 @@ class Survey(Request[list[Module]]):
 
     plan: Plan
     keyword: str = ""
+    steps: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,10 @@ class Patch:
     function: str
     statement: int
 
+    @property
+    def place(self):
+        return self.path, self.statement
+
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
@@ -38,6 +43,8 @@ class Verdict:
     """ "caught", "survived" or "crashed"."""
     detail: str = ""
     by_shortcut: bool = False
+    in_a_step: bool = False
+    """No function target executes its statement."""
     upgrade: bool = False
     only_metrics: bool = False
     """Of the outputs on which `check` saw other numbers than the pin's, all are only logged."""

@@ -29,6 +29,26 @@ LOSS_CODE = {
     ],
 }
 """Of these modules, every function is mutated that a target executes and that is not below."""
+ENGINE_CODE = {
+    "verl": [
+        "verl/trainer/ppo/v1/*",
+        "verl/utils/seqlen_balancing.py",
+        "verl/utils/ulysses.py",
+        "verl/workers/engine/base.py",
+        "verl/workers/engine/fsdp/transformer_impl.py",
+        "verl/workers/engine/utils.py",
+        "verl/workers/engine_workers.py",
+    ],
+    "prime-rl": ["prime_rl/trainer/batch.py", "prime_rl/trainer/rl/*"],
+    "trinity": ["trinity/trainer/verl/*"],
+    "trl": ["trl/experimental/*_trainer.py"],
+    "openrlhf": [
+        "openrlhf/models/*",
+        "openrlhf/utils/deepspeed/deepspeed.py",
+        "openrlhf/utils/seqlen_balancing.py",
+    ],
+}
+"""And of these, which only the steps run."""
 
 NOT_LOSS_CODE = """
     __init__ __post_init__ __getattr__ __setattr__ default_args default_value_kwargs
@@ -62,7 +82,8 @@ OWN_TESTS = {
 
 
 def is_loss_module(upstream, path):
-    return any(fnmatchcase(path, pattern) for pattern in LOSS_CODE[upstream])
+    patterns = LOSS_CODE[upstream] + ENGINE_CODE.get(upstream, [])
+    return any(fnmatchcase(path, pattern) for pattern in patterns)
 
 
 def is_loss_function(qualified_name):
