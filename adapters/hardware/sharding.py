@@ -71,9 +71,20 @@ def import_deepspeed() -> None:
     # It would compile an all-reduce over shared memory; without it gloo does the work.
     backend = sys.modules["deepspeed.comm.torch"]
     vars(backend)["build_shm_op"] = nothing
-    # Unlike NCCL's, gloo's is seen by autograd, which forbids it to write into parameters.
-    gather = backend.TorchBackend.all_gather_into_tensor
-    backend.TorchBackend.all_gather_into_tensor = torch.no_grad()(gather)
+    for name in ("all_gather", "all_gather_into_tensor"):
+        setattr(backend.TorchBackend, name, as_on_a_stream(getattr(backend.TorchBackend, name)))
+
+
+def as_on_a_stream(collective: Callable[..., Any]) -> Callable[..., Any]:
+    """NCCL's end in order, so ZeRO-3 waits only for the last of several. Gloo's need not."""
+
+    @torch.no_grad()  # Autograd sees gloo's, and forbids them to write into parameters.
+    def finished(*given: Any, **named: Any) -> Any:
+        if (handle := collective(*given, **named)) is not None:
+            handle.wait()
+        return handle
+
+    return finished
 
 
 class Recorder(torch.optim.Optimizer):

@@ -45,7 +45,7 @@ def _header(finding: Finding, needs: str) -> str:
     place = f" ({finding.location})" if finding.location else ""
     paragraphs = [f"{finding.target}, output {finding.output}{place}"]
     paragraphs += [text for text in (finding.diagnosis, finding.summary) if text]
-    if finding.allowed_for:
+    if finding.allowed_for and finding.witness.aspect != "exception":
         paragraphs += [f"These findings affect the same numbers: {', '.join(finding.allowed_for)}."]
     paragraphs.append(f"Needs {needs}.")
     return "\n".join([_FIRST_LINES, *(line for text in paragraphs for line in _comment(text))])

@@ -59,6 +59,12 @@ NOT_LOSS_CODE = """
     _send_telemetry redact_secrets save_logs_and_checkpoints _prepare_dataset _generate
     create_model_from_path add_fused_lm_head disable_dropout_in_model get_callable_name
     is_async_callable *split_pixel_values_by_grid
+    _build_*config _build_*module _build_*optimizer _build_lr_scheduler _build_replay_buffer
+    build_verl_config _resolve_dc_type _inject_targets _deep_merge _normalize_trainer_config
+    _strip_incompatible_engine_keys _map_optimizer_name_fsdp init initialize init_model* _init_*
+    _setup _setup_distributed setup_distributed setup_ring_attn setup_packer setup_token_exporter
+    _ds_init_* get_ds_* get_llm_for_sequence_regression load_valuehead_model patch_verl_engine
+    _maybe_patch_* _context_switch to *_checkpoint *_profiling
 """.split()  # noqa: SIM905
 """Functions that build and configure things, choose a device, or generate and save."""
 
