@@ -59,9 +59,9 @@ def test_openrlhf_counts_over_its_ranks_from_0_10_3_and_over_the_whole_step_from
 
 
 def test_verls_default_trainer_raises_for_four_estimators():
-    (finding,) = (f for f in release("verl==0.9.1").wrong() if set(f.settings) == {"adv_estimator"})
-    named = {each["adv_estimator"] for each in (finding.settings, *finding.also_with)}
-    assert finding.checks == ["runs"]
+    found = [f for f in release("verl==0.9.1").wrong() if set(f.settings) == {"adv_estimator"}]
+    named = {each["adv_estimator"] for f in found for each in (f.settings, *f.also_with)}
+    assert [each.checks for each in found] == [["runs"]] * 3
     assert named == {"remax", "gdpo", "optimal_token_baseline", "tir_optimal_token_baseline"}
 
 
