@@ -1,5 +1,6 @@
 """Two faults that have no diagnosis, told apart by the edit that cures each."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -16,6 +17,9 @@ from rlparity.worker.probes.law import Law
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.rule.trial import Trial
 from rlparity.worker.search.fault import Fault
+
+MOST_ALIKE = 80
+"""Of the mismatches of one check under one setting. The fixed cases come first, and are fewer."""
 
 
 class Part(NamedTuple):
@@ -45,8 +49,9 @@ def _behind(fault: Fault, shown: Mismatch, located: Located, plan: Plan) -> list
     second.narrow([])
     second.alone.settings = second.settings
     witness = smallest_to_show(second)
-    on_its_own = witness.again(Trial(patched, witness.trial().case), fault.allowed)
-    assert on_its_own is not None
+    on_its_own = witness.again(Trial(patched, witness.trial().case))
+    if on_its_own is None:  # It draws random numbers, or keeps state.
+        return []
     with patched.side.change():
         its_cure = located_on(Bench(second.alone, on_its_own), plan)
     first = _left_of(replace(fault, members=[shown, *fault.members]), witness, its_cure)
@@ -65,7 +70,11 @@ def _left_of(fault: Fault, shown: Mismatch, cure: Located) -> Fault | None:
     if not (found := edit_of(cure, examiner.subject, shown)):
         return None
     patched = examiner.with_change(partial(found[0].applied, found[1]))
-    left = {m: m.again(Trial(patched, m.trial().case), fault.allowed) for m in fault.members}
+    alike = defaultdict(list)
+    for each in fault.members:
+        alike[each.check, repr(each.settings)].append(each)
+    tried = (m for members in alike.values() for m in members[:MOST_ALIKE])
+    left = {m: m.again(Trial(patched, m.trial().case)) for m in tried}
     real, alone = [m for m in left if left[m]], [m for m in left.values() if m]
     if not alone:
         return None
