@@ -69,6 +69,10 @@ def report(run):
         ]
         lines.append(f"| {name} | {' | '.join(map(str, cells))} |")
     lines.append("")
+    for is_in_a_step, where in enumerate(["a function target runs", "only a step runs"]):
+        part = count([r for r in run["mutants"] if r["in_a_step"] == is_in_a_step], equivalent)
+        shares = (f"{tool} {share(part[tool], part['judged'])}" for tool in ("check", "upgrade"))
+        lines.append(f"- of {part['judged']} on lines that {where}: {', '.join(shares)}")
     for tool in ("check", "upgrade") if total["judged"] else ():
         low, high = interval(total[tool], total["judged"])
         lines.append(f"- {tool}: {low:.0%} to {high:.0%} at 95% confidence")

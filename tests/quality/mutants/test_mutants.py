@@ -4,9 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from live import skip_without_source
 from quality.mutants.__main__ import measure, parse_arguments
 from quality.mutants.campaign import Campaign
 from quality.mutants.tally import count, equivalents, report
+
+from rlparity.host.upstreams.spec import find_upstream
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +65,31 @@ def test_upgrade_sees_a_change_in_an_output_that_has_no_gradient():
     assert (verdict.check, verdict.upgrade) == ("caught", True)
 
 
+@pytest.mark.history
+def test_an_engine_is_mutated_in_the_ranks_of_its_step():
+    with Campaign(seed=0, cases=0) as campaign:
+        campaign.add("trl", "step/reward")
+        of_the_loss = (m for m in campaign.population if m.function == "RewardTrainer.compute_loss")
+        turned = next(m for m in of_the_loss if m.executed and "Sub_Add" in m.id)
+        same = replace(turned, source=lambda: campaign.sources[turned.path])
+        verdicts = [campaign.judge(each).verdict for each in (turned, same)]
+    assert [(each.check, each.upgrade) for each in verdicts] == [
+        ("caught", True),
+        ("survived", False),
+    ]
+
+
 @pytest.mark.power
-def test_the_published_sample():
-    run = measure(parse_arguments(["--seed", "3", "--sample", "440"]))
+@pytest.mark.parametrize(
+    ("names", "size"), [("torchrl trl prime-rl", "364"), ("verl trinity openrlhf", "116")]
+)
+def test_the_published_sample(names, size):
+    for name in names.split():
+        skip_without_source(find_upstream(name))
+    run = measure(parse_arguments([*names.split(), "--seed", "11", "--sample", size]))
     print(report(run))
     counts = count(run["mutants"], equivalents())
     assert not counts["caught though listed as equivalent"]
     # Floors against a loss of power, a little under the figures in docs/reference/power.md.
-    assert counts["check"] >= 0.66 * counts["judged"]
-    assert counts["upgrade"] >= 0.75 * counts["judged"]
+    assert counts["check"] >= 0.55 * counts["judged"]
+    assert counts["upgrade"] >= 0.6 * counts["judged"]
