@@ -10,7 +10,9 @@ FIXED = [
     ("policy/ppo", "split", "0.10.3", "0.10.4"),
     ("utils/masked_normalize", "value", "0.10.4", "0.11.0"),
 ]
-STILL_IN_THE_PIN = {"advantage/gae": "reference", "advantage/reinforce": "reference"}
+STILL_IN_THE_PIN = dict.fromkeys(
+    ["advantage/gae", "advantage/reinforce", "correction/gspo"], "reference"
+)
 BEFORE_0_11 = STILL_IN_THE_PIN | {"utils/masked_normalize": "runs"}
 # Flags without sections; with them; counts over the whole step; the last with named corrections.
 DEPARTING = dict.fromkeys(["0.10.0", "0.10.2", "0.10.4"], BEFORE_0_11)
