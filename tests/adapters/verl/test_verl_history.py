@@ -30,11 +30,13 @@ STILL_IN_THE_PIN = {
 }
 NO_BASELINES = {f"advantage/{tir}optimal_token_baseline": "runs" for tir in ("", "tir_")}
 # For the first release of each era of the drivers or claims. The KL forms that raise end in "+".
+COUNTS_ABSENT_WORDS = {"head/triton": "reference"}
+BEFORE_0_7_1 = STOPS_AT_HOLES | COUNTS_ABSENT_WORDS
 DEPARTING = {
-    "0.5.0": STOPS_AT_HOLES,
-    "0.6.0": STOPS_AT_HOLES | NO_DEVICE | {"kl/estimate": "runs"},
-    "0.6.1": STOPS_AT_HOLES | NO_DEVICE | {"kl/estimate": "runs"},
-    "0.7.0": STOPS_AT_HOLES | NO_DEVICE | {"kl/loss": "runs"},
+    "0.5.0": BEFORE_0_7_1,
+    "0.6.0": BEFORE_0_7_1 | NO_DEVICE | {"kl/estimate": "runs"},
+    "0.6.1": BEFORE_0_7_1 | NO_DEVICE | {"kl/estimate": "runs"},
+    "0.7.0": BEFORE_0_7_1 | NO_DEVICE | {"kl/loss": "runs"},
     "0.7.1": STOPS_AT_HOLES | STILL_IN_THE_PIN | NO_BASELINES | {"kl/loss": "runs"},
     "0.8.0": STOPS_AT_HOLES | STILL_IN_THE_PIN,
     "0.9.0": STILL_IN_THE_PIN,
