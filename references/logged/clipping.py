@@ -42,3 +42,7 @@ def share_clipped(
     return ClippedShare(
         floor=floor, cap=1 + clip_high, where=where, level=level, aggregation="token_mean"
     )
+
+
+def share_dual_clipped(cap: float) -> ClippedShare:
+    return ClippedShare(cap=cap, where="A < 0", aggregation="token_mean")

@@ -13,7 +13,7 @@ from rlparity.families import PAIRS, Family
 from rlparity.references import CISPO, DPO, PPO, SAPO, BehaviourCloning, GSPOToken, Reference
 from rlparity.references.core.conventions import parts, with_convention
 from rlparity.references.core.tokens import Aggregation
-from rlparity.references.logged.clipping import ClippedShare, share_clipped
+from rlparity.references.logged.clipping import share_clipped, share_dual_clipped
 from rlparity.references.logged.pairs import ImplicitReward
 from rlparity.references.policy.cispo import REC, TOPR, MaskedCISPO
 from rlparity.references.policy.expert_mix import ExpertMix, warm_up_then_cosine
@@ -69,10 +69,6 @@ def _unless_on_policy(formula: Callable[[Settings], Reference | None]) -> Claim:
     return logged(lambda s: None if s["fallback_to_policy_gradient"] else formula(s))
 
 
-def _dual_clipped(s: Settings) -> Reference:
-    return ClippedShare(cap=s["clip_ratio_c"], where="A < 0", aggregation="token_mean")
-
-
 def _reward(of: Any, s: Settings) -> Reference:
     return ImplicitReward(beta=s["beta"], of=of)
 
@@ -81,7 +77,9 @@ LOGGED = {
     "ppo": {
         "actor/ppo_kl": _unless_on_policy(partial(formula_of, PPO_KL)),
         "actor/pg_clipfrac": _unless_on_policy(lambda s: share_clipped(**clip_ranges(s))),
-        "actor/pg_clipfrac_lower": _unless_on_policy(_dual_clipped),
+        "actor/pg_clipfrac_lower": _unless_on_policy(
+            lambda s: share_dual_clipped(s["clip_ratio_c"])
+        ),
     },
     "gspo": {
         "actor/ppo_kl": PPO_KL,

@@ -10,7 +10,7 @@ from rlparity.adapters.verl.claims.aggregation import aggregated
 from rlparity.adapters.verl.drivers.shipped import Varied
 from rlparity.api import Claim, Release, Settings
 from rlparity.references import Reference, from_code
-from rlparity.references.logged.clipping import ClippedShare, share_clipped
+from rlparity.references.logged.clipping import share_clipped, share_dual_clipped
 from rlparity.references.policy.covariance import ClipCov, KLCov
 from rlparity.references.policy.dppo import BinaryDPPO
 from rlparity.references.policy.reinforce import DRO
@@ -175,12 +175,11 @@ def reference_of(
     return wrap(loss.formula(settings))
 
 
-def _dual_clipped(settings: Settings) -> Reference:
-    return ClippedShare(cap=settings["clip_ratio_c"], where="A < 0", **MEAN)
-
-
 CLIPPED_SHARES: dict[str, dict[str, Callable[[Settings], Reference]]] = {
-    "vanilla": {"": lambda s: share_clipped(**clips(s)), "_lower": _dual_clipped},
+    "vanilla": {
+        "": lambda s: share_clipped(**clips(s)),
+        "_lower": lambda s: share_dual_clipped(s["clip_ratio_c"]),
+    },
     "gspo": {"": lambda s: share_clipped(**clips(s), level="row_mean")},
     "cispo": {"": lambda s: share_clipped(**clips(s), where="anywhere")},
 }

@@ -49,7 +49,7 @@ def _behind(fault: Fault, shown: Mismatch, located: Located, plan: Plan) -> list
     second.narrow([])
     second.alone.settings = second.settings
     witness = smallest_to_show(second)
-    on_its_own = witness.again(Trial(patched, witness.trial().case))
+    on_its_own = witness.again(second.alone.on_its_side(witness.trial()))
     if on_its_own is None:  # It draws random numbers, or keeps state.
         return []
     with patched.side.change():

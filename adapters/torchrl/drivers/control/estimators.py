@@ -39,9 +39,10 @@ def rollout(batch: Batch, settings: Settings) -> Any:
 
 
 def built(name: str, settings: Settings, **more: Any) -> Any:
-    network = TensorDictModule(Multiple(), ["signal"], ["state_value"])
+    network = None
+    if settings["value_network"]:
+        network = TensorDictModule(Multiple(), ["signal"], ["state_value"])
     arguments = {key: each for key, each in settings.items() if key not in OF_THE_CALL}
-    network = network if settings["value_network"] else None
     return getattr(value, name)(value_network=network, **arguments, **more)
 
 
