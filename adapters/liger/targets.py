@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rlparity.adapters.declaring import INTERPRETER, varying
+from rlparity.adapters.declaring import FOR_TRITON, varying
 from rlparity.adapters.liger import claims
 from rlparity.adapters.liger.drivers import head, losses
 from rlparity.api import Claim, Domain, Option, Target, Twin
 from rlparity.families import LOGITS, PAIRS, TOKENS, Family
 
 BASIS = "its docstring, and the paper of this loss"
-NOT_COMPILED = "torch.compile: the same code runs as it is written"
+NOT_COMPILED = ["torch.compile: the same code runs as it is written"]
 LONGEST = 64
 # It computes in float32 whatever it is given. The twin's weight has a column for each slot.
 SMALL = Domain(max_rows=8, max_width=12, dtype="float32")
@@ -29,9 +29,9 @@ def _options(function: Callable[..., Any], varied: Varied) -> dict[str, Option]:
     return {k: varying(parameters[k].default, x) for k, x in varied.items() if k in parameters}
 
 
-def _target(run: Any, family: Family, stand_in: str, **fields: Any) -> Target:
+def _target(run: Any, family: Family, stand_ins: list[str], **fields: Any) -> Target:
     name = "another head: a large vocabulary, and the gradient on the weight"
-    fields["stand_ins"] = [head.STAND_IN] * (family is not LOGITS) + [stand_in]
+    fields["stand_ins"] = [head.STAND_IN] * (family is not LOGITS) + stand_ins
     return Target(run=run, family=family, twins=[Twin(name, partial(run, wide=True))], **fields)
 
 
@@ -70,7 +70,7 @@ def grpo(kernel: str, kind: str) -> Target:
     return _target(
         partial(losses.triton_grpo if is_triton else losses.chunked_grpo, fixed=fixed),
         TOKENS.having(replace(TOKENS.by_name["logp"], poison=False)),  # It comes from a model.
-        INTERPRETER if is_triton else NOT_COMPILED,
+        FOR_TRITON if is_triton else NOT_COMPILED,
         claims={"loss": Claim(partial(claims.grpo, fixed), BASIS)},
         options=options,
         domain=replace(TINY if is_triton else SMALL, row_advantages=True),

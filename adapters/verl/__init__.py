@@ -85,7 +85,7 @@ def catalogue(release: Release) -> Catalogue:
     for name, eras in OTHER_TARGETS.items():
         if builder := release.pick({(0, 5): None, **eras}):
             builders[name] = partial(builder, release)
-    if not (find_spec("triton") and os.environ.get("TRITON_INTERPRET") == "1"):
+    if not (find_spec("triton") and "TRITON_INTERPRET" in os.environ):
         del builders["head/triton"]
     return Catalogue(
         targets={f"verl/{name}".lower(): builder for name, builder in builders.items()},

@@ -11,7 +11,7 @@ def fused_head() -> Target:
         2 * head.WORDS_A_CHUNK,
         stand_ins=[
             "its chunks, which are scaled down",
-            "the GPU: its own form in plain torch runs, and not its Triton kernel",
+            "the GPU, unless the run has one: its form in plain torch runs, not its Triton kernel",
         ],
         description="The fused head's log-probs and entropy",
         location="trl/kernels/chunked_logprob.py, ChunkedLogProbFunction",

@@ -9,6 +9,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
+from rlparity.adapters.declaring import INTERPRETS_TRITON
 from rlparity.adapters.heads import ODD_CHUNK
 from rlparity.api import Settings
 
@@ -20,19 +21,21 @@ def in_torch(states: Tensor, weight: Tensor, ids: Tensor, settings: Settings) ->
 
 
 def in_triton(states: Tensor, weight: Tensor, ids: Tensor, settings: Settings) -> Any:
-    return _interpreted()(states, weight, ids, float(settings["temperature"]))
+    from verl.utils.kernel.linear_cross_entropy import linear_cross_entropy
+
+    if INTERPRETS_TRITON:
+        _prepare_the_interpreter()
+    return linear_cross_entropy(states, weight, ids, float(settings["temperature"]))
 
 
 @cache
-def _interpreted() -> Any:
+def _prepare_the_interpreter() -> None:
     from verl.utils.kernel import kernels
-    from verl.utils.kernel.linear_cross_entropy import linear_cross_entropy
 
     _store_under_any_mask()
     vars(torch.cuda.nvtx).update(range=nullcontext)
     for name in ("efficient_entropy_forward", "efficient_entropy_backward"):
         setattr(kernels, name, partial(_as_if_on_a_gpu, getattr(kernels, name)))
-    return linear_cross_entropy
 
 
 def _store_under_any_mask() -> None:

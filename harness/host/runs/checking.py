@@ -45,7 +45,10 @@ class Checking:
         self._pool = Pool(self._select, self._check, self.jobs, self.timeout, self.logs, self._open)
         if self.only_own_runs:
             self._pool.worth_an_import = 0  # A step takes longer than one.
-        environments = [replace(e, large_tensors=bool(self.plan.batches)) for e in environments]
+        environments = [
+            replace(each, large_tensors=bool(self.plan.batches), on_a_gpu=self.plan.device != "cpu")
+            for each in environments
+        ]
         self._metadata = {each.label: ScriptMetadata(each) for each in environments}
         visits = self._pool.run(environments)
         self.refusal = next((v.failure for v in visits if isinstance(v.failure, UsageError)), None)

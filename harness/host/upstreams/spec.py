@@ -54,6 +54,8 @@ class UpstreamSpec(Strict):
     """Without `with_dependencies`: those that are installed even so, as the release pins them."""
     exclude: list[str] = []
     environment: dict[str, str] = {}
+    on_a_gpu: dict[str, str] = {}
+    """What differs in `environment` under a `--device` other than the CPU."""
     dependencies: list[Dependencies] = []
     launch: LaunchSigns = LaunchSigns()
     adapter: str
