@@ -1,7 +1,6 @@
 """What the adapters share in declaring their options, claims and catalogues."""
 
 import inspect
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,9 +8,6 @@ from typing import Any
 from rlparity.api import Catalogue, Claim, Formula, Offered, Option, Settings, Target
 from rlparity.references import KL, Reference, Scaled, Sum
 
-INTERPRETS_TRITON = os.environ.get("TRITON_INTERPRET") == "1"
-FOR_TRITON = ["the GPU: Triton's interpreter runs the kernels, with NumPy"] * INTERPRETS_TRITON
-"""The stand-ins of a target that runs a Triton kernel."""
 KEEPS_STATE = {"purity": "it keeps state from call to call, which `steps` judges"}
 AGGREGATIONS = {
     "grpo": "seq_mean_token_mean",

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from rlparity.adapters.slopes import by_finite_differences
 from rlparity.api import Claim, Domain, Option, Outputs, Settings, Target, Twin
 from rlparity.families import LOGITS, Batch
 from rlparity.families.regimes import FEW_RECIPES
@@ -76,6 +77,9 @@ def head_target(head: Head, block: int, *, trains_entropy: bool = True, **fields
         options={"temperature": Option(1.0, [0.7])},
         family=FAMILY,
         domain=Domain(padding="none", max_rows=4, max_width=5, dtype="float32"),
-        twins=[Twin("the gradient on the weight", partial(run, layer=in_the_weight))],
+        twins=[
+            Twin("the gradient on the weight", partial(run, layer=in_the_weight)),
+            by_finite_differences(run, "logits"),
+        ],
         **fields,
     )

@@ -81,6 +81,8 @@ class Twin:
     when: Callable[[Settings], bool] | None = None
     own_code: bool = False
     """It runs code that no target does, so `upgrade` compares it between versions too."""
+    costly: bool = False
+    """It takes several times as long as the target, so only some cases get it."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Liger: its chunked losses, and its Triton GRPO loss under Triton's interpreter."""
+"""Liger: its chunked losses, and its Triton losses."""
 
 import re
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from rlparity.adapters.declaring import in_signatures
-from rlparity.adapters.liger import targets
+from rlparity.adapters.liger.targets import on_logits, on_tokens
 from rlparity.api import Catalogue, Release, Target
 
 NO_DRIVER = "the adapter has no driver for it"
@@ -23,14 +23,15 @@ def catalogue(release: Release) -> Catalogue:
     import liger_kernel
 
     builders: dict[str, Callable[[], Target]] = {
-        f"{kernel}/grpo/{kind}": partial(targets.grpo, kernel, kind)
+        f"{kernel}/grpo/{kind}": partial(on_tokens.grpo, kernel, kind)
         for kernel in ("chunked", "triton")
-        for kind in targets.KINDS
+        for kind in on_tokens.KINDS
     }
     for name in ("DPO", "CPO", "SimPO", "ORPO"):
-        builders[f"chunked/{name.lower()}"] = partial(targets.on_pairs, name)
-    builders |= {"chunked/kto": targets.kto, "chunked/jsd": targets.jsd}
+        builders[f"chunked/{name.lower()}"] = partial(on_tokens.on_pairs, name)
+    builders |= {"chunked/kto": on_tokens.kto, "chunked/jsd": on_tokens.jsd}
     offered = _offered(Path(liger_kernel.__path__[0]))
+    builders |= on_logits.builders(offered)
     return Catalogue(
         targets={f"liger/{name}": build for name, build in builders.items()},
         registered=offered,

@@ -15,8 +15,8 @@ from rlparity.references.preference.reference_free import OddsRatio, SimPO, With
 from rlparity.references.preference.unpaired import KTO
 from rlparity.references.regularisers.kl import RatioWeightedK3
 from rlparity.references.supervised.cloning import ChosenLikelihood
-from rlparity.references.supervised.distillation import GeneralisedJSD
-from rlparity.references.supervised.log_probs import TokenLogSoftmax
+from rlparity.references.supervised.distillation import GeneralisedJSD, TotalVariation
+from rlparity.references.supervised.log_probs import CrossEntropy, TokenLogSoftmax
 
 
 def _surrogate(s: Settings, mean: dict[str, Any]) -> Reference:
@@ -104,3 +104,33 @@ def jsd(s: Settings) -> Reference:
     soft = GeneralisedJSD(beta=s["beta"], temperature=s["temperature"], aggregation="token_mean")
     hard = TokenLogSoftmax(aggregation="token_mean")
     return plus(ref.Scaled(inner=soft, factor=s["weight_soft_loss"]), -s["weight_hard_loss"], hard)
+
+
+def _reduced(s: Settings) -> Any:
+    return {"sum": "token_sum", "none": "per_token"}.get(s.get("reduction", ""), "token_mean")
+
+
+def cross_entropy(s: Settings) -> Reference:
+    return CrossEntropy(
+        smoothing=s["label_smoothing"],
+        z_loss=s["lse_square_scale"],
+        softcap=s.get("softcap"),
+        by_probability=s.get("use_token_scaling", False),
+        aggregation=_reduced(s),
+    )
+
+
+def divergence(s: Settings) -> Reference:
+    """Without a β, it is the KL of the teacher from the student."""
+    beta, temperature = s.get("beta", s.get("jsd_beta", 0.0)), s.get("temperature", 1.0)
+    return GeneralisedJSD(beta=beta, temperature=temperature, aggregation=_reduced(s))
+
+
+def total_variation(s: Settings) -> Reference:
+    return TotalVariation(aggregation=_reduced(s))
+
+
+CE_AND_TVD = {
+    "loss": CrossEntropy(aggregation="per_token"),
+    "tvd": TotalVariation(aggregation="per_token"),
+}

@@ -6,13 +6,15 @@ from functools import partial
 from rlparity.adapters.trl.drivers.configs import Algorithm, trainers_offered
 from rlparity.adapters.trl.drivers.head import runs_on_a_cpu
 from rlparity.adapters.trl.run.reading import READER
-from rlparity.adapters.trl.step.targets import generating, on_data
+from rlparity.adapters.trl.step.targets import generating, on_data, self_distilling
 from rlparity.adapters.trl.step.targets.grpo import grpo_step
 from rlparity.adapters.trl.targets import advantages, coverage, head, policy, preference
 from rlparity.api import Catalogue, Release, Target
 
 NEEDS_A_SERVER = "it starts workers that need a vLLM server"
-LEFT_OUT = dict.fromkeys(["AsyncGRPOTrainer", "AsyncDistillationTrainer"], NEEDS_A_SERVER)
+LEFT_OUT = dict.fromkeys(
+    ["AsyncGRPOTrainer", "HarnessAsyncGRPOTrainer", "AsyncDistillationTrainer"], NEEDS_A_SERVER
+)
 NO_DRIVER = "it is experimental, and the adapter has no step for it"
 
 
@@ -45,7 +47,8 @@ def catalogue(release: Release) -> Catalogue:
     if runs_on_a_cpu():
         targets["head"] = head.fused_head
     targets["step"] = partial(grpo_step, grpo)
-    for name, (algorithm, build) in (on_data.BUILDERS | generating.BUILDERS).items():
+    steps = on_data.BUILDERS | generating.BUILDERS | self_distilling.builders(release)
+    for name, (algorithm, build) in steps.items():
         # Until it became stable, DistillationTrainer was another design.
         if f"{algorithm}Trainer" in (dir(trl) if name == "distillation" else trainers):
             targets[f"step/{name}"] = partial(build, Algorithm(algorithm, release))

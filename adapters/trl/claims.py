@@ -87,7 +87,7 @@ def policy_term(settings: Settings) -> Reference:
 
 
 def kl_term(settings: Settings) -> Reference:
-    if settings["use_bias_correction_kl"]:
+    if settings.get("use_bias_correction_kl"):
         return RatioWeightedK3(**aggregated(settings))
     return ref.KL(estimator="k3", **aggregated(settings))
 

@@ -61,6 +61,7 @@ TAUGHT = replace(
     EXAMPLES,
     derived=reading(*(LOGITS.by_name[name] for name in ("logits", "ref_logits", "token_ids"))),
 )
+TAUGHT_ROLLOUTS = replace(ROLLOUTS, derived=TAUGHT.derived)
 SCORED = replace(EXAMPLES, derived=reading(Field("scores", _never_drawn, role="trained")))
 WITH_A_BASELINE = replace(EXAMPLES, derived=reading(Field("baseline", _never_drawn)))
 """The trainer gives it, as an output of its own."""

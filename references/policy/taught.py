@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from rlparity.references.core.reference import TokenLoss
-from rlparity.references.core.tokens import Tokens
+from rlparity.references.core.groups import Groups
+from rlparity.references.core.reference import Reference, TokenLoss
+from rlparity.references.core.tokens import Expected, Tokens, by_token
 
 
 class TaughtLoss(TokenLoss):
@@ -51,6 +52,48 @@ class RatioGated(TaughtLoss):
             ratio = tokens.row_sum(log_ratio).exp().clamp(max=self.row_ratio_cap)
         weight = ratio.masked_fill(dropped, 0.0) * (self.signal(tokens) - self.kl_tau * log_ratio)
         return -tokens.stop_gradient(weight) * tokens.logp
+
+
+class SampledDistillation(TokenLoss):
+    """−w · stopgrad(ref_logp − logp) · logp, whose gradient estimates the reverse KL's
+
+    w = 1 + early_bonus · the share of the row's |ref_logp − logp| that lies at or after the token.
+    """
+
+    early_bonus: float = 0.0
+
+    @property
+    def independent(self) -> bool:
+        return not self.early_bonus and super().independent
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        gap = tokens.stop_gradient(tokens.ref_logp - tokens.logp)
+        to_come = tokens.discounted_sum(gap.abs(), 1.0) / tokens.row_sum(gap.abs()).clamp(min=1e-30)
+        return -(1 + self.early_bonus * to_come) * gap * tokens.logp
+
+
+class SelfDistillationWeight(Reference):
+    """min(r, cap), in the rows that have a demonstration
+
+    That is another row of the group, or with `own` any, whose reward reaches `success`. Without
+    `success`, every row has one.
+    """
+
+    paper = "arXiv 2601.20802"
+    signed = ("success",)
+
+    cap: float | None = None
+    success: float | None = None
+    own: bool = False
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        ratio = tokens.stop_gradient(tokens.logp - tokens.old_logp).exp()
+        weight = ratio.clamp(max=self.cap) if self.cap else torch.ones_like(ratio)
+        if self.success is None:
+            return by_token(weight)
+        solved = (tokens.rewards >= self.success).double()
+        demonstrations = Groups(tokens.group).sum(solved) - (0 if self.own else solved)
+        return by_token(weight * (demonstrations > 0)[tokens.row])
 
 
 def _outside(tokens: Tokens, ratio: Tensor, low: float, high: float) -> Tensor:

@@ -1,9 +1,11 @@
 """Losses between a student's and a teacher's whole distributions (`logits` and `ref_logits`)."""
 
 import math
+from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
@@ -51,15 +53,43 @@ class SparseJSD(GeneralisedJSD):
     top: int = 1
     tail: bool = True
 
+    def kept(self, tokens: Tokens) -> Tensor:
+        sampled = one_hot(tokens.token_ids, tokens.logits.shape[-1]).bool()
+        likeliest = self.likeliest(tokens, tokens.ref_logits)
+        return (likeliest & (self.beta < 1)) | (sampled & (self.beta > 0))
+
+    def likeliest(self, tokens: Tokens, logits: Tensor) -> Tensor:
+        if self.top >= logits.shape[-1]:
+            return torch.ones_like(logits, dtype=torch.bool)
+        best = logits.topk(self.top + 1).values
+        tokens.kink(best[:, -2] - best[:, -1], 0.0, jumps=True)
+        return logits > best[:, -1:]
+
     def distributions(self, tokens: Tokens) -> list[Tensor]:
-        both = super().distributions(tokens)
-        likeliest = both[1].topk(self.top if self.beta < 1 else 0).indices
-        kept = torch.zeros_like(both[1], dtype=torch.bool).scatter(-1, likeliest, True)
-        if self.beta > 0:
-            kept = kept.scatter(-1, tokens.token_ids[:, None], True)
-        return [self._on(kept, each) for each in both]
+        kept = self.kept(tokens)
+        return [self._on(kept, each) for each in super().distributions(tokens)]
 
     def _on(self, kept: Tensor, logp: Tensor) -> Tensor:
         few = logp.where(kept, _NO_PROBABILITY)
         others = logp.where(~kept, _NO_PROBABILITY).logsumexp(-1, keepdim=True)
         return torch.cat([few, others], -1) if self.tail else few.log_softmax(-1)
+
+
+class TopJSD(SparseJSD):
+    """The generalised JSD on the likeliest words of the student, of the teacher, or of either"""
+
+    whose: Literal["student", "teacher", "either"]
+
+    def kept(self, tokens: Tokens) -> Tensor:
+        models = {"student": [tokens.logits], "teacher": [tokens.ref_logits]}
+        chosen = models.get(self.whose, [tokens.logits, tokens.ref_logits])
+        return torch.stack([self.likeliest(tokens, each) for each in chosen]).any(0)
+
+
+class TotalVariation(TokenLoss):
+    """½ · Σ |student − teacher| over the words"""
+
+    family = "logits"
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        return (tokens.logits.softmax(-1) - tokens.ref_logits.softmax(-1)).abs().sum(-1) / 2

@@ -23,3 +23,26 @@ class TokenLogSoftmax(TokenLoss):
     def terms(self, tokens: Tokens) -> Tensor:
         logp = (tokens.logits / self.temperature).log_softmax(-1)
         return logp.gather(-1, tokens.token_ids[:, None])[:, 0]
+
+
+class CrossEntropy(TokenLoss):
+    """−(1 − s) · logp of the token − s · mean of every word's logp + z · logsumexp(logits)²
+
+    `softcap` first makes the logits c · tanh(logits / c), and `by_probability` weighs each term by
+    its token's probability, with no gradient.
+    """
+
+    family = "logits"
+
+    smoothing: float = 0.0
+    z_loss: float = 0.0
+    softcap: float | None = None
+    by_probability: bool = False
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        cap = self.softcap
+        logits = cap * (tokens.logits / cap).tanh() if cap else tokens.logits
+        every = logits.log_softmax(-1)
+        own = every.gather(-1, tokens.token_ids[:, None])[:, 0]
+        terms = self.z_loss * logits.logsumexp(-1) ** 2 - own.lerp(every.mean(-1), self.smoothing)
+        return terms * tokens.stop_gradient(own.exp()) if self.by_probability else terms

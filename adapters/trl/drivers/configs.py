@@ -15,7 +15,7 @@ from rlparity.api import Option, Release, Settings
 
 
 def snake_case(name: str) -> str:
-    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return re.sub("(?<=[a-z])(?=[A-Z])|(?<=IW)(?=OPD)", "_", name).lower()
 
 
 def class_of(algorithm: str, kind: str) -> Any:

@@ -21,6 +21,7 @@ IGNORED = -100
 VLLM_CLIENT = "trl.generation.vllm_client.VLLMClient"
 FROM_THE_DATA: dict[str, Any] = {"use_teacher_server": True, "lmbda": 0.0}
 """For the distillation trainer's older design, which can take its completions from the rows."""
+STILL_TEACHER: dict[str, Any] = {"reprompt_template": "{prompt}", "teacher_sync_steps": 3}
 
 
 def _in_groups(job: Job, generation: Generation) -> dict[str, Any]:
@@ -94,6 +95,35 @@ def _answer_each_slice(trainer: Any, pad_id: int) -> None:
     trainer._generate_with_model = generate_with_model
 
 
+def iw_opd(job: Job, settings: Settings) -> Update:
+    with training("IWOPD", job, settings) as run:
+        rows = [data_rows.conversation(each) for each in job.rollouts]
+        # It loads the teacher's tokenizer to compare it with the student's.
+        with mock.patch("transformers.AutoTokenizer.from_pretrained", return_value=run.tokenizer):
+            trainer = run.trainer(rows, teacher_model=run.checkpoint)
+        _answer_each_slice(trainer, job.pad_id)
+        return Update(gradients_of(trainer))
+
+
+def sdft(job: Job, settings: Settings) -> Update:
+    generation = Generation(job, group_size=1)
+    with training("SDFT", job, settings, **_in_groups(job, generation)) as run:
+        trainer = run.trainer([row | {"privileged_context": ""} for row in generation.as_text()])
+        generation.complete_batches_of(trainer)
+        return Update(gradients_of(trainer))
+
+
+def sdpo(job: Job, settings: Settings) -> Update:
+    if settings["loss_type"] == "bnpo" and job.micro_batch < len(job.rollouts):
+        raise Declined("bnpo divides by each micro-batch's own tokens, as SDPOConfig says")
+    generation = Generation(job)
+    with training("SDPO", job, settings, **_in_groups(job, generation), **STILL_TEACHER) as run:
+        trainer = run.trainer(generation.as_text(), reward_funcs=generation.rewards)
+        generation.complete_batches_of(trainer)
+        generation.listen_to(trainer, "_prepare_training_batch")
+        return Update(gradients_of(trainer), generation.computed)
+
+
 def online_dpo(job: Job, settings: Settings) -> Update:
     """Of every other pair, the chosen completion is the one that is generated second."""
     dealt: list[int] = []
@@ -120,14 +150,20 @@ def online_dpo(job: Job, settings: Settings) -> Update:
         return Update(gradients_of(trainer))
 
 
-def gkd(job: Job, settings: Settings) -> Update:
-    with training("GKD", job, settings) as run:
+def on_data_or_samples(algorithm: str, job: Job, settings: Settings) -> Update:
+    with training(algorithm, job, settings) as run:
         rows = [data_rows.conversation(each) for each in job.rollouts]
         trainer = run.trainer(rows, teacher_model=run.checkpoint)
         trainer.generate_on_policy_outputs = partial(
             _as_in_the_data, trainer.generate_on_policy_outputs, job.pad_id
         )
         return Update(gradients_of(trainer))
+
+
+def gold(job: Job, settings: Settings) -> Update:
+    """It asks every tokenizer for byte offsets, which only its losses across tokenizers read."""
+    with mock.patch("trl.experimental.utils.supports_byte_offsets", create=True):
+        return on_data_or_samples("GOLD", job, settings)
 
 
 def _as_in_the_data(

@@ -71,12 +71,23 @@ class Generation:
 
         trainer._generate_and_score_completions = scored
 
+    def complete_batches_of(self, trainer: Any) -> None:
+        """For the self-distillation trainers, on the rows of `as_text`."""
+        prepare = trainer._prepare_training_batch
+
+        def prepared(inputs: list[Row]) -> Any:
+            own = self._deal([x["group"] for x in inputs])
+            trainer._generate = lambda prompts: (prompts, [each.response.tolist() for each in own])
+            return prepare(inputs)
+
+        trainer._prepare_training_batch = prepared
+
     def rewards(self, **_: Any) -> list[float]:
         return [self.job.rollouts[row].reward for row in self.rows]
 
-    def listen_to(self, trainer: Any) -> None:
+    def listen_to(self, trainer: Any, method: str = "_generate_and_score_completions") -> None:
         """What it makes of the completions is kept in `computed`."""
-        score = trainer._generate_and_score_completions
+        score = getattr(trainer, method)
 
         def scored(inputs: Any) -> Any:
             batch = score(inputs)
@@ -90,7 +101,7 @@ class Generation:
             }
             return batch
 
-        trainer._generate_and_score_completions = scored
+        setattr(trainer, method, scored)
 
 
 def given_reward(reward: list[float], **_: Any) -> list[float]:

@@ -36,6 +36,10 @@ class Training:
     checkpoint: str
     """With the reference model's weights, which a trainer loads and shards by itself."""
 
+    @property
+    def tokenizer(self) -> Any:
+        return self.job.keep("tokenizer", partial(_tokenizer, self.job))
+
     def trainer(self, rows: list[dict[str, Any]], **arguments: Any) -> Any:
         import datasets
         import transformers
@@ -51,7 +55,7 @@ class Training:
             **{"model": self.checkpoint} | arguments,
             args=self.config,
             train_dataset=datasets.Dataset.from_list(rows),
-            processing_class=job.keep("tokenizer", partial(_tokenizer, job)),
+            processing_class=self.tokenizer,
             callbacks=[Moving()],
         )
         trainer.optimizer_cls_and_kwargs = sharding.Recorder, {}

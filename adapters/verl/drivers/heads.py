@@ -9,7 +9,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from rlparity.adapters.declaring import INTERPRETS_TRITON
+from rlparity.adapters.hardware import triton_interpreter
 from rlparity.adapters.heads import ODD_CHUNK
 from rlparity.api import Settings
 
@@ -23,7 +23,7 @@ def in_torch(states: Tensor, weight: Tensor, ids: Tensor, settings: Settings) ->
 def in_triton(states: Tensor, weight: Tensor, ids: Tensor, settings: Settings) -> Any:
     from verl.utils.kernel.linear_cross_entropy import linear_cross_entropy
 
-    if INTERPRETS_TRITON:
+    if triton_interpreter.is_on():
         _prepare_the_interpreter()
     return linear_cross_entropy(states, weight, ids, float(settings["temperature"]))
 
@@ -32,23 +32,10 @@ def in_triton(states: Tensor, weight: Tensor, ids: Tensor, settings: Settings) -
 def _prepare_the_interpreter() -> None:
     from verl.utils.kernel import kernels
 
-    _store_under_any_mask()
+    triton_interpreter.keep_truth_values()
     vars(torch.cuda.nvtx).update(range=nullcontext)
     for name in ("efficient_entropy_forward", "efficient_entropy_backward"):
         setattr(kernels, name, partial(_as_if_on_a_gpu, getattr(kernels, name)))
-
-
-def _store_under_any_mask() -> None:
-    """The interpreter makes integers of a mask that has a scalar in it, and then refuses them."""
-    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
-
-    theirs = InterpreterBuilder.create_masked_store
-
-    def store(builder: Any, places: Any, value: Any, mask: Any, *more: Any) -> Any:
-        as_truths = TensorHandle(mask.data.astype(bool), mask.dtype)
-        return theirs(builder, places, value, as_truths, *more)
-
-    InterpreterBuilder.create_masked_store = store
 
 
 def _as_if_on_a_gpu(function: Callable[..., Any], *given: Any) -> Any:

@@ -1,6 +1,6 @@
 """The heads of `use_fused_kernels`, one for each `impl_backend`."""
 
-from rlparity.adapters.declaring import FOR_TRITON
+from rlparity.adapters.hardware import triton_interpreter
 from rlparity.adapters.heads import ODD_CHUNK, head_target
 from rlparity.adapters.verl.drivers import heads
 from rlparity.api import Release, Target
@@ -25,7 +25,7 @@ def in_triton(_: Release) -> Target:
         heads.in_triton,
         WORDS_A_SPLIT,
         slow=True,
-        stand_ins=FOR_TRITON,
+        stand_ins=triton_interpreter.stand_ins(),
         requires={"use_fused_kernels": True, "impl_backend": "triton"},
         description="The fused head's log-probs and entropy, in Triton",
         location="verl/utils/kernel/linear_cross_entropy.py, LinearCrossEntropy",

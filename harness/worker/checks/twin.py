@@ -21,7 +21,10 @@ class ThroughTwin(Law):
 
     @classmethod
     def of(cls, trial: Trial, effort: Effort) -> Iterable[Self]:
-        return map(cls, trial.subject.twins)
+        twins = trial.subject.twins.values()
+        return (
+            cls(each.name) for each in twins if not each.costly or effort.includes_costly(trial)
+        )
 
     def can_vary(self, trial: Trial) -> bool:
         return self.twin in trial.subject.twins

@@ -1,6 +1,9 @@
 """What a step should make, put together from the claims of the function targets."""
 
+from typing import Any
+
 from rlparity import references as ref
+from rlparity.adapters.declaring import plus
 from rlparity.adapters.trl import claims
 from rlparity.api import Settings
 from rlparity.references import Reference, from_code
@@ -8,7 +11,8 @@ from rlparity.references.advantages.whole_rows import AtEachToken, EveryToken, F
 from rlparity.references.core.combinators import Reweighted
 from rlparity.references.core.tiny_model import PAD
 from rlparity.references.policy.sequence import GMPO
-from rlparity.references.supervised.distillation import GeneralisedJSD, SparseJSD
+from rlparity.references.policy.taught import SampledDistillation, SelfDistillationWeight
+from rlparity.references.supervised.distillation import GeneralisedJSD, SparseJSD, TopJSD
 
 
 def loss(cispo_cap: float | None, settings: Settings) -> Reference | None:
@@ -67,6 +71,39 @@ def divergence(settings: Settings) -> Reference:
 def sparse_divergence(settings: Settings) -> Reference:
     shape = {"top": settings["loss_top_k"], "tail": settings["loss_add_tail"]}
     return SparseJSD(beta=settings["beta"], **shape, aggregation="token_mean")
+
+
+def iw_opd(settings: Settings) -> Reference:
+    if settings["distillation_objective"] == "iw_opd":
+        return SampledDistillation(early_bonus=settings["iw_opd_gamma"], aggregation="token_mean")
+    beta, top, tail = settings["beta"], settings["loss_top_k"], settings["loss_add_tail"]
+    if top <= 1:
+        return sparse_divergence(settings) if top else divergence(settings)
+    whose: Any = {0: "teacher", 1: "student"}.get(beta, "either")
+    return TopJSD(beta=beta, top=top, tail=tail, whose=whose, aggregation="token_mean")
+
+
+def self_distillation(settings: Settings) -> Reference:
+    mean: dict[str, Any] = {"aggregation": from_code("seq_mean_token_mean"), "empty_rows": "count"}
+    beta, mode = settings["distillation_alpha"], settings["distillation_mode"]
+    loss: ref.TokenLoss = SampledDistillation(**mean)
+    if mode == "full_logits":
+        loss = GeneralisedJSD(beta=beta, **mean)
+    elif mode == "topk_logits":
+        top, tail = settings["distillation_topk"], settings["distillation_add_tail"]
+        loss = TopJSD(beta=beta, top=top, tail=tail, whose=from_code("student"), **mean)
+    weight = SelfDistillationWeight(
+        cap=settings["distillation_is_clip"],
+        success=settings.get("success_reward_threshold"),
+        own=not settings.get("dont_reprompt_on_self_success", True),
+    )
+    return Reweighted(loss=loss, weight=weight)
+
+
+def sdpo(settings: Settings) -> Reference:
+    share = settings["distillation_weight"]
+    distilled = ref.Scaled(inner=self_distillation(settings), factor=share)
+    return plus(distilled, 1 - share, claims.grpo_loss(settings))
 
 
 def online_dpo(settings: Settings) -> Reference:

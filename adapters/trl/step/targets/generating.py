@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
+from typing import Any
 
 from rlparity.adapters.data_rows import PAIRS, ROWS
 from rlparity.adapters.trl.claims import rloo_loss
@@ -18,7 +19,9 @@ from rlparity.families.examples import EXAMPLES, TAUGHT
 
 GIVEN = "generation: the completions are given"
 TEACHER = "the teacher, which is the reference model"
-TEMPERED = {"temperature": itemgetter("temperature")}
+OWN_ANSWERS = "generation: a model generates each row's own answer"
+JSD: dict[str, Any] = {"distillation_objective": "jsd"}
+TEMPERED: dict[str, Any] = {"temperature": itemgetter("temperature")}
 
 
 def rloo(algorithm: Algorithm) -> Target:
@@ -61,13 +64,52 @@ def gmpo(algorithm: Algorithm) -> Target:
 def gkd(algorithm: Algorithm) -> Target:
     return step_target(
         algorithm,
-        generating.gkd,
+        partial(generating.on_data_or_samples, "GKD"),
         {"loss": Claim(claims.divergence, "the docstring of GKDConfig, and its paper")},
         options_of(algorithm, {"beta": [0.0, 1.0, 0.2], "lmbda": [0.0, 1.0], "seq_kd": []}),
-        stand_ins=("generation: a model generates each row's own answer", TEACHER),
+        stand_ins=(OWN_ANSWERS, TEACHER),
         family=TAUGHT,
         domain=ROWS,
         description="GKDTrainer.train(), from conversations to the optimiser",
+    )
+
+
+def gold(algorithm: Algorithm) -> Target:
+    varied: Varied = {"beta": [0.0, 1.0], "lmbda": [0.0, 1.0], "temperature": [0.7]}
+    return step_target(
+        algorithm,
+        generating.gold,
+        {"loss": Claim(claims.divergence, "the docstring of GOLDConfig")},
+        options_of(algorithm, varied),
+        TEMPERED,
+        stand_ins=(OWN_ANSWERS, TEACHER, "its test that the tokenizer works on bytes"),
+        not_checked=("a teacher with another tokenizer (ULD, X-Token), and privileged context",),
+        family=TAUGHT,
+        domain=ROWS,
+        description="GOLDTrainer.train(), from conversations to the optimiser",
+    )
+
+
+def iw_opd(algorithm: Algorithm) -> Target:
+    varied: Varied = {
+        "temperature": [0.7],
+        "iw_opd_gamma": [0.0],
+        "distillation_objective": ["jsd"],
+    }
+    of_the_jsd: Varied = {"beta": [0.0, 0.5], "loss_top_k": [0, 3], "loss_add_tail": [False]}
+    companions: dict[str, Settings] = dict.fromkeys(of_the_jsd, JSD)
+    companions["loss_add_tail"] = JSD | {"loss_top_k": 3, "beta": 0.5}
+    return step_target(
+        algorithm,
+        generating.iw_opd,
+        {"loss": Claim(claims.iw_opd, "the docstring of IWOPDConfig; from its code: the weights")},
+        options_of(algorithm, varied | of_the_jsd),
+        TEMPERED | {"companions": companions},
+        stand_ins=(OWN_ANSWERS, TEACHER),
+        not_checked=("a teacher on a server, and vLLM's log-probs",),
+        family=TAUGHT,
+        domain=ROWS,
+        description="IWOPDTrainer.train(), from the end of generation to the optimiser",
     )
 
 
@@ -128,5 +170,7 @@ BUILDERS: dict[str, tuple[str, Callable[[Algorithm], Target]]] = {
     "gmpo": ("GMPO", gmpo),
     "online_dpo": ("OnlineDPO", online_dpo),
     "gkd": ("GKD", gkd),
+    "gold": ("GOLD", gold),
+    "iw_opd": ("IWOPD", iw_opd),
     "distillation": ("Distillation", distillation),
 }

@@ -1,4 +1,4 @@
-"""Liger's losses, with the settings to try."""
+"""Liger's policy and preference losses and its chunked JSD, with the settings to try."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rlparity.adapters.declaring import FOR_TRITON, varying
+from rlparity.adapters.declaring import varying
+from rlparity.adapters.hardware import triton_interpreter
 from rlparity.adapters.liger import claims
 from rlparity.adapters.liger.drivers import head, losses
+from rlparity.adapters.slopes import by_finite_differences
 from rlparity.api import Claim, Domain, Option, Target, Twin
 from rlparity.families import LOGITS, PAIRS, TOKENS, Family
 
@@ -20,19 +22,25 @@ SMALL = Domain(max_rows=8, max_width=12, dtype="float32")
 TINY = replace(SMALL, max_rows=2, max_width=3)  # The interpreter takes 20 ms a slot.
 KINDS = ("ppo", "luspo", "cispo", "sapo", "vespo")
 """Of GRPO's loss. The first has the loss types that only aggregate differently."""
+FROM_MODELS = {"poison": "all its input comes from models, which are finite in masked slots too"}
 Varied = dict[str, Sequence[Any]]
 
 
-def _options(function: Callable[..., Any], varied: Varied) -> dict[str, Option]:
+def options_of(function: Callable[..., Any], varied: Varied) -> dict[str, Option]:
     """Those that this release has, with its defaults."""
     parameters = inspect.signature(function).parameters
     return {k: varying(parameters[k].default, x) for k, x in varied.items() if k in parameters}
 
 
-def _target(run: Any, family: Family, stand_ins: list[str], **fields: Any) -> Target:
+def _target(
+    run: Any, family: Family, stand_ins: list[str], stops_a_gradient: bool = False, **fields: Any
+) -> Target:
     name = "another head: a large vocabulary, and the gradient on the weight"
     fields["stand_ins"] = [head.STAND_IN] * (family is not LOGITS) + stand_ins
-    return Target(run=run, family=family, twins=[Twin(name, partial(run, wide=True))], **fields)
+    twins = [Twin(name, partial(run, wide=True))]
+    if not stops_a_gradient:
+        twins.append(by_finite_differences(run, "logits" if family is LOGITS else "logp"))
+    return Target(run=run, family=family, twins=twins, **fields)
 
 
 def _of_grpo(kind: str, loss_types: Sequence[str]) -> tuple[dict[str, Any], Varied]:
@@ -63,17 +71,18 @@ def grpo(kernel: str, kind: str) -> Target:
     is_triton = kernel == "triton"
     function = triton_grpo_loss if is_triton else losses.module_of("GRPO")
     fixed, varied = _of_grpo(kind, list(_str_to_loss_type))
-    options = _options(function, varied)
+    options = options_of(function, varied)
     if kind == "cispo":  # It is the cap itself, so its default would cap every ratio below 1.
         options["eps_high" if is_triton else "epsilon_high"] = Option(5.0, [1.2])
     which = "a clipped ratio" if kind == "ppo" else f'loss_type="{kind}"'
     return _target(
         partial(losses.triton_grpo if is_triton else losses.chunked_grpo, fixed=fixed),
         TOKENS.having(replace(TOKENS.by_name["logp"], poison=False)),  # It comes from a model.
-        FOR_TRITON if is_triton else NOT_COMPILED,
+        triton_interpreter.stand_ins() if is_triton else NOT_COMPILED,
         claims={"loss": Claim(partial(claims.grpo, fixed), BASIS)},
         options=options,
         domain=replace(TINY if is_triton else SMALL, row_advantages=True),
+        stops_a_gradient=kind in ("cispo", "vespo"),
         slow=is_triton,
         requires={} if kind == "ppo" else fixed,
         description=f"{function.__name__} with {which}",
@@ -91,7 +100,7 @@ def _chunked(
     instead: Mapping[str, Option] | None = None,
 ) -> Target:
     module = losses.module_of(name)
-    options = _options(module, {"beta": [0.5], "chunk_size": [3], **varied})
+    options = options_of(module, {"beta": [0.5], "chunk_size": [3], **varied})
     return _target(
         run,
         family,
@@ -99,7 +108,7 @@ def _chunked(
         claims={"loss": Claim(formula, BASIS)},
         options=options | {k: x for k, x in (instead or {}).items() if k in options},
         domain=replace(SMALL, pairs=family is PAIRS),
-        exempt={"poison": "all its input comes from models, which are finite in masked slots too"},
+        exempt=FROM_MODELS,
         description=module.__name__,
         location=module,
         covers=[module.__name__],
