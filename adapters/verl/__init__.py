@@ -7,8 +7,8 @@ from importlib.util import find_spec
 
 from rlparity.adapters.verl.claims.correction import BYPASS_LOSSES
 from rlparity.adapters.verl.run.reading import reader
+from rlparity.adapters.verl.step.targets import distillation, supervised
 from rlparity.adapters.verl.step.targets import ppo as steps
-from rlparity.adapters.verl.step.targets import supervised
 from rlparity.adapters.verl.targets import advantages, correction, coverage, heads, policy, terms
 from rlparity.api import Catalogue, Release, Target
 
@@ -35,6 +35,7 @@ OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
     "step": {(0, 5): steps.actor_target},
     "step/critic": {(0, 5): steps.critic_target},
     "step/sft": {(0, 5): supervised.sft_target},
+    "step/distillation": {(0, 9): distillation.distillation_target},
     "head/torch": {(0, 5): heads.in_torch},
     "head/triton": {(0, 5): heads.in_triton},
 }
@@ -53,8 +54,8 @@ UNREGISTERED = {
 LEFT_OUT = {
     "fused_head/triton": "Triton is not installed",
     "pf_ppo": "it resamples the batch's rows at random, and computes no loss or advantage",
-    "distillation/k1": "verl allows it only as a reward; `kl` runs the same estimator",
-    "distillation/forward_kl_topk": "it is computed inside the model's forward pass",
+    "distillation/k1": "it is allowed only as a reward, in a step, which is run from 0.9",
+    "distillation/forward_kl_topk": "it is computed inside a step, which is run from 0.9",
 }
 
 

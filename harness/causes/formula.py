@@ -16,6 +16,7 @@ from rlparity.references.core.conventions import (
     conventions,
     formula_part,
     parts,
+    same_path,
     with_convention,
     with_part,
 )
@@ -51,12 +52,8 @@ class Convention(Cause):
     path: str
     value: Setting
 
-    def paths(self) -> tuple[str, str]:
-        """A setting may wrap the formula, as prioritised replay does, and the fault stays."""
-        return self.path, f"inner.{self.path}"
-
     def reference(self, reference: Reference) -> Reference:
-        path = next(filter(conventions(reference).__contains__, self.paths()), None)
+        path = same_path(self.path, conventions(reference))
         return reference if path is None else with_convention(reference, path, self.value)
 
     def sentence(self, claimed: Reference | None) -> str:

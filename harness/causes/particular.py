@@ -19,7 +19,7 @@ from rlparity.references.control.networks import gaussian
 from rlparity.references.control.off_policy import BellmanError
 from rlparity.references.control.on_policy import KLPenalty, PolicyGradient, kl_from_old_policy
 from rlparity.references.control.value_targets import VTrace
-from rlparity.references.core.conventions import parts, with_part
+from rlparity.references.core.conventions import parts, same_path, with_part
 from rlparity.references.core.groups import Groups
 from rlparity.references.corrections.rejection import RatioRejection
 from rlparity.references.policy.cispo import TOPR
@@ -145,11 +145,11 @@ class Particular(Convention):
 
     def reference(self, reference: Reference) -> Reference:
         variants = particular_causes(reference)
-        named = (Particular(path, self.value) for path in self.paths())
-        if (own := next(filter(variants.__contains__, named), None)) is None:
+        path = same_path(self.path, [each.path for each in variants if each.value == self.value])
+        if path is None:
             return super().reference(reference)
-        variant = variants[own]
-        prefix = own.path.removesuffix(STORED_AS[variant][0])
+        variant = variants[Particular(path, self.value)]
+        prefix = path.removesuffix(STORED_AS[variant][0])
         part = dict(parts(reference))[prefix]
         mixed = _mixed(cast(type, variant), cast(type, type(part)))
         return with_part(reference, prefix, mixed(**vars(part)))

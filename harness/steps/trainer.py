@@ -35,6 +35,8 @@ class Update:
     One that the target claims, such as `advantages`, is judged on its own, and the loss's
     reference then reads it as the trainer gave it. The others help to name the stage at fault.
     """
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """What the trainer logs of the step. Those of the first rank count."""
 
 
 @dataclass(frozen=True, kw_only=True)

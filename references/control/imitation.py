@@ -33,12 +33,19 @@ class ActionRegression(TokenLoss):
         return each.mean(0) if self.coordinates == "mean" else each.sum(0)
 
 
+def mixing_weights(first: Tensor, count: int) -> Tensor:
+    """That many different numbers between 0 and 1, from one a step."""
+    return first[..., None] ** torch.arange(1, count + 1, device=first.device)
+
+
 class Discriminator(TokenLoss):
     """−log D(expert) − log(1 − D(policy)) + penalty · mean (‖∇D(x)‖ − 1)², x between the two"""
 
     paper = "GAIL, arXiv 1606.03476; gradient penalty, arXiv 1704.00028"
 
     penalty: float = 0.0
+    mixes: Literal["steps", "coordinates"] = "steps"
+    """What has a mixing weight of its own. With `steps`, x lies on the line between the two."""
 
     def terms(self, tokens: Tokens) -> Tensor:
         expert = torch.cat([tokens.observation, tokens.action], -1)
@@ -47,6 +54,7 @@ class Discriminator(TokenLoss):
         loss = softplus(-scalar(weight, expert)) + softplus(scalar(weight, policy))
         if not self.penalty:
             return loss
-        between = scalar(weight, expert.lerp(policy, tokens.mixture[:, None])).sigmoid()
+        shares = mixing_weights(tokens.mixture, 1 if self.mixes == "steps" else expert.shape[1])
+        between = scalar(weight, expert.lerp(policy, shares)).sigmoid()
         slope: Tensor = between * (1 - between) * weight.norm()
         return loss + self.penalty * (slope - 1).square().mean()

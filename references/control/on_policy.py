@@ -38,22 +38,26 @@ class Surrogate(TokenLoss):
     clip: float | None
     std: Literal["sample", "population"] | None = None
     std_floor: float = 1e-6
+    agents: int = 1
+    """That many consecutive rows are one team's, and each agent is standardised apart."""
 
-    def divisor(self, advantages: Tensor) -> Tensor | None:
-        if self.std is None or len(advantages) < 2:
-            return None
-        return advantages.std(correction=int(self.std == "sample")).clamp(min=self.std_floor)
+    def standardised(self, tokens: Tokens) -> tuple[Tensor, float]:
+        """The advantages, and by how much that magnifies their rounding error."""
+        advantages, magnified = tokens.advantages.clone(), 0.0
+        for agent in range(self.agents if self.std and len(advantages) > 1 else 0):
+            own = tokens.advantages[mine := tokens.row % self.agents == agent]
+            std = own.std(correction=int(self.std == "sample")).clamp(min=self.std_floor)
+            advantages[mine] = (own - own.mean()) / std
+            magnified = max(magnified, (own.abs().max() / std).item())
+        return advantages, magnified
 
     def terms(self, tokens: Tokens) -> Tensor:
-        ratio, advantages = (log_prob(tokens) - tokens.old_logp).exp(), tokens.advantages
-        if (std := self.divisor(advantages)) is not None:
-            advantages = (advantages - advantages.mean()) / std
+        ratio, advantages = (log_prob(tokens) - tokens.old_logp).exp(), self.standardised(tokens)[0]
         return -clipped_surrogate(tokens, ratio, advantages, self.clip, self.clip)
 
     def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
-        if (std := self.divisor(tokens.advantages)) is None:
-            return result
-        return result.widened(result.scale * (tokens.advantages.abs().max() / std).item())
+        magnified = self.standardised(tokens)[1]
+        return result.widened(result.scale * magnified) if magnified else result
 
 
 class AdaptedBeta(Reference):

@@ -56,6 +56,16 @@ class Reweighted(Reference):
         return self.loss.aggregated(tokens, terms)
 
 
+class AsAReward(Reference):
+    """A policy loss whose advantages are minus the terms of `cost`, with no gradient"""
+
+    policy: TokenLoss
+    cost: TokenLoss
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.policy(tokens.having(advantages=-tokens.stop_gradient(self.cost.terms(tokens))))
+
+
 class Prioritised(Reference):
     """The inner loss under prioritised replay: a mean is Σ wₜ · termₜ / Σ wₜ, a sum Σ wₜ · termₜ"""
 

@@ -1,6 +1,7 @@
 """Reading and varying the fields of a reference, and of the references inside it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import fields, replace
 from typing import Any
 
@@ -29,6 +30,12 @@ def conventions(reference: Reference) -> dict[str, Any]:
         for field in fields(part)
         if not isinstance(value := getattr(part, field.name), Reference)
     }
+
+
+def same_path(path: str, among: Collection[str]) -> str | None:
+    """That path, or it in more wrappers: a setting may add one, as prioritised replay does."""
+    wrapped = (each for each in among if re.fullmatch(rf"(inner\.)*{re.escape(path)}", each))
+    return min(wrapped, key=len, default=None)
 
 
 def with_convention(reference: Reference, path: str, value: Any) -> Reference:

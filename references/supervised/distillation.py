@@ -18,6 +18,14 @@ def _kl(first: Tensor, second: Tensor) -> Tensor:
     return (first.exp() * (first - second)).sum(-1)
 
 
+def _likeliest(tokens: Tokens, logits: Tensor, count: int) -> Tensor:
+    if count >= logits.shape[-1]:
+        return torch.ones_like(logits, dtype=torch.bool)
+    best = logits.topk(count + 1).values
+    tokens.kink(best[:, -2] - best[:, -1], 0.0, jumps=True)
+    return logits > best[:, -1:]
+
+
 class GeneralisedJSD(TokenLoss):
     """β · KL(teacher ‖ m) + (1 − β) · KL(student ‖ m), with m = β · teacher + (1 − β) · student
 
@@ -55,15 +63,8 @@ class SparseJSD(GeneralisedJSD):
 
     def kept(self, tokens: Tokens) -> Tensor:
         sampled = one_hot(tokens.token_ids, tokens.logits.shape[-1]).bool()
-        likeliest = self.likeliest(tokens, tokens.ref_logits)
+        likeliest = _likeliest(tokens, tokens.ref_logits, self.top)
         return (likeliest & (self.beta < 1)) | (sampled & (self.beta > 0))
-
-    def likeliest(self, tokens: Tokens, logits: Tensor) -> Tensor:
-        if self.top >= logits.shape[-1]:
-            return torch.ones_like(logits, dtype=torch.bool)
-        best = logits.topk(self.top + 1).values
-        tokens.kink(best[:, -2] - best[:, -1], 0.0, jumps=True)
-        return logits > best[:, -1:]
 
     def distributions(self, tokens: Tokens) -> list[Tensor]:
         kept = self.kept(tokens)
@@ -83,7 +84,30 @@ class TopJSD(SparseJSD):
     def kept(self, tokens: Tokens) -> Tensor:
         models = {"student": [tokens.logits], "teacher": [tokens.ref_logits]}
         chosen = models.get(self.whose, [tokens.logits, tokens.ref_logits])
-        return torch.stack([self.likeliest(tokens, each) for each in chosen]).any(0)
+        return torch.stack([_likeliest(tokens, each, self.top) for each in chosen]).any(0)
+
+
+class TruncatedKL(TokenLoss):
+    """clip(Σ teacher · log(teacher / student) over the teacher's likeliest words, 0, cap)
+
+    Each log-prob is first raised to `least_logp`.
+    """
+
+    family = "logits"
+    signed = ("least_logp",)
+    independent = False
+
+    top: int
+    least_logp: float | None = None
+    cap: float | None = None
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        student, teacher = tokens.logits.log_softmax(-1), tokens.ref_logits.log_softmax(-1)
+        kept = _likeliest(tokens, tokens.ref_logits, self.top)
+        if (least := self.least_logp) is not None:
+            tokens.kink((student - least).abs().where(kept, math.inf).amin(-1), 0.0)
+            student, teacher = student.clamp(min=least), teacher.clamp(min=least)
+        return tokens.clip(_kl(teacher.where(kept, _NO_PROBABILITY), student), 0.0, self.cap)
 
 
 class TotalVariation(TokenLoss):

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from rlparity.adapters.logged import logged
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.adapters.openrlhf.step.config import read, run_arguments
 from rlparity.adapters.openrlhf.step.workers import Worker, actor_group, tokenizer
@@ -53,8 +54,8 @@ def train_step(job: Job, settings: Settings, *, trained: str, flat: bool) -> Upd
     maker = trainer.experience_maker
     maker.make_experience_batch = partial(_noting, maker.make_experience_batch, job, computed)
     try:
-        trainer.train_step([_sample(each) for each in job.rollouts], 0)
-        return Update(worker.gradients(), computed)
+        status, _ = trainer.train_step([_sample(each) for each in job.rollouts], 0)
+        return Update(worker.gradients(), computed, logged(status))
     finally:
         worker.engine.destroy()
 

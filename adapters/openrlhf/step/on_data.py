@@ -8,6 +8,7 @@ from unittest import mock
 from rlparity.adapters import data_rows
 from rlparity.adapters.data_rows import Row
 from rlparity.adapters.hardware import sharding
+from rlparity.adapters.logged import logged
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.adapters.openrlhf.step.config import on_a_cpu, require_even_parts
 from rlparity.adapters.openrlhf.step.workers import tokenizer
@@ -92,6 +93,7 @@ def _train(
         tempfile.TemporaryDirectory() as folder,
         mock.patch.multiple(main, **stand_ins),
         mock.patch.object(trainer, "fit", fit),
+        mock.patch.object(trainer, "save_logs_and_checkpoints") as log,
     ):
         of_the_job = {
             "model.model_name_or_path": job.model_folder,
@@ -104,5 +106,7 @@ def _train(
         try:
             main.train(on_a_cpu(script, {**settings, **keys, **of_the_job}, flat))
         except _Fitted as fitted:
-            return Update(fitted.args[0])
+            return Update(
+                fitted.args[0], metrics=logged(log.call_args.args[3] if log.called else {})
+            )
     raise RuntimeError("train() returned without fitting")

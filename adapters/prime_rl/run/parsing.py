@@ -18,16 +18,18 @@ from rlparity.adapters.prime_rl.step.eras import ERAS
 from rlparity.api import Release
 from rlparity.configs import Launch, Refused, as_flags, as_the_framework, clean_copy
 
-PARTS = ("trainer", "orchestrator")
+PARTS, SFT = ("trainer", "orchestrator"), "sft"
 
 
 def parse(release: Release, launch: Launch) -> dict[str, Any]:
     """The configs of those parts that the launch has."""
-    if str(launch.entry).endswith(("sft", "sft.train")):
-        raise Refused("it runs the SFT trainer, which has no target")
     words = [*(["@", launch.config] if launch.config else []), *launch.arguments]
     words = list(_with_clean_files([*words, *as_flags(launch.overrides)]))
     era, part = release.pick(ERAS), _only_part(launch)
+    if part == SFT:
+        if not era.has_sft_step:
+            raise Refused("it runs the SFT trainer, which has no target before v0.8.0")
+        return {SFT: _parsed(release, resolve_name("prime_rl.configs.sft:SFTConfig"), words)}
     by_part = {
         "trainer": era.trainer_configs,
         "orchestrator": f"{era.orchestrator_configs}:OrchestratorConfig",
@@ -47,6 +49,8 @@ def parse(release: Release, launch: Launch) -> dict[str, Any]:
 def _only_part(launch: Launch) -> str | None:
     """A file may be the whole run's, or the trainer's or the orchestrator's own."""
     if launch.entry is not None:
+        if launch.entry.endswith(("sft", "sft.train")):
+            return SFT
         return "trainer" if launch.entry.endswith(("trainer", "train")) else None
     with as_the_framework():
         text = clean_copy(launch.config, "any").read_text("utf-8") if launch.config else ""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from rlparity.adapters.prime_rl.run.parsing import PARTS, parse
+from rlparity.adapters.prime_rl.run.parsing import PARTS, SFT, parse
 from rlparity.adapters.prime_rl.step.claims import BY_ALGORITHM, BY_MODE
 from rlparity.adapters.prime_rl.step.eras import ERAS
 from rlparity.api import Release
@@ -40,7 +40,9 @@ def keys_of(target: str, name: str, source: str = ORCHESTRATOR) -> list[str]:
         f"{each}.{kind}" for each in (source, ORCHESTRATOR) for kind in ("algo", "advantage")
     ]
     sections = [f"{LOSS}.kwargs", LOSS]
-    if "/advantage/" in target:
+    if target.endswith("/step/sft"):
+        sections = ["model"]
+    elif "/advantage/" in target:
         sections = [f"{each}{inner}" for each in estimators for inner in (".length_penalty", "")]
     elif "/step" in target:
         sampling = [f"{each}.sampling" for each in (source, f"{ORCHESTRATOR}.train", ORCHESTRATOR)]
@@ -66,6 +68,8 @@ def _flat(parts: dict[str, Any], only_given: bool = False) -> dict[str, Setting]
 
 def read(release: Release, launch: Launch) -> Resolved:
     parts = parse(release, launch)
+    if SFT in parts:
+        return _of_sft(release, parts[SFT])
     values, defaults = _flat(parts), _flat({each: type(parts[each])() for each in PARTS})
     run = _Run(release, values, parts)
     uses = [use for source in run.sources() for use in run.uses(source)]
@@ -95,6 +99,50 @@ def read(release: Release, launch: Launch) -> Resolved:
         ],
         not_checked=list(run.remarks()),
     )
+
+
+def _of_sft(release: Release, config: Any) -> Resolved:
+    values, given = (dict(_values(config.model, "model", only)) for only in (False, True))
+    masks = dict(_values(getattr(config.data, "loss_mask", {}), "data.loss_mask"))
+    others = [key for key, is_on in masks.items() if is_on != key.endswith("assistant")]
+    defaults = dict(_values(type(config.model)(), "model"))
+    return Resolved(
+        values=values,
+        given=given,
+        changed=[key for key in differing(values, defaults) if key in given],
+        uses=[TargetUse("prime-rl/step/sft", _layout(release, config.model))],
+        shape=RunShape(ranks=getattr(config.deployment, "num_gpus", 2)),
+        understood={
+            "estimator": "none: the SFT trainer",
+            "aggregation": "a mean over the step's tokens",
+            "splitting": f"FSDP2, packed into micro-batches of {config.data.seq_len} tokens",
+        },
+        accounted=["model.cp", "model.dp_replicate", "model.cp_style"],
+        not_checked=[
+            *_of_context_parallelism(release, config.model),
+            *(f"{key}: only the assistant's tokens were trained on" for key in others),
+        ],
+    )
+
+
+def _layout(release: Release, model: Any) -> dict[str, Setting]:
+    """Scaled down to two ranks, and to a vocabulary that the head's chunks still cut."""
+    era = release.pick(ERAS)
+    is_cut = getattr(model, "cp", 1) > 1 and model.impl in era.context_parallel
+    chunk = getattr(model, era.head)
+    return {
+        "cp": 2 if is_cut else 1,
+        "dp_replicate": 1 if is_cut else min(model.dp_replicate, 2),
+        "ac.mode": model.ac and getattr(model.ac, "mode", "full"),
+        era.head: era.chunk if isinstance(chunk, int) else chunk,
+    }
+
+
+def _of_context_parallelism(release: Release, model: Any) -> Iterator[str]:
+    is_cut = _layout(release, model)["cp"] == 2
+    if getattr(model, "cp", 1) > 1 and (not is_cut or model.cp_style == "ring"):
+        instead = "Ulysses" if is_cut else "whole sequences"
+        yield f"this context parallelism, which needs GPUs: {instead} ran instead"
 
 
 class _Run:
@@ -148,27 +196,13 @@ class _Run:
             )
 
     def _of_the_step(self) -> dict[str, Setting]:
-        """Scaled down to two ranks, and to a vocabulary that the head's chunks still cut."""
-        era, model = self.release.pick(ERAS), self.parts["trainer"].model
-        is_cut = getattr(model, "cp", 1) > 1 and model.impl in era.context_parallel
-        chunk = getattr(model, era.head)
         filters = getattr(self.parts["orchestrator"], "post_batch_filters", ())
-        return {
-            "cp": 2 if is_cut else 1,
-            "dp_replicate": 1 if is_cut else min(model.dp_replicate, 2),
-            "ac.mode": model.ac and getattr(model.ac, "mode", "full"),
-            era.head: era.chunk if isinstance(chunk, int) else chunk,
-            "zero_advantage.enforce": any(
-                f.type == "zero_advantage" and f.enforce for f in filters
-            ),
-        }
+        is_enforced = any(f.type == "zero_advantage" and f.enforce for f in filters)
+        layout = _layout(self.release, self.parts["trainer"].model)
+        return layout | {"zero_advantage.enforce": is_enforced}
 
     def remarks(self) -> Iterator[str]:
-        model = self.parts["trainer"].model
-        is_cut = self._of_the_step()["cp"] == 2
-        if getattr(model, "cp", 1) > 1 and (not is_cut or model.cp_style == "ring"):
-            instead = "Ulysses" if is_cut else "whole sequences"
-            yield f"this context parallelism, which needs GPUs: {instead} ran instead"
+        yield from _of_context_parallelism(self.release, self.parts["trainer"].model)
         if self.loss == "custom":
             yield "the whole step with a custom loss: its function runs, if --plugin names it"
         if len({self.algorithm(each) for each in self.sources()}) > 1:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 KERNELS = ("dion", "fla", "ring_flash_attn", "torchao", "torchtitan", "triton", "vllm")
-AT_THE_SIDE = ("PIL", "pandas", "psutil", "pynvml", "torchdata", "verifiers", "wandb")
+AT_THE_SIDE = ("PIL", "datasets", "pandas", "psutil", "pynvml", "torchdata", "verifiers", "wandb")
 SERVICES = (
     "prime_rl.trainer.rl.broadcast",
     "prime_rl.utils.heartbeat",

@@ -24,26 +24,29 @@ def loss_configs(era: Era) -> dict[str, Any]:
 
 
 def trainer_config(era: Era, job: Job, settings: Settings, folder: Path) -> Any:
-    loss, mode = loss_configs(era)[settings["loss.type"]], settings["ac.mode"]
+    loss = loss_configs(era)[settings["loss.type"]]
+    return resolve_name(era.trainer_configs)(
+        model=model_config(era, job, settings) | {"seq_len": _token_budget(job)},
+        loss=loss(**own_settings(loss, settings)),
+        rollout_transport={"type": "filesystem"},
+        output_dir=folder,
+    )
+
+
+def model_config(era: Era, job: Job, settings: Settings) -> dict[str, Any]:
     # The ranks share one folder, since the first may convert the checkpoint there for all.
     names = [str(_as_llama(job.model_folder) if is_custom(settings) else job.model_folder)]
     dist.broadcast_object_list(names)
-    model = {
+    mode = settings["ac.mode"]
+    return {
         "name": names[0],
         "impl": settings["impl"],
-        "seq_len": _token_budget(job),
         "ac": mode and ({} if mode == "full" else {"mode": mode}),
         "ac_offloading": None,
         "compile": None,
         **{name: settings[name] for name in (era.head, "reshard_after_forward", "dp_replicate")},
         **({"cp": settings["cp"], "cp_style": "ulysses"} if settings.get("cp", 1) > 1 else {}),
     }
-    return resolve_name(era.trainer_configs)(
-        model=model,
-        loss=loss(**own_settings(loss, settings)),
-        rollout_transport={"type": "filesystem"},
-        output_dir=folder,
-    )
 
 
 def is_custom(settings: Settings) -> bool:

@@ -65,6 +65,7 @@ def install() -> None:
     ALL_ATTENTION_FUNCTIONS[FLASH] = _packed_attention
     replace(PreTrainedModel, _check_and_adjust_attn_implementation=lambda *_, **__: FLASH)
     replace(torch.cuda, reset_peak_memory_stats=lambda: None, get_device_capability=lambda: (8, 0))
+    replace(torch.cuda, mem_get_info=lambda: (1, 1))
     # Its "high" asks for TF32, which some CPUs have.
     replace(torch, set_float32_matmul_precision=lambda _: None)
 

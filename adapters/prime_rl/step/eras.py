@@ -26,6 +26,8 @@ class Era:
     """A small value for it."""
     context_parallel: tuple[str, ...] = ()
     """The values of `impl` with which Ulysses runs."""
+    has_sft_step: bool = False
+    """Before, the SFT trainer's packer cut rows between steps."""
 
 
 _V4_CONFIGS, _V5_CONFIGS = "prime_rl.orchestrator.config", "prime_rl.configs.orchestrator"
@@ -60,5 +62,10 @@ _V7 = replace(
     ship=partial(orchestrating.with_algorithms, False),
     needs=("verifiers.v1",),
 )
-_V8 = replace(_V7, ship=partial(orchestrating.with_algorithms, True), context_parallel=("custom",))
+_V8 = replace(
+    _V7,
+    ship=partial(orchestrating.with_algorithms, True),
+    context_parallel=("custom",),
+    has_sft_step=True,
+)
 ERAS: dict[tuple[int, ...], Era] = {(0, 4): _V4, (0, 5): _V5, (0, 6): _V6, (0, 7): _V7, (0, 8): _V8}

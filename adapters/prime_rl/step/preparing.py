@@ -45,11 +45,14 @@ def prepare(era: Era) -> None:
 
         for name in era.orchestrator:
             import_module(f"prime_rl.orchestrator.{name}")
+        trainers = [train, *map(import_module, ["prime_rl.trainer.sft.train"] * era.has_sft_step)]
     quiet = logger.setup_logger("error")
     import_module("transformers.utils.logging").disable_progress_bar()
     unused = ["setup_torch_distributed", "setup_monitor", "setup_weight_broadcast"]
-    replace(train, **dict.fromkeys([*unused, "setup_tokenizer", "GarbageCollection"], nothing))
-    replace(train, setup_logger=lambda *_, **__: quiet, clip_grad_norm_=_unclipped)
+    unused += ["setup_tokenizer", "setup_processor", "GarbageCollection"]
+    for each in trainers:
+        replace(each, **dict.fromkeys(unused, nothing))
+        replace(each, setup_logger=lambda *_, **__: quiet, clip_grad_norm_=_unclipped)
     shard_in_float32()
     replace(parallel_dims, device_type="cpu")
     replace(runs.MultiRunManager, get_orchestrator_config=lambda *_: SimpleNamespace(ckpt=None))

@@ -27,28 +27,29 @@ class _AtTheOptimiser(Exception):
 
 
 def take_step(era: Era, job: Job, settings: Settings) -> Update:
-    with _shared_folder(job) as folder:
+    from prime_rl.trainer.rl import train
+
+    with shared_folder(job) as folder:
         config, run_folder = trainer_config(era, job, settings, folder), folder / "run_default"
         shipment = era.ship(job, settings, run_folder)
         if not shipment.samples:  # The orchestrator drops an empty batch, so no step is taken.
             return Update({}, shipment.computed)
         if job.rank == 0:
             send(shipment.samples, run_folder, config.rollout_transport)
-        return Update(gradients_of(_trained(job, config)), shipment.computed)
+        return Update(gradients_of(trained(train, job, config)), shipment.computed)
 
 
-def _trained(job: Job, config: Any) -> list[tuple[str, Any]]:
+def trained(train: Any, job: Job, config: Any) -> list[tuple[str, Any]]:
     """The parameters that the optimiser has, when it is about to step."""
-    from prime_rl.trainer.rl import train
     from prime_rl.trainer.world import reset_world
 
     new_dims, new_model, models = train.get_parallel_dims, train.setup_model, []
 
-    def kept_dims(layout: Any) -> Any:
-        return _MESHES.setdefault((layout.dp_replicate, layout.cp), new_dims(layout))
+    def kept_dims(layout: Any, *others: Any) -> Any:
+        return _MESHES.setdefault((layout.dp_replicate, layout.cp), new_dims(layout, *others))
 
     def kept_model(layout: Any, *others: Any) -> Any:
-        key = layout.model_dump_json(exclude={"seq_len"})
+        key = train.__name__, layout.model_dump_json(exclude={"seq_len"})
         models.append(job.keep(key, lambda: new_model(layout, *others)))
         job.load(models[0], "policy")
         return models[0]
@@ -73,7 +74,7 @@ def _trained(job: Job, config: Any) -> list[tuple[str, Any]]:
 
 
 @contextmanager
-def _shared_folder(job: Job) -> Iterator[Path]:
+def shared_folder(job: Job) -> Iterator[Path]:
     """The first rank packs the micro-batches of all, and they read them from files."""
     names = [tempfile.mkdtemp(prefix="step-") if job.rank == 0 else ""]
     dist.broadcast_object_list(names)

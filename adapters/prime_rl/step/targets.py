@@ -8,9 +8,10 @@ from operator import itemgetter
 from pkgutil import resolve_name
 from typing import Any, get_args
 
+from rlparity.adapters.data_rows import ROWS
 from rlparity.adapters.prime_rl.drivers.advantages import config_class
 from rlparity.adapters.prime_rl.drivers.options import options_of
-from rlparity.adapters.prime_rl.step import claims
+from rlparity.adapters.prime_rl.step import claims, supervised
 from rlparity.adapters.prime_rl.step.configuring import is_custom, loss_configs
 from rlparity.adapters.prime_rl.step.eras import ERAS, Era
 from rlparity.adapters.prime_rl.step.preparing import STAND_INS, prepare
@@ -26,6 +27,9 @@ from rlparity.api import (
     Trainer,
     training,
 )
+from rlparity.families.examples import EXAMPLES
+from rlparity.references.supervised.cloning import BehaviourCloning
+from rlparity.steps.trainer import Always
 
 NOT_CHECKED = [
     "bfloat16, FP8, torch.compile and the flash attention kernels: they need a GPU",
@@ -45,6 +49,8 @@ def step_catalogue(release: Release) -> Catalogue:
     targets: dict[str, Callable[[], Target]] = {"prime-rl/step": partial(step_target, era)}
     if release.at_least(0, 8):
         targets["prime-rl/step/rae"] = partial(rae_target, era)
+    if era.has_sft_step:
+        targets["prime-rl/step/sft"] = partial(sft_target, era)
     return Catalogue(targets=targets)
 
 
@@ -98,6 +104,28 @@ def rae_target(era: Era) -> Target:
         options=fixed | own | {"algo.type": Option("rae")},
         exempt=dict.fromkeys(("order", "ties"), IN_ORDER),
         description="The same step with the advantages of RAEAlgorithm",
+    )
+
+
+def sft_target(era: Era) -> Target:
+    target, layouts = step_target(era), _layout_options(era)
+    assert target.trainer is not None
+    trainer = replace(
+        target.trainer,
+        step=partial(supervised.take_step, era),
+        temperature=Always(1.0),
+        busy={},
+        not_checked=[*NOT_CHECKED[:3], "a loss on other roles, and rows that `seq_len` cuts"],
+    )
+    claim = Claim(BehaviourCloning(aggregation="token_mean"), "a comment in its training loop")
+    return Target(
+        **training(trainer) | {"family": EXAMPLES},
+        claims={"loss": claim},
+        options=layouts,
+        domain=replace(ROWS, holes=True),
+        description="The SFT trainer's data set, its packer, and train() up to its optimiser",
+        location="prime_rl/trainer/sft/train.py, train",
+        stand_ins=[*supervised.STAND_INS, *STAND_INS[1:3], STAND_INS[-1]],
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from rlparity.api import Claim, Release, Settings
 from rlparity.families.transitions import ACTION_SIZE, CHOICES
 from rlparity.references import Reference, Scaled, Sum, TokenLoss, Whitened, from_code
-from rlparity.references.control import discrete, off_policy, offline, on_policy
+from rlparity.references.control import discrete, ensembles, off_policy, offline, on_policy
 from rlparity.references.control.imitation import ActionLikelihood, ActionRegression, Discriminator
 from rlparity.references.control.value_targets import EpisodicGAE, Gives, LambdaReturn, VTrace
 from rlparity.references.core.combinators import Prioritised
@@ -19,6 +19,7 @@ AGGREGATIONS = {None: "token_mean", "mean": "token_mean", "sum": "token_sum", "n
 # What the docstrings give for the constructors' None.
 ENTROPY_COEFF = 0.01
 CRITIC_COEFF = 1.0
+AGENTS = 2
 
 # The documented default of `target_entropy_weight`, times the entropy of a uniform choice.
 TARGET_ENTROPY = 0.98 * math.log(CHOICES)
@@ -49,8 +50,8 @@ def regression(settings: Settings) -> Reference:
     )
 
 
-def surrogate(settings: Settings) -> Reference:
-    normalised = {"std": "sample", "std_floor": from_code(1e-6)}
+def surrogate(settings: Settings, agents: int = 1) -> Reference:
+    normalised = {"std": "sample", "std_floor": from_code(1e-6), "agents": agents}
     fields = normalised if settings.get("normalize_advantage") else {}
     return reduced(on_policy.Surrogate, settings, clip=settings.get("clip_epsilon"), **fields)
 
@@ -118,9 +119,19 @@ def cloning_with_entropy(settings: Settings) -> Reference:
     )
 
 
-def discriminator(settings: Settings) -> Reference:
-    penalty = settings["gp_lambda"] if settings["use_grad_penalty"] else 0.0
-    return reduced(Discriminator, settings, penalty=penalty)
+def discriminator(mixes: str, settings: Settings) -> Reference:
+    penalty = settings["gp_lambda"] if settings.get("use_grad_penalty", True) else 0.0
+    return reduced(Discriminator, settings, penalty=penalty, mixes=mixes)
+
+
+def _over(critics: int, summed: Reference, settings: Settings) -> Reference:
+    """A mean is over the critics too."""
+    return Scaled(inner=summed, factor=1.0 if settings["reduction"] == "sum" else 1 / critics)
+
+
+def _at_both_states(settings: Settings) -> Reference:
+    mean = reduced(ensembles.TemperatureAtBothStates, settings, target_entropy=-ACTION_SIZE)
+    return Scaled(inner=mean, factor=2) if settings["reduction"] == "sum" else mean
 
 
 def stated(basis: str, **formulas: Callable[[Settings], Reference]) -> dict[str, Claim]:
@@ -143,11 +154,30 @@ LOSSES = {
         loss_entropy=partial(reduced, off_policy.SoftEntropy),
         loss_alpha=partial(reduced, off_policy.Temperature, target_entropy=-ACTION_SIZE),
     ),
-    "gail": stated("GAILLoss docstring, and the paper that it names", loss=discriminator),
+    "gail": stated(
+        "GAILLoss docstring, and the paper that it names", loss=partial(discriminator, "steps")
+    ),
+    "gail/mixing": {
+        "loss": Claim(
+            partial(discriminator, from_code("coordinates")),
+            "GAILLoss docstring, and the paper that it names; taken from its code: how it mixes",
+            paper=partial(discriminator, "steps"),
+            convention="The gradient penalty mixes each coordinate with a weight of its own, "
+            "where its paper takes a point on the line between two samples.",
+        )
+    },
     "clip_ppo": stated(
         "ClipPPOLoss docstring; taken from its code: the std's floor", loss_objective=surrogate
     )
     | side_claims("ClipPPOLoss"),
+    **{
+        name: stated(
+            f"{loss} docstring; taken from its code: the std's floor",
+            loss_objective=partial(surrogate, agents=AGENTS),
+        )
+        | side_claims(loss)
+        for name, loss in (("mappo", "MAPPOLoss"), ("ippo", "IPPOLoss"))
+    },
     "ppo": stated("PPOLoss docstring", loss_objective=surrogate) | side_claims("PPOLoss"),
     "kl_penalty_ppo": stated(
         "KLPENPPOLoss docstring, and section 4 of the PPO paper",
@@ -197,7 +227,19 @@ LOSSES = {
     "sac_value": stated(
         "SACLoss docstring: arXiv 1801.01290",
         loss_value=lambda s: reduced(off_policy.SoftValue, s, distance=s["loss_function"]),
+        loss_actor=SOFT_ACTOR,
+    )
+    | TEMPERATURE,
+    "sac_value/critics": stated(
+        "SACLoss docstring: arXiv 1801.01290; taken from its code: each critic gets half the rows",
+        loss_qvalue=partial(bellman, ensembles.DealtCritic),
     ),
+    "redq": stated(
+        "REDQLoss docstring, and the paper that it names",
+        loss_qvalue=lambda s: _over(3, bellman(ensembles.EnsembleCritic, s), s),
+        loss_actor=lambda s: _over(3, reduced(ensembles.EnsembleActor, s), s),
+    )
+    | {"loss_alpha": Claim(_at_both_states, "taken from its code: the next states count too")},
     "iql": stated(
         "IQLLoss docstring: arXiv 2110.06169",
         loss_actor=lambda s: reduced(offline.AdvantageWeighted, s, beta=s["temperature"]),

@@ -31,6 +31,12 @@ def trying(*values: Any, invalid: tuple[Any, ...] = (), unset: Any = None) -> Op
 def option(
     owner: type, name: str, values: Sequence[Any] = (), invalid: Sequence[Any] = ()
 ) -> dict[str, Option]:
-    """A constructor's argument, with the default that its signature gives."""
-    default = inspect.signature(owner.__init__).parameters[name].default  # type: ignore[misc]
-    return {name: Option(default, values, invalid)}
+    """A constructor's argument, with the default of the first class that names it."""
+    taken = (
+        inspect.signature(vars(each)["__init__"]).parameters
+        for each in owner.__mro__
+        if "__init__" in vars(each)
+    )
+    return {
+        name: Option(next(each[name].default for each in taken if name in each), values, invalid)
+    }

@@ -7,6 +7,7 @@ from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import sizes_of
 from rlparity.adapters.hardware.verl_workers import Model, Workers, computed_in
+from rlparity.adapters.logged import logged
 from rlparity.adapters.trinity.step.backend import Backend
 from rlparity.adapters.trinity.step.config import checked_config
 from rlparity.adapters.trinity.step.experiences import finished, row_of, sampled_batch
@@ -36,11 +37,12 @@ def take_step(
     with workers.running(), mock.patch.object(controller, "compute_data_metrics", measure):
         trainer = get_trainer_wrapper(config)
         finished(trainer.prepare())
-        finished(trainer.train_step(experiences))
+        metrics = finished(trainer.train_step(experiences))
     batch = measure.call_args.kwargs["batch"]
     # Trinity gives the two halves of a pair new ids, and keeps them in order.
     in_order, ids = settings["algorithm_type"] == "dpo", batch.non_tensor_batch["unique_ids"]
     computed = computed_in(
         batch.batch, list(range(len(ids)) if in_order else map(row_of, ids)), job
     )
-    return Update(workers.gradients, {k: x for k, x in computed.items() if k in reported})
+    computed = {name: x for name, x in computed.items() if name in reported}
+    return Update(workers.gradients, computed, logged(metrics))

@@ -1,6 +1,7 @@
 """The steps of the trainers that generate, with the job's rollouts as what they generate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -14,7 +15,7 @@ from rlparity.adapters import data_rows
 from rlparity.adapters.trl.drivers.configs import class_of
 from rlparity.adapters.trl.step.generation import Generation, given_reward
 from rlparity.adapters.trl.step.teacher import TeacherClient
-from rlparity.adapters.trl.step.training import gradients_of, training
+from rlparity.adapters.trl.step.training import training, update_of
 from rlparity.api import Declined, Job, Settings, Update
 
 IGNORED = -100
@@ -47,7 +48,7 @@ def grpo(algorithm: str, job: Job, settings: Settings) -> Update:
         rows = [{"prompt": str(group)} for group in generation.groups]
         trainer = run.trainer(rows, reward_funcs=given_reward, rollout_func=generation.rollout)
         generation.listen_to(trainer)
-        return Update(gradients_of(trainer), generation.computed)
+        return replace(update_of(trainer), computed=generation.computed)
 
 
 def rloo(job: Job, settings: Settings) -> Update:
@@ -56,7 +57,7 @@ def rloo(job: Job, settings: Settings) -> Update:
         trainer = run.trainer(generation.as_text(), reward_funcs=generation.rewards)
         generation.complete_for(trainer)
         generation.listen_to(trainer)
-        return Update(gradients_of(trainer), generation.computed)
+        return replace(update_of(trainer), computed=generation.computed)
 
 
 def distillation(job: Job, settings: Settings) -> Update:
@@ -64,7 +65,7 @@ def distillation(job: Job, settings: Settings) -> Update:
     with training("Distillation", job, settings) as run:
         trainer = run.trainer(generation.as_text(), teacher_model=run.checkpoint)
         generation.complete_for(trainer)
-        return Update(gradients_of(trainer))
+        return update_of(trainer)
 
 
 def server_distillation(algorithm: str, job: Job, settings: Settings) -> Update:
@@ -81,7 +82,7 @@ def server_distillation(algorithm: str, job: Job, settings: Settings) -> Update:
             trainer = run.trainer([data_rows.conversation(each) for each in job.rollouts])
             if "lmbda" not in fixed:  # The older design, once it always generates.
                 _answer_each_slice(trainer, job.pad_id)
-        return Update(gradients_of(trainer))
+        return update_of(trainer)
 
 
 def _answer_each_slice(trainer: Any, pad_id: int) -> None:
@@ -102,7 +103,7 @@ def iw_opd(job: Job, settings: Settings) -> Update:
         with mock.patch("transformers.AutoTokenizer.from_pretrained", return_value=run.tokenizer):
             trainer = run.trainer(rows, teacher_model=run.checkpoint)
         _answer_each_slice(trainer, job.pad_id)
-        return Update(gradients_of(trainer))
+        return update_of(trainer)
 
 
 def sdft(job: Job, settings: Settings) -> Update:
@@ -110,7 +111,7 @@ def sdft(job: Job, settings: Settings) -> Update:
     with training("SDFT", job, settings, **_in_groups(job, generation)) as run:
         trainer = run.trainer([row | {"privileged_context": ""} for row in generation.as_text()])
         generation.complete_batches_of(trainer)
-        return Update(gradients_of(trainer))
+        return update_of(trainer)
 
 
 def sdpo(job: Job, settings: Settings) -> Update:
@@ -121,7 +122,7 @@ def sdpo(job: Job, settings: Settings) -> Update:
         trainer = run.trainer(generation.as_text(), reward_funcs=generation.rewards)
         generation.complete_batches_of(trainer)
         generation.listen_to(trainer, "_prepare_training_batch")
-        return Update(gradients_of(trainer), generation.computed)
+        return replace(update_of(trainer), computed=generation.computed)
 
 
 def online_dpo(job: Job, settings: Settings) -> Update:
@@ -147,7 +148,7 @@ def online_dpo(job: Job, settings: Settings) -> Update:
             return theirs(model, inputs, *more)
 
         trainer.training_step = training_step
-        return Update(gradients_of(trainer))
+        return update_of(trainer)
 
 
 def on_data_or_samples(algorithm: str, job: Job, settings: Settings) -> Update:
@@ -157,7 +158,7 @@ def on_data_or_samples(algorithm: str, job: Job, settings: Settings) -> Update:
         trainer.generate_on_policy_outputs = partial(
             _as_in_the_data, trainer.generate_on_policy_outputs, job.pad_id
         )
-        return Update(gradients_of(trainer))
+        return update_of(trainer)
 
 
 def gold(job: Job, settings: Settings) -> Update:

@@ -1,12 +1,13 @@
 """The steps of the trainers that fit a data set. Their own tokenisation and collators run."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from rlparity.adapters import data_rows
 from rlparity.adapters.trl.drivers.dpo_trainer import SORTS
-from rlparity.adapters.trl.step.training import gradients_of, training
+from rlparity.adapters.trl.step.training import training, update_of
 from rlparity.api import Declined, Job, Settings, Update
 
 KTO_STAND_IN = "KTO's baseline, a KL on mismatched completions: it is taken as the trainer logs it"
@@ -19,7 +20,7 @@ def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Upda
         trainer = run.trainer([format_of(each) for each in job.rollouts])
         if len(trainer.train_dataset) % job.ranks:
             raise Declined("at the end of an epoch, the sampler repeats a pack to fill each rank")
-        return Update(gradients_of(trainer))
+        return update_of(trainer)
 
 
 def _for_packing(job: Job) -> dict[str, Any]:
@@ -36,27 +37,16 @@ def dpo(job: Job, settings: Settings) -> Update:
 
 def on_pairs(algorithm: str, job: Job, settings: Settings) -> Update:
     with training(algorithm, job, settings, unit=2) as run:
-        return Update(gradients_of(run.trainer(data_rows.pairs(job))))
+        return update_of(run.trainer(data_rows.pairs(job)))
 
 
 def kto(job: Job, settings: Settings) -> Update:
-    import transformers
-
     has_baseline = settings["loss_type"] == "kto"
     if has_baseline and not 1 < job.micro_batch == len(job.rollouts):
         raise Declined("KTO takes its baseline within each micro-batch, of two rows or more")
-    logged: list[float] = []
-
-    class Noting(transformers.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            metrics = getattr(trainer, "_metrics", None) or trainer._stored_metrics
-            logged.extend(metrics["train"]["kl"])
-
     with training("KTO", job, settings) as run:
         rows = [data_rows.completed(each) | {"label": each.reward > 0} for each in job.rollouts]
-        trainer = run.trainer(rows)
-        trainer.add_callback(Noting())
-        gradients = gradients_of(trainer)
-    level = logged[0] if has_baseline else 0.0
+        update = update_of(run.trainer(rows))
+    level = update.metrics["logged/kl"] if has_baseline else 0.0
     baseline = (torch.full(each.response.shape, level) for each in job.rollouts)
-    return Update(gradients, {"baseline": dict(enumerate(baseline))})
+    return replace(update, computed={"baseline": dict(enumerate(baseline))})

@@ -9,13 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
 from rlparity.adapters.hardware import sharding
+from rlparity.adapters.logged import logged
 from rlparity.adapters.trl.drivers.configs import class_of
 from rlparity.adapters.trl.step import machine
 from rlparity.adapters.trl.step.launching import launched_with
-from rlparity.api import Declined, Job, Settings
+from rlparity.api import Declined, Job, Settings, Update
 
 STAND_INS = (
     "earlier updates: the policy's weights are loaded as a step begins",
@@ -63,9 +62,10 @@ class Training:
         return trainer
 
 
-def gradients_of(trainer: Any) -> dict[str, Tensor]:
+def update_of(trainer: Any) -> Update:
     trainer.train()
-    return sharding.recorded(trainer.model_wrapped)
+    last = [each for each in trainer.state.log_history if "loss" in each][-1]
+    return Update(sharding.recorded(trainer.model_wrapped), metrics=logged(last))
 
 
 @contextmanager
@@ -93,6 +93,8 @@ def training(
             "per_device_train_batch_size": job.micro_batch // unit,
             "gradient_accumulation_steps": accumulation,
             "max_steps": 1,
+            "logging_steps": 1,
+            "logging_nan_inf_filter": False,
             "max_grad_norm": 0.0,
             "use_cpu": launcher is None,
             "bf16": False,

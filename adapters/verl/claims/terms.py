@@ -93,9 +93,14 @@ SUPERVISED = Claim(
 
 
 def distillation(release: Release, settings: Settings) -> Reference | None:
-    estimate = _kl(settings[DISTILLATION_MODE])
-    caps = [cap for cap in (estimate.cap, settings["loss_max_clamp"]) if cap is not None]
-    return aggregated(release, settings, replace(estimate, cap=min(caps, default=None)))
+    estimate = capped_estimate(settings[DISTILLATION_MODE], settings["loss_max_clamp"])
+    return aggregated(release, settings, estimate)
+
+
+def capped_estimate(name: str, cap: float | None) -> KL:
+    estimate = _kl(name)
+    caps = [each for each in (estimate.cap, cap) if each is not None]
+    return replace(estimate, cap=min(caps, default=None))
 
 
 ADAPTED_COEFFICIENT = Claim(

@@ -52,7 +52,7 @@ OF_THE_LAYOUT = (
     r"|enable_gradient_checkpointing)"
 )
 SECTIONS = {
-    "step": ACTOR_SECTIONS,
+    **dict.fromkeys(("step", "step/distillation"), ACTOR_SECTIONS),
     "step/critic": CRITIC_SECTIONS,
     **dict.fromkeys(("head/torch", "head/triton"), (ROLLOUT,)),
     "value": ("critic", ACTOR),
@@ -145,7 +145,7 @@ def read(release: Release, launch: Launch) -> Resolved:
     remarks += [f"{key}: verl passes over a name with dots in a file. Nest it" for key in dotted]
     if launch.is_recipe and not launch.source:
         remarks.append("the recipe's own config files, which are not here: verl's defaults ran")
-    if values.get("distillation.enabled"):
+    if values.get("distillation.enabled") and not release.at_least(0, 9):
         remarks.append("distillation in the whole step, which needs a teacher: it ran without")
     if strategy not in ON_A_CPU:
         remarks.append(f"the {strategy} engine, which needs GPUs: FSDP ran in its place")
@@ -251,7 +251,8 @@ class _Run:
         )
 
     def uses(self) -> Iterator[TargetUse]:
-        yield self._step("verl/step", ACTOR)
+        distils = self.values.get("distillation.enabled") and self.release.at_least(0, 9)
+        yield self._step("verl/step" + "/distillation" * bool(distils), ACTOR)
         if self.has_critic:
             yield from (self._step("verl/step/critic", "critic"), TargetUse("verl/value"))
         for name in self._terms():

@@ -7,6 +7,7 @@ from typing import Any
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
 from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, float32
 from rlparity.adapters.verl.drivers import shipped
+from rlparity.adapters.verl.step import teacher
 from rlparity.api import Job, Settings
 from rlparity.configs import tiny_checkpoint
 
@@ -100,6 +101,8 @@ def _of_the_job(job: Job, sizes: Sizes, settings: Settings) -> dict[str, Any]:
         f"{ROLLOUT}.n": samples,
         f"{ACTOR}.ppo_mini_batch_size": sizes.rows // samples,
     }
+    if settings.get("distillation.enabled"):
+        paths |= teacher.pool(tiny_checkpoint(job.tied))
     budgets = (f"{ACTOR}.ppo_max_token_len_per_gpu", "critic.ppo_max_token_len_per_gpu")
     counts = (f"{ACTOR}.ppo", "critic.ppo", f"{ROLLOUT}.log_prob", f"{POLICY}.ref.log_prob")
     paths |= {f"{each}_micro_batch_size_per_gpu": sizes.micro_batch for each in counts}

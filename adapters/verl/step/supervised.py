@@ -17,7 +17,8 @@ from rlparity.adapters import data_rows
 from rlparity.adapters.hardware import verl_engine, verl_workers
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, sizes_of
-from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, Idle, Workers
+from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, Workers
+from rlparity.adapters.logged import logged
 from rlparity.api import Declined, Job, Settings, Update
 from rlparity.configs import tiny_checkpoint
 
@@ -85,7 +86,6 @@ def prepare(era: Supervised) -> None:
     main = import_module(era.module)
     _pickled_defaults(era.config)
     vars(main).update(
-        Tracking=Idle(),
         tqdm=lambda items, **_: items,
         print=nothing,
         StatefulDataLoader=partial(_in_this_process, main.StatefulDataLoader),
@@ -129,9 +129,11 @@ def take_step(era: Supervised, job: Job, own: Settings) -> Update:
         _data_file(job, era.has_engine or settings[MULTI_TURN]) as file,
         Workers(job, settings, "actor").running(),
         mock.patch.object(trainer, "fit", fit),
+        mock.patch.object(main, "Tracking", return_value=(tracker := mock.Mock())),
     ):
         main.run_sft(_config(era, job, settings, file))
-    return Update(gradients)
+    given = (each.kwargs["data"] for each in tracker.log.call_args_list)
+    return Update(gradients, metrics=logged(next(given, {})))
 
 
 @contextmanager

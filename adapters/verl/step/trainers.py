@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, sizes_of
 from rlparity.adapters.hardware.verl_workers import Idle, Model, Workers, computed_in
+from rlparity.adapters.logged import logged
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import generation, queue
 from rlparity.adapters.verl.step.config import group_size, pickled_defaults, run_config
+from rlparity.adapters.verl.step.teacher import TeacherServer
 from rlparity.api import Declined, Job, Settings, Update
 
 MAIN, RAY_TRAINER = "verl.trainer.main_ppo", "verl.trainer.ppo.ray_trainer"
@@ -27,17 +29,24 @@ SERVICES = (
     "CheckpointEngineManager",
     "CheckpointEngineRegistry",
     "LLMServerManager",
+    "MultiTeacherModelManager",
     "RewardLoopManager",
     "get_rollout_class",
 )
 """They generate, score, or send weights to the inference engine."""
 
 
+class Stepped(NamedTuple):
+    batch: Any
+    rows: list[int]
+    """The job's row for each row of the batch."""
+    metrics: Settings
+
+
 @dataclass(frozen=True)
 class Loop:
     modules: tuple[str, ...]
-    run: Callable[[Job, Any], tuple[Any, list[int]]]
-    """It gives the trainer's batch after the update, and the job's row for each of its rows."""
+    run: Callable[[Job, Any], Stepped]
     location: str
     stand_ins: tuple[str, ...] = ()
 
@@ -66,11 +75,11 @@ def take_step(
     config = run_config(job, settings, sizes_of(job, settings), sections)
     workers = Workers(job, settings, judged)
     with workers.running():
-        batch, rows = loop.run(job, config)
-    return Update(workers.gradients, computed_in(batch, rows, job))
+        batch, rows, metrics = loop.run(job, config)
+    return Update(workers.gradients, computed_in(batch, rows, job), logged(metrics))
 
 
-def run_v1(job: Job, config: Any) -> tuple[Any, list[int]]:
+def run_v1(job: Job, config: Any) -> Stepped:
     from omegaconf import OmegaConf
     from verl.trainer.ppo.v1 import get_trainer_cls
 
@@ -83,19 +92,25 @@ def run_v1(job: Job, config: Any) -> tuple[Any, list[int]]:
     trainer.init()
     for name in [name for name in vars(trainer) if name.endswith("_wg")]:
         setattr(trainer, name, queue.Bridged(getattr(trainer, name)))
-    asyncio.run(_put_rollouts(job, config))
+    asyncio.run(_put_rollouts(job, config, trainer.distillation_config))
     keys = list(queue.ROWS)
     trainer.replay_buffer.sample = lambda **_: (queue.meta_of(keys), {})
-    trainer.step({}, {})
+    metrics: dict[str, Any] = {}
+    trainer.step(metrics, {})
     rows = [queue.ROWS[key] for key in keys]
-    return {name: [row[name] for row in rows] for name in rows[0]}, list(range(len(rows)))
+    batch = {name: [row[name] for row in rows] for name in rows[0]}
+    return Stepped(batch, list(range(len(rows))), metrics)
 
 
-async def _put_rollouts(job: Job, config: Any) -> None:
+async def _put_rollouts(job: Job, config: Any, distillation: Any) -> None:
     from verl.trainer.ppo.v1.agent_loop_tq import AgentLoopWorkerTQ
 
     agent = AgentLoopWorkerTQ.__new__(AgentLoopWorkerTQ)
     vars(agent).update(processor=None, reward_loop_worker_handles=None, distillation_enabled=False)
+    if distillation:
+        loss = distillation.distillation_loss
+        agent.teacher_server_manager = TeacherServer(job, loss.topk * loss.loss_settings.use_topk)
+        agent.distillation_enabled, agent.teacher_key = True, distillation.teacher_key
     with_log_probs = config.actor_rollout_ref.rollout.calculate_log_probs
     queue.clear()
     for row, rollout in enumerate(job.rollouts):
@@ -107,10 +122,10 @@ async def _put_rollouts(job: Job, config: Any) -> None:
 
 
 class _Updated(Exception):
-    """Ends `fit` where it would begin to log. It carries the batch."""
+    """Ends `fit` where it would begin to log. It carries the batch and the metrics so far."""
 
 
-def run_ray_trainer(job: Job, config: Any) -> tuple[Any, list[int]]:
+def run_ray_trainer(job: Job, config: Any) -> Stepped:
     main, controller = import_module(MAIN), import_module(RAY_TRAINER)
     rollout, actor = config.actor_rollout_ref.rollout, config.actor_rollout_ref.actor
     # In its only update, the legacy actor takes its own log-probs for the old ones.
@@ -128,7 +143,7 @@ def run_ray_trainer(job: Job, config: Any) -> tuple[Any, list[int]]:
         fit(trainer)
 
     def stop(batch: Any, **_: Any) -> None:
-        raise _Updated(batch)
+        raise _Updated(batch, sys._getframe(1).f_locals["metrics"])
 
     given: dict[str, Any] = {"create_rl_dataset": nothing, "create_rl_sampler": nothing}
     given["load_reward_manager"] = lambda *_, **__: generation.given_reward
@@ -142,7 +157,8 @@ def run_ray_trainer(job: Job, config: Any) -> tuple[Any, list[int]]:
         ):
             main.TaskRunner().run(config)
     except _Updated as reached:
-        return reached.args[0].batch, reached.args[0].non_tensor_batch["row"].tolist()
+        batch, metrics = reached.args
+        return Stepped(batch.batch, batch.non_tensor_batch["row"].tolist(), metrics)
     raise RuntimeError("fit() returned without a step")
 
 

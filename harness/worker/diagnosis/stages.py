@@ -20,7 +20,7 @@ def stage_of(fault: Fault, witness: Mismatch) -> tuple[Stage | None, str]:
     if not (trial.is_step and fault.lead.numeric):
         return witness.exhibits[-1][1].raised_during, ""
     if not trial.subject.is_update(witness.output):
-        return "advantages", ""
+        return None if trial.subject.is_metric(witness.output) else "advantages", ""
     if fault.causes:
         return "accumulation" if _is_of_accumulation(fault.causes[-1]) else "loss", ""
     small = _faulty_call(fault, witness)

@@ -19,7 +19,7 @@ from rlparity.worker.probes.joint import JointLaws
 from rlparity.worker.probes.probe import Effort, Mismatch, Verdict
 from rlparity.worker.rule.trial import Examiner, Input, Trial
 from rlparity.worker.search.collect import Search
-from rlparity.worker.search.fault import Fault
+from rlparity.worker.search.fault import Fault, is_hurried
 from rlparity.worker.search.table import examine
 from rlparity.worker.sides.side import Observation
 
@@ -144,7 +144,7 @@ class CheckSearch(Search[Fault]):
         """With no reference, each prediction takes steps. A run's functions give the cause."""
         is_accepted = lead.output in self.plan.known_causes
         has_none = self.subject.reference(lead.output, lead.settings) is None
-        return bool(self.plan.run) and lead.trial().is_step and has_none and not is_accepted
+        return is_hurried(lead) and has_none and not is_accepted
 
     def _diagnose(
         self, lead: Mismatch, allowed: Explanation, pending: list[Mismatch]

@@ -24,6 +24,12 @@ def fewest(
     return settings
 
 
+def is_hurried(mismatch: Mismatch) -> bool:
+    """Each try of a step is slow. A run's answer is waited for, and a metric is only a note."""
+    trial = mismatch.trial()
+    return trial.is_step and bool(trial.subject.run or trial.subject.is_metric(mismatch.output))
+
+
 def _halved(settings: Settings, suffice: Callable[[Settings], object]) -> Settings:
     items, middle = list(settings.items()), len(settings) // 2
     halves = [dict(items[:middle]), dict(items[middle:])] if middle else []
@@ -152,7 +158,7 @@ class Fault:
         case = replace(first.case, settings=self.settings)
         if not fails(case):
             case = first.case
-        if not (first.is_step and first.subject.run):  # Its answer is waited for.
+        if not is_hurried(start):
             shrink(case, first.transform, fails, start.probe.plainer)
         if again := best if best.exhibits else start.again(first):
             return again

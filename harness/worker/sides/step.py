@@ -109,7 +109,7 @@ class StepCalls:
         return replace(
             blank,
             outputs={subject.main_output: _gradient(updates)}
-            | {name: Measurement(x) for name, x in claimed.items()},
+            | {name: Measurement(x) for name, x in (claimed | _metrics(updates[0])).items()},
             computed=computed,
             ran_as=ran_as,
             or_as=with_twins_swapped(job, ran_as) if ran_as else [],
@@ -162,6 +162,10 @@ def _gradient(updates: list[Update]) -> Measurement:
     gap = torch.cat([torch.zeros(1), *gaps])
     apart = {BETWEEN_RANKS: gap.abs().max()[None].double()} if gap.any() else {}
     return as_update(first.gradients | apart)
+
+
+def _metrics(update: Update) -> Tensors:
+    return {name: torch.tensor(x, dtype=torch.float64) for name, x in update.metrics.items()}
 
 
 def _computed(scored: Scored, updates: list[Update]) -> Tensors:

@@ -38,7 +38,8 @@ def predict_step(
     scored, family = scored_for(subject, seen.call), subject.target.family
     call = as_it_ran(subject, scored, seen)
     if not subject.is_update(output):
-        on_tokens = predict(reference, family, replace(call, tensors=scored.fields), causes, False)
+        given = call if subject.is_metric(output) else replace(call, tensors=scored.fields)
+        on_tokens = predict(reference, family, given, causes, False)
         return replace(on_tokens, weights=None)
     by_parts = any(cause.parts(call, reference) for cause in causes)
     readings = [call, *(replace(call, split=split) for split in seen.or_as if by_parts)]

@@ -70,6 +70,14 @@ def run_with_a_network(batch: Batch, settings: Settings) -> Outputs:
     return run_estimator("GAE", batch, settings, **budget)
 
 
+def run_team_gae(batch: Batch, settings: Settings) -> Outputs:
+    """The batch's values are the second agent's. The first has others, and shares the rewards."""
+    estimator, data = built("MultiAgentGAE", settings), rollout(batch, settings)
+    for each in (data, data["next"]):
+        each["state_value"] = torch.stack([3 * each["state_value"] + 1, each["state_value"]], -2)
+    return {name: x[..., 1] for name, x in estimates(estimator, data, settings).items()}
+
+
 def run_masked_gae(batch: Batch, settings: Settings) -> Outputs:
     estimator, data = built("GAE", settings), rollout(batch, settings)
     if not batch.omit_mask:

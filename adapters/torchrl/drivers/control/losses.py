@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -12,6 +13,7 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import (
     evaluate,
     gaussian_actor,
     given_draws,
+    given_in_turn,
     greedy_actor,
     kept_loss,
     new_loss,
@@ -24,7 +26,9 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import (
 )
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
-from rlparity.families.transitions import CHOICES, TRANSITIONS
+from rlparity.families.transitions import ACTION_SIZE, CHOICES, OBSERVATION_SIZE, TRANSITIONS
+from rlparity.references.control.ensembles import DRAWN_CRITICS, three_of
+from rlparity.references.control.imitation import mixing_weights
 
 RUNNING: dict[str, Any] = {}
 """What lasts from one call to the next."""
@@ -63,7 +67,7 @@ def run_online_dt(name: str, batch: Batch, settings: Settings) -> Outputs:
     return evaluate(loss, steps(batch, settings, action=batch.action, noise=batch.noise))
 
 
-def run_gail(name: str, batch: Batch, settings: Settings) -> Outputs:
+def run_gail(name: str, batch: Batch, settings: Settings, mixes_itself: bool = False) -> Outputs:
     loss = kept_loss(name, discriminator_network(), **settings)
     use_weights(loss, discriminator=batch.discriminator)
     data = steps(batch, settings, action=batch.action)
@@ -71,8 +75,15 @@ def run_gail(name: str, batch: Batch, settings: Settings) -> Outputs:
     data["collector_action"] = batch.policy_action
     if not settings["use_grad_penalty"]:
         return evaluate(loss, data)
-    with given_draws(torch, "rand", batch.mixture[..., None]):
+    if not mixes_itself:
+        with given_draws(torch, "rand", batch.mixture[..., None]):
+            return evaluate(loss, data)
+    with given_in_turn(mixing_weights(batch.mixture, OBSERVATION_SIZE + ACTION_SIZE)):
         return evaluate(loss, data)
+
+
+def run_gail_mixing(name: str, batch: Batch, settings: Settings) -> Outputs:
+    return run_gail(name, batch, {**settings, "use_grad_penalty": True}, mixes_itself=True)
 
 
 def rollout(loss: Any, batch: Batch, settings: Settings) -> Any:
@@ -94,6 +105,16 @@ def run_ppo(name: str, batch: Batch, settings: Settings) -> Outputs:
     data = rollout(loss, batch, settings)
     data[loss.tensor_keys.sample_log_prob] = batch.old_logp
     return evaluate(loss, data)
+
+
+def run_in_teams(name: str, batch: Batch, settings: Settings) -> Outputs:
+    """Each pair of rows is a team of two agents, whose dimension comes after that of time."""
+    loss = kept_loss(name, gaussian_actor(), value_network(), **settings)
+    data = rollout(loss, batch, settings).exclude("collector")
+    data[loss.tensor_keys.sample_log_prob] = batch.old_logp
+    teams = data.unflatten(0, (len(data) // 2, 2)).permute(0, 2, 1).contiguous()
+    teams.batch_size = teams.batch_size[:2]
+    return {k: x for k, x in evaluate(loss, teams).items() if x.dim() == 0}
 
 
 def run_kl_penalty(name: str, batch: Batch, settings: Settings, goes_on: bool = False) -> Outputs:
@@ -152,14 +173,27 @@ def run_crossq(name: str, batch: Batch, settings: Settings) -> Outputs:
     return evaluate(loss, transitions_with_noise(batch, settings))
 
 
-def run_sac_value(name: str, batch: Batch, settings: Settings) -> Outputs:
+def run_redq(name: str, batch: Batch, settings: Settings) -> Outputs:
+    fixed = {"num_qvalue_nets": 3, "min_alpha": 1e-9, "max_alpha": 1e9}
+    loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **fixed, **settings)
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
+    use_weights(loss, qvalue=three_of(batch.q), target_qvalue=three_of(batch.target_q))
+    with mock.patch.object(torch, "randperm", return_value=torch.tensor([*DRAWN_CRITICS, 1])):
+        outputs = evaluate(loss, transitions_with_noise(batch, settings))
+    return {k: x for k, x in outputs.items() if x.dim() == 0 or k == "td_error"}
+
+
+def run_sac_value(
+    name: str, batch: Batch, settings: Settings, of_the_critics: bool = False
+) -> Outputs:
     networks = gaussian_actor(given_noise=True), q_network(), value_beside_noise()
     loss = kept_loss(name, *networks, **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha, value=batch.critic)
     use_weights(loss, target_value=batch.critic.detach(), qvalue=batch.q)
     use_weights(loss, target_qvalue=batch.target_q)
     outputs = evaluate(loss, transitions_with_noise(batch, settings))
-    return {"loss_value": outputs["loss_value"]}
+    kept = ["loss_qvalue"] if of_the_critics else ["loss_value", "loss_actor", "loss_alpha"]
+    return {key: outputs[key] for key in kept}
 
 
 def run_iql(name: str, batch: Batch, settings: Settings) -> Outputs:

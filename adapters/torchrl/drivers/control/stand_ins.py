@@ -95,6 +95,22 @@ def given_draws(owner: Any, function: str, numbers: Tensor) -> Iterator[None]:
         raise RuntimeError(f"the loss no longer draws its noise with {function}")
 
 
+@contextmanager
+def given_in_turn(numbers: Tensor) -> Iterator[None]:
+    """Answers `torch.rand` with as many of each step's numbers as it is asked for, each once."""
+    draw, used = torch.rand, [0]
+
+    def answer(*args: Any, **kwargs: Any) -> Tensor:
+        drawn = draw(*args, **kwargs)
+        used.append(used[-1] + drawn.shape[-1])
+        return numbers[..., used[-2] : used[-1]].expand_as(drawn).to(drawn)
+
+    with mock.patch.object(torch, "rand", answer):
+        yield
+    if not used[-1]:
+        raise RuntimeError("the loss no longer draws its noise with rand")
+
+
 @kept
 def gaussian_actor(given_noise: bool = False) -> Any:
     return ProbabilisticActor(
@@ -143,9 +159,13 @@ def outcome(batch: Batch) -> dict[str, Tensor]:
     }
 
 
+def loss_class(name: str) -> Any:
+    return getattr(objectives, name, None) or getattr(objectives.multiagent, name)
+
+
 def new_loss(name: str, *networks: Any, gamma: Any = None, **settings: Any) -> Any:
     arguments = {key: value for key, value in settings.items() if key not in OF_THE_DATA}
-    loss = getattr(objectives, name)(*networks, **arguments)
+    loss = loss_class(name)(*networks, **arguments)
     if gamma is not None:
         loss.make_value_estimator(gamma=gamma)
     return loss

@@ -14,10 +14,13 @@ LOSSES = {
     "dt": "DTLoss",
     "online_dt": "OnlineDTLoss",
     "gail": "GAILLoss",
+    "gail/mixing": "GAILLoss",
     "clip_ppo": "ClipPPOLoss",
     "kl_penalty_ppo": "KLPENPPOLoss",
     "kl_penalty_ppo/schedule": "KLPENPPOLoss",
     "ppo": "PPOLoss",
+    "mappo": "MAPPOLoss",
+    "ippo": "IPPOLoss",
     "a2c": "A2CLoss",
     "reinforce": "ReinforceLoss",
     "ddpg": "DDPGLoss",
@@ -25,6 +28,8 @@ LOSSES = {
     "td3_bc": "TD3BCLoss",
     "sac": "SACLoss",
     "sac_value": "SACLoss",
+    "sac_value/critics": "SACLoss",
+    "redq": "REDQLoss",
     "crossq": "CrossQLoss",
     "iql": "IQLLoss",
     "cql": "CQLLoss",
@@ -53,17 +58,11 @@ REASONS = {
         "DiffusionBCLoss",
         "FQLLoss",
     ),
-    "it needs a dimension of agents, which the batches do not have": (
-        "IPPOLoss",
-        "MAPPOLoss",
-        "MultiAgentGAE",
-        "QMixerLoss",
-    ),
+    "it needs a mixing network, which has no stand-in": ("QMixerLoss",),
     "it needs a critic that gives a distribution of returns, which has no stand-in": (
         "DistributionalDQNLoss",
         "TQCLoss",
     ),
-    "it draws a random subset of its critics on each call": ("REDQLoss",),
     "it needs goals and subgoals, which the batches do not have": ("TransitiveQLoss",),
     "it is a cost on a Gaussian belief about the state, not a loss on transitions": (
         "ExponentialQuadraticCost",
@@ -97,7 +96,7 @@ def control_catalogue(release: Release) -> Catalogue:
             targets.setdefault(
                 target, partial(build, __name__, "losses.subclass_target", build_base, name)
             )
-    for name in ESTIMATORS:
+    for name in (*ESTIMATORS, *["team_gae"] * ("MultiAgentGAE" in registered)):
         targets[f"torchrl/value/{name}"] = partial(build, __name__, f"estimators.{name}", release)
     return Catalogue(targets=targets, registered=registered, left_out=left_out)
 

@@ -100,6 +100,24 @@ def gae_with_a_network(release: Release) -> Target:
     )
 
 
+def team_gae(release: Release) -> Target:
+    options = {
+        name: Option(each.default, [0.5])
+        for name, each in discounts(ValueEstimators.GAE, "gamma", "lmbda").items()
+    }
+    options |= option(value.GAE, "average_gae", [True]) | option(value.GAE, "vectorized")
+    target = estimator_target(
+        value.MultiAgentGAE,
+        "GAE for two agents that share their rewards",
+        claims.gae_formula,
+        options,
+        run=drivers.run_team_gae,
+        taken="; taken from its code: the floor of average_gae's std",
+    )
+    # Its docs do not say whether a team or an agent has the n of an n-step transition.
+    return replace(target, options={**target.options, "steps_to_next_obs": Option(False)})
+
+
 def td0(release: Release) -> Target:
     formula, options = partial(claims.lambda_return, 0.0), discounts(ValueEstimators.TD0, "gamma")
     return estimator_target(value.TD0Estimator, "The one-step return", formula, options)

@@ -11,7 +11,7 @@ from torchrl import objectives
 from rlparity.adapters.declaring import KEEPS_STATE
 from rlparity.adapters.torchrl.claims import control as claims
 from rlparity.adapters.torchrl.drivers.control import losses as drivers
-from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS, OF_THE_DATA
+from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS, OF_THE_DATA, loss_class
 from rlparity.adapters.torchrl.drivers.options import option
 from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target
 from rlparity.families import Batch, Family
@@ -33,6 +33,8 @@ class ControlLoss:
     domain: Domain | None = None
     family: Family = TRANSITIONS
     is_discrete: bool = False
+    requires: Settings = field(default_factory=dict)
+    exempt: Mapping[str, str] = field(default_factory=dict)
 
 
 GIVEN_NOISE = "the policy's sampling noise, which is part of the batch"
@@ -77,12 +79,32 @@ DECLARED = {
         reductions=["sum"],
         stand_ins=["the gradient penalty's mixing weights: one a step, part of the batch"],
     ),
+    "gail/mixing": ControlLoss(
+        "GAIL's gradient penalty, with as many mixing weights as it asks for",
+        drivers.run_gail_mixing,
+        {"gp_lambda": [1.0]},
+        reductions=[],
+        stand_ins=["the numbers that it draws, which follow from the batch"],
+        domain=Domain(padding="none", dtype="float32"),
+        requires={"use_grad_penalty": True},
+    ),
     "clip_ppo": ControlLoss(
         "PPO with a clipped ratio",
         drivers.run_ppo,
         {"clip_epsilon": [0.05], "normalize_advantage": [True], **BESIDE_POLICY},
         {"clip_epsilon": [-0.2], **BAD_CLIP},
     ),
+    **{
+        name: ControlLoss(
+            f"{name.upper()}, on teams of two agents",
+            drivers.run_in_teams,
+            {"clip_epsilon": [], "normalize_advantage": [False], **AS_CLIPPED_PPO},
+            reductions=["sum"],
+            stand_ins=["the critic, which sees one agent's observation"] * (name == "mappo"),
+            domain=Domain(padding="none", pairs=True),
+        )
+        for name in ("mappo", "ippo")
+    },
     "ppo": ControlLoss(
         "PPO's surrogate with no clip and no penalty", drivers.run_ppo, AS_CLIPPED_PPO
     ),
@@ -99,6 +121,7 @@ DECLARED = {
         reductions=[],
         domain=Domain(padding="none", max_rows=8, max_width=8),
         family=replace(TRANSITIONS, recipes=CONSECUTIVE_RECIPES),
+        exempt=KEEPS_STATE,
     ),
     "a2c": ControlLoss(
         "Advantage actor-critic", drivers.run_policy_gradient, BESIDE_POLICY, BAD_CLIP
@@ -139,13 +162,30 @@ DECLARED = {
         stand_ins=[GIVEN_NOISE],
     ),
     "sac_value": ControlLoss(
-        "The value loss of soft actor-critic with a value network",
+        "Soft actor-critic with a value network: all but its critics' loss",
         drivers.run_sac_value,
         {"loss_function": []},
         reductions=["sum"],
         stand_ins=[GIVEN_NOISE],
         # In this form it deals the rows out to its two critics, and refuses an odd number.
         domain=Domain(pairs=True),
+    ),
+    "sac_value/critics": ControlLoss(
+        "The critics' loss of soft actor-critic with a value network",
+        partial(drivers.run_sac_value, of_the_critics=True),
+        SQUARED,
+        reductions=["sum"],
+        domain=Domain(pairs=True),
+        exempt={
+            "order": "it deals the first half of the rows to one critic, and the rest to the other"
+        },
+    ),
+    "redq": ControlLoss(
+        "Randomised ensembled double Q-learning, with three critics",
+        drivers.run_redq,
+        SQUARED,
+        reductions=["sum"],
+        stand_ins=[GIVEN_NOISE, "the draw of two critics: it is always the first and the third"],
     ),
     "iql": ControlLoss(
         "Implicit Q-learning", drivers.run_iql, SQUARED | IMPLICIT, {"expectile": [1.5]}
@@ -165,6 +205,7 @@ DECLARED = {
         reductions=["sum"],
         stand_ins=[GIVEN_NOISE, SAMPLED_ACTIONS],
         domain=SMALL,
+        requires={"with_lagrange": True},
     ),
     "dqn": ControlLoss(
         "Deep Q-learning",
@@ -195,8 +236,9 @@ DECLARED = {
 
 
 def loss_target(name: str, class_name: str, release: Release) -> Target:
-    declared, loss = DECLARED[name], getattr(objectives, class_name)
-    other_masks = ["shifted_valid"] if release.at_least(0, 13) else []
+    declared, loss = DECLARED[name], loss_class(class_name)
+    is_masked = declared.run is not drivers.run_in_teams
+    other_masks = ["shifted_valid"] if release.at_least(0, 13) and is_masked else []
     options = {"mask_key": Option("collector.mask", other_masks)}
     for key, values in {"reduction": declared.reductions, **declared.values}.items():
         if key == "gamma":
@@ -219,12 +261,12 @@ def loss_target(name: str, class_name: str, release: Release) -> Target:
         options=options,
         family=declared.family,
         domain=declared.domain,
-        exempt={} if declared.family is TRANSITIONS else KEEPS_STATE,
-        optional_mask=True,
+        exempt=declared.exempt,
+        optional_mask=is_masked,
         description=declared.description,
         location=loss,
         stand_ins=[NETWORKS, *declared.stand_ins],
-        requires={"with_lagrange": True} if name == "cql_lagrange" else {},
+        requires=declared.requires,
         covers=[class_name],
     )
 

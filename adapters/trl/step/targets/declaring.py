@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from rlparity.adapters.logged import LOSS
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import launching, machine
 from rlparity.adapters.trl.step.training import LIGER
@@ -71,7 +72,7 @@ def step_target(
     )
     return Target(
         **training(trainer) | fields,
-        claims=claims,
+        claims={**claims, LOSS: Claim(claims["loss"].reference, "it is the loss", metric=True)},
         options=options,
         stand_ins=(*stand_ins, *STAND_INS),
         location=algorithm.location,

@@ -29,7 +29,7 @@ OFF_THE_CPU = (
 )
 NOT_CHECKED = (
     *OFF_THE_CPU,
-    "the asynchronous trainers, a reward model and distillation: they need other servers",
+    "the asynchronous trainers and a reward model: they need other servers",
     "the value of the token baselines' advantages: a step's reference sees no logits",
 )
 LAYOUTS: shipped.Varied = {
@@ -135,7 +135,7 @@ def _step(
     )
 
 
-def actor_target(release: Release) -> Target:
+def actor_target(release: Release, fixed: Settings | None = None) -> Target:
     from verl.trainer.ppo.core_algos import ADV_ESTIMATOR_REGISTRY, POLICY_LOSS_REGISTRY
 
     losses = [name for name in POLICY_LOSS_REGISTRY if name not in BYPASS_LOSSES]
@@ -156,7 +156,7 @@ def actor_target(release: Release) -> Target:
         release,
         "actor",
         _options(ACTOR_SECTIONS, varied),
-        {},
+        fixed or {},
         COMPANIONS | companions,
         busy | {"entropy_coeff": 0.1},
         claims={
