@@ -102,7 +102,7 @@ def test_no_files_import_one_another_in_a_circle():
 @pytest.mark.parametrize("spec", all_upstreams(), ids=lambda spec: spec.name)
 def test_an_adapter_imports_only_the_public_rooms_and_itself(spec):
     public = ["rlparity.api", "rlparity.configs", "rlparity.families", "rlparity.references"]
-    shared = ("declaring", "hardware", "data_rows", "heads")
+    shared = ("declaring", "hardware", "data_rows", "heads", "logged", "slopes")
     allowed = [*public, *(f"rlparity.adapters.{each}" for each in shared), spec.adapter]
     ours = [each for each in imports(spec.adapter) if within(each[1], ["rlparity"])]
     assert [each for each in ours if not within(each[1], allowed)] == []

@@ -42,6 +42,8 @@ def catalogue(release: Release) -> Catalogue:
     left_out |= {name: LEFT_OUT[name] for name in trainers if name in LEFT_OUT}
     if "entropy_coef" in grpo.fields:
         targets["grpo/entropy"] = partial(policy.entropy, grpo)
+    if "use_adaptive_entropy" in grpo.fields:
+        targets["grpo/adaptive_entropy"] = partial(policy.adaptive_entropy, grpo)
     if not preference.fused(dpo):
         del targets["dpo/sft"]
     if runs_on_a_cpu():

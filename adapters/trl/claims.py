@@ -23,6 +23,10 @@ from rlparity.references.policy.product_ratio import VESPO, SequencePPO
 from rlparity.references.policy.sequence import SequenceRatio
 from rlparity.references.preference import variants
 from rlparity.references.preference.dpo import FDPO
+from rlparity.references.regularisers.controllers import (
+    SteppedEntropyBonus,
+    SteppedEntropyCoefficient,
+)
 from rlparity.references.regularisers.entropy import HighEntropyTokens
 from rlparity.references.regularisers.kl import RatioWeightedK3
 from rlparity.references.supervised.cloning import ChosenLikelihood
@@ -143,6 +147,20 @@ def rloo_loss(settings: Settings) -> Reference:
 
 def entropy_bonus(settings: Settings) -> Reference:
     return ref.Scaled(inner=ref.Entropy(aggregation="token_mean"), factor=-1.0)
+
+
+def _stepped(kind: type[SteppedEntropyCoefficient], settings: Settings) -> Reference:
+    return kind(
+        coefficient=settings["entropy_coef"],
+        delta=settings["entropy_coef_delta"],
+        target=settings["entropy_target"],
+        low=settings["entropy_coef_min"],
+        high=settings["entropy_coef_max"],
+    )
+
+
+STEPPED_BONUS = partial(_stepped, SteppedEntropyBonus)
+STEPPED_COEFFICIENT = partial(_stepped, SteppedEntropyCoefficient)
 
 
 def high_entropy(settings: Settings) -> Reference:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rlparity.families.scoring import Models
-from rlparity.references.core.tiny_model import EOS, PAD, SHAPES, Weights
+from rlparity.references.core.tiny_model import EOS, PAD, SHAPES, Weights, predictions
 from rlparity.steps import pretrained
 
 Kept = TypeVar("Kept")
@@ -76,6 +76,10 @@ class Job:
     def weights(self, role: Role) -> Weights:
         """In float32. With `score.weight`, a critic's head, and without a head that is tied."""
         return {name: x.float() for name, x in getattr(self.models, role).items()}
+
+    def logits(self, role: Role, ids: Tensor) -> Tensor:
+        """Of each token but the first, for a stand-in of a server that scores sequences."""
+        return predictions(getattr(self.models, role), ids[:1], ids[1:], 1.0)["logits"].float()
 
     def load(self, model: torch.nn.Module, role: Role) -> None:
         """Overwrites a model's parameters, whole or sharded by FSDP2, and drops their gradients.

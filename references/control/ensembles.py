@@ -59,7 +59,7 @@ class DealtCritic(BellmanError):
 
     def values(self, tokens: Tokens) -> Tensor:
         first, second = super().values(tokens)
-        return first.where(tokens.row < tokens.rows // 2, second)[None]
+        return torch.where(tokens.row < tokens.rows // 2, first, second)[None]
 
     def next_value(self, tokens: Tokens) -> Tensor:
         return scalar(tokens.critic, tokens.next_observation)

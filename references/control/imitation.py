@@ -33,11 +33,6 @@ class ActionRegression(TokenLoss):
         return each.mean(0) if self.coordinates == "mean" else each.sum(0)
 
 
-def mixing_weights(first: Tensor, count: int) -> Tensor:
-    """That many different numbers between 0 and 1, from one a step."""
-    return first[..., None] ** torch.arange(1, count + 1, device=first.device)
-
-
 class Discriminator(TokenLoss):
     """−log D(expert) − log(1 − D(policy)) + penalty · mean (‖∇D(x)‖ − 1)², x between the two"""
 
@@ -45,7 +40,7 @@ class Discriminator(TokenLoss):
 
     penalty: float = 0.0
     mixes: Literal["steps", "coordinates"] = "steps"
-    """What has a mixing weight of its own. With `steps`, x lies on the line between the two."""
+    """What has a mixing weight of its own. Coordinate k has the step's to the power k."""
 
     def terms(self, tokens: Tokens) -> Tensor:
         expert = torch.cat([tokens.observation, tokens.action], -1)
@@ -54,7 +49,8 @@ class Discriminator(TokenLoss):
         loss = softplus(-scalar(weight, expert)) + softplus(scalar(weight, policy))
         if not self.penalty:
             return loss
-        shares = mixing_weights(tokens.mixture, 1 if self.mixes == "steps" else expert.shape[1])
+        count = 1 if self.mixes == "steps" else expert.shape[1]
+        shares = tokens.mixture[:, None] ** torch.arange(1, count + 1)
         between = scalar(weight, expert.lerp(policy, shares)).sigmoid()
         slope: Tensor = between * (1 - between) * weight.norm()
         return loss + self.penalty * (slope - 1).square().mean()

@@ -7,7 +7,7 @@ from torch import Tensor, sigmoid
 from torch.nn.functional import logsigmoid
 
 from rlparity.references.core.tokens import Tokens
-from rlparity.references.preference.dpo import PairLoss
+from rlparity.references.preference.dpo import DPO, PairLoss
 
 
 class HingeDPO(PairLoss):
@@ -141,3 +141,14 @@ class AOT(PairLoss):
             u = c - r + v
         gap = self.beta * (u.sort().values - v.sort().values)
         return -(1 - self.flip_rate) * logsigmoid(gap) - self.flip_rate * logsigmoid(-gap)
+
+
+class WPO(DPO):
+    """DPO, with each pair weighed by stopgrad(Π over its rows of exp(mean log(p / Σ p²)))"""
+
+    paper = "arXiv 2406.11827"
+
+    def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
+        aligned = tokens.logp - (2 * tokens.logits.log_softmax(-1)).logsumexp(-1)
+        by_row = tokens.stop_gradient(tokens.sum_by_row(aligned) / tokens.lengths.clamp(min=1))
+        return super().loss(c, r, tokens) * (by_row[0::2] + by_row[1::2]).exp()

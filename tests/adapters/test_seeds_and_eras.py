@@ -9,11 +9,21 @@ from release_runs import search
 pytestmark = pytest.mark.history
 
 TARGETS = {
-    "verl": ["step/sft", "head/torch", "kl/adaptive", "aggregation"],
+    "verl": ["step/sft", "head/torch", "kl/adaptive", "aggregation", "step/distillation"],
     "openrlhf": ["step/sft", "step/sft_chat", "step/dpo", "step/reward", "correction/gspo"],
-    "trl": ["head", "advantage/unscored", "step/online_dpo", "step/server_distillation"],
-    "prime-rl": ["head"],
-    "torchrl": ["value/gae_with_a_network"],
+    "trl": [
+        "head",
+        "advantage/unscored",
+        "grpo/adaptive_entropy",
+        "step/server_distillation",
+        "step/sdft",
+        "step/sdpo",
+    ],
+    "prime-rl": ["head", "step/sft"],
+    "torchrl": [
+        *("value/gae_with_a_network", "value/team_gae", "mappo", "ippo", "redq", "gail/mixing"),
+        *("sac_value", "sac_value/critics"),
+    ],
 }
 
 

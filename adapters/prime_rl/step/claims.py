@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rlparity.adapters.prime_rl import claims
 from rlparity.api import Settings
-from rlparity.references import Reference
+from rlparity.references import BehaviourCloning, Reference
 from rlparity.references.advantages.filtering import ZeroAdvantageFilter
 
 # The losses that an algorithm or a training mode fixes, whatever `loss.type` says.
@@ -41,3 +41,6 @@ def mask(settings: Settings) -> Reference | None:
         return ZeroAdvantageFilter(advantage=None)
     advantage = advantages(settings)
     return advantage and ZeroAdvantageFilter(advantage=advantage)
+
+
+SUPERVISED = BehaviourCloning(aggregation="token_mean")

@@ -28,8 +28,6 @@ from rlparity.api import (
     training,
 )
 from rlparity.families.examples import EXAMPLES
-from rlparity.references.supervised.cloning import BehaviourCloning
-from rlparity.steps.trainer import Always
 
 NOT_CHECKED = [
     "bfloat16, FP8, torch.compile and the flash attention kernels: they need a GPU",
@@ -113,13 +111,14 @@ def sft_target(era: Era) -> Target:
     trainer = replace(
         target.trainer,
         step=partial(supervised.take_step, era),
-        temperature=Always(1.0),
+        temperature=lambda _: 1.0,
         busy={},
         not_checked=[*NOT_CHECKED[:3], "a loss on other roles, and rows that `seq_len` cuts"],
     )
-    claim = Claim(BehaviourCloning(aggregation="token_mean"), "a comment in its training loop")
+    claim = Claim(claims.SUPERVISED, "a comment in its training loop")
+    fields: dict[str, Any] = {"family": EXAMPLES}
     return Target(
-        **training(trainer) | {"family": EXAMPLES},
+        **training(trainer) | fields,
         claims={"loss": claim},
         options=layouts,
         domain=replace(ROWS, holes=True),

@@ -1,5 +1,6 @@
 """Driving GRPOTrainer and RLOOTrainer. A prompt is one token, whose id is its row number."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,11 @@ from rlparity.families import Batch
 def joined(batches: Sequence[Batch], read: Callable[[Batch], torch.Tensor]) -> torch.Tensor:
     width = max(batch.mask.shape[1] for batch in batches)
     return torch.cat([pad(read(batch), (0, width - batch.mask.shape[1])) for batch in batches])
+
+
+ADAPTIVE = {"use_adaptive_entropy": True, "loss_type": "dapo", "steps_per_generation": 1}
+CONTROLLER: dict[str, Any] = {}
+"""The attributes of the trainer that last from one call to the next."""
 
 
 def give_completions(trainer: Any, mask: torch.Tensor, rollout_logp: torch.Tensor | None) -> None:
@@ -62,9 +68,8 @@ def give_log_probs(trainer: Any, batches: Sequence[Batch], returns: int) -> None
             old = model is trainer.model
             return (given(lambda b: b.old_logp if old else b.ref_logp), None, None)[:returns]
         logp = given(lambda b: b.logp)
-        used = (
-            getattr(trainer, "entropy_coef", 0) or getattr(trainer, "top_entropy_quantile", 1) < 1
-        )
+        used = any(getattr(trainer, name, 0) for name in ("entropy_coef", "use_adaptive_entropy"))
+        used |= getattr(trainer, "top_entropy_quantile", 1) < 1
         return (logp, given(lambda b: b.entropy) if used else torch.ones_like(logp), None)[:returns]
 
     trainer._get_per_token_logps_and_entropies = log_probs
@@ -93,16 +98,19 @@ def optimiser_step(
     returns: int,
     advantages: bool = True,
     vllm: bool = False,
+    state: dict[str, Any] | None = None,
 ) -> Outputs:
     """One step's loss, from `training_step`. With no advantages, equal rewards make them 0.
 
     A generation lasts one step unless `steps_per_generation` is set. At 1, each micro-batch is a
     generation. Above 1, every micro-batch holds as many rows as the step, and the result is the
-    mean over the optimiser steps that the generation lasts.
+    mean over the optimiser steps that the generation lasts. The trainer starts with the attributes
+    in `state`, which then holds them as it leaves them.
     """
     batches, config = step[0], {"num_iterations": 2, **settings, **fixed}
     lasts = config.pop("steps_per_generation", None)
     trainer, mask = fresh_trainer(algorithm, config), joined(batches, lambda b: b.mask)
+    vars(trainer).update(state or {})
     rows = torch.arange(len(mask))
     generations = rows.chunk(len(batches)) if lasts == 1 else [rows.repeat(lasts or 1)]
     args = trainer.args
@@ -125,6 +133,8 @@ def optimiser_step(
             trainer._buffered_inputs = None
             for _ in range(args.steps_per_generation):
                 trainer.training_step(trainer.model, prompts, None)
+    if state is not None:
+        state.update({name: getattr(trainer, name) for name in state})
     return {
         "loss": sum(trainer.losses) * (len(batches) / len(trainer.losses)),
         **(logged_by(trainer) if len(trainer.losses) == 1 else {}),
@@ -133,6 +143,26 @@ def optimiser_step(
 
 def in_one_micro_batch(batch: Batch, settings: Settings, **how: Any) -> Outputs:
     return {"loss": optimiser_step([[batch]], settings, **how)["loss"]}
+
+
+def with_adaptive_entropy(batch: Batch, settings: Settings, *, returns: int) -> Outputs:
+    if not batch.earlier_steps:
+        fresh = fresh_trainer("GRPO", {**settings, **ADAPTIVE})
+        CONTROLLER.update(
+            {
+                k: x
+                for k, x in vars(fresh).items()
+                if re.search("entropy_(coef|window)|_entropy$", k)
+            }
+        )
+    how: dict[str, Any] = {
+        "algorithm": "GRPO",
+        "fixed": ADAPTIVE,
+        "returns": returns,
+        "advantages": False,
+    }
+    loss = optimiser_step([[batch]], settings, state=CONTROLLER, **how)["loss"]
+    return {"loss": loss, "entropy_coef": loss.new_tensor(CONTROLLER["entropy_coef"]).detach()}
 
 
 def scored_advantages(

@@ -17,14 +17,17 @@ _NAMES = (
     *("GRPO", "RLOO", "GMPO", "DPO", "SFT", "KTO", "Reward", "CPO", "ORPO", "OnlineDPO"),
     *("GKD", "Distillation", "ServerDistillation"),
 )
-TRAINERS = {snake_case(name): name for name in _NAMES}
+_RAREST = {snake_case(name): name for name in ("GOLD", "IWOPD", "SDFT", "SDPO")}
+_USUAL = {snake_case(name): name for name in _NAMES}
+TRAINERS = _USUAL | _RAREST
 """Those that have a step."""
 RARER_THAN = {
     "gmpo": {"grpo"},
     "rloo": {"grpo"},
     "gkd": {"sft"},
-    "online_dpo": TRAINERS.keys() - {"online_dpo", "server_distillation"},
-    "server_distillation": TRAINERS.keys() - {"server_distillation"},
+    "online_dpo": _USUAL.keys() - {"online_dpo", "server_distillation"},
+    "server_distillation": _USUAL.keys() - {"server_distillation"},
+    **{name: set(_USUAL) for name in _RAREST},
 }
 OF_THE_MACHINE: dict[str, Any] = {
     "use_cpu": True,

@@ -22,6 +22,7 @@ OF_THE_LOSS = (
     r"|normalize_advantages|reward_clip_range|label_smoothing|use_weighting|use_adaptive_entropy"
     r"|(un)?desirable_weight|(cpo_)?alpha|simpo_gamma|lmbda|seq_kd|center_rewards_coefficient"
     r"|(assistant|completion)_only_loss|label_smoothing_factor|missing_eos_penalty"
+    r"|distillation_\w+|iw_opd_\w+|use_uld_loss|xtoken_loss_type|num_loss_tokens_to_skip"
 )
 OF_THE_LAYOUT = (
     r"temperature|num_generations|use_vllm|steps_per_generation|use_liger_\w+|use_peft"
@@ -98,6 +99,8 @@ def _step(
     instead: dict[str, Setting] = {"accelerate_config": sharding, "attn_implementation": attention}
     if trainer == "grpo":
         return [TargetUse("trl/step", instead | {"use_vllm": _is_corrected(config)})], remarks
+    if "distillation_topk" in values:
+        instead["distillation_topk"] = 5  # The tiny model has few words.
     if trainer == "sft" and config.assistant_only_loss:
         trainer = "sft_chat"
     elif trainer == "sft":

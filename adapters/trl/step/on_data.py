@@ -15,7 +15,13 @@ KTO_STAND_IN = "KTO's baseline, a KL on mismatched completions: it is taken as t
 
 def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Update:
     format_of = data_rows.conversation if assistant_only_loss else data_rows.completed
-    sizes = _for_packing(job) if settings["packing"] else {"max_length": None}
+    limit = settings.get("max_length")
+    is_cut = limit and any(len(x.prompt) + len(x.response) > limit for x in job.rollouts)
+    if is_cut and (settings["packing"] or settings["padding_free"]):
+        raise Declined("rows are cut only where they are neither packed nor free of padding")
+    if is_cut and all(len(each.prompt) >= (limit or 0) for each in job.rollouts):
+        raise Declined("`max_length` leaves no token to train on")
+    sizes = _for_packing(job) if settings["packing"] else {"max_length": limit if is_cut else None}
     with training("SFT", job, settings, assistant_only_loss=assistant_only_loss, **sizes) as run:
         trainer = run.trainer([format_of(each) for each in job.rollouts])
         if len(trainer.train_dataset) % job.ranks:

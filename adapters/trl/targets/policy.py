@@ -5,12 +5,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rlparity.adapters.declaring import KEEPS_STATE
 from rlparity.adapters.trl import claims
 from rlparity.adapters.trl.drivers.configs import Algorithm
-from rlparity.adapters.trl.drivers.grpo_trainer import in_one_micro_batch, optimiser_step
+from rlparity.adapters.trl.drivers.grpo_trainer import (
+    in_one_micro_batch,
+    optimiser_step,
+    with_adaptive_entropy,
+)
 from rlparity.adapters.trl.drivers.trainers import filled_in_cispo_cap
 from rlparity.api import Claim, Domain, Option, Settings, Target, Twin
 from rlparity.families import ROLLOUT_LOGP, TOKENS
+from rlparity.families.regimes import CONSECUTIVE_RECIPES
 
 SCORING_STAND_INS = (
     "generation: completions are given, and masked tokens inside one are a tool's output",
@@ -155,6 +161,35 @@ def entropy(grpo: Algorithm) -> Target:
         description="The entropy bonus, with coefficient 1 and zero advantages",
     )
     return replace(target, claims={**target.claims, "entropy": claims.LOGGED_ENTROPY})
+
+
+def adaptive_entropy(grpo: Algorithm) -> Target:
+    varied = {"coef_delta": 0.05, "coef_min": 0.012, "coef_max": 0.028}
+    options = {
+        k: x for name, to in varied.items() for k, x in grpo.option(f"entropy_{name}", [to]).items()
+    }
+    basis = "the docstring of GRPOConfig"
+    return Target(
+        run=partial(with_adaptive_entropy, returns=grpo.log_prob_results),
+        claims={
+            "loss": Claim(
+                claims.STEPPED_BONUS,
+                f"{basis}; taken from its code: the entropy of the step before decides",
+            ),
+            "entropy_coef": Claim(claims.STEPPED_COEFFICIENT, basis),
+        },
+        # The batches' entropies lie on both sides of this target, and never near the default.
+        options=options | {"entropy_target": Option(1.5), "entropy_coef": Option(0.02, [0.015])},
+        family=replace(TOKENS, recipes=[each for each in CONSECUTIVE_RECIPES if each.steps < 100]),
+        domain=replace(STEP, empty_rows=False, max_rows=8, max_width=8),
+        exempt=KEEPS_STATE | {"poison": "`trl/grpo/entropy` holds the same code to it"},
+        requires={"use_adaptive_entropy": True},
+        description="The entropy bonus and its coefficient, over consecutive steps",
+        reach="caller",
+        location=grpo.trainer._compute_loss,
+        stand_ins=entropy(grpo).stand_ins,
+        covers=["GRPOTrainer"],
+    )
 
 
 def top_entropy(grpo: Algorithm) -> Target:

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rlparity.api import Job
-from rlparity.references.core import tiny_model
 
 STAND_IN = "the teacher's server: the reference model answers in its format"
 LOSS = "distillation.distillation_loss"
@@ -31,8 +30,7 @@ class TeacherServer:
         self, sequence_ids: list[int], **_: Any
     ) -> tuple[Tensor, Tensor]:
         """Each place holds the prediction of the next token, and the last holds zeros."""
-        first, others = torch.tensor(sequence_ids[:1]), torch.tensor(sequence_ids[1:])
-        logits = tiny_model.predictions(self.job.models.ref, first, others, 1.0)["logits"]
-        every = logits.log_softmax(1).float()
-        ids = every.topk(self.top).indices if self.top else others[:, None]
+        tokens = torch.tensor(sequence_ids)
+        every = self.job.logits("ref", tokens).log_softmax(1)
+        ids = every.topk(self.top).indices if self.top else tokens[1:, None]
         return pad(ids, (0, 0, 0, 1)).int(), pad(every.gather(1, ids), (0, 0, 0, 1))

@@ -13,7 +13,7 @@ from rlparity.worker.cases.schedule import REALISTIC, RICH, fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.probes.probe import Effort, Mismatch, Probe
 from rlparity.worker.rule.differ import differ
-from rlparity.worker.rule.trial import Examiner, Trial
+from rlparity.worker.rule.trial import Trial
 from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import examine
 from rlparity.worker.sides.local import Change
@@ -54,8 +54,7 @@ class Bench:
         """The fault is gone from every fresh case, and nothing as grave has taken its place."""
         if not self._keeps_what_is_right(change):
             return False
-        examiner = Examiner(self.subject)
-        examiner.side.change = self.examiner.side.change
+        examiner = self.examiner.with_change(self.examiner.side.change)
         for case in list(self._fresh):
             with change():
                 trial = Trial(examiner, case)

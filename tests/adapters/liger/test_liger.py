@@ -21,7 +21,7 @@ def test_the_stand_in_gives_half_of_each_probability_and_passes_its_gradient_on(
 
 @pytest.mark.live
 def test_both_kernels_give_their_formulas_and_the_chunked_luspo_follows_the_padding():
-    sound = ["chunked/jsd", "chunked/dpo", "triton/grpo/sapo"]
+    sound = ["chunked/jsd", "chunked/dpo", "triton/grpo/sapo", "triton/jsd"]
     found = search("liger", [*sound, LUSPO[0]], only_defaults=True)
     assert [(each.target, "padding" in each.checks) for each in found.wrong()] == [
         (f"liger/{LUSPO[0]}", True)
@@ -32,14 +32,16 @@ def test_both_kernels_give_their_formulas_and_the_chunked_luspo_follows_the_padd
 
 
 @pytest.mark.history
-def test_on_five_seeds_only_luspo_is_wrong():
+def test_on_five_seeds_only_luspo_and_a_head_on_frozen_states_are_wrong():
     found = search("liger", seeds=range(300, 305), cases=40)
     assert found.errors == set()
-    assert {each.target for each in found.wrong()} == {f"liger/{name}" for name in LUSPO}
+    assert {each.target for each in found.wrong()} == {
+        f"liger/{name}" for name in [*LUSPO, "triton/fused_cross_entropy"]
+    }
     print(sum(result.cases for each in found.checked for result in each.results), "verdicts")
 
 
 @pytest.mark.history
 def test_tritons_luspo_is_found_in_0_8_5():
     (finding,) = search("liger==0.8.5", [LUSPO[1]]).wrong()
-    assert {"gradient", "padding"} <= set(finding.checks)
+    assert {"gradient", "padding", "twin"} <= set(finding.checks)

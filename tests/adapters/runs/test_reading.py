@@ -160,6 +160,17 @@ def test_each_source_of_prime_rl_has_its_own_algorithm(read, write):
     assert (steps[0]["kl_tau"], steps[0]["adv_tau"]) == (0.01, 0.5)
 
 
+def test_runs_that_distil_or_fit_a_data_set_reach_their_own_steps(read, write):
+    reading = read("sft --model.impl custom --data.type fake")
+    assert settings_of(reading, "prime-rl/step/sft")["impl"] == "custom"
+    mode = "distillation.distillation_loss.loss_mode"
+    teacher = "distillation.nnodes=1 distillation.teacher_models.teacher_model.model_path=t"
+    reading = read(f"{VERL} distillation.enabled=True {teacher} {mode}=forward_kl_topk")
+    assert settings_of(reading, "verl/step/distillation")[mode] == "forward_kl_topk"
+    reading = read(file=write("r.yaml", "model_name_or_path: a\ndistillation_weight: 0.5"))
+    assert settings_of(reading, "trl/step/sdpo")["distillation_weight"] == 0.5
+
+
 def test_trinity_fills_in_what_an_algorithms_type_implies(read, write):
     text = (
         "model: {model_path: '${oc.env:NOT_SET_ANYWHERE}'}\nalgorithm:\n  algorithm_type: grpo\n"

@@ -38,6 +38,8 @@ WRONG = {
     ("kl_penalty_ppo", "beta"): ["Ignores the mask"],
     ("kl_penalty_ppo", "loss_objective"): ["before the backward pass", STATISTICS],
     ("llm/token_advantages", "loss_objective"): ["Pads advantages on the right"],
+    ("redq", "loss_qvalue"): [None],
+    ("redq", "loss_qvalue", "steps_to_next_obs"): [ONE_STEP],
     ("sac", "loss_actor", "skip_done_states"): [None],
     ("sac", "loss_qvalue", "flat", "skip_done_states"): ["No known cause"],
     ("sft", "loss_kl_to_ref"): [PADDED],
@@ -56,13 +58,22 @@ SLOW_AND_SOUND = [
     for names in (
         ("ppo", "a2c", "reinforce", "td3", "sac_value", "crossq", "cql"),
         ("online_dt", "llm/kl_mask", "llm/unpadded", "distillation", "mc_advantage/steps"),
+        ("ippo", "sac_value/critics", "gail/mixing", "value/team_gae"),
         ("dqn", "ddpg", "dt", "bc_deterministic", "reward_model", "value/gae_with_a_network"),
     )
     for name in names
 ]
 SLOW_AND_FAULTY = [
     f"torchrl/{name}"
-    for name in ("iql", "discrete_iql", "discrete_sac", "discrete_cql", "cql_lagrange", "sac")
+    for name in (
+        "iql",
+        "discrete_iql",
+        "discrete_sac",
+        "discrete_cql",
+        "cql_lagrange",
+        "sac",
+        "redq",
+    )
 ]
 IN_THE_HISTORY = ["torchrl/kl_penalty_ppo/schedule", *SLOW_AND_FAULTY]
 

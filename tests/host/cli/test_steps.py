@@ -17,12 +17,14 @@ EDITS = {
     "v1.0": ("", ""),
     "v1.1": ("sum(map(len, rows))", "sum(map(len, piece)) * len(pieces)"),
     "v1.2": ("sum(map(len, rows))", "sum(map(len, rows)) + packing"),
+    "v1.3": ("logged += loss.item()", "logged += 2 * loss.item()"),
 }
 
 
 @pytest.fixture
 def upstream(install_upstream):
-    """v1.1 averages its micro-batches' means, and v1.2 counts a token too many when it packs."""
+    """v1.1 averages its micro-batches' means, v1.2 counts a token too many when it packs, and
+    v1.3 logs twice its loss."""
     upstream = install_upstream("toy", TOY / "step_adapter.py")
     for tag, edit in EDITS.items():
         source = (TOY / "trainer.py").read_text().replace(*edit)
@@ -70,6 +72,18 @@ def test_an_upgrade_shows_the_changed_gradient_and_bisect_finds_its_release(cli,
     assert (change.target, change.kind) == ("toy/step", "regressed")
     done = cli("bisect", "toy", "v1.0", "v1.1", "--id", change.id)
     assert (done.code, "v1.1" in done.out) == (0, True)
+
+
+def test_a_wrongly_logged_loss_is_a_note_and_a_change_that_fails_nothing(
+    cli, upstream, monkeypatch
+):
+    monkeypatch.setenv("TOY_LOGS", "1")
+    assert cli("check", "toy==v1.3", *QUICK).code == 0
+    (finding,) = latest().findings
+    assert (finding.output, finding.severity, finding.stage) == ("logged/loss", "note", None)
+    assert run_beside(upstream, "v1.3", finding.script).error.startswith("AssertionError")
+    assert cli("upgrade", "toy", "v1.0", "v1.3", *QUICK).code == 0
+    assert [each.output for each in latest().changes] == ["logged/loss"]
 
 
 def test_a_crash_of_a_stand_in_is_an_error_and_no_finding(cli, upstream, monkeypatch):

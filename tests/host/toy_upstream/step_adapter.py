@@ -19,8 +19,9 @@ def step(job, settings):
         raise Declined(reason)
     leaves = {name: x.double().requires_grad_() for name, x in job.weights("policy").items()}
     rows = [predictions(leaves, x.prompt, x.response, 1.0)["logp"][x.mask] for x in job.rollouts]
-    toyrl.accumulate(rows, job.micro_batch, **settings)
-    return Update({name: x.grad for name, x in leaves.items() if x.grad is not None})
+    loss = toyrl.accumulate(rows, job.micro_batch, **settings)
+    gradients = {name: x.grad for name, x in leaves.items() if x.grad is not None}
+    return Update(gradients, metrics={"logged/loss": loss} if os.environ.get("TOY_LOGS") else {})
 
 
 def target():
@@ -28,9 +29,10 @@ def target():
     trainer = Trainer(
         step=step, prepare=prepare, layouts=["packing"], not_checked=["Megatron: it needs a GPU"]
     )
+    formula = BehaviourCloning(aggregation="token_mean")
     return Target(
         **training(trainer) | {"ranks": False},
-        claims={"loss": Claim(BehaviourCloning(aggregation="token_mean"))},
+        claims={"loss": Claim(formula), "logged/loss": Claim(formula, metric=True)},
         options={"packing": Option(False, [True])},
     )
 

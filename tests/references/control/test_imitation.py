@@ -42,3 +42,11 @@ def test_the_discriminator_is_penalised_for_its_slope_between_the_two_samples():
 )
 def test_gradients(reference, weights):
     assert_trains_only(reference, weights)
+
+
+def test_with_a_weight_for_each_coordinate_the_point_leaves_the_line():
+    step = {"discriminator": [[0.0, 1.0]], "policy_observation": [[0.0]], "mixture": [0.5]}
+    step["policy_action"] = [[-1.5]]  # A quarter of the way there, the action and the logit are 0.
+    plain = value(Discriminator(**MEAN), **step)
+    mixed = value(Discriminator(penalty=1, mixes="coordinates", **MEAN), **step)
+    assert mixed - plain == pytest.approx((0.25 - 1) ** 2)

@@ -2,6 +2,7 @@ import math
 
 import pytest
 from control_steps import LOG_DENSITY_AT_MEAN, MEAN, assert_trains_only, gradient, value
+from reference_cases import tokens_of
 
 from rlparity.references.control.on_policy import (
     AdaptedBeta,
@@ -79,3 +80,9 @@ def test_the_clipped_critic_takes_the_worse_of_two_errors(returns, loss):
 )
 def test_gradients(reference, weights):
     assert_trains_only(reference, weights)
+
+
+def test_each_agent_of_a_team_is_standardised_apart():
+    tokens = tokens_of({"advantages": [[1.0, 3.0], [100.0, 500.0]]})
+    advantages, _ = Surrogate(clip=None, std="population", agents=2, **MEAN).standardised(tokens)
+    assert advantages.tolist() == pytest.approx([-1, 1, -1, 1])

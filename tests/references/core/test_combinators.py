@@ -4,6 +4,7 @@ from reference_cases import finite_differences, gradient, random_case, tokens_of
 from rlparity.references import KL, PPO, BehaviourCloning, Scaled, Sum
 from rlparity.references.advantages.baselines import BatchCentredReward
 from rlparity.references.core.combinators import (
+    AsAReward,
     AtHalfTheProbability,
     Clipped,
     Prioritised,
@@ -61,3 +62,10 @@ def test_at_half_the_probability_the_ratios_stay():
 def test_priorities_weigh_each_term_and_a_mean_divides_by_their_sum(aggregation, expected):
     case = {"logp": [[-1.0, -2.0]], "priority": [[0.5, 1.5]]}
     assert value(Prioritised(inner=BehaviourCloning(aggregation=aggregation)), case) == expected
+
+
+def test_a_cost_as_a_reward_gives_the_gradient_of_its_score_function():
+    policy = PPO(clip_low=0.2, clip_high=0.2, aggregation="token_sum")
+    loss = AsAReward(policy=policy, cost=KL(estimator="k1", aggregation="token_sum"))
+    case = {"logp": [[-1.0, -3.0]], "old_logp": [[-1.0, -3.0]], "ref_logp": [[-3.0, -2.0]]}
+    assert gradient(loss, case) == pytest.approx([2.0, -1.0])

@@ -4,7 +4,11 @@ from math import log
 import pytest
 from reference_cases import gradient, value, with_ratios
 
-from rlparity.references.policy.taught import RatioGated
+from rlparity.references.policy.taught import (
+    RatioGated,
+    SampledDistillation,
+    SelfDistillationWeight,
+)
 
 BOUNDED = RatioGated(
     token_low=0.5,
@@ -31,3 +35,25 @@ def test_a_row_is_dropped_by_one_token_or_by_its_geometric_mean():
     assert gradient(replace(BOUNDED, row_ratio_cap=1.9), case) == pytest.approx(
         [-1.8, -1.8, -1.9, -1.9]
     )
+
+
+@pytest.mark.parametrize(("bonus", "expected"), [(0.0, [-3.0, 1.0]), (1.0, [-6.0, 1.25])])
+def test_sampled_distillation_weighs_a_token_by_the_gap_that_is_still_to_come(bonus, expected):
+    case = {"logp": [[-4.0, -1.0]], "ref_logp": [[-1.0, -2.0]]}
+    loss = SampledDistillation(early_bonus=bonus, aggregation="token_sum")
+    assert gradient(loss, case) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, [1, 1, 1, 1]),
+        ({"cap": 2.0}, [0.5, 2, 1, 1]),
+        ({"success": 1.0}, [0, 1, 0, 0]),
+        ({"success": 1.0, "own": True}, [1, 1, 0, 0]),
+    ],
+)
+def test_a_row_is_distilled_only_if_its_group_has_a_demonstration_for_it(fields, expected):
+    case = with_ratios([[0.5], [3.0], [1.0], [1.0]], [0.0] * 4)
+    case |= {"rewards": [1.0, 0.0, 0.0, 0.5], "group": [0, 0, 1, 1]}
+    assert value(SelfDistillationWeight(**fields), case) == pytest.approx(expected)

@@ -90,3 +90,12 @@ def test_aot_matches_by_rank_and_not_by_pair():
     paired = {**unpaired, "ref_logp": [[-3.0], [-3.0], [-1.0], [-3.0]]}
     expected = (logistic(-1) + logistic(1)) / 2
     assert value(variants.AOT(beta=1.0, paired=True), paired) == pytest.approx(expected)
+
+
+def test_wpo_weighs_a_pair_by_how_usual_its_tokens_are_and_stops_that_gradient():
+    # Of two equally likely words, Σ p² is ½.
+    case = PAIR | {"logits": [[[0.0, 0.0]] * 2, [[0.0, 0.0]]]}
+    weight, plain = (2 * exp(-1)) * (2 * exp(-3)), DPO(beta=0.5)
+    assert value(variants.WPO(beta=0.5), case) == pytest.approx(weight * value(plain, PAIR))
+    expected = [weight * each for each in gradient(plain, PAIR)]
+    assert gradient(variants.WPO(beta=0.5), case) == pytest.approx(expected)

@@ -3,7 +3,13 @@ from math import log
 import pytest
 from reference_cases import value
 
-from rlparity.references.supervised.distillation import GeneralisedJSD, SparseJSD
+from rlparity.references.supervised.distillation import (
+    GeneralisedJSD,
+    SparseJSD,
+    TopJSD,
+    TotalVariation,
+    TruncatedKL,
+)
 
 STUDENT, TEACHER = (0.5, 0.5), (0.9, 0.1)
 MIXED = (0.425, 0.175, 0.4)
@@ -43,3 +49,39 @@ def test_a_sparse_divergence_keeps_the_teachers_likeliest_and_the_sampled_word(s
     teacher = [[[log(p) for p in (0.6, 0.2, 0.1, 0.1)]]]
     case = {"logits": [[[0.0] * 4]], "ref_logits": teacher, "token_ids": [3]}
     assert value(SparseJSD(**shape, aggregation="token_mean"), case) == pytest.approx(expected)
+
+
+THREE_WORDS = {
+    "logits": [[[log(p) for p in (0.5, 0.3, 0.2)]]],
+    "ref_logits": [[[log(p) for p in (0.1, 0.2, 0.7)]]],
+}
+
+
+@pytest.mark.parametrize(
+    ("whose", "tail", "expected"),
+    [
+        ("student", True, kl((0.1, 0.9), (0.5, 0.5))),
+        ("teacher", True, kl((0.7, 0.3), (0.2, 0.8))),
+        ("either", False, kl((1 / 8, 7 / 8), (5 / 7, 2 / 7))),
+    ],
+)
+def test_the_likeliest_words_may_be_either_models(whose, tail, expected):
+    loss = TopJSD(beta=0.0, whose=whose, tail=tail, aggregation="token_mean")
+    assert value(loss, THREE_WORDS) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({}, 0.7 * log(3.5) + 0.2 * log(2 / 3)),
+        ({"least_logp": log(0.3)}, 0.7 * log(7 / 3)),
+        ({"cap": 0.1}, 0.1),
+    ],
+)
+def test_a_truncated_kl_is_not_renormalised(limits, expected):
+    loss = TruncatedKL(top=2, **limits, aggregation="token_mean")
+    assert value(loss, THREE_WORDS) == pytest.approx(expected)
+
+
+def test_total_variation_is_the_mass_that_must_move():
+    assert value(TotalVariation(aggregation="token_mean"), THREE_WORDS) == pytest.approx(0.5)

@@ -4,7 +4,7 @@ import pytest
 from reference_cases import finite_differences, gradient, value
 
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
-from rlparity.references.supervised.log_probs import LogProb, TokenLogSoftmax
+from rlparity.references.supervised.log_probs import CrossEntropy, LogProb, TokenLogSoftmax
 
 # Probabilities ¼ and ¾, and at temperature ½ one and nine tenths.
 LOGITS = {"logits": [[[5.0, 5.0 + log(3)]]], "token_ids": [1]}
@@ -29,3 +29,24 @@ def test_functions_of_logits(reference, expected):
     assert value(reference, LOGITS) == pytest.approx(expected)
     differences = finite_differences(reference, LOGITS, of="logits")
     assert gradient(reference, LOGITS, of="logits") == pytest.approx(differences)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, -log(0.75)),
+        ({"smoothing": 0.2}, -0.9 * log(0.75) - 0.1 * log(0.25)),
+        ({"z_loss": 0.5}, -log(0.75) + 0.5 * (5 + log(4)) ** 2),
+        ({"softcap": 1e-3}, log(2)),
+        ({"by_probability": True}, -0.75 * log(0.75)),
+    ],
+)
+def test_cross_entropy_with_each_of_its_additions(fields, expected):
+    assert value(CrossEntropy(**fields, aggregation="token_mean"), LOGITS) == pytest.approx(
+        expected
+    )
+
+
+def test_the_probability_that_weighs_a_term_has_no_gradient():
+    loss = CrossEntropy(by_probability=True, aggregation="token_mean")
+    assert gradient(loss, LOGITS, "logits") == pytest.approx([0.75 * 0.25, -0.75 * 0.25])

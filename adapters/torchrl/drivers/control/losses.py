@@ -27,8 +27,6 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import (
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 from rlparity.families.transitions import ACTION_SIZE, CHOICES, OBSERVATION_SIZE, TRANSITIONS
-from rlparity.references.control.ensembles import DRAWN_CRITICS, three_of
-from rlparity.references.control.imitation import mixing_weights
 
 RUNNING: dict[str, Any] = {}
 """What lasts from one call to the next."""
@@ -78,7 +76,8 @@ def run_gail(name: str, batch: Batch, settings: Settings, mixes_itself: bool = F
     if not mixes_itself:
         with given_draws(torch, "rand", batch.mixture[..., None]):
             return evaluate(loss, data)
-    with given_in_turn(mixing_weights(batch.mixture, OBSERVATION_SIZE + ACTION_SIZE)):
+    powers = torch.arange(1, OBSERVATION_SIZE + ACTION_SIZE + 1)
+    with given_in_turn(batch.mixture[..., None] ** powers):
         return evaluate(loss, data)
 
 
@@ -177,8 +176,9 @@ def run_redq(name: str, batch: Batch, settings: Settings) -> Outputs:
     fixed = {"num_qvalue_nets": 3, "min_alpha": 1e-9, "max_alpha": 1e9}
     loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **fixed, **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
-    use_weights(loss, qvalue=three_of(batch.q), target_qvalue=three_of(batch.target_q))
-    with mock.patch.object(torch, "randperm", return_value=torch.tensor([*DRAWN_CRITICS, 1])):
+    q, target_q = (torch.cat([pair, pair[:1] - pair[1:]]) for pair in (batch.q, batch.target_q))
+    use_weights(loss, qvalue=q, target_qvalue=target_q)
+    with mock.patch.object(torch, "randperm", return_value=torch.tensor([2, 0, 1])):
         outputs = evaluate(loss, transitions_with_noise(batch, settings))
     return {k: x for k, x in outputs.items() if x.dim() == 0 or k == "td_error"}
 

@@ -4,19 +4,28 @@ from rlparity import references as ref
 from rlparity.adapters.declaring import plus
 from rlparity.adapters.trl.claims import FORMULAS
 from rlparity.api import Settings
-from rlparity.references import Reference, from_code
+from rlparity.families.rollouts import LONGEST_PROMPT, MOST_TOKENS
+from rlparity.references import Reference, TokenLoss, from_code
 from rlparity.references.preference.reference_free import OddsRatio, SimPO, WithoutReference
 from rlparity.references.preference.reward_model import BradleyTerry, UncentredScores
 from rlparity.references.preference.unpaired import KTO
-from rlparity.references.preference.variants import HingeDPO
+from rlparity.references.preference.variants import WPO, HingeDPO
 from rlparity.references.supervised.cloning import (
     BehaviourCloning,
     ChosenLikelihood,
     WeightedCloning,
+    WithinLength,
 )
 
 
 def sft(settings: Settings) -> Reference | None:
+    loss, limit = _of_every_token(settings), settings.get("max_length")
+    # No generated row is so long, and a pack has room for all of its own.
+    is_cut = limit and limit < LONGEST_PROMPT + MOST_TOKENS and not settings["packing"]
+    return WithinLength(inner=loss, limit=int(limit or 0)) if loss and is_cut else loss
+
+
+def _of_every_token(settings: Settings) -> TokenLoss | None:
     if settings["loss_type"] == "dft":
         return WeightedCloning(weight="p", aggregation="token_mean")
     is_plain = settings["loss_type"] in (None, "nll", "chunked_nll")
@@ -27,6 +36,8 @@ def dpo(settings: Settings) -> Reference | None:
     """Only `sigmoid` has a reference with another divergence, or with a weight on the tail."""
     name = settings["loss_type"]
     is_plain = settings["f_divergence_type"] == "reverse_kl" and settings["ld_alpha"] is None
+    if settings.get("use_weighting"):
+        return WPO(beta=settings["beta"]) if is_plain and name == "sigmoid" else None
     return (
         FORMULAS[name](settings) if name in FORMULAS and (is_plain or name == "sigmoid") else None
     )

@@ -11,7 +11,7 @@ from rlparity.adapters.trl.step.claims import on_data as claims
 from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, sharded, step_target
 from rlparity.adapters.trl.step.training import PRECOMPUTED
 from rlparity.api import Claim, Settings, Target
-from rlparity.families.examples import EXAMPLES, SCORED, WITH_A_BASELINE, WITHOUT_CONTEXT
+from rlparity.families.examples import EXAMPLES, SCORED, TAUGHT, WITH_A_BASELINE, WITHOUT_CONTEXT
 
 LAST_BATCH = "the smaller last step of an epoch, and rows that `max_length` cuts"
 SHARDINGS = ("fsdp2", "zero3")
@@ -26,8 +26,13 @@ def _packs_without_sharding(settings: Settings) -> bool:
     return not (settings["packing"] and settings["accelerate_config"])
 
 
+def _weighs_only_unsorted_pairs(settings: Settings) -> bool:
+    return not (settings.get("use_weighting") and settings["loss_type"].startswith("aot"))
+
+
 def sft(algorithm: Algorithm) -> Target:
     varied: Varied = {"loss_type": ["nll", "dft"], "packing": [True], "padding_free": [True]}
+    varied["max_length"] = [7]
     return step_target(
         algorithm,
         on_data.sft,
@@ -35,7 +40,7 @@ def sft(algorithm: Algorithm) -> Target:
         options_of(algorithm, varied | {"pad_to_multiple_of": [8]}) | sharded(SHARDINGS),
         {"takes": _packs_without_sharding},
         not_checked=(
-            LAST_BATCH,
+            "the smaller last step of an epoch",
             "a loss on the prompt too, and label_smoothing_factor",
             "packing under FSDP or ZeRO, and the strategies that cut a row between packs",
         ),
@@ -65,6 +70,7 @@ def dpo(algorithm: Algorithm) -> Target:
         "loss_type": algorithm.loss_types(),
         "beta": [0.5],
         "ld_alpha": [0.5],
+        "use_weighting": [True],
         "precompute_ref_log_probs": [True],
         "pad_to_multiple_of": [8],
     }
@@ -76,14 +82,17 @@ def dpo(algorithm: Algorithm) -> Target:
         on_data.dpo,
         {"loss": Claim(claims.dpo, _basis(algorithm))},
         options_of(algorithm, varied | {name: [] for name in read}) | sharded(SHARDINGS),
-        {"companions": {each: {"label_smoothing": 0.1} for each in smoothed}},
+        {
+            "companions": {each: {"label_smoothing": 0.1} for each in smoothed},
+            "takes": _weighs_only_unsorted_pairs,
+        },
         not_checked=(
             LAST_BATCH,
             PRECOMPUTED,
-            "several loss types at once, use_weighting and sync_ref_model",
+            "several loss types at once, and sync_ref_model",
         ),
         covers=[f"DPO loss_type={name}" for name in algorithm.loss_types()],
-        family=EXAMPLES,
+        family=TAUGHT,
         domain=PAIRS,
         description="DPOTrainer.train(), from chosen and rejected texts to the optimiser",
     )

@@ -33,7 +33,8 @@ COMPANIONS: dict[str, Settings] = {
 
 
 def _samples_only_the_reverse_kl(settings: Settings) -> bool:
-    return settings["distillation_mode"] != "sampled_token" or settings["distillation_alpha"] == 1
+    is_sampled = settings["distillation_mode"] == "sampled_token"
+    return bool(not is_sampled or settings["distillation_alpha"] == 1)
 
 
 def sdft(algorithm: Algorithm) -> Target:
