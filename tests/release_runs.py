@@ -126,5 +126,14 @@ def _plan(seed, cases, illustrate):
     return Plan(seed=seed, recipes=_recipes(seed, cases) if cases else [], illustrate=illustrate)
 
 
+def asked_of_each(subject, request, is_wanted):
+    """By function target, the answer to a request of `in_worker/requests_of_tests.py`."""
+    environment = environment_of(subject)
+    environment = replace(environment, paths=[*environment.paths, IN_WORKER])
+    with Worker(environment, timeout=900) as worker:
+        ids = [each.id for each in worker.ask(ListTargets()).targets if not each.is_step]
+        return {id: worker.ask(_request(request, target=id)) for id in filter(is_wanted, ids)}
+
+
 def _request(name, **fields):
     return SimpleNamespace(handler=f"requests_of_tests:{name}", **fields)

@@ -3,11 +3,19 @@
 import runpy
 from dataclasses import replace
 
+from second_device import second_device
+
 from rlparity.api import Option
+from rlparity.worker import wire
 from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.handlers.check import check_subject
+from rlparity.worker.locating.forking import last_in_a_fork
+from rlparity.worker.rule.differ import differ_on_call
 from rlparity.worker.rule.trial import Examiner
+from rlparity.worker.sides.local import LocalSide
+from rlparity.worker.sides.side import AdapterError
+from rlparity.worker.targets.devices import held_to
 
 
 def figures(suite, request):
@@ -62,3 +70,27 @@ def _departures(subject):
         for output in subject.target.claims:
             if not all(isinstance(v, str) for v in AgainstReference().rerun(trial, output)):
                 yield "reference"
+
+
+def on_a_second_device(suite, request):
+    """What goes another way there than on the CPU, on one batch, with each value of each option."""
+    subject, found = suite.subject(request.target), set()
+    options, recipe = subject.target.options, subject.target.family.recipes[0]
+    varied = [{}, *({key: x} for key in options for x in options[key].values[:1])]
+    trials = [Examiner(subject).trial(recipe, each) for each in varied]
+    # In another process, since a driver keeps what it has built.
+    on_the_cpu = last_in_a_fork(
+        (wire.encode([x.base for x in each]) for each in [trials]), None, 300
+    )
+    for trial, here in zip(trials, wire.decode(on_the_cpu), strict=True):
+        try:
+            with second_device() as device:
+                there = LocalSide(held_to(device, subject), device)(here.call)
+        except AdapterError as error:
+            found.add(str(error))
+            continue
+        if there.raised != here.raised:
+            found.add(f"{there.raised} at {there.raised_in}")
+        trial.base = here
+        found |= {output for output in there.outputs if differ_on_call(trial, output, here, there)}
+    return found

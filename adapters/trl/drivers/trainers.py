@@ -5,8 +5,11 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cache, lru_cache
 from typing import Any
+
+import torch
 
 PAD, EOS, WORD = 0, 1, 2
 
@@ -73,11 +76,26 @@ def built(algorithm: str, settings: str, reward_count: int) -> Any:
         )
 
 
+@cache
+def _on(device: torch.device, kind: type) -> type:
+    return type(kind.__name__, (kind,), {"device": device})
+
+
 def fresh_trainer(algorithm: str, settings: Mapping[str, Any], reward_count: int = 1) -> Any:
     """A copy with no history, whose backward pass only collects the losses in `losses`."""
-    trainer = copy.copy(built(algorithm, json.dumps(dict(settings), sort_keys=True), reward_count))
+    with (
+        torch.device("cpu")
+        if (device := torch.get_default_device()).type != "cpu"
+        else nullcontext()
+    ):
+        trainer = copy.copy(
+            built(algorithm, json.dumps(dict(settings), sort_keys=True), reward_count)
+        )
     for name in ("args", "state", "accelerator"):
         setattr(trainer, name, copy.copy(getattr(trainer, name)))
+    # Its model never runs, so only what it makes of a batch need be on the batch's device.
+    for each in (trainer.args, trainer.accelerator) if device.type != "cpu" else ():
+        each.__class__ = _on(device, type(each))
     trainer._metrics = {"train": defaultdict(list), "eval": defaultdict(list)}
     trainer.losses = []
     trainer.accelerator.backward = trainer.losses.append

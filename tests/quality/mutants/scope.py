@@ -31,6 +31,7 @@ LOSS_CODE = {
 """Of these modules, every function is mutated that a target executes and that is not below."""
 ENGINE_CODE = {
     "verl": [
+        "verl/trainer/distillation/fsdp/*",
         "verl/trainer/ppo/v1/*",
         "verl/utils/seqlen_balancing.py",
         "verl/utils/ulysses.py",
@@ -39,9 +40,9 @@ ENGINE_CODE = {
         "verl/workers/engine/utils.py",
         "verl/workers/engine_workers.py",
     ],
-    "prime-rl": ["prime_rl/trainer/batch.py", "prime_rl/trainer/rl/*"],
+    "prime-rl": ["prime_rl/trainer/batch.py", "prime_rl/trainer/rl/*", "prime_rl/trainer/sft/*"],
     "trinity": ["trinity/trainer/verl/*"],
-    "trl": ["trl/experimental/*_trainer.py"],
+    "trl": ["trl/experimental/*_trainer.py", "trl/experimental/*/loss_utils.py"],
     "openrlhf": [
         "openrlhf/models/*",
         "openrlhf/utils/deepspeed/deepspeed.py",
