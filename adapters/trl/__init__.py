@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from rlparity.adapters.trl.drivers.configs import Algorithm, trainers_offered
+from rlparity.adapters.trl.drivers.configs import Algorithm, trainers_offered, why_not_imported
 from rlparity.adapters.trl.drivers.head import runs_on_a_cpu
 from rlparity.adapters.trl.run.reading import READER
 from rlparity.adapters.trl.step.targets import generating, on_data, self_distilling
@@ -16,6 +16,7 @@ LEFT_OUT = dict.fromkeys(
     ["AsyncGRPOTrainer", "HarnessAsyncGRPOTrainer", "AsyncDistillationTrainer"], NEEDS_A_SERVER
 )
 NO_DRIVER = "it is experimental, and the adapter has no step for it"
+OPTIONAL = ("gold", "iw_opd", "sdft", "sdpo")
 
 
 def catalogue(release: Release) -> Catalogue:
@@ -52,7 +53,11 @@ def catalogue(release: Release) -> Catalogue:
     steps = on_data.BUILDERS | generating.BUILDERS | self_distilling.builders(release)
     for name, (algorithm, build) in steps.items():
         # Until it became stable, DistillationTrainer was another design.
-        if f"{algorithm}Trainer" in (dir(trl) if name == "distillation" else trainers):
+        if f"{algorithm}Trainer" not in (dir(trl) if name == "distillation" else trainers):
+            continue
+        if name in OPTIONAL and (reason := why_not_imported(algorithm)):
+            left_out[f"{algorithm}Trainer"] = reason
+        else:
             targets[f"step/{name}"] = partial(build, Algorithm(algorithm, release))
     # A teacher on a server was a setting of DistillationTrainer before it got its own.
     for each in ("Distillation", "ServerDistillation"):

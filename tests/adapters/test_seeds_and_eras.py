@@ -41,10 +41,11 @@ def test_on_five_seeds_each_finding_is_one_that_was_judged(name):
     [
         ("verl==0.7.1", ["step/sft", "head/torch"]),
         ("openrlhf==0.10.0", ["step/sft", "step/dpo", "step/reward"]),
+        ("trl==1.9.0", ["step/gold", "step/iw_opd", "step/sdpo"]),
         ("prime-rl==v0.5.0", ["head"]),
     ],
 )
 def test_in_an_older_era_one_piece_gives_the_references_gradient(subject, targets):
     found = search(subject, targets, only_defaults=True)
     assert found.errors == set()
-    assert [each for name in targets for each in found.failing(name, "gradient")] == []
+    assert {found.outcomes(name)["gradient"] for name in targets} == {"pass"}

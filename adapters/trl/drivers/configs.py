@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,16 @@ def class_of(algorithm: str, kind: str) -> Any:
     trl, name = import_module("trl"), algorithm + kind
     home = trl if name in dir(trl) else import_module(f"trl.experimental.{snake_case(algorithm)}")
     return getattr(home, name)
+
+
+@cache
+def why_not_imported(algorithm: str) -> str | None:
+    """An experimental one may import only beside a package that TRL does not require."""
+    try:
+        class_of(algorithm, "Trainer")
+    except (ImportError, NameError) as error:
+        return f"it does not import here: {error}"
+    return None
 
 
 def trainers_offered() -> list[str]:

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from rlparity.adapters.trl.drivers.configs import class_of, snake_case, trainers_offered
+from rlparity.adapters.trl.drivers.configs import (
+    class_of,
+    snake_case,
+    trainers_offered,
+    why_not_imported,
+)
 from rlparity.configs import Launch, Refused, as_flags, as_the_framework, clean_copy
 
 _NAMES = (
@@ -134,6 +139,7 @@ def _trainer_of_a_file(launch: Launch, recipe: dict[str, Any]) -> str:
     """By the keys that only some configs have, and else by the words of its path."""
     offered = trainers_offered()
     names = {name: each for name, each in TRAINERS.items() if f"{each}Trainer" in offered}
+    names = {k: each for k, each in names.items() if k in _USUAL or not why_not_imported(each)}
     keys = {*recipe, *(each.partition("=")[0] for each in launch.overrides)}
     words = str(launch.config).lower().replace("_", "/").replace(".", "/").split("/")
 

@@ -1,6 +1,7 @@
 """The steps of the trainers that generate, with the job's rollouts as what they generate."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -154,17 +155,22 @@ def online_dpo(job: Job, settings: Settings) -> Update:
 def on_data_or_samples(algorithm: str, job: Job, settings: Settings) -> Update:
     with training(algorithm, job, settings) as run:
         rows = [data_rows.conversation(each) for each in job.rollouts]
-        trainer = run.trainer(rows, teacher_model=run.checkpoint)
+        # GOLD takes only a tokenizer that decodes bytes, though just its other losses need one.
+        words = job.keep("of bytes", partial(_decoding_bytes, run.tokenizer))
+        own = {"processing_class": words} if algorithm == "GOLD" else {}
+        trainer = run.trainer(rows, teacher_model=run.checkpoint, **own)
         trainer.generate_on_policy_outputs = partial(
             _as_in_the_data, trainer.generate_on_policy_outputs, job.pad_id
         )
         return update_of(trainer)
 
 
-def gold(job: Job, settings: Settings) -> Update:
-    """It asks every tokenizer for byte offsets, which only its losses across tokenizers read."""
-    with mock.patch("trl.experimental.utils.supports_byte_offsets", create=True):
-        return on_data_or_samples("GOLD", job, settings)
+def _decoding_bytes(tokenizer: Any) -> Any:
+    from tokenizers.decoders import ByteLevel
+
+    copy = deepcopy(tokenizer)
+    copy.backend_tokenizer.decoder = ByteLevel()
+    return copy
 
 
 def _as_in_the_data(

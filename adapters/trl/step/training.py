@@ -51,10 +51,9 @@ class Training:
                 sharding.load(job, trainer.model_wrapped, role)
 
         trainer = class_of(self.algorithm, "Trainer")(
-            **{"model": self.checkpoint} | arguments,
+            **{"model": self.checkpoint, "processing_class": self.tokenizer} | arguments,
             args=self.config,
             train_dataset=datasets.Dataset.from_list(rows),
-            processing_class=self.tokenizer,
             callbacks=[Moving()],
         )
         trainer.optimizer_cls_and_kwargs = sharding.Recorder, {}

@@ -78,11 +78,11 @@ def gold(algorithm: Algorithm) -> Target:
     varied: Varied = {"beta": [0.0, 1.0], "lmbda": [0.0, 1.0], "temperature": [0.7]}
     return step_target(
         algorithm,
-        generating.gold,
+        partial(generating.on_data_or_samples, "GOLD"),
         {"loss": Claim(claims.divergence, "the docstring of GOLDConfig")},
         options_of(algorithm, varied),
         TEMPERED,
-        stand_ins=(OWN_ANSWERS, TEACHER, "its test that the tokenizer works on bytes"),
+        stand_ins=(OWN_ANSWERS, TEACHER),
         not_checked=("a teacher with another tokenizer (ULD, X-Token), and privileged context",),
         family=TAUGHT,
         domain=ROWS,
