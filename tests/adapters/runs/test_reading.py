@@ -160,9 +160,12 @@ def test_each_source_of_prime_rl_has_its_own_algorithm(read, write):
     assert (steps[0]["kl_tau"], steps[0]["adv_tau"]) == (0.01, 0.5)
 
 
-def test_runs_that_distil_or_fit_a_data_set_reach_their_own_steps(read, write):
+def test_prime_rls_sft_trainer_reaches_its_own_step(read):
     reading = read("sft --model.impl custom --data.type fake")
     assert settings_of(reading, "prime-rl/step/sft")["impl"] == "custom"
+
+
+def test_runs_that_distil_reach_their_own_steps(read, write):
     mode = "distillation.distillation_loss.loss_mode"
     teacher = "distillation.nnodes=1 distillation.teacher_models.teacher_model.model_path=t"
     reading = read(f"{VERL} distillation.enabled=True {teacher} {mode}=forward_kl_topk")

@@ -6,7 +6,7 @@ import pytest
 from live import run_in_overlay
 from release_runs import search
 
-from rlparity.adapters.trl import LEFT_OUT, NO_DRIVER
+from rlparity.adapters.trl import LEFT_OUT
 
 pytestmark = pytest.mark.live
 
@@ -76,5 +76,4 @@ def test_every_loss_type_has_a_reference_and_every_gap_a_reason(searched):
     for prefix, count in (("GRPO loss_type=", 8), ("DPO loss_type=", 16)):
         assert [e.level for e in coverage if e.name.startswith(prefix)] == ["reference"] * count
     gaps = {entry.name: entry.reason for entry in coverage if entry.level != "reference"}
-    assert gaps == {name: LEFT_OUT.get(name, NO_DRIVER) for name in gaps}
-    assert {"GOLDTrainer", "AsyncGRPOTrainer"} <= gaps.keys()
+    assert gaps == LEFT_OUT

@@ -74,6 +74,7 @@ def test_an_upgrade_shows_the_changed_gradient_and_bisect_finds_its_release(cli,
     assert (done.code, "v1.1" in done.out) == (0, True)
 
 
+@pytest.mark.history
 def test_a_wrongly_logged_loss_is_a_note_and_a_change_that_fails_nothing(
     cli, upstream, monkeypatch
 ):
