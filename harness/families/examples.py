@@ -61,7 +61,8 @@ TAUGHT = replace(
     EXAMPLES,
     derived=reading(*(LOGITS.by_name[name] for name in ("logits", "ref_logits", "token_ids"))),
 )
-TAUGHT_ROLLOUTS = replace(ROLLOUTS, derived=TAUGHT.derived)
+SELF_TAUGHT = replace(ROLLOUTS, derived=(*TAUGHT.derived, Field("demonstrated", _never_drawn)))
+"""The trainer says which rows have a demonstration, as an output of its own."""
 SCORED = replace(EXAMPLES, derived=reading(Field("scores", _never_drawn, role="trained")))
 WITH_A_BASELINE = replace(EXAMPLES, derived=reading(Field("baseline", _never_drawn)))
 """The trainer gives it, as an output of its own."""

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from rlparity.references.core.groups import Groups
 from rlparity.references.core.reference import Reference, TokenLoss
-from rlparity.references.core.tokens import Expected, Tokens, by_token
+from rlparity.references.core.tokens import Expected, Tokens, as_mask, by_token
 
 
 class TaughtLoss(TokenLoss):
@@ -72,28 +72,31 @@ class SampledDistillation(TokenLoss):
         return -(1 + self.early_bonus * to_come) * gap * tokens.logp
 
 
-class SelfDistillationWeight(Reference):
-    """min(r, cap), in the rows that have a demonstration
-
-    That is another row of the group, or with `own` any, whose reward reaches `success`. Without
-    `success`, every row has one.
-    """
+class Demonstrated(Reference):
+    """1 where another row of the group, or with `own` any, has a reward of `success` or more"""
 
     paper = "arXiv 2601.20802"
     signed = ("success",)
 
-    cap: float | None = None
-    success: float | None = None
+    success: float
     own: bool = False
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        solved = (tokens.rewards >= self.success).double()
+        demonstrations = Groups(tokens.group).sum(solved) - (0 if self.own else solved)
+        return as_mask((demonstrations > 0)[tokens.row])
+
+
+class SelfDistillationWeight(Reference):
+    """min(r, cap), or 1 with no cap; with `gated`, times the batch's field `demonstrated`"""
+
+    cap: float | None = None
+    gated: bool = False
 
     def __call__(self, tokens: Tokens) -> Expected:
         ratio = tokens.stop_gradient(tokens.logp - tokens.old_logp).exp()
         weight = ratio.clamp(max=self.cap) if self.cap else torch.ones_like(ratio)
-        if self.success is None:
-            return by_token(weight)
-        solved = (tokens.rewards >= self.success).double()
-        demonstrations = Groups(tokens.group).sum(solved) - (0 if self.own else solved)
-        return by_token(weight * (demonstrations > 0)[tokens.row])
+        return by_token(weight * tokens.demonstrated if self.gated else weight)
 
 
 def _outside(tokens: Tokens, ratio: Tensor, low: float, high: float) -> Tensor:

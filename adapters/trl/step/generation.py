@@ -15,6 +15,7 @@ STAND_INS = (
     GIVEN_REWARDS,
 )
 LOG_PROBS = {"old_logp": "old_per_token_logps", "ref_logp": "ref_per_token_logps"}
+BY_ROW = {"advantages": "advantages", "demonstrated": "self_distillation_mask"}
 
 
 class NoEngine:
@@ -92,7 +93,8 @@ class Generation:
         def scored(inputs: Any) -> Any:
             batch = score(inputs)
             mask = batch["completion_mask"] * batch.get("tool_mask", 1)
-            fields = {"mask": mask, "advantages": batch["advantages"][:, None].expand_as(mask)}
+            by_row = {name: batch[key] for name, key in BY_ROW.items() if key in batch}
+            fields = {"mask": mask} | {k: x[:, None].expand_as(mask) for k, x in by_row.items()}
             fields |= {name: batch[key] for name, key in LOG_PROBS.items() if key in batch}
             lengths = {row: len(self.job.rollouts[row].response) for row in self.rows}
             self.computed = {

@@ -5,6 +5,7 @@ import pytest
 from reference_cases import gradient, value, with_ratios
 
 from rlparity.references.policy.taught import (
+    Demonstrated,
     RatioGated,
     SampledDistillation,
     SelfDistillationWeight,
@@ -44,16 +45,16 @@ def test_sampled_distillation_weighs_a_token_by_the_gap_that_is_still_to_come(bo
     assert gradient(loss, case) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("own", "expected"), [(False, [0, 1, 0, 0]), (True, [1, 1, 0, 0])])
+def test_a_row_has_a_demonstration_only_from_its_own_group(own, expected):
+    case = {"rewards": [1.0, 0.0, 0.0, 0.5], "group": [0, 0, 1, 1]}
+    assert value(Demonstrated(success=1.0, own=own), case) == expected
+
+
 @pytest.mark.parametrize(
     ("fields", "expected"),
-    [
-        ({}, [1, 1, 1, 1]),
-        ({"cap": 2.0}, [0.5, 2, 1, 1]),
-        ({"success": 1.0}, [0, 1, 0, 0]),
-        ({"success": 1.0, "own": True}, [1, 1, 0, 0]),
-    ],
+    [({}, [1, 1]), ({"cap": 2.0}, [0.5, 2]), ({"cap": 2.0, "gated": True}, [0, 2])],
 )
-def test_a_row_is_distilled_only_if_its_group_has_a_demonstration_for_it(fields, expected):
-    case = with_ratios([[0.5], [3.0], [1.0], [1.0]], [0.0] * 4)
-    case |= {"rewards": [1.0, 0.0, 0.0, 0.5], "group": [0, 0, 1, 1]}
+def test_self_distillation_is_weighed_by_a_capped_ratio(fields, expected):
+    case = with_ratios([[0.5], [3.0]], [0.0, 0.0]) | {"demonstrated": [[0.0], [1.0]]}
     assert value(SelfDistillationWeight(**fields), case) == pytest.approx(expected)

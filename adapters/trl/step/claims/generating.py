@@ -11,7 +11,11 @@ from rlparity.references.advantages.whole_rows import AtEachToken, EveryToken, F
 from rlparity.references.core.combinators import Reweighted
 from rlparity.references.core.tiny_model import PAD
 from rlparity.references.policy.sequence import GMPO
-from rlparity.references.policy.taught import SampledDistillation, SelfDistillationWeight
+from rlparity.references.policy.taught import (
+    Demonstrated,
+    SampledDistillation,
+    SelfDistillationWeight,
+)
 from rlparity.references.supervised.distillation import GeneralisedJSD, SparseJSD, TopJSD
 
 
@@ -92,12 +96,14 @@ def self_distillation(settings: Settings) -> Reference:
     elif mode == "topk_logits":
         top, tail = settings["distillation_topk"], settings["distillation_add_tail"]
         loss = TopJSD(beta=beta, top=top, tail=tail, whose=from_code("student"), **mean)
-    weight = SelfDistillationWeight(
-        cap=settings["distillation_is_clip"],
-        success=settings.get("success_reward_threshold"),
-        own=not settings.get("dont_reprompt_on_self_success", True),
-    )
+    gated = "success_reward_threshold" in settings
+    weight = SelfDistillationWeight(cap=settings["distillation_is_clip"], gated=gated)
     return Reweighted(loss=loss, weight=weight)
+
+
+def demonstrated(settings: Settings) -> Reference:
+    own = not settings["dont_reprompt_on_self_success"]
+    return Demonstrated(success=settings["success_reward_threshold"], own=own)
 
 
 def sdpo(settings: Settings) -> Reference:

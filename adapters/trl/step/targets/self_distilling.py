@@ -11,7 +11,7 @@ from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, ste
 from rlparity.adapters.trl.step.targets.generating import GIVEN, TEACHER, TEMPERED
 from rlparity.adapters.trl.step.targets.grpo import IN_GROUPS
 from rlparity.api import Claim, Option, Release, Settings, Target
-from rlparity.families.examples import TAUGHT, TAUGHT_ROLLOUTS
+from rlparity.families.examples import SELF_TAUGHT, TAUGHT
 
 NOTHING_MORE = "what the teacher is shown beside the prompt, which is empty"
 NOT_CHECKED = ("a teacher that follows the student, or that is on a server",)
@@ -74,12 +74,13 @@ def sdpo(algorithm: Algorithm) -> Target:
         {
             "loss": Claim(claims.sdpo, f"{basis}; {FROM_CODE}"),
             "advantages": Claim(claims.advantages, f"{basis}; taken from its code: eps"),
+            "demonstrated": Claim(claims.demonstrated, basis),
         },
         options_of(algorithm, SHARED | varied | of_the_policy) | FEW_WORDS,
         TEMPERED | {"companions": COMPANIONS | mixed, "takes": _samples_only_the_reverse_kl},
         stand_ins=(GIVEN, generation.GIVEN_REWARDS, TEACHER, NOTHING_MORE),
         not_checked=(*NOT_CHECKED, "feedback from an environment"),
-        family=TAUGHT_ROLLOUTS,
+        family=SELF_TAUGHT,
         domain=replace(IN_GROUPS, holes=False, empty_rows=False),
         description="SDPOTrainer.train(), from the end of generation to the optimiser",
     )
