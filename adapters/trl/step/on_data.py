@@ -24,8 +24,9 @@ def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Upda
     sizes = _for_packing(job) if settings["packing"] else {"max_length": limit if is_cut else None}
     with training("SFT", job, settings, assistant_only_loss=assistant_only_loss, **sizes) as run:
         trainer = run.trainer([format_of(each) for each in job.rollouts])
-        if len(trainer.train_dataset) % job.ranks:
-            raise Declined("at the end of an epoch, the sampler repeats a pack to fill each rank")
+        at_once = job.ranks * run.config.per_device_train_batch_size
+        if job.ranks > 1 and len(trainer.train_dataset) % at_once:
+            raise Declined("at the end of an epoch, the sampler repeats rows to fill each rank")
         return update_of(trainer)
 
 

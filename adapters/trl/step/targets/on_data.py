@@ -32,7 +32,7 @@ def _weighs_only_unsorted_pairs(settings: Settings) -> bool:
 
 def sft(algorithm: Algorithm) -> Target:
     varied: Varied = {"loss_type": ["nll", "dft"], "packing": [True], "padding_free": [True]}
-    varied["max_length"] = [7]
+    varied["max_length"] = [4, 7]  # The first leaves some rows only their prompt.
     return step_target(
         algorithm,
         on_data.sft,
