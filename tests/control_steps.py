@@ -64,12 +64,12 @@ def _gradient(reference, tensors, of):
     return torch.autograd.grad(total, leaf)[0]
 
 
-def assert_trains_only(reference, *names):
+def assert_trains_only(reference, *names, family=TRANSITIONS):
     """On drawn steps, these weights get their finite differences and all others no gradient."""
     draw = Draw(Recipe(rows=1, width=12, seed=1), Domain())
-    drawn = TRANSITIONS.fill(draw, torch.ones(draw.slots, dtype=torch.bool))
-    tensors = {k: t[0] if TRANSITIONS.axis(k) == "slot" else t for k, t in drawn.items()}
-    trained = [spec.name for spec in TRANSITIONS.fields if spec.role == "trained"]
+    drawn = family.fill(draw, torch.ones(draw.slots, dtype=torch.bool))
+    tensors = {k: t[0] if family.axis(k) == "slot" else t for k, t in drawn.items()}
+    trained = [spec.name for spec in family.fields if spec.role == "trained"]
     assert {name for name in trained if _gradient(reference, tensors, name).any()} == set(names)
     for name in names:
         leaf = tensors[name].clone().requires_grad_()

@@ -27,6 +27,8 @@ CHOICES = 4
 CRITICS = 2
 UNIFORM_ACTIONS = 2
 """Actions drawn from the uniform density at each step."""
+ATOMS, SUPPORT_BOUND = 5, 2.0
+QUANTILES = 4
 
 
 def draw_terminated(draw: Draw) -> Tensor:
@@ -89,7 +91,7 @@ def _actions(draw: Draw, *count: int) -> Tensor:
     return 2 * draw.uniform(*draw.slots, *count, ACTION_SIZE) - 1
 
 
-def _weights(name: str, *shape: int) -> Field:
+def weights(name: str, *shape: int) -> Field:
     # A delayed copy has no gradient in any framework, so it is data and `detach` leaves it alone.
     role: Literal["data", "trained"] = "data" if name.startswith("target_") else "trained"
     return Field(name, lambda draw: 0.6 * draw.normal(*shape), axis="shared", role=role)
@@ -112,18 +114,18 @@ _PRIORITY = replace(
 )
 _PAIR_SIZE = OBSERVATION_SIZE + ACTION_SIZE
 _NETWORKS = (
-    _weights("actor", 2 * ACTION_SIZE, OBSERVATION_SIZE),
-    _weights("controller", ACTION_SIZE, OBSERVATION_SIZE),
-    _weights("target_controller", ACTION_SIZE, OBSERVATION_SIZE),
-    _weights("chooser", CHOICES, OBSERVATION_SIZE),
-    _weights("critic", 1, OBSERVATION_SIZE),
-    _weights("q", CRITICS, 1, _PAIR_SIZE),
-    _weights("target_q", CRITICS, 1, _PAIR_SIZE),
-    _weights("action_q", CRITICS, CHOICES, OBSERVATION_SIZE),
-    _weights("target_action_q", CRITICS, CHOICES, OBSERVATION_SIZE),
-    _weights("discriminator", 1, _PAIR_SIZE),
-    _weights("log_alpha"),
-    _weights("log_alpha_prime"),
+    weights("actor", 2 * ACTION_SIZE, OBSERVATION_SIZE),
+    weights("controller", ACTION_SIZE, OBSERVATION_SIZE),
+    weights("target_controller", ACTION_SIZE, OBSERVATION_SIZE),
+    weights("chooser", CHOICES, OBSERVATION_SIZE),
+    weights("critic", 1, OBSERVATION_SIZE),
+    weights("q", CRITICS, 1, _PAIR_SIZE),
+    weights("target_q", CRITICS, 1, _PAIR_SIZE),
+    weights("action_q", CRITICS, CHOICES, OBSERVATION_SIZE),
+    weights("target_action_q", CRITICS, CHOICES, OBSERVATION_SIZE),
+    weights("discriminator", 1, _PAIR_SIZE),
+    weights("log_alpha"),
+    weights("log_alpha_prime"),
 )
 _STEPS = (
     Field("terminated", draw_terminated),
@@ -177,6 +179,20 @@ TRANSITIONS = Family(
 """For losses. `actor` is a Gaussian policy, `controller` a deterministic one and `chooser` a
 categorical one. `q` and `action_q` are pairs of critics, for continuous and discrete actions.
 `steps_ahead` is the n of an n-step transition, and `priority` its weight in prioritised replay."""
+
+
+def _saturating(draw: Draw) -> Tensor:
+    gain = draw.recipe.magnitude / 3 if draw.recipe.ratios == "spread" else 1.0
+    return 0.6 * gain * draw.normal(2 * ACTION_SIZE, OBSERVATION_SIZE)
+
+
+SATURATING = TRANSITIONS.having(replace(TRANSITIONS.by_name["actor"], draw=_saturating))
+"""In some cases the policy's mean lies where tanh rounds to ±1."""
+DISTRIBUTIONS = TRANSITIONS.having(
+    *(weights(f"{kind}atom_q", ATOMS * CHOICES, OBSERVATION_SIZE) for kind in ("", "target_")),
+    *(weights(f"{kind}quantile_q", CRITICS, QUANTILES, _PAIR_SIZE) for kind in ("", "target_")),
+)
+"""With critics that give each discrete action a distribution, or a continuous one quantiles."""
 
 
 class Unbroken(Transformations):

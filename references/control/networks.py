@@ -33,10 +33,14 @@ class Gaussian(NamedTuple):
         z = (action - self.loc) / self.scale
         return -(z**2 / 2 + self.scale.log() + math.log(2 * math.pi) / 2).sum(-1)
 
-    def sample(self, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """A reparameterised action and its log-prob."""
+    def sample(self, noise: Tensor, squashed: bool = False) -> tuple[Tensor, Tensor]:
+        """A reparameterised action, or its tanh, and the log-prob of that."""
         action = self.loc + self.scale * noise
-        return action, self.log_prob(action)
+        if not squashed:
+            return action, self.log_prob(action)
+        # log(1 − tanh²u), in a form that holds where tanh rounds to 1.
+        log_slope = 2 * (math.log(2) - torch.logaddexp(action, -action))
+        return action.tanh(), self.log_prob(action) - log_slope.sum(-1)
 
     def entropy(self) -> Tensor:
         return (self.scale.log() + math.log(2 * math.pi * math.e) / 2).sum(-1)

@@ -1,6 +1,6 @@
 """Off-policy actor-critic losses for continuous actions: DDPG, TD3 and SAC."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from torch import Tensor
 
@@ -87,15 +87,16 @@ def alpha(tokens: Tokens) -> Tensor:
     return tokens.stop_gradient(tokens.log_alpha.exp())
 
 
-def sampled_action(tokens: Tokens) -> tuple[Tensor, Tensor]:
+def sampled_action(tokens: Tokens, squashed: bool = False) -> tuple[Tensor, Tensor]:
     """ã ~ π(· | s), reparameterised, and its log-prob."""
-    return gaussian(tokens.actor, tokens.observation).sample(tokens.noise)
+    return gaussian(tokens.actor, tokens.observation).sample(tokens.noise, squashed)
 
 
 class SoftCritic(BellmanError):
     """Σᵢ distance(Qᵢ(s, a) − r − γ·(minⱼ Q̄ⱼ(s′, a′) − α·log π(a′ | s′))), with a′ ~ π"""
 
     paper = "SAC, arXiv 1812.05905"
+    squashed: ClassVar[bool] = False
 
     entropy: bool = True
     """Whether the backup holds the entropy term."""
@@ -103,7 +104,8 @@ class SoftCritic(BellmanError):
     """CrossQ (arXiv 1902.05605) has none: its Q̄ is Q."""
 
     def next_value(self, tokens: Tokens) -> Tensor:
-        action, logp = gaussian(tokens.actor, tokens.next_observation).sample(tokens.next_noise)
+        policy = gaussian(tokens.actor, tokens.next_observation)
+        action, logp = policy.sample(tokens.next_noise, self.squashed)
         critics = tokens.target_q if self.target_network else tokens.q
         value = scalar(critics, tokens.next_observation, action).amin(0)
         return value - alpha(tokens) * logp if self.entropy else value
@@ -122,9 +124,10 @@ class SoftActor(TokenLoss):
     """α·log π(ã | s) − minᵢ Qᵢ(s, ã), with ã ~ π reparameterised; it trains π alone"""
 
     paper = "SAC, arXiv 1812.05905"
+    squashed: ClassVar[bool] = False
 
     def terms(self, tokens: Tokens) -> Tensor:
-        action, logp = sampled_action(tokens)
+        action, logp = sampled_action(tokens, self.squashed)
         values = scalar(tokens.stop_gradient(tokens.q), tokens.observation, action)
         return alpha(tokens) * logp - lesser(tokens, values)
 
@@ -158,3 +161,22 @@ class Temperature(TokenLoss):
     def terms(self, tokens: Tokens) -> Tensor:
         multiplier = tokens.log_alpha.exp() if self.multiplier == "alpha" else tokens.log_alpha
         return -multiplier * tokens.stop_gradient(self.log_prob(tokens) + self.target_entropy)
+
+
+class SquashedCritic(SoftCritic):
+    """SAC's critic loss, where the action is the tanh of a Gaussian sample"""
+
+    squashed = True
+
+
+class SquashedActor(SoftActor):
+    """SAC's actor loss, where the action is the tanh of a Gaussian sample"""
+
+    squashed = True
+
+
+class SquashedTemperature(Temperature):
+    """SAC's temperature loss, where the action is the tanh of a Gaussian sample"""
+
+    def log_prob(self, tokens: Tokens) -> Tensor:
+        return sampled_action(tokens, squashed=True)[1]

@@ -6,9 +6,16 @@ from functools import partial
 from typing import Any
 
 from rlparity.api import Claim, Release, Settings
-from rlparity.families.transitions import ACTION_SIZE, CHOICES
+from rlparity.families.transitions import ACTION_SIZE, ATOMS, CHOICES, SUPPORT_BOUND
 from rlparity.references import Reference, Scaled, Sum, TokenLoss, Whitened, from_code
-from rlparity.references.control import discrete, ensembles, off_policy, offline, on_policy
+from rlparity.references.control import (
+    discrete,
+    distributional,
+    ensembles,
+    off_policy,
+    offline,
+    on_policy,
+)
 from rlparity.references.control.imitation import ActionLikelihood, ActionRegression, Discriminator
 from rlparity.references.control.value_targets import EpisodicGAE, Gives, LambdaReturn, VTrace
 from rlparity.references.core.combinators import Prioritised
@@ -33,7 +40,7 @@ def reduced(reference: type[TokenLoss], settings: Settings, **conventions: Any) 
 
 
 def discounting(settings: Settings) -> dict[str, Any]:
-    return {"gamma": settings["gamma"], "multi_step": settings["steps_to_next_obs"]}
+    return {"gamma": settings["gamma"], "multi_step": settings.get("steps_to_next_obs", False)}
 
 
 def bellman(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> Reference:
@@ -102,6 +109,18 @@ def temperature_claim(reference: type[off_policy.Temperature], target_entropy: f
 def td3_critic(settings: Settings) -> Reference:
     noise = {name: settings[name] for name in ("policy_noise", "noise_clip")}
     return bellman(off_policy.TD3Critic, settings, **noise)
+
+
+def truncated_quantiles(settings: Settings) -> Reference:
+    dropped = settings["top_quantiles_to_drop_per_net"]
+    return reduced(
+        distributional.TruncatedQuantiles, settings, **discounting(settings), dropped=dropped
+    )
+
+
+def categorical_dqn(settings: Settings) -> Reference:
+    support = {"bound": SUPPORT_BOUND, "atoms": ATOMS}
+    return reduced(distributional.CategoricalDQN, settings, **discounting(settings), **support)
 
 
 def conservative(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> Reference:
@@ -218,6 +237,21 @@ LOSSES = {
         loss_qvalue=partial(bellman, off_policy.SoftCritic),
     )
     | TEMPERATURE,
+    "sac/tanh": stated(
+        "SACLoss docstring: arXiv 1812.05905, appendix C",
+        loss_actor=partial(reduced, off_policy.SquashedActor),
+        loss_qvalue=partial(bellman, off_policy.SquashedCritic),
+    )
+    | {"loss_alpha": temperature_claim(off_policy.SquashedTemperature, -ACTION_SIZE)},
+    "tqc": stated(
+        "TQCLoss docstring: arXiv 2005.04269",
+        loss_qvalue=truncated_quantiles,
+        loss_actor=partial(reduced, distributional.QuantileActor),
+    )
+    | TEMPERATURE,
+    "distributional_dqn": stated(
+        "DistributionalDQNLoss docstring: arXiv 1707.06887, as a double DQN", loss=categorical_dqn
+    ),
     "crossq": stated(
         "CrossQLoss docstring, and the paper that it names",
         loss_actor=SOFT_ACTOR,

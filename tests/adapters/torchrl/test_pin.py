@@ -17,7 +17,7 @@ pytestmark = pytest.mark.live
 BESIDE = Path(__file__).with_name("beside")
 
 PADDED, STATISTICS, MEAN = "padded size", "statistics taken before it", "Takes the mean"
-ONE_STEP = "by γ, not by γⁿ"
+ONE_STEP, NO_LAMBDA = "by γ, not by γⁿ", "with 0 for λ"
 # Target, output and the settings that it needs: words of each diagnosis, or None for an exception.
 WRONG = {
     ("cispo", "loss_objective", "reduction"): [MEAN],
@@ -28,6 +28,11 @@ WRONG = {
     ("discrete_cql", "loss_qvalue"): ["from the online network"],
     ("discrete_iql", "loss_qvalue", "steps_to_next_obs"): [ONE_STEP],
     ("discrete_sac", "loss_qvalue", "skip_done_states"): ["truncated episode no future"],
+    ("distributional_dqn", "loss", "steps_to_next_obs"): [None],
+    ("dreamer/actor", "loss_actor"): [NO_LAMBDA],
+    ("dreamer/model", "loss_model_reco", "observations"): ["Takes the sum over tokens"],
+    ("dreamer_v3/actor", "loss_actor"): [NO_LAMBDA],
+    ("dreamer_v3/model", "loss_model_kl", "unimix"): ["unimix has no effect"],
     ("gail", "loss"): [None],
     ("gail", "loss", "use_grad_penalty"): [STATISTICS],
     ("grpo", "loss_entropy", "reduction"): [MEAN],
@@ -59,21 +64,19 @@ SLOW_AND_SOUND = [
         ("ppo", "a2c", "reinforce", "td3", "sac_value", "crossq", "cql"),
         ("online_dt", "llm/kl_mask", "llm/unpadded", "distillation", "mc_advantage/steps"),
         ("ippo", "sac_value/critics", "gail/mixing", "value/team_gae"),
+        ("sac/tanh", "tqc", "dreamer/value", "dreamer_v3/value", "dreamer_v3/replay_value"),
         ("dqn", "ddpg", "dt", "bc_deterministic", "reward_model", "value/gae_with_a_network"),
     )
     for name in names
 ]
 SLOW_AND_FAULTY = [
     f"torchrl/{name}"
-    for name in (
-        "iql",
-        "discrete_iql",
-        "discrete_sac",
-        "discrete_cql",
-        "cql_lagrange",
-        "sac",
-        "redq",
+    for names in (
+        ("iql", "discrete_iql", "discrete_sac", "discrete_cql", "cql_lagrange", "sac", "redq"),
+        ("dreamer/actor", "dreamer/model", "dreamer_v3/actor", "dreamer_v3/model"),
+        ("distributional_dqn",),
     )
+    for name in names
 ]
 IN_THE_HISTORY = ["torchrl/kl_penalty_ppo/schedule", *SLOW_AND_FAULTY]
 
@@ -157,7 +160,7 @@ def test_padded_metrics_are_notes(searched):
 
 def test_every_class_has_a_reference_or_a_reason_of_its_own(searched):
     gaps = [entry for entry in searched.coverage if entry.level != "reference"]
-    assert len(searched.coverage) - len(gaps) == 36
+    assert len(searched.coverage) - len(gaps) == 44
     assert [entry.name for entry in gaps if "no working target" in entry.reason] == []
     assert all(any(claim.reference for claim in info.claims) for info in searched.targets)
 

@@ -10,6 +10,9 @@ from rlparity.references.control.off_policy import (
     SoftCritic,
     SoftEntropy,
     SoftValue,
+    SquashedActor,
+    SquashedCritic,
+    SquashedTemperature,
     TD3Critic,
     Temperature,
 )
@@ -93,3 +96,22 @@ def test_the_two_temperature_losses_differ_by_alpha_in_gradient():
 )
 def test_gradients(reference, weights):
     assert_trains_only(reference, weights)
+
+
+def test_a_squashed_action_has_the_density_of_its_tanh():
+    action = math.tanh(2.5)
+    logp = SAMPLE_LOGP - math.log(1 - action**2)
+    assert value(SquashedActor(**MEAN)) == pytest.approx(0.5 * logp - (3 - 2 * action))
+    assert value(SquashedTemperature(target_entropy=-1.0, **MEAN)) == pytest.approx(
+        0.5 * (1 - logp)
+    )
+    # a′ = tanh(1), where the lesser delayed critic gives 2 + a′.
+    next_logp = LOG_DENSITY_AT_MEAN - 2 - math.log(1 - math.tanh(1) ** 2)
+    target = 1 + 0.5 * (2 + math.tanh(1) - 0.5 * next_logp)
+    critic = SquashedCritic(gamma=0.5, distance="l2", **MEAN)
+    assert value(critic) == pytest.approx(2 * (2 - target) ** 2)
+
+
+def test_that_density_holds_where_tanh_rounds_to_one():
+    logp = SAMPLE_LOGP + 2 * (41 - math.log(2))
+    assert value(SquashedActor(**MEAN), actor=[[40.0], [0.0]]) == pytest.approx(0.5 * logp - 1)

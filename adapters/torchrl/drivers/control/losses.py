@@ -7,15 +7,19 @@ from unittest import mock
 import torch
 
 from rlparity.adapters.torchrl.drivers.control.stand_ins import (
+    OF_THE_DATA,
     categorical_actor,
     deterministic_actor,
     discriminator_network,
+    distributional_actor,
     evaluate,
     gaussian_actor,
     given_draws,
     given_in_turn,
     greedy_actor,
+    kept,
     kept_loss,
+    loss_class,
     new_loss,
     outcome,
     q_network,
@@ -26,7 +30,13 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import (
 )
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
-from rlparity.families.transitions import ACTION_SIZE, CHOICES, OBSERVATION_SIZE, TRANSITIONS
+from rlparity.families.transitions import (
+    ACTION_SIZE,
+    CHOICES,
+    CRITICS,
+    OBSERVATION_SIZE,
+    TRANSITIONS,
+)
 
 RUNNING: dict[str, Any] = {}
 """What lasts from one call to the next."""
@@ -159,10 +169,19 @@ def run_td3(name: str, batch: Batch, settings: Settings) -> Outputs:
         return evaluate(loss, data)
 
 
-def run_sac(name: str, batch: Batch, settings: Settings) -> Outputs:
-    loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **settings)
+def run_sac(name: str, batch: Batch, settings: Settings, squashed: bool = False) -> Outputs:
+    actor = gaussian_actor(given_noise=True, squashed=squashed)
+    loss = kept_loss(name, actor, q_network(), **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
+    return evaluate(loss, transitions_with_noise(batch, settings))
+
+
+def run_tqc(name: str, batch: Batch, settings: Settings) -> Outputs:
+    networks = gaussian_actor(given_noise=True), q_network()
+    loss = kept_loss(name, *networks, num_qvalue_nets=CRITICS, **settings)
+    use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
+    use_weights(loss, qvalue=batch.quantile_q, target_qvalue=batch.target_quantile_q)
     return evaluate(loss, transitions_with_noise(batch, settings))
 
 
@@ -230,6 +249,18 @@ def choices(batch: Batch, settings: Settings) -> Any:
 def run_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = kept_loss(name, greedy_actor(settings["action_space"]), **settings)
     use_weights(loss, value=batch.action_q[0], target_value=batch.target_action_q[0])
+    return evaluate(loss, choices(batch, settings))
+
+
+@kept
+def distributional_loss(name: str, action_space: str, **settings: Any) -> Any:
+    arguments = {key: value for key, value in settings.items() if key not in OF_THE_DATA}
+    return loss_class(name)(distributional_actor(action_space), **arguments)
+
+
+def run_distributional_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
+    loss = distributional_loss(name, **settings)
+    use_weights(loss, value=batch.atom_q, target_value=batch.target_atom_q)
     return evaluate(loss, choices(batch, settings))
 
 

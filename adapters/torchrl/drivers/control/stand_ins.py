@@ -13,10 +13,18 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Independent, Normal
 from torchrl import objectives
 from torchrl.data import Unbounded
-from torchrl.modules import IndependentNormal, OneHotCategorical, ProbabilisticActor, QValueActor
+from torchrl.modules import (
+    DistributionalQValueActor,
+    IndependentNormal,
+    OneHotCategorical,
+    ProbabilisticActor,
+    QValueActor,
+    TanhNormal,
+)
 
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
+from rlparity.families.transitions import ATOMS, SUPPORT_BOUND
 
 NETWORKS = "networks of one linear layer, whose weights are part of the batch"
 DISCRETE = {"categorical": Categorical, "one_hot": OneHotCategorical}
@@ -75,6 +83,14 @@ class GivenNoiseNormal(Independent):  # type: ignore[type-arg]
         return self.rsample(sample_shape).detach()
 
 
+class GivenNoiseTanhNormal(TanhNormal):
+    """Only the draw is ours. The squashing and the log-probs are torchrl's."""
+
+    def __init__(self, loc: Tensor, scale: Tensor, noise: Tensor) -> None:
+        super().__init__(loc, scale)
+        self.base_dist = GivenNoiseNormal(loc, scale, noise)
+
+
 @contextmanager
 def given_draws(owner: Any, function: str, numbers: Tensor) -> Iterator[None]:
     """Answers one of torch's random functions with given numbers, repeated to fit the shape.
@@ -112,11 +128,12 @@ def given_in_turn(numbers: Tensor) -> Iterator[None]:
 
 
 @kept
-def gaussian_actor(given_noise: bool = False) -> Any:
+def gaussian_actor(given_noise: bool = False, squashed: bool = False) -> Any:
+    with_noise = GivenNoiseTanhNormal if squashed else GivenNoiseNormal
     return ProbabilisticActor(
         TensorDictModule(Network(loc_and_scale), ["observation"], ["loc", "scale"]),
         in_keys=["loc", "scale", "noise"] if given_noise else ["loc", "scale"],
-        distribution_class=GivenNoiseNormal if given_noise else IndependentNormal,
+        distribution_class=with_noise if given_noise else IndependentNormal,
         spec=Unbounded(2),
         return_log_prob=True,
     )
@@ -185,8 +202,9 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
             parameters[name] = weight
             continue
         own = getattr(loss, f"{name}_network_params")
-        (key,) = own.keys(include_nested=True, leaves_only=True)
-        parameters[f"{name}_network_params"] = TensorDict({key: weight}, own.batch_size)
+        leaves = own.items(include_nested=True, leaves_only=True)
+        swapped = {key: weight if key[-1] == "weight" else x for key, x in leaves}
+        parameters[f"{name}_network_params"] = TensorDict(swapped, own.batch_size)
     TensorDict(parameters).to_module(loss)
     loss._erase_cache()  # It keeps detached views of the weights that were just replaced.
     return loss
@@ -209,6 +227,15 @@ def evaluate(loss: Any, data: Any) -> Outputs:
 @kept
 def greedy_actor(action_space: str) -> Any:
     return QValueActor(Network(), in_keys=["observation"], action_space=action_space)
+
+
+@kept
+def distributional_actor(action_space: str) -> Any:
+    network = Network(lambda logits: logits.unflatten(-1, (ATOMS, -1)))
+    support = torch.linspace(-SUPPORT_BOUND, SUPPORT_BOUND, ATOMS)
+    return DistributionalQValueActor(
+        network, support, in_keys=["observation"], action_space=action_space
+    )
 
 
 @kept

@@ -29,40 +29,40 @@ LOSSES = {
     "sac": "SACLoss",
     "sac_value": "SACLoss",
     "sac_value/critics": "SACLoss",
+    "sac/tanh": "SACLoss",
+    "tqc": "TQCLoss",
     "redq": "REDQLoss",
     "crossq": "CrossQLoss",
     "iql": "IQLLoss",
     "cql": "CQLLoss",
     "cql_lagrange": "CQLLoss",
     "dqn": "DQNLoss",
+    "distributional_dqn": "DistributionalDQNLoss",
     "discrete_cql": "DiscreteCQLLoss",
     "discrete_iql": "DiscreteIQLLoss",
     "discrete_sac": "DiscreteSACLoss",
 }
+DREAMERS = {
+    "dreamer/model": "DreamerModelLoss",
+    "dreamer/actor": "DreamerActorLoss",
+    "dreamer/value": "DreamerValueLoss",
+    "dreamer_v3/model": "DreamerV3ModelLoss",
+    "dreamer_v3/actor": "DreamerV3ActorLoss",
+    "dreamer_v3/value": "DreamerV3ValueLoss",
+}
 ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace", "gae_with_a_network")
 
 REASONS = {
-    "it runs a world model, which a network of one layer cannot stand in for": (
-        "DreamerActorLoss",
-        "DreamerModelLoss",
-        "DreamerValueLoss",
-        "DreamerV3ActorLoss",
+    "it joins three losses that are targets, around a recurrent model that has no stand-in": (
         "DreamerV3Loss",
-        "DreamerV3ModelLoss",
-        "DreamerV3ValueLoss",
-        "TdMpc2Loss",
-        "WorldModelLoss",
     ),
+    "its world model has no stand-in": ("TdMpc2Loss", "WorldModelLoss"),
     "it needs a generative policy (diffusion, flow or VAE), which has no stand-in": (
         "ACTLoss",
         "DiffusionBCLoss",
         "FQLLoss",
     ),
     "it needs a mixing network, which has no stand-in": ("QMixerLoss",),
-    "it needs a critic that gives a distribution of returns, which has no stand-in": (
-        "DistributionalDQNLoss",
-        "TQCLoss",
-    ),
     "it needs goals and subgoals, which the batches do not have": ("TransitiveQLoss",),
     "it is a cost on a Gaussian belief about the state, not a loss on transitions": (
         "ExponentialQuadraticCost",
@@ -89,6 +89,14 @@ def control_catalogue(release: Release) -> Catalogue:
                 build, __name__, "losses.loss_target", name, loss, release
             )
             by_class.setdefault(loss, targets[f"torchrl/{name}"])
+    for name, loss in DREAMERS.items():
+        if loss in registered:
+            builder = f"dreamer.{name.replace('/', '_')}"
+            targets[f"torchrl/{name}"] = partial(build, __name__, builder, release)
+    if hasattr(getattr(objectives, "DreamerV3ValueLoss", None), "replay_value_loss"):
+        targets["torchrl/dreamer_v3/replay_value"] = partial(
+            build, __name__, "dreamer.replay_value"
+        )
     for name in sorted({*registered} - {*by_class, *left_out}):
         bases = [base.__name__ for base in getattr(objectives, name, object).__mro__]
         if build_base := next((by_class[base] for base in bases if base in by_class), None):

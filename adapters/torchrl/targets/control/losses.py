@@ -8,7 +8,7 @@ from typing import Any
 
 from torchrl import objectives
 
-from rlparity.adapters.declaring import KEEPS_STATE
+from rlparity.adapters.declaring import KEEPS_STATE, varying
 from rlparity.adapters.torchrl.claims import control as claims
 from rlparity.adapters.torchrl.drivers.control import losses as drivers
 from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS, OF_THE_DATA, loss_class
@@ -16,7 +16,7 @@ from rlparity.adapters.torchrl.drivers.options import option
 from rlparity.api import Claim, Domain, Option, Outputs, Release, Settings, Target
 from rlparity.families import Batch, Family
 from rlparity.families.regimes import CONSECUTIVE_RECIPES
-from rlparity.families.transitions import TRANSITIONS
+from rlparity.families.transitions import DISTRIBUTIONS, SATURATING, TRANSITIONS
 
 Values = Mapping[str, Sequence[Any]]
 
@@ -33,6 +33,7 @@ class ControlLoss:
     domain: Domain | None = None
     family: Family = TRANSITIONS
     is_discrete: bool = False
+    only_flat: bool = False
     requires: Settings = field(default_factory=dict)
     exempt: Mapping[str, str] = field(default_factory=dict)
 
@@ -155,6 +156,22 @@ DECLARED = {
         SQUARED | {"skip_done_states": [True]},
         stand_ins=[GIVEN_NOISE],
     ),
+    "sac/tanh": ControlLoss(
+        "Soft actor-critic with `TanhNormal`, also where tanh rounds to ±1",
+        partial(drivers.run_sac, squashed=True),
+        {"loss_function": [], "gamma": []},
+        reductions=[],
+        stand_ins=[GIVEN_NOISE],
+        family=SATURATING,
+    ),
+    "tqc": ControlLoss(
+        "Truncated quantile critics",
+        drivers.run_tqc,
+        {"gamma": [0.5], "top_quantiles_to_drop_per_net": [0], "skip_done_states": [True]},
+        {"top_quantiles_to_drop_per_net": [-1]},
+        stand_ins=[GIVEN_NOISE, "two critics, with four quantiles each"],
+        family=DISTRIBUTIONS,
+    ),
     "crossq": ControlLoss(
         "CrossQ: soft actor-critic with no target network, here with no batch normalisation",
         drivers.run_crossq,
@@ -213,6 +230,15 @@ DECLARED = {
         BELLMAN | {"loss_function": ["l1"], "double_dqn": [True]},
         is_discrete=True,
     ),
+    "distributional_dqn": ControlLoss(
+        "Categorical DQN (C51), on a support of five atoms",
+        drivers.run_distributional_dqn,
+        {"gamma": [0.5]},
+        domain=Domain(dtype="float32"),
+        family=DISTRIBUTIONS,
+        is_discrete=True,
+        only_flat=True,
+    ),
     "discrete_cql": ControlLoss(
         "Conservative Q-learning for discrete actions",
         drivers.run_discrete_cql,
@@ -247,8 +273,8 @@ def loss_target(name: str, class_name: str, release: Release) -> Target:
         else:
             options |= option(loss, key, values, declared.invalid.get(key, ()))
     # Only the losses that learn from a replay buffer bootstrap.
-    bootstraps = "gamma" in declared.values
-    options["flat"] = Option(False, [True] * bootstraps)
+    bootstraps = bool(declared.values.get("gamma"))
+    options["flat"] = varying(declared.only_flat, [True] * bootstraps)
     if bootstraps:
         options["steps_to_next_obs"] = Option(False, [True])
     if bootstraps and "use_prioritized_weights" in inspect.signature(loss.__init__).parameters:
