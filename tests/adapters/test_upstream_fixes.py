@@ -7,12 +7,17 @@ pytestmark = pytest.mark.history
 
 LIGER = {"use_liger_kernel": True}
 TRUNCATED = {"mask_truncated_completions": True}
+REINFORCE = {"use_reinforce": True}
 SAPO = {"loss_type": "sapo", "sapo_temperature_neg": 3.0}
 # By pull request: the last faulty release, the first fixed one, and the finding that goes.
 FIXES = {
     "openrlhf-1250": ("0.10.4", "0.11.0", "utils/masked_normalize", "normalized", "value", {}),
     "torchrl-3292": ("0.10.1", "0.11.0", "sac", "loss_alpha", "value", {}),
+    "torchrl-4065": ("0.13.3", "0.14.0", "dreamer_v3/model", "loss_model_reward", "value", {}),
+    "torchrl-4080": ("0.13.3", "0.14.0", "sac/tanh", "loss_actor", "value", {}),
+    "torchrl-4119": ("0.13.3", "0.14.0", "dreamer_v3/actor", "loss_actor", "gradient", REINFORCE),
     "trl-5690": ("1.3.0", "1.4.0", "step", "loss", "layout", SAPO | LIGER),
+    "trl-5934": ("1.5.1", "1.6.0", "step/gkd", "loss", "split", LIGER),
     "trl-6357": ("1.8.0", "1.9.0", "step/gkd", "loss", "gradient", {"lmbda": 1.0}),
     "trl-6439": ("1.8.0", "1.9.0", "grpo/dapo", "loss", "gradient", TRUNCATED),
     "verl-6348": ("0.7.1", "0.8.0", "advantage/grpo_vectorized", "advantages", "value", {}),

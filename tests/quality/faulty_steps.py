@@ -177,3 +177,11 @@ def only_rank_zero_gets_the_sum(model, rollouts):
         torch.distributed.all_reduce(total)
         if torch.distributed.get_rank() == 0:
             parameter.grad = total
+
+
+@rlparity.step(CLIPPED, temperature=TEMPERATURE, ranks=2)
+def shifted_and_if_tied_not_reduced(model, rollouts):
+    """Two faults, and so not in FAULTS."""
+    mean(padded(model, rollouts), rollouts, over_ranks(tokens_in(rollouts)), shift=1).backward()
+    if not model.config.tie_word_embeddings:
+        reduce_gradients(model)

@@ -41,6 +41,14 @@ def test_the_fixed_cases_catch(name):
     assert caught(name, seed=0, cases=0).witness.rows <= 6
 
 
+def test_a_fault_with_no_diagnosis_does_not_hide_ranks_that_end_apart():
+    found = wrong(check(faulty_steps.shifted_and_if_tied_not_reduced, 0, 0))
+    assert sorted((each.stage, "different gradients" in each.known) for each in found) == [
+        ("accumulation", True),
+        ("log-probs", False),
+    ]
+
+
 @pytest.mark.parametrize("name", CORRECT)
 def test_no_false_alarm(name):
     assert verdicts_on_a_correct_step(name, seed=0, cases=2)

@@ -76,7 +76,6 @@ def built(algorithm: str, settings: str, reward_count: int) -> Any:
         )
 
 
-@cache
 def _on(device: torch.device, kind: type) -> type:
     return type(kind.__name__, (kind,), {"device": device})
 

@@ -195,7 +195,7 @@ class CheckSearch(Search[Fault]):
 
 
 def _is_another(fault: Fault, earlier: Fault) -> bool:
-    return bool(fault.causes) or fault.lead.raised_in != earlier.lead.raised_in
+    return bool(fault.causes) or fault.lead.symptom != earlier.lead.symptom
 
 
 def _refines(fault: Fault, earlier: Fault) -> bool:

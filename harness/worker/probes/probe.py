@@ -16,6 +16,7 @@ from rlparity.worker.rule.differ import Quantity
 from rlparity.worker.rule.trial import Input, Trial
 from rlparity.worker.sides.prediction import UNDEFINED, Prediction
 from rlparity.worker.sides.side import Observation
+from rlparity.worker.sides.step import ranks_disagree
 from rlparity.worker.targets.subject import Subject
 
 Exhibits: TypeAlias = tuple[tuple[str, Observation], ...]
@@ -148,7 +149,7 @@ class Probe:
         return {lead.check}
 
     def is_like(self, lead: "Mismatch", other: "Mismatch") -> bool:
-        return (other.check, other.raised_in) == (lead.check, lead.raised_in)
+        return (other.check, other.symptom) == (lead.check, lead.symptom)
 
     def mismatch(
         self,
@@ -164,6 +165,7 @@ class Probe:
             check or self.check,
             "note" if trial.subject.is_metric(output) else severity,
         )
+        exhibits = exhibits or (trial.exhibit,)
         return Mismatch(
             probe=self,
             output=output,
@@ -174,7 +176,8 @@ class Probe:
             occasion=type(self),
             settings=trial.case.settings,
             trial=lambda: trial,
-            exhibits=exhibits or (trial.exhibit,),
+            exhibits=exhibits,
+            ranks_disagree=self.numeric and any(ranks_disagree(x, output) for _, x in exhibits),
         )
 
     def stored(self) -> str:
@@ -204,7 +207,13 @@ class Mismatch:
     kept: Settings = field(default_factory=dict)
     """Settings that tell it apart from another fault, and so must stay."""
     raised_in: tuple[str, int] | None = None
-    """Of `runs`: an exception at another line is another fault."""
+    """Of `runs`."""
+    ranks_disagree: bool = False
+
+    @property
+    def symptom(self) -> tuple[tuple[str, int] | None, bool]:
+        """An exception at another line is another fault, and so are ranks that end apart."""
+        return self.raised_in, self.ranks_disagree
 
     @property
     def kind(self) -> tuple[str, str, bool, bool]:

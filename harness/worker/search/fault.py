@@ -83,7 +83,7 @@ class Fault:
         lead = self.lead
         if (other.output, other.probe.aside) != (lead.output, lead.probe.aside):
             return False
-        if (other.kept, other.raised_in) != (lead.kept, lead.raised_in):
+        if (other.kept, other.symptom) != (lead.kept, lead.symptom):
             return False
         if lead.check in CHECKS[other.check].follows:
             is_alike = other.settings.keys() == self.settings.keys()

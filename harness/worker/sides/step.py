@@ -144,6 +144,10 @@ class StepCalls:
             raise AdapterError(raised.text)
 
 
+def ranks_disagree(seen: Observation, output: str) -> bool:
+    return output in seen.outputs and BETWEEN_RANKS in seen.outputs[output].gradients
+
+
 def as_update(gradients: Tensors) -> Measurement:
     """A step has no value of its own to judge, so the gradient's norm is shown in its place."""
     norms = (float(g.norm()) for name, g in gradients.items() if name != BETWEEN_RANKS)
