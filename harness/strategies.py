@@ -1,20 +1,21 @@
-"""Hypothesis strategies for batches, groups and rollouts. They shrink to few, plain numbers.
+"""Hypothesis strategies for batches, groups, rollouts and calls. They shrink to few, plain numbers.
 
 Each draws a list of rows, and each row a list of tokens, so that either can be dropped whole.
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, rule
 from torch import Tensor
 
 from rlparity.families import Batch
 from rlparity.references.core.tiny_model import EOS
 from rlparity.steps.job import Rollout
 
-__all__ = ["batches", "groups", "rollouts"]
+__all__ = ["ConsecutiveCalls", "batches", "groups", "rollouts"]
 
 Token = tuple[float, float, float, float, bool]
 """Its log-prob, its two log-ratios, its advantage, and whether it is a hole."""
@@ -128,3 +129,21 @@ def rollouts(
         )
 
     return st.lists(one(), min_size=1, max_size=max_rollouts)
+
+
+class ConsecutiveCalls(RuleBasedStateMachine):
+    """Stretches of training, for code with state. A subclass gives `call`, and asserts in it."""
+
+    inputs: st.SearchStrategy[Any] = batches(max_rows=3, max_width=4)
+
+    def call(self, batch: Any) -> None:
+        raise NotImplementedError("a subclass of ConsecutiveCalls needs a method call(batch)")
+
+    # State drifts only under many calls of one kind, which independent draws would never give.
+    @rule(
+        batch=st.runner().flatmap(lambda machine: machine.inputs),
+        times=st.sampled_from([1, 2, 5, 20, 200]),
+    )
+    def stretch(self, batch: Any, times: int) -> None:
+        for _ in range(times):
+            self.call(batch)

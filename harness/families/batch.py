@@ -1,6 +1,7 @@
 """The batch as a target receives it."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from torch import Tensor
 
@@ -33,6 +34,10 @@ class Batch:
         """With the fields that have been fetched."""
         fields = (f"{k}={x.tolist()}" for k, x in vars(self).items() if isinstance(x, Tensor))
         return f"Batch({', '.join(fields)})"
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """Or Hypothesis prints the call that built it."""
+        printer.text(repr(self))
 
     def __getattr__(self, name: str) -> Tensor:
         if name.startswith("_"):

@@ -30,7 +30,8 @@ class CategoricalDQN(TokenLoss):
 
     def log_probs(self, weight: Tensor, observation: Tensor) -> Tensor:
         """Tokens × actions × atoms."""
-        return linear(weight, observation).unflatten(-1, (self.atoms, -1)).mT.log_softmax(-1)
+        logits = torch.unflatten(linear(weight, observation), -1, (self.atoms, -1))
+        return logits.mT.log_softmax(-1)
 
     def terms(self, tokens: Tokens) -> Tensor:
         support = torch.linspace(-self.bound, self.bound, self.atoms, dtype=torch.float64)

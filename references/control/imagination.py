@@ -82,7 +82,7 @@ class NormalisedDream(ImaginedReturn):
     def terms(self, tokens: Tokens) -> Tensor:
         states, actions, returns, weights = self.dream(tokens)
         low, high = returns.detach().quantile(returns.new_tensor([0.05, 0.95]))
-        scale = (self.rate * (high - low)).clamp(min=self.least_scale)
+        scale: Tensor = (self.rate * (high - low)).clamp(min=self.least_scale)
         policy, gain = gaussian(tokens.actor, tokens.stop_gradient(states)), returns
         if self.reinforce:
             advantages = tokens.stop_gradient(returns - scalar(tokens.critic, states))

@@ -5,7 +5,8 @@ import runpy
 import pytest
 import torch
 from doc_examples import write_files
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
+from hypothesis.stateful import run_state_machine_as_test
 
 from rlparity import strategies
 from rlparity.api import Domain
@@ -64,3 +65,16 @@ def test_the_guides_properties_hold(tmp_path):
     names = runpy.run_path(str(tmp_path / "test_properties.py"))
     for name in ("test_no_advantage_no_gradient", "test_each_group_is_centred"):
         QUICK(names[name])()
+
+
+def test_the_guides_coefficient_dies_in_one_stretch_of_one_token(tmp_path):
+    write_files("docs/guides/properties.md", tmp_path)
+    machine = runpy.run_path(str(tmp_path / "test_state.py"))["Coefficient"]
+    with pytest.raises(AssertionError) as failure:
+        run_state_machine_as_test(
+            machine,
+            settings=settings(QUICK, stateful_step_count=2, phases=[Phase.generate, Phase.shrink]),
+        )
+    (stretch,) = [each for each in failure.value.__notes__ if "stretch(" in each]
+    assert "times=200" in stretch
+    assert "mask=[[True]]" in stretch

@@ -5,6 +5,7 @@ import random
 import secrets
 import tempfile
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar, get_args
 
 from hypothesis import HealthCheck, Phase, Verbosity, configuration, given, seed, settings
@@ -26,14 +27,17 @@ def fresh_seed() -> int:
 
 # Only `sampled_from` is used. Hypothesis mixes constants harvested from loaded modules into its
 # integers and floats, so with those the recipes of one seed would depend on what is imported.
+@cache
 def _among(low: int, high: int, step: int = 1) -> st.SearchStrategy[int]:
     return st.sampled_from(range(low, high + 1, step))
 
 
+@cache
 def _regime(literal: Any) -> st.SearchStrategy[Any]:
     return st.sampled_from(get_args(literal))
 
 
+@cache
 def _log_uniform(low: float, high: float) -> st.SearchStrategy[float]:
     span = math.log(high / low)
     return _among(1, STEPS).map(lambda step: round(low * math.exp(span * step / STEPS), 3))

@@ -1,9 +1,10 @@
 """The search of `check`: every check on every case, and a known cause for each fault."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 
 from rlparity.causes import restore_causes
 from rlparity.causes.cause import Explanation
@@ -26,6 +27,8 @@ from rlparity.worker.sides.side import Observation
 MOST_DIAGNOSES = 5
 """Of one output."""
 POOL = 6
+MOST_FOR_A_SIBLING = 100
+"""Of the cases on which another output's cause is tried. Those with fewest settings come first."""
 LARGEST_DIAGNOSED = 20_000
 """Slots. A diagnosis tries hundreds of causes, and none of them needs so many."""
 
@@ -54,12 +57,19 @@ class CheckSearch(Search[Fault]):
 
     def _shared_with_a_sibling(self, fault: Fault) -> Explanation | None:
         """The cause of another output's fault, if it wholly explains several cases of this one."""
-        for other in self.faults:
-            is_sibling = other.lead.output != fault.lead.output and other.settings == fault.settings
-            if is_sibling and len(other.causes) == 1:
-                left = {m.number for m in fault.members if not m.goes_with(other.causes)}
-                if len({m.number for m in fault.members} - left) >= LEAST_VOTES:
-                    return other.causes
+        by_case = defaultdict(list)
+        for each in fault.members:
+            by_case[each.number].append(each)
+        cases = list(by_case.values())[:MOST_FOR_A_SIBLING]
+        siblings = (
+            other.causes
+            for other in self.faults
+            if other.lead.output != fault.lead.output and other.settings == fault.settings
+        )
+        for causes in (each for each in dict.fromkeys(siblings) if len(each) == 1):
+            explained = (case for case in cases if all(m.goes_with(causes) for m in case))
+            if len(list(islice(explained, LEAST_VOTES))) == LEAST_VOTES:
+                return causes
         return None
 
     def examine(self, trial: Trial, thorough: bool) -> Iterator[Verdict]:

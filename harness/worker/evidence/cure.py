@@ -5,10 +5,10 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
+from rlparity.model.checks import Severity
 from rlparity.model.findings import Finding, Remedy
 from rlparity.model.requests import TIMEOUT_VARIABLE, Plan
 from rlparity.worker.cases.shrink import LONG_HISTORY
-from rlparity.worker.evidence.grade import grade
 from rlparity.worker.locating.avoiding import settings_that_avoid
 from rlparity.worker.locating.confirming import Bench
 from rlparity.worker.locating.forking import last_in_a_fork
@@ -21,8 +21,7 @@ from rlparity.worker.sides.side import AdapterError
 LONGEST_SECONDS = 30.0
 
 
-def is_worth_a_cure(fault: Fault, shown: Mismatch, plan: Plan) -> bool:
-    severity = grade(fault)[0]
+def is_worth_a_cure(fault: Fault, severity: Severity, shown: Mismatch, plan: Plan) -> bool:
     if severity == "note" and fault.lead.severity != "wrong":
         return False
     if plan.run and severity != "wrong":

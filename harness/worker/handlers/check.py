@@ -5,7 +5,7 @@ import traceback
 import warnings
 from dataclasses import replace
 
-from rlparity.model.checks import SEVERITIES
+from rlparity.model.checks import SEVERITIES, Severity
 from rlparity.model.findings import Finding
 from rlparity.model.requests import Checked, CheckTarget, FileSource, Plan, UpstreamSource
 from rlparity.model.run import Outcome, unjudged
@@ -105,13 +105,14 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
         filter(None, (refusal(search.examiner, s, keys) for s in search.every_own)), None
     ):
         return replace(_unjudged(info, why), refused=why)
-    mismatches = search.collect()
+    mismatches = search.collect(may_pause=lambda: search.ran)
     if reason := _why_nothing_ran(search):
         return _unjudged(info, reason)
     steps = search.examiner.side.steps
     if steps and (reason := steps.why_nothing_ran()):
         return _unjudged(info, reason, "not_reached")
     search.group(each for each in mismatches if search.ran or each.check == Runs.check)
+    search.resume()
     batches, not_run_on = [], {}
     for batch in map(SavedBatch, plan.batches):
         try:
@@ -170,7 +171,7 @@ def _findings(search: CheckSearch, batches: list[SavedBatch]) -> tuple[list[Find
     for fault, shown, located in parts:
         finding = make_finding(fault, shown, None if plan.profile is None else search.every_own)
         finding = replace(finding, impacts=[each[fault.id] for each in sizes if fault.id in each])
-        if _is_measured(fault, plan):
+        if _is_measured(finding.severity, plan):
             started, measured = time.perf_counter(), _as_it_is_met(fault.alone or fault, search)
             finding = with_its_size(finding, measured)
             if located:
@@ -183,8 +184,8 @@ def _findings(search: CheckSearch, batches: list[SavedBatch]) -> tuple[list[Find
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), on_cures
 
 
-def _is_measured(fault: Fault, plan: Plan) -> bool:
-    return plan.illustrate or (plan.locate and grade(fault)[0] == "wrong")
+def _is_measured(severity: Severity, plan: Plan) -> bool:
+    return plan.illustrate or (plan.locate and severity == "wrong")
 
 
 def _as_it_is_met(fault: Fault, search: CheckSearch) -> Fault:
@@ -193,8 +194,8 @@ def _as_it_is_met(fault: Fault, search: CheckSearch) -> Fault:
 
 
 def _located(part: Part, search: CheckSearch) -> list[Part]:
-    (fault, shown, _), plan = part, search.plan
-    if not (_is_measured(fault, plan) and is_worth_a_cure(fault, shown, plan)):
+    (fault, shown, _), plan, severity = part, search.plan, grade(part.fault)[0]
+    if not (_is_measured(severity, plan) and is_worth_a_cure(fault, severity, shown, plan)):
         return [part]
     located = located_on(Bench(_as_it_is_met(fault, search), shown), plan)
     taken = {each.id for each in search.faults}

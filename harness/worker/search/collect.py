@@ -9,6 +9,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from rlparity.families.case import Case
+from rlparity.model.checks import SEVERITIES
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import FileSource, Plan
 from rlparity.model.witness import Settings
@@ -23,7 +24,7 @@ from rlparity.worker.sides.local import LONG_ROW
 from rlparity.worker.targets.subject import Subject
 
 KEPT_TRIALS = 300
-"""Failing cases held in memory. Later ones are built again when they are needed."""
+"""Failing cases held in memory. Later ones are built again if they are needed."""
 SLOW_ON_LONG_ROWS = 0.03
 LARGEST_WITNESS = 2**16
 Found = TypeVar("Found", bound=Fault)
@@ -31,6 +32,13 @@ Found = TypeVar("Found", bound=Fault)
 
 class TooLargeToShow(Exception):
     """A mismatch that needs more of a saved batch than a witness can hold."""
+
+
+def _lightened(found: list[Mismatch], trial: Trial, build: Callable[[], Trial]) -> list[Mismatch]:
+    return [
+        each.without_tensors(build if each.trial() is trial else lambda: build().filled)
+        for each in found
+    ]
 
 
 class Search(ABC, Generic[Found]):
@@ -48,6 +56,7 @@ class Search(ABC, Generic[Found]):
         """Cases that were not run, each with the reason."""
         self.faults: list[Found] = []
         self._seen: Counter[Hashable] = Counter()
+        self._waiting, self._is_drawing = self.planned(), False
 
     @abstractmethod
     def examine(self, trial: Trial, thorough: bool) -> Iterator[Verdict]: ...
@@ -81,6 +90,7 @@ class Search(ABC, Generic[Found]):
             if self._is_too_slow_for(each.recipe):
                 continue
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
+        self._is_drawing = True
         for each in drawn_cases(self.varied, plan, self.own):
             if plan.seconds is not None and time.monotonic() - started > plan.seconds:
                 return
@@ -102,19 +112,38 @@ class Search(ABC, Generic[Found]):
             self.left_out.append(f"rows of {width:,} slots: {took}")
         return is_slow
 
-    def collect(self) -> list[Mismatch]:
-        return [each for planned in self.planned() for each in self.collect_one(*planned)]
+    def collect(self, may_pause: Callable[[], bool] = lambda: False) -> list[Mismatch]:
+        """If it pauses, with the fixed cases done and memory full, `resume` takes the rest."""
+        found = []
+        for planned in self._waiting:
+            found += self.collect_one(*planned)
+            if self._is_drawing and self.failing_cases >= KEPT_TRIALS and may_pause():
+                break
+        return found
+
+    def resume(self) -> None:
+        """The faults so far take their mismatches while each case is at hand, so it runs once."""
+        left: list[Mismatch] = []
+        for build, thorough in self._waiting:
+            trial, found = self._examined(build, thorough)
+            for fault in self.faults:
+                gravest = SEVERITIES.index(fault.lead.severity)
+                graver = [each for each in found if SEVERITIES.index(each.severity) < gravest]
+                copy = replace(fault, members=[])
+                found = graver + copy.take(each for each in found if each not in graver)
+                fault.members += _lightened(copy.members, trial, build)
+            left += _lightened(found, trial, build)
+        self.group(left)
 
     def collect_one(self, build: Callable[[], Trial], thorough: bool) -> list[Mismatch]:
+        trial, found = self._examined(build, thorough)
+        return found if self.failing_cases <= KEPT_TRIALS else _lightened(found, trial, build)
+
+    def _examined(self, build: Callable[[], Trial], thorough: bool) -> tuple[Trial, list[Mismatch]]:
         trial = build()
         found = [each for each in self._counted(self.examine(trial, thorough)) if self.keeps(each)]
         self.failing_cases += bool(found)
-        if self.failing_cases <= KEPT_TRIALS:
-            return found
-        return [
-            each.without_tensors(build if each.trial() is trial else lambda: build().filled)
-            for each in found
-        ]
+        return trial, found
 
     def _counted(self, verdicts: Iterable[Verdict]) -> Iterator[Mismatch]:
         """The mismatches among the verdicts of one more case."""
