@@ -29,7 +29,9 @@ def catalogue(release: Release) -> Catalogue:
     }
     for name in ("DPO", "CPO", "SimPO", "ORPO"):
         builders[f"chunked/{name.lower()}"] = partial(on_tokens.on_pairs, name)
-    builders |= {"chunked/kto": on_tokens.kto, "chunked/jsd": on_tokens.jsd}
+    builders["chunked/kto"] = on_tokens.kto
+    for id, name in (("jsd", "JSD"), ("cosine", "CosineSimilarity")):
+        builders[f"chunked/{id}"] = partial(on_tokens.distilled, name)
     offered = _offered(Path(liger_kernel.__path__[0]))
     builders |= on_logits.builders(offered)
     return Catalogue(

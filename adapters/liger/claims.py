@@ -1,13 +1,15 @@
 """What the docstrings of Liger's losses, and the papers that they name, say that they compute."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlparity import references as ref
 from rlparity.adapters.declaring import AGGREGATIONS, plus
 from rlparity.api import Settings
+from rlparity.families.token_fields import VOCABULARY
 from rlparity.references import Reference, from_code
 from rlparity.references.core.combinators import AtHalfTheProbability
+from rlparity.references.policy.centred import CentredScore
 from rlparity.references.policy.product_ratio import VESPO
 from rlparity.references.policy.sequence import SequenceRatio
 from rlparity.references.preference import variants
@@ -15,7 +17,11 @@ from rlparity.references.preference.reference_free import OddsRatio, SimPO, With
 from rlparity.references.preference.unpaired import KTO
 from rlparity.references.regularisers.kl import RatioWeightedK3
 from rlparity.references.supervised.cloning import ChosenLikelihood
-from rlparity.references.supervised.distillation import GeneralisedJSD, TotalVariation
+from rlparity.references.supervised.distillation import (
+    CosineDistance,
+    GeneralisedJSD,
+    TotalVariation,
+)
 from rlparity.references.supervised.log_probs import CrossEntropy, TokenLogSoftmax
 
 
@@ -102,6 +108,15 @@ def kto(s: Settings) -> Reference:
 
 def jsd(s: Settings) -> Reference:
     soft = GeneralisedJSD(beta=s["beta"], temperature=s["temperature"], aggregation="token_mean")
+    return _with_hard_loss(soft, s)
+
+
+def cosine(s: Settings) -> Reference:
+    soft = ref.Scaled(inner=CosineDistance(aggregation="token_mean"), factor=s["beta"])
+    return _with_hard_loss(soft, s)
+
+
+def _with_hard_loss(soft: Reference, s: Settings) -> Reference:
     hard = TokenLogSoftmax(aggregation="token_mean")
     return plus(ref.Scaled(inner=soft, factor=s["weight_soft_loss"]), -s["weight_hard_loss"], hard)
 
@@ -124,6 +139,27 @@ def divergence(s: Settings) -> Reference:
     """Without a β, it is the KL of the teacher from the student."""
     beta, temperature = s.get("beta", s.get("jsd_beta", 0.0)), s.get("temperature", 1.0)
     return GeneralisedJSD(beta=beta, temperature=temperature, aggregation=_reduced(s))
+
+
+def parallel_cross_entropy(s: Settings) -> Reference:
+    """Megatron's smoothing gives the token itself no share."""
+    others = VOCABULARY - (s["label_smoothing_formula"] == "megatron")
+    return CrossEntropy(
+        smoothing=s["label_smoothing"] * VOCABULARY / others, aggregation="per_token"
+    )
+
+
+def centred_score(corrections: Mapping[str, Settings], top: int, s: Settings) -> Reference:
+    band = dict(corrections.get(s["correction"], {}))
+    return CentredScore(
+        top=top,
+        centred=s["score_center"],
+        temperature=s["temperature"],
+        least_tail=s["eps"],
+        dual_clip=from_code(3.0) if band.pop("sign", None) else None,
+        aggregation="token_mean",
+        **band,
+    )
 
 
 def total_variation(s: Settings) -> Reference:

@@ -117,3 +117,12 @@ class TotalVariation(TokenLoss):
 
     def terms(self, tokens: Tokens) -> Tensor:
         return (tokens.logits.softmax(-1) - tokens.ref_logits.softmax(-1)).abs().sum(-1) / 2
+
+
+class CosineDistance(TokenLoss):
+    """1 − the cosine between the student's logits and the teacher's"""
+
+    family = "logits"
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        return 1 - torch.cosine_similarity(tokens.logits, tokens.ref_logits, dim=-1)

@@ -14,6 +14,13 @@ from rlparity.families import Batch
 
 NEGLIGIBLE = 30.0
 """How far below a token's least logit the other words of a large vocabulary lie."""
+TOP = 2
+CORRECTIONS: dict[str, Settings] = {
+    "TIS": {"high": 2.0, "outside": "clamp"},
+    "MIS": {"low": 0.5, "high": 5.0},
+    "DAPO": {"low": 0.8, "high": 1.28, "sign": "ppo"},
+}
+"""As the docstring of `ISCorrection` gives them."""
 Feed = Callable[[Any, Tensor, Tensor, Tensor, Any], Any]
 """From a loss, the student's and the teacher's logits, labels and a way to split logits in two."""
 
@@ -67,6 +74,12 @@ def fused_cross_entropy(loss: Any, student: Tensor, _: Tensor, labels: Tensor, l
     return loss(weight, states, labels)
 
 
+def parallel_cross_entropy(
+    loss: Any, student: Tensor, _: Tensor, labels: Tensor, layer: Any
+) -> Any:
+    return loss(student[:, None], labels[:, None])[:, 0]
+
+
 def jsd(loss: Any, student: Tensor, teacher: Tensor, labels: Tensor, _: Any) -> Any:
     return loss(student.log_softmax(1), teacher.log_softmax(1), labels)
 
@@ -91,3 +104,18 @@ def tvd(loss: Any, student: Tensor, teacher: Tensor, labels: Tensor, _: Any) -> 
 
 def ce_and_tvd(loss: Any, student: Tensor, teacher: Tensor, labels: Tensor, _: Any) -> Any:
     return dict(zip(("loss", "tvd"), loss(student, teacher, labels), strict=True))
+
+
+def centred_score(
+    batch: Batch, settings: Settings, *, name: str, layer: Any = in_the_states
+) -> Outputs:
+    """`ref_logits` are the sampler's."""
+    if triton_interpreter.is_on():
+        triton_interpreter.keep_truth_values()
+    band = CORRECTIONS.get(settings["correction"])
+    correction = band and import_module("liger_kernel.ops").ISCorrection(**band)
+    logq, ids = batch.ref_logits.log_softmax(-1), batch.token_ids
+    sampler = logq.gather(-1, ids[..., None])[..., 0], *logq.topk(TOP)[::-1]
+    loss = class_named(name)(**{**settings, "correction": correction})
+    value, metrics = loss(*layer(batch.logits), ids, batch.mask, batch.advantages, *sampler)
+    return {"loss": value, **metrics}

@@ -15,6 +15,7 @@ from rlparity.families import LOGITS
 from rlparity.families.regimes import FEW_RECIPES, SHAPE_RECIPES
 
 BASIS = "its docstring, and torch's loss of that name"
+CENTRED = "LigerFusedLinearScoreCenteringLoss"
 FAMILY = replace(LOGITS, recipes=(*FEW_RECIPES, *(each for each in SHAPE_RECIPES if each.empty)))
 SUMMED: Varied = {"reduction": ["sum"]}
 OF_CROSS_ENTROPY: Varied = {
@@ -51,6 +52,12 @@ KERNELS = {
         drivers.fused_cross_entropy,
         {"loss": claims.cross_entropy},
         OF_CROSS_ENTROPY,
+    ),
+    "parallel_cross_entropy": Kernel(
+        "LigerVocabParallelCrossEntropy",
+        drivers.parallel_cross_entropy,
+        {"loss": claims.parallel_cross_entropy},
+        {"label_smoothing": [0.1], "label_smoothing_formula": ["megatron"]},
     ),
     "jsd": Kernel(
         "LigerJSD", drivers.jsd, {"loss": claims.divergence}, {"beta": [0.0, 0.2, 1.0]}, 65536
@@ -119,9 +126,36 @@ def _target(kernel: Kernel) -> Target:
     )
 
 
+def _centred_score() -> Target:
+    loss, run = drivers.class_named(CENTRED), partial(drivers.centred_score, name=CENTRED)
+    varied: Varied = {
+        "score_center": [False],
+        "correction": list(drivers.CORRECTIONS),
+        "temperature": [2.0],
+        "eps": [],
+        "chunk_size": [2],
+    }
+    formula = partial(claims.centred_score, drivers.CORRECTIONS, drivers.TOP)
+    return Target(
+        run=run,
+        claims={"loss": Claim(formula, "its docstring; taken from its code: the dual clip")},
+        options=options_of(loss, varied),
+        family=FAMILY,
+        domain=TINY,
+        slow=True,
+        twins=[Twin("the head's weight", partial(run, layer=in_the_weight), costly=True)],
+        exempt=FROM_MODELS,
+        stand_ins=triton_interpreter.stand_ins(),
+        description=CENTRED,
+        location=loss,
+        covers=[CENTRED],
+    )
+
+
 def builders(offered: list[str]) -> dict[str, Callable[[], Target]]:
-    return {
+    found: dict[str, Callable[[], Target]] = {
         f"triton/{id}": partial(_target, each)
         for id, each in KERNELS.items()
         if each.name in offered
     }
+    return found | ({"triton/score_centering": _centred_score} if CENTRED in offered else {})

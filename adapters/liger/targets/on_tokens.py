@@ -135,11 +135,12 @@ def kto() -> Target:
     return _chunked("KTO", losses.kto, claims.kto, {}, TOKENS)
 
 
-def jsd() -> Target:
+def distilled(name: str) -> Target:
     varied: Varied = {
         "beta": [0.0, 0.2, 1.0],
         "temperature": [2.0],
         "weight_hard_loss": [0.0],
         "weight_soft_loss": [1.0],
     }
-    return _chunked("JSD", losses.jsd, claims.jsd, varied, LOGITS)
+    formula = claims.jsd if name == "JSD" else claims.cosine
+    return _chunked(name, partial(losses.distilled, name=name), formula, varied, LOGITS)

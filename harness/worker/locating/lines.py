@@ -83,13 +83,16 @@ class Frames:
 
     @cached_property
     def _used_elsewhere(self) -> set[str]:
-        ran = {each.co_name for each in self.trace.functions}
-        trees = (source_file(path).tree for path in {c.co_filename for c in self.trace.functions})
-        functions = (
-            node for tree in trees for node in ast.walk(tree) if isinstance(node, Definition)
+        ran = {(each.co_filename, each.co_firstlineno) for each in self.trace.functions}
+        idle = (
+            each
+            for path in {path for path, _ in ran}
+            for each in ast.walk(source_file(path).tree)
+            if isinstance(each, Definition)
+            and (path, min(x.lineno for x in (each, *each.decorator_list))) not in ran
         )
-        others = (node for each in functions if each.name not in ran for node in ast.walk(each))
-        return {getattr(node, "id", getattr(node, "attr", "")) for node in others}
+        used = (node for each in idle for node in ast.walk(each))
+        return {getattr(node, "id", getattr(node, "attr", "")) for node in used}
 
     def reads_an_input(self, code: CodeType) -> bool:
         """Then it holds a formula, and is no utility."""

@@ -138,6 +138,12 @@ def test_so_they_are_in_the_slower_targets():
     assert_exactly_the_known_faults(search("torchrl", SLOW_AND_FAULTY))
 
 
+@pytest.mark.history
+def test_an_estimator_that_other_losses_share_is_not_blamed_for_how_dreamer_calls_it():
+    (finding,) = search("torchrl", ["dreamer/actor"], scripts_for=["dreamer/actor"]).wrong()
+    assert finding.line is None or finding.line.file.endswith("dreamer.py")
+
+
 def test_the_real_kl_shrinks_with_the_width_and_the_reference_does_not(endings):
     assert printed(endings["figures"]) == pytest.approx([0.267336, 0.114573], abs=1e-6)
     valid = {"logp": [[-2, -0.5], [-0.2, -1.5, -3]], "ref_logp": [[-1, -0.5], [-0.4, -1, -2]]}

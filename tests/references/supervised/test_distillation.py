@@ -4,6 +4,7 @@ import pytest
 from reference_cases import value
 
 from rlparity.references.supervised.distillation import (
+    CosineDistance,
     GeneralisedJSD,
     SparseJSD,
     TopJSD,
@@ -85,3 +86,7 @@ def test_a_truncated_kl_is_not_renormalised(limits, expected):
 
 def test_total_variation_is_the_mass_that_must_move():
     assert value(TotalVariation(aggregation="token_mean"), THREE_WORDS) == pytest.approx(0.5)
+
+
+def test_the_cosine_is_of_the_logits_themselves():
+    assert value(CosineDistance(aggregation="token_mean"), TOKEN) == pytest.approx(1 - 0.5**0.5)
