@@ -89,7 +89,8 @@ def on_a_second_device(suite, request):
         except AdapterError as error:
             found.add(str(error))
             continue
-        if there.raised != here.raised:
+        # Without the place, which is the simulation's own for an error of torch.
+        if len({str(each.raised).rpartition(" (")[0] for each in (here, there)}) > 1:
             found.add(f"{there.raised} at {there.raised_in}")
         trial.base = here
         found |= {output for output in there.outputs if differ_on_call(trial, output, here, there)}

@@ -83,6 +83,10 @@ def test_iql_and_cql_ignored_the_mask_until_0_15_0(target):
     assert not ignores_the_mask("0.15.0", target)
 
 
+def test_the_temperature_is_trained_on_0_14():
+    assert [f.summary for f in searched("0.14.0").wrong() if f.output == "loss_alpha"] == []
+
+
 def test_every_target_fits_the_oldest_release():
     oldest = searched(OLDEST)
     assert len(oldest.checked) >= 30

@@ -261,7 +261,9 @@ def distributional_loss(name: str, action_space: str, **settings: Any) -> Any:
 def run_distributional_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = distributional_loss(name, **settings)
     use_weights(loss, value=batch.atom_q, target_value=batch.target_atom_q)
-    return evaluate(loss, choices(batch, settings))
+    data = choices(batch, settings)
+    with torch.device("cpu"):  # It moves its target there, and expects new tensors there too.
+        return evaluate(loss, data)
 
 
 def run_discrete_cql(name: str, batch: Batch, settings: Settings) -> Outputs:

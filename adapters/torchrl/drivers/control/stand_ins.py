@@ -199,7 +199,9 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
     parameters = {}
     for name, weight in weights.items():
         if name.startswith("log_alpha"):
-            parameters[name] = weight
+            # tensordict 0.14 would make a new parameter of it, and so cut off its gradient.
+            loss._parameters.pop(name, None)
+            vars(loss)[name] = weight
             continue
         own = getattr(loss, f"{name}_network_params")
         leaves = own.items(include_nested=True, leaves_only=True)
