@@ -188,7 +188,9 @@ def _saturating(draw: Draw) -> Tensor:
 
 SATURATING = TRANSITIONS.having(replace(TRANSITIONS.by_name["actor"], draw=_saturating))
 """In some cases the policy's mean lies where tanh rounds to ±1."""
-DISTRIBUTIONS = TRANSITIONS.having(
+# With as many steps as atoms, a broadcast along the wrong one of them raises nothing.
+_SQUARE = Recipe(rows=ATOMS, width=1, layout="full", episodes="unbroken")
+DISTRIBUTIONS = replace(TRANSITIONS, recipes=(*_RECIPES[:3], _SQUARE, *_RECIPES[3:])).having(
     *(weights(f"{kind}atom_q", ATOMS * CHOICES, OBSERVATION_SIZE) for kind in ("", "target_")),
     *(weights(f"{kind}quantile_q", CRITICS, QUANTILES, _PAIR_SIZE) for kind in ("", "target_")),
 )

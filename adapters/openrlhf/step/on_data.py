@@ -12,7 +12,7 @@ from rlparity.adapters.logged import logged
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.adapters.openrlhf.step.config import on_a_cpu, require_even_parts
 from rlparity.adapters.openrlhf.step.workers import tokenizer
-from rlparity.api import Job, Settings, Update
+from rlparity.api import Declined, Job, Settings, Update
 from rlparity.families.examples import text_of
 
 STAND_IN = "`datasets` and `torchdata`: a list of the rows, and torch's own loader"
@@ -65,6 +65,8 @@ def sft_on_conversations(job: Job, settings: Settings, *, flat: bool) -> Update:
 
 def on_pairs(job: Job, settings: Settings, *, script: str, flat: bool) -> Update:
     keys = {f"data.{name}_key": name for name in ("prompt", "chosen", "rejected")}
+    if any(each.response.tolist() == each.prompt[-1:].tolist() for each in job.rollouts):
+        raise Declined("it adds no eos to a text that ends with one, as this prompt does")
     return _train(script, job, data_rows.pairs(job), settings, keys, flat)
 
 

@@ -28,7 +28,7 @@ WRONG = {
     ("discrete_cql", "loss_qvalue"): ["from the online network"],
     ("discrete_iql", "loss_qvalue", "steps_to_next_obs"): [ONE_STEP],
     ("discrete_sac", "loss_qvalue", "skip_done_states"): ["truncated episode no future"],
-    ("distributional_dqn", "loss", "steps_to_next_obs"): [None],
+    ("distributional_dqn", "loss", "steps_to_next_obs"): [None, "No known cause"],
     ("dreamer/actor", "loss_actor"): [NO_LAMBDA],
     ("dreamer/model", "loss_model_reco", "observations"): ["Takes the sum over tokens"],
     ("dreamer_v3/actor", "loss_actor"): [NO_LAMBDA],
