@@ -171,10 +171,9 @@ def value_loss(settings: Settings) -> Reference:
 
 def preference(ipo: bool, settings: Settings) -> Reference:
     beta = settings["model.beta"]
-    if ipo:
-        return ref.IPO(beta=beta)
-    loss = ref.DPO(beta=beta, label_smoothing=settings["model.label_smoothing"])
-    if coefficient := settings["model.nll_loss_coef"]:
+    smoothed = {} if ipo else {"label_smoothing": settings["model.label_smoothing"]}
+    loss = (ref.IPO if ipo else ref.DPO)(beta=beta, **smoothed)
+    if coefficient := settings.get("model.nll_loss_coef"):
         likelihood = ChosenLikelihood(aggregation="seq_mean_token_mean")
         return ref.Sum(first=loss, second=ref.Scaled(inner=likelihood, factor=coefficient))
     return loss

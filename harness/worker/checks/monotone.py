@@ -1,6 +1,9 @@
 """Making the first rollout a better one never lowers its advantage. No formula is needed."""
 
 from collections.abc import Iterator
+from typing import ClassVar
+
+from torch import Tensor
 
 from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case, Measurement, Variant
@@ -16,6 +19,8 @@ from rlparity.worker.targets.subject import Subject
 class Better(Probe):
     """A subclass gives `variant`, in which the first row is the better."""
 
+    keeps_the_tokens: ClassVar[bool] = False
+
     def applies(self, trial: Trial, output: str) -> bool:
         raise NotImplementedError
 
@@ -26,8 +31,11 @@ class Better(Probe):
         variant, seen = trial.varied(self, lambda: self.variant(trial.case, trial.transform))
         if output not in seen.outputs or not seen.outputs[output].finite:
             return
+        rounding = trial.ruler.tolerance.relative * float(trial.ruler.own_scale(base))
         before, after = (_of_the_first(x, variant) for x in (base, seen.outputs[output]))
-        if after >= before - trial.ruler.tolerance.relative * float(trial.ruler.own_scale(base)):
+        # Whitening takes from some of a row's tokens what it gives to others.
+        moves_within = self.keeps_the_tokens and bool((after - before > rounding).any())
+        if moves_within or after.max() >= before.max() - rounding:
             yield self.check
         else:
             exhibits = trial.exhibit, (variant.label, seen)
@@ -37,15 +45,15 @@ class Better(Probe):
         return None
 
 
-def _of_the_first(measured: Measurement, variant: Variant) -> float:
-    """Its advantage, or the largest along it."""
+def _of_the_first(measured: Measurement, variant: Variant) -> Tensor:
     own = measured.value[0]
-    return float(own[variant.call.mask[0]].max() if own.dim() else own)
+    return own[variant.call.mask[0]] if own.dim() else own
 
 
 class HigherReward(Better):
     check = "monotone"
     name = "higher_reward"
+    keeps_the_tokens = True
 
     def applies(self, trial: Trial, output: str) -> bool:
         is_plain = trial.transform.has_plain_outcomes(trial.case, trial.base.read)

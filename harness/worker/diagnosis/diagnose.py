@@ -22,24 +22,27 @@ def diagnose(
     fresh: Callable[[], Evidence],
     known: Sequence[Explanation] = (),
     pairs: bool = True,
+    only_known: bool = False,
 ) -> Explanation | None:
     """One cause or two, beyond those allowed for, confirmed on fresh cases."""
     if not evidence.telling:
         return None
     found = first_confirmed(
-        _fitting(evidence, known, pairs),
+        _fitting(evidence, known, pairs, only_known),
         lambda each, _: [] if _holds(fresh(), *each, each[0] in known) else None,
     )
     return found and found[0]
 
 
 def _fitting(
-    evidence: Evidence, known: Sequence[Explanation], pairs: bool
+    evidence: Evidence, known: Sequence[Explanation], pairs: bool, only_known: bool
 ) -> Iterator[tuple[Explanation, Vote]]:
     """Those that account for all the evidence; then those that account for much of it."""
     partial: list[tuple[Explanation, Vote]] = []
     tried: set[Explanation] = set()
-    for causes in _candidates(evidence, known, pairs, lambda: bool(partial)):
+    for causes in (
+        known if only_known else _candidates(evidence, known, pairs, lambda: bool(partial))
+    ):
         if causes in tried:
             continue
         tried.add(causes)

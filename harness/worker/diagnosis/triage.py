@@ -123,7 +123,13 @@ class CheckSearch(Search[Fault]):
         self, fault: Fault, pending: list[Mismatch]
     ) -> tuple[Fault, list[Mismatch]] | None:
         output = fault.lead.output
-        if not fault.lead.numeric or self._diagnoses[output] >= MOST_DIAGNOSES:
+        # Past the limit an accepted cause is still tried, or any new fault would lapse it.
+        is_accepted = output in self.plan.known_causes and fault.lead.number <= len(
+            self.plan.stored
+        )
+        if not fault.lead.numeric or (
+            self._diagnoses[output] >= MOST_DIAGNOSES and not is_accepted
+        ):
             return None
         if self._is_too_slow_to_diagnose(fault.lead):
             return None
@@ -182,6 +188,8 @@ class CheckSearch(Search[Fault]):
         accepted = map(restore_causes, self.plan.known_causes.get(lead.output, []))
         known = [causes[len(allowed) :] for causes in accepted if causes[:-1] == allowed]
         sound = [each for each in known if all(cause.stored().is_plausible for cause in each)]
+        if self._diagnoses[lead.output] > MOST_DIAGNOSES:
+            return diagnose(evidence, fresh, known, only_known=True)
         found = diagnose(evidence, fresh, sound, pairs=lead.severity == "wrong")
         return found or (diagnose(evidence, fresh, known, pairs=False) if sound != known else None)
 

@@ -1,11 +1,15 @@
 """A better rollout never gets a lower advantage, whatever the claimed formula says."""
 
+from dataclasses import replace
+
 import pytest
+import torch
 from in_process import check, outcomes, wrong
 from quality.loss_parts import by_group
 
 from rlparity.api import Claim, Target
 from rlparity.families import GROUPS
+from rlparity.model.recipe import Recipe
 from rlparity.references.advantages.shaping import LengthPenalisedAdvantage
 
 CLAIM = Claim(LengthPenalisedAdvantage(coefficient=1.0, max_length=100))
@@ -41,3 +45,17 @@ def test_only_advantages_must_rise_with_the_reward(output, outcome):
 
     target = Target(run=falling, claims={output: Claim()}, family=GROUPS)
     assert outcomes(check(target, cases=0))["monotone"] == outcome
+
+
+def test_whitening_may_lower_a_rows_largest_advantage_while_another_rises():
+    def whitened(batch, settings):
+        earlier = torch.zeros(batch.mask.shape, dtype=batch.rewards.dtype)
+        earlier[:, 0] = 3.0
+        earlier[:, -1] += 1 + by_group(batch, lambda rewards: rewards)
+        return {"advantages": (earlier - earlier.mean()) / (earlier.std(correction=0) + 1e-6)}
+
+    recipes = [Recipe(rows=2, width=3, layout="full", rewards="binary")]
+    target = Target(
+        run=whitened, claims={"advantages": Claim()}, family=replace(GROUPS, recipes=recipes)
+    )
+    assert outcomes(check(target, cases=0))["monotone"] == "pass"

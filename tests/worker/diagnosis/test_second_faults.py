@@ -7,6 +7,7 @@ from quality.loss_parts import ppo_claim, ppo_terms, token_mean
 from user_files import user_file
 
 import rlparity
+from rlparity.worker.diagnosis import triage
 
 
 def test_another_output_shows_the_first_fault_alone():
@@ -22,6 +23,18 @@ def test_another_output_shows_the_first_fault_alone():
     first, second = (f for f in wrong(check(losses, cases=0)) if f.output == "both")
     assert "2 times" in first.diagnosis
     assert (second.allowed_for, second.diagnosis) == ([first.id], None)
+
+
+def test_an_accepted_cause_is_tried_when_other_faults_have_used_up_the_diagnoses(monkeypatch):
+    @rlparity.target(ppo_claim())
+    def doubled(batch):
+        return 2 * token_mean(ppo_terms(batch), batch.mask)
+
+    (first,) = wrong(check(doubled, cases=0))
+    accepted = {"stored": [first.witness.case], "known_causes": {"loss": [first.causes]}}
+    monkeypatch.setattr(triage, "MOST_DIAGNOSES", 0)
+    assert wrong(check(doubled, cases=0))[0].diagnosis is None
+    assert wrong(check(doubled, cases=0, **accepted))[0].diagnosis == first.diagnosis
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,7 @@ def _step(
         step=partial(step, flat=flags.flat),
         prepare=machine.prepare,
         layouts=list(LAYOUTS),
+        companions={IPO: {"model.nll_loss_coef": 0.2}},
         not_checked=(*NOT_CHECKED, *more),
     )
     fields["stand_ins"] = (*fields.get("stand_ins", ()), on_data.STAND_IN, *machine.OF_THE_GPU)
