@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from rlparity.references.control.networks import Distance, distance, gaussian, linear, scalar
+from rlparity.references.control.networks import Distance, gaussian, linear, scalar
 from rlparity.references.control.value_targets import LambdaReturn
-from rlparity.references.control.world_model import DREAMER, DREAMER_V3, symlog, two_hot_loss
+from rlparity.references.control.world_model import DREAMER, DREAMER_V3, error_of, two_hot_loss
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
 
@@ -87,8 +87,10 @@ class NormalisedDream(ImaginedReturn):
         if self.reinforce:
             advantages = tokens.stop_gradient(returns - scalar(tokens.critic, states))
             gain = policy.log_prob(tokens.stop_gradient(actions)) * advantages
-        sampled = -gaussian(tokens.actor, states).log_prob(actions)
-        entropy = policy.entropy() if self.entropy == "exact" else sampled
+        if self.entropy == "exact":
+            entropy = policy.entropy()
+        else:
+            entropy = -gaussian(tokens.actor, states).log_prob(actions)
         return -weights * (gain / scale + self.entropy_weight * entropy)
 
 
@@ -107,9 +109,8 @@ class DreamCritic(TokenLoss):
     def error(self, tokens: Tokens, target: Tensor) -> Tensor:
         if self.bins:
             return two_hot_loss(linear(tokens.bin_head[: self.bins], tokens.observation), target)
-        pair = torch.stack([scalar(tokens.critic, tokens.observation), target])
-        value, target = symlog(pair) if self.in_symlog else pair
-        return distance(tokens, value - target, self.distance)
+        value = scalar(tokens.critic, tokens.observation)
+        return error_of(tokens, value, target, self.distance, self.in_symlog)
 
     def fitted(self, tokens: Tokens, returns: Tensor) -> Tensor:
         error = self.error(tokens, returns)

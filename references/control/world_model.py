@@ -20,6 +20,12 @@ def symlog(x: Tensor) -> Tensor:
     return sign * (sign * x).log1p()
 
 
+def error_of(
+    tokens: Tokens, got: Tensor, wanted: Tensor, kind: Distance, in_symlog: bool
+) -> Tensor:
+    return distance(tokens, symlog(got) - symlog(wanted) if in_symlog else got - wanted, kind)
+
+
 def two_hot_loss(logits: Tensor, target: Tensor) -> Tensor:
     """The cross-entropy on bins that are evenly spaced in symlog."""
     even = torch.linspace(-LARGEST_SYMLOG, LARGEST_SYMLOG, logits.shape[-1], dtype=torch.float64)
@@ -85,9 +91,8 @@ class Reconstruction(TokenLoss):
     coordinates: Literal["mean", "sum"] = "sum"
 
     def terms(self, tokens: Tokens) -> Tensor:
-        pair = torch.stack([tokens.decoded, tokens.observation])
-        decoded, observed = symlog(pair) if self.in_symlog else pair
-        each = distance(tokens, (decoded - observed).T, self.distance)
+        decoded, observed = tokens.decoded.T, tokens.observation.T
+        each = error_of(tokens, decoded, observed, self.distance, self.in_symlog)
         return each.mean(0) if self.coordinates == "mean" else each.sum(0)
 
 
@@ -100,9 +105,8 @@ class RewardRegression(TokenLoss):
     in_symlog: bool = False
 
     def terms(self, tokens: Tokens) -> Tensor:
-        pair = torch.stack([tokens.predicted_reward, tokens.reward])
-        predicted, reward = symlog(pair) if self.in_symlog else pair
-        return distance(tokens, predicted - reward, self.distance)
+        predicted = tokens.predicted_reward
+        return error_of(tokens, predicted, tokens.reward, self.distance, self.in_symlog)
 
 
 class TwoHotReward(TokenLoss):
