@@ -53,8 +53,7 @@ def differ(
     """
     ruler, expected = trial.ruler, expected or ours
     aspects: list[Aspect] = ["value", "gradient"] if compares == "both" else [compares]
-    is_update = trial.subject.is_update(output)
-    if is_update:
+    if trial.subject.is_update(output):
         aspects = [aspect for aspect in aspects if aspect != "value"]
     if isinstance(theirs, Prediction):
         return next(filter(None, (_off(ruler, ours, theirs, a, slack) for a in aspects)), None)
@@ -72,7 +71,24 @@ def differ(
                 found = Quantity("gradient" if name else "value", name)
                 return _one_sided(found, not expected.finite, not theirs.finite)
         expected, theirs = _finite_part(expected), _finite_part(theirs)
-    if is_update:
+    found = _apart(trial, output, ours, theirs, expected, predicted, aspects, masked)
+    is_in_doubt = found and trial.reference(output) is None and trial.may_jump
+    return None if is_in_doubt else found
+
+
+def _apart(
+    trial: Trial,
+    output: str,
+    ours: Measurement,
+    theirs: Measurement,
+    expected: Measurement,
+    predicted: Prediction | None,
+    aspects: list[Aspect],
+    masked: bool,
+) -> Quantity | None:
+    """Of two finite measurements, by more than the rounding of both."""
+    ruler = trial.ruler
+    if trial.subject.is_update(output):
         # With no reference, the whole gradient's size is all that there is to go by.
         floor = (predicted and predicted.floor) or FLOOR * (1 + float(expected.value))
         apart = ruler.off_parameters(theirs, expected, floor, BOTH_ARE_ROUNDED)
@@ -113,6 +129,9 @@ def differ_on_call(
     both = ours.outputs[output], theirs.outputs[output]
     if found := differ(trial, output, *both, compares):
         return found
+    spoilt = [not each.value.isfinite().all() for each in both]
+    if both[0].value.dim() == both[1].value.dim() == 2 and spoilt[0] != spoilt[1]:
+        return _one_sided(Quantity("value"), *spoilt)  # In a masked slot, which `differ` skips.
     if compares == "gradient" or not both[0].value.dim() or both[0].value.equal(both[1].value):
         return None
     predicted = _yardstick(trial, output, (), both[0])

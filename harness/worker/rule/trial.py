@@ -18,7 +18,7 @@ from rlparity.references.core.conventions import conventions, has_state, with_co
 from rlparity.worker.cases.generate import build_case
 from rlparity.worker.rule.tolerance import THROUGH_A_MODEL, TOLERANCES, Ruler
 from rlparity.worker.sides.local import Change, LocalSide
-from rlparity.worker.sides.prediction import Prediction, after_steps, predict
+from rlparity.worker.sides.prediction import UNDEFINED, Prediction, after_steps, predict
 from rlparity.worker.sides.side import Observation
 from rlparity.worker.sides.step_prediction import predict_step
 from rlparity.worker.targets.subject import Subject
@@ -251,6 +251,25 @@ class Trial:
         if not self.subject.is_metric(output):
             return predict(reference, self.family, call, causes)
         return replace(predict(reference, self.family, call, causes, gradients=False), weights=None)
+
+    @cached_property
+    def may_jump(self) -> bool:
+        """Whether a token lies where the main output jumps, as at a tie for a place in a top-k.
+
+        A setting that leaves the output with no formula, such as a reduction, moves no edge.
+        """
+        output, kept = self.subject.main_output, Settings()
+        for name, value in self.case.settings.items():
+            if self.subject.reference(output, kept | {name: value}):
+                kept[name] = value
+        reference = self.subject.reference(output, kept)
+        if reference is None or not self.tokens:
+            return False
+        try:
+            predicted = self.predicted_by(self.examiner.settled(reference, output, kept), output)
+        except UNDEFINED:
+            return False
+        return predicted.jump_distance <= self.ruler.tolerance.edge_band
 
     def representable(self, output: str, causes: Explanation = ()) -> bool:
         """Whether the true result is known to fit the dtype, with room for the sums on the way."""
