@@ -76,7 +76,8 @@ def built(algorithm: str, settings: str, reward_count: int) -> Any:
         )
 
 
-def _on(device: torch.device, kind: type) -> type:
+@cache
+def _on(device: torch.device, kind: Any) -> type:
     return type(kind.__name__, (kind,), {"device": device})
 
 

@@ -155,9 +155,9 @@ def online_dpo(job: Job, settings: Settings) -> Update:
 def on_data_or_samples(algorithm: str, job: Job, settings: Settings) -> Update:
     with training(algorithm, job, settings) as run:
         rows = [data_rows.conversation(each) for each in job.rollouts]
-        # GOLD takes only a tokenizer that decodes bytes, though just its other losses need one.
-        words = job.keep("of bytes", partial(_decoding_bytes, run.tokenizer))
-        own = {"processing_class": words} if algorithm == "GOLD" else {}
+        own = {}
+        if algorithm == "GOLD":  # It insists on one that decodes bytes, for its other losses.
+            own["processing_class"] = job.keep("of bytes", partial(_decoding_bytes, run.tokenizer))
         trainer = run.trainer(rows, teacher_model=run.checkpoint, **own)
         trainer.generate_on_policy_outputs = partial(
             _as_in_the_data, trainer.generate_on_policy_outputs, job.pad_id

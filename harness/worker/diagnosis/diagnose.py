@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import Literal
 
 from rlparity.causes import formula, inputs, plain_causes, scale
 from rlparity.causes.cause import Cause, Explanation
@@ -15,34 +16,33 @@ from rlparity.worker.search.fit import first_confirmed
 
 LEAST_VOTES = 3
 MOST_PAIRS = 250
+Reach = Literal["known", "singles", "pairs"]
+"""How far the search goes: the causes given, each of the library's, or pairs of those too."""
 
 
 def diagnose(
     evidence: Evidence,
     fresh: Callable[[], Evidence],
     known: Sequence[Explanation] = (),
-    pairs: bool = True,
-    only_known: bool = False,
+    reach: Reach = "pairs",
 ) -> Explanation | None:
     """One cause or two, beyond those allowed for, confirmed on fresh cases."""
     if not evidence.telling:
         return None
     found = first_confirmed(
-        _fitting(evidence, known, pairs, only_known),
+        _fitting(evidence, known, reach),
         lambda each, _: [] if _holds(fresh(), *each, each[0] in known) else None,
     )
     return found and found[0]
 
 
 def _fitting(
-    evidence: Evidence, known: Sequence[Explanation], pairs: bool, only_known: bool
+    evidence: Evidence, known: Sequence[Explanation], reach: Reach
 ) -> Iterator[tuple[Explanation, Vote]]:
     """Those that account for all the evidence; then those that account for much of it."""
     partial: list[tuple[Explanation, Vote]] = []
     tried: set[Explanation] = set()
-    for causes in (
-        known if only_known else _candidates(evidence, known, pairs, lambda: bool(partial))
-    ):
+    for causes in _candidates(evidence, known, reach, lambda: bool(partial)):
         if causes in tried:
             continue
         tried.add(causes)
@@ -71,11 +71,13 @@ def _holds(fresh: Evidence, causes: Explanation, earlier: Vote, is_accepted: boo
 
 
 def _candidates(
-    evidence: Evidence, known: Sequence[Explanation], pairs: bool, have_partial: Callable[[], bool]
+    evidence: Evidence, known: Sequence[Explanation], reach: Reach, have_partial: Callable[[], bool]
 ) -> Iterator[Explanation]:
     """The simplest first."""
     output, allowed = evidence.output, evidence.allowed
     yield from known
+    if reach == "known":
+        return
     trial = evidence.telling[0].trial
     reference = trial.subject.reference(output, trial.case.settings)
     predicted = trial.predicted(output, allowed)
@@ -103,7 +105,7 @@ def _candidates(
         for make in numbers if index else [*numbers, *inputs.caps(predicted.read)]:
             yield from ((cause,) for cause in fitted(make, trial, output, allowed))
     # Each pair costs a backward pass through the model, and long rows make that slow.
-    if pairs and off and not (trial.is_step and off[0].tokens > MOST_TOKENS):
+    if reach == "pairs" and off and not (trial.is_step and off[0].tokens > MOST_TOKENS):
         yield from _pairs(singles, off, output, allowed, have_partial())
 
 

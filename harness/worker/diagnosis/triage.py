@@ -189,9 +189,9 @@ class CheckSearch(Search[Fault]):
         known = [causes[len(allowed) :] for causes in accepted if causes[:-1] == allowed]
         sound = [each for each in known if all(cause.stored().is_plausible for cause in each)]
         if self._diagnoses[lead.output] > MOST_DIAGNOSES:
-            return diagnose(evidence, fresh, known, only_known=True)
-        found = diagnose(evidence, fresh, sound, pairs=lead.severity == "wrong")
-        return found or (diagnose(evidence, fresh, known, pairs=False) if sound != known else None)
+            return diagnose(evidence, fresh, known, "known")
+        found = diagnose(evidence, fresh, sound, "pairs" if lead.severity == "wrong" else "singles")
+        return found or (diagnose(evidence, fresh, known, "singles") if sound != known else None)
 
     def _record(self, fault: Fault) -> None:
         lead, recorded = fault.lead, {each.id: each for each in self.faults}

@@ -129,9 +129,9 @@ class Search(ABC, Generic[Found]):
             for fault in self.faults:
                 gravest = SEVERITIES.index(fault.lead.severity)
                 graver = [each for each in found if SEVERITIES.index(each.severity) < gravest]
-                copy = replace(fault, members=[])
-                found = graver + copy.take(each for each in found if each not in graver)
-                fault.members += _lightened(copy.members, trial, build)
+                own, rest = fault.would_take(each for each in found if each not in graver)
+                fault.members += _lightened(own, trial, build)
+                found = graver + rest
             left += _lightened(found, trial, build)
         self.group(left)
 
@@ -187,10 +187,9 @@ class Search(ABC, Generic[Found]):
     def _unexplained(self, large: Mismatch) -> list[Mismatch]:
         left = [large]
         for fault in self.faults:
-            # Its members stay as they are, or a batch could lapse its acceptance.
-            copy = replace(fault, members=[])
-            left = [each for each in copy.take(left) if each not in copy.members]
-            fault.on_own_batch |= bool(copy.members)
+            own, rest = fault.would_take(left)  # As members, they could lapse its acceptance.
+            left = [each for each in rest if each not in own]
+            fault.on_own_batch |= bool(own)
         return [m.without_tensors(partial(Trial, self.examiner, m.trial().case)) for m in left]
 
     def _shrunk(self, batch: SavedBatch, large: Mismatch) -> Mismatch:

@@ -109,6 +109,12 @@ class Fault:
                 self.members.append(each)
         return left
 
+    def would_take(self, pending: Iterable[Mismatch]) -> tuple[list[Mismatch], list[Mismatch]]:
+        """Those that are its own, and those left to explain. Its members stay as they are."""
+        copy = replace(self, members=[])
+        left = copy.take(pending)
+        return copy.members, left
+
     def _shares(self, other: Mismatch) -> bool:
         """Whether it takes this fault and its companion together to explain a mismatch."""
         return (
