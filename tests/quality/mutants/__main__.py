@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
@@ -65,6 +66,10 @@ def measure(arguments):
                 "executed": sum(mutant.executed for mutant in mutants),
                 "passing_tests": campaign.own_tests.get(name, 0),
             }
+        idle = (mutant for mutant in campaign.population if not mutant.executed)
+        run["unexecuted"] = Counter(
+            f"{each.path}:{each.statement} {each.function}" for each in idle
+        )
         for number, mutant in enumerate(campaign.sample(arguments.sample), start=1):
             audit = number % arguments.audit == 0
             run["mutants"].append(record(campaign, mutant, arguments.most_targets, audit))
