@@ -109,6 +109,11 @@ CHECKS = {
         "A better rollout gets a lower advantage.",
         follows=("value",),
     ),
+    "filler": CheckInfo(
+        "fragile",
+        "finite input leaves a result's masked slots finite",
+        "A masked slot of the result is not finite, so multiplying by the mask gives NaN.",
+    ),
 }
 SEVERITY_MEANS: dict[Severity, str] = {
     "wrong": "On input that training meets, it computes other than what it says, or crashes.",

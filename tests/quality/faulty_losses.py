@@ -562,6 +562,11 @@ def empty_row_divides_by_zero(b):
     return (ppo_terms(b).sum(1) / b.mask.sum(1)).mean()
 
 
+@faulty({"advantages": None}, "filler", severity="fragile")
+def advantage_is_divided_by_its_mask(b):
+    return b.advantages.where(b.mask, 1.0) / b.mask
+
+
 @faulty(PPO, "finite", severity="fragile")
 def clipped_ratio_overflows(b):
     return token_mean(surrogate(log_ratio(b).exp(), advantages(b)), b.mask)

@@ -46,6 +46,8 @@ class Conduct:
     """Those that it read; all of them if it never ran."""
     gradients: bool
     """False if it ran and never gave one."""
+    slots: bool
+    """False if it ran and never gave a result by slot."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class Probe:
     """Causes predict how it moves the result, and it convinces a reader without our reference."""
     forbids_leaks: ClassVar[bool] = False
     """Its variant's masked slots must get no gradient either."""
+    reads_filler: ClassVar[bool] = False
+    """It judges a result's masked slots, which the others take for 0."""
     aside: ClassVar[bool] = False
     """Its mismatches are remarks: they fail no check, and join no other probe's."""
     everyday: ClassVar[bool] = False

@@ -68,7 +68,7 @@ class Calls:
             text = f"torch.as_tensor({text})"
         dimensions = depth(exhibit.observed.value) if exhibit.observed else 0
         if dimensions == 2:
-            return f"{text}.where({self.mask(exhibit)}, 0)"
+            return text if self.probe.reads_filler else f"{text}.where({self.mask(exhibit)}, 0)"
         return f"{text}.flatten()" if dimensions else text
 
     def inputs(self, used_in: str) -> list[str]:

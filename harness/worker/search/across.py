@@ -33,7 +33,8 @@ class Across(Probe):
 
         def both() -> tuple[Observation, Observation]:
             ours = observe(trial, self.view)
-            return ours, self.other(ours.call)
+            theirs = self.other(ours.call)
+            return ours, theirs.as_returned() if self.view.reads_filler else theirs
 
         return trial.once("across", (self.other, self.view), both)
 
@@ -96,6 +97,8 @@ class Across(Probe):
 def observe(trial: Trial, view: Probe) -> Observation:
     if view == Whole():
         return trial.base
+    if view.reads_filler:
+        return trial.base.as_returned()
     call = view.variant(trial.case, trial.transform).call
     return trial.examiner.side(replace(call, seed=trial.case.seed))
 

@@ -75,7 +75,7 @@ def results(side: LocalSide, judged: Counter[str], failed: set[str], ran: bool) 
     """`judged` counts the cases on which each check gave a verdict. No verdict is never a pass."""
     subject, found = side.subject, []
     read = [spec for spec in subject.target.family.fields if spec.name in side.read or not ran]
-    conduct = Conduct(subject, read, gradients=side.gave_gradient or not ran)
+    conduct = Conduct(subject, read, side.gave_gradient or not ran, side.gave_slots or not ran)
     for name, check in TABLE.items():
         outcome: Outcome = "fail" if name in failed else "pass"
         reason = None

@@ -40,7 +40,7 @@ class LocalSide:
         self.seconds_on_long_rows: list[float] = []
         self.read: set[str] = {"mask"}
         """Every field that the target has asked for so far."""
-        self.gave_gradient = False
+        self.gave_gradient = self.gave_slots = False
         self.steps = StepCalls.of(subject) if subject.target.trainer else None
 
     def __call__(self, call: Call) -> Observation:
@@ -82,7 +82,8 @@ class LocalSide:
             return inputs.failure(error)
         else:
             try:
-                outputs = self._measure(returned, call, inputs.leaves, not may_refuse)
+                returned = self._by_name(returned, call, whole=not may_refuse)
+                outputs = self._measure(returned, call, inputs.leaves)
             except (UnfitOutput, RuntimeError) as error:
                 return inputs.failure(error)
         finally:
@@ -90,8 +91,15 @@ class LocalSide:
             self.seconds_on_long_rows += [took] * (call.mask.shape[1] >= LONG_ROW)
             self.read |= inputs.read
         self.gave_gradient |= any(measured.gradients for measured in outputs.values())
+        by_slot = [k for k in self.subject.results if k in outputs and outputs[k].value.dim() == 2]
+        self.gave_slots |= bool(by_slot)
+        unmasked = {
+            output: Measurement(returned[output].detach().cpu().double())
+            for output in by_slot
+            if outputs[output].finite and not returned[output].isfinite().all()
+        }
         read, leaves = frozenset(inputs.read), tuple(inputs.leaves)
-        return Observation(call, outputs, read, leaves, inputs.modified())
+        return Observation(call, outputs, read, leaves, inputs.modified(), unmasked)
 
     def _run(self, call: Call, inputs: "Inputs") -> object:
         target, settings = self.subject.target, self.subject.all_settings(call.settings)
@@ -117,9 +125,7 @@ class LocalSide:
             for frame, _ in traceback.walk_tb(error.__traceback__)
         )
 
-    def _measure(
-        self, returned: object, call: Call, leaves: Tensors, whole: bool
-    ) -> dict[str, Measurement]:
+    def _by_name(self, returned: object, call: Call, whole: bool) -> Mapping[str, Any]:
         subject = self.subject
         if isinstance(returned, Tensor):
             returned = {subject.main_output: returned}
@@ -129,9 +135,14 @@ class LocalSide:
             needed = not subject.target.options or subject.reference(output, call.settings)
             if needed and output not in returned:
                 raise UnfitOutput(f"returns no {output!r}, only {list(returned)}")
+        return returned
+
+    def _measure(
+        self, returned: Mapping[str, Any], call: Call, leaves: Tensors
+    ) -> dict[str, Measurement]:
         measured = {}
         for output, raw in returned.items():
-            if not subject.is_metric(output):
+            if not self.subject.is_metric(output):
                 measured[output] = _differentiated(_shaped(output, raw, call.mask), leaves)
             elif (metric := _metric(output, raw, call.mask)) is not None:
                 measured[str(output)] = Measurement(metric.detach().cpu().double())

@@ -1,7 +1,7 @@
 """A side answers calls. Everything that rlparity compares is two observations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from rlparity.families.case import Call, Measurement
@@ -21,6 +21,8 @@ class Observation:
     read: frozenset[str] = frozenset()
     differentiated: tuple[str, ...] = ()
     modified: tuple[str, ...] = ()
+    unmasked: dict[str, Measurement] = field(default_factory=dict)
+    """The results that are not finite in a masked slot, with those slots as they were returned."""
     raised: str | None = None
     refused: bool = False
     """The exception was a ValueError."""
@@ -40,6 +42,9 @@ class Observation:
     raised_at: Line | None = None
     raised_during: Stage | None = None
     """Both of a step, whose frames are in another process."""
+
+    def as_returned(self) -> "Observation":
+        return replace(self, outputs=self.outputs | self.unmasked)
 
     def is_broken(self, output: str) -> bool:
         """Whether the call raised, or the output is not finite."""

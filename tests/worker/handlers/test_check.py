@@ -130,7 +130,7 @@ def test_what_cannot_apply_is_not_shown_as_passing():
     skipped = {name for name, outcome in found.items() if outcome == "not_applicable"}
     assert skipped == {
         *("value", "gradient", "split", "order"),
-        *("twin", "ties", "validation", "layout", "effect", "steps", "monotone"),
+        *("twin", "ties", "validation", "layout", "effect", "steps", "monotone", "filler"),
     }
 
 

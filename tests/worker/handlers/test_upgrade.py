@@ -64,6 +64,16 @@ def test_a_change_is_judged_by_the_checks(old, new, claims, kind):
     assert "padding" in change.checks
 
 
+def test_a_result_that_is_no_longer_finite_in_its_masked_slots_has_regressed():
+    def filled_with(filler):
+        return Target(run=lambda batch, _: batch.advantages.where(batch.mask, filler))
+
+    assert compared(filled_with(0.0), filled_with(1.0)).changes == []
+    (change,) = compared(filled_with(0.0), filled_with(torch.nan)).changes
+    assert (change.kind, change.checks) == ("regressed", ["filler"])
+    assert "nan" in change.witness.exhibits[1].observed.value[0]
+
+
 def test_a_change_in_code_that_only_a_twin_runs_is_seen():
     def with_route(run):
         return Target(run=mean, twins=[Twin("the loop", run, own_code=True)])
