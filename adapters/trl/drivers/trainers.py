@@ -95,7 +95,7 @@ def fresh_trainer(algorithm: str, settings: Mapping[str, Any], reward_count: int
         setattr(trainer, name, copy.copy(getattr(trainer, name)))
     # Its model never runs, so only what it makes of a batch need be on the batch's device.
     for each in (trainer.args, trainer.accelerator) if device.type != "cpu" else ():
-        each.__class__ = _on(device, type(each))
+        each.__class__ = _on(device, each.__class__)
     trainer._metrics = {"train": defaultdict(list), "eval": defaultdict(list)}
     trainer.losses = []
     trainer.accelerator.backward = trainer.losses.append

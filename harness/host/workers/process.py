@@ -139,7 +139,8 @@ class Worker:
                 if self._cancelled:
                     raise WorkerFailed("the run was stopped")
                 self._scratch = tempfile.mkdtemp(prefix="rlparity-")
-                own = {SCRATCH_VARIABLE: self._scratch, TIMEOUT_VARIABLE: str(self.timeout)}
+                own = dict.fromkeys([SCRATCH_VARIABLE, "TMPDIR"], self._scratch)
+                own[TIMEOUT_VARIABLE] = str(self.timeout)
                 self._process = subprocess.Popen(
                     [self.environment.python, str(script), *map(str, arguments)],
                     env=self.environment.variables() | own,

@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
-from rlparity.model.requests import SCRATCH_VARIABLE, TIMEOUT_VARIABLE, FileSource, Source
+from rlparity.model.requests import TIMEOUT_VARIABLE, FileSource, Source
 from rlparity.steps.job import Job
 from rlparity.worker import wire
 from rlparity.worker.ranks.group import RankLost
@@ -34,7 +34,7 @@ class Launcher:
     """Each step has a time limit of its own, so the worker tells the host that it is not stuck."""
 
     def __init__(self, source: Source, prepare: bytes, home: Whereabouts | None) -> None:
-        self.folder = tempfile.mkdtemp(prefix="steps-", dir=os.environ.get(SCRATCH_VARIABLE))
+        self.folder = tempfile.mkdtemp(prefix="steps-")
         (their_requests, requests), (answers, their_answers) = os.pipe(), os.pipe()
         self.requests = Connection(requests, readable=False)
         self.answers = Connection(answers, writable=False)

@@ -71,9 +71,8 @@ def differ(
                 found = Quantity("gradient" if name else "value", name)
                 return _one_sided(found, not expected.finite, not theirs.finite)
         expected, theirs = _finite_part(expected), _finite_part(theirs)
-    found = _apart(trial, output, ours, theirs, expected, predicted, aspects, masked)
-    is_in_doubt = found and trial.reference(output) is None and trial.may_jump
-    return None if is_in_doubt else found
+    apart = _apart(trial, output, ours, theirs, expected, predicted, aspects, masked)
+    return None if apart and trial.reference(output) is None and trial.may_jump else apart
 
 
 def _apart(

@@ -60,6 +60,15 @@ def test_a_hang_ends_at_the_time_limit_and_the_worker_starts_again(write):
         assert worker.ask(ListTargets()).targets[-1].id == "own/hangs"
 
 
+def test_a_temporary_folder_that_an_import_makes_goes_with_the_worker(write):
+    making = "import pathlib, tempfile\npathlib.Path('made').write_text(tempfile.mkdtemp())\n"
+    with Worker(file_environment(write("own.py", user_file("hanging.py") + making))) as worker:
+        worker.ask(ListTargets())
+        made = Path(Path("made").read_text())
+        assert made.is_dir()
+    assert not made.exists()
+
+
 def test_a_bad_file_is_a_usage_error_and_the_results_of_the_others_are_kept(cli, write):
     write("broken.py", "import absent_module")
     write("a/own.py", user_file("sound.py"))
