@@ -78,6 +78,11 @@ def in_signatures(targets: Mapping[str, Target], beside: str = "") -> Iterator[O
                     yield Offered(f"{owner.__qualname__}({name})", name, running)
 
 
+def reasons(names_by_reason: Mapping[str, str]) -> dict[str, str]:
+    """For `left_out`, from each reason's names, which spaces part."""
+    return {name: why for why, names in names_by_reason.items() for name in names.split()}
+
+
 def merged(first: Catalogue, second: Catalogue) -> Catalogue:
     return Catalogue(
         targets={**first.targets, **second.targets},

@@ -29,6 +29,8 @@ UNIFORM_ACTIONS = 2
 """Actions drawn from the uniform density at each step."""
 ATOMS, SUPPORT_BOUND = 5, 2.0
 QUANTILES = 4
+PROXIMAL = 0.9
+"""The weights of a delayed Gaussian policy are this multiple of its own."""
 
 
 def draw_terminated(draw: Draw) -> Tensor:

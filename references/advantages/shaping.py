@@ -51,6 +51,21 @@ class LengthPenalisedAdvantage(ShapedAdvantage):
         return rewards - (penalty * rewards if self.times_reward else penalty)
 
 
+class OverlongAdvantage(ShapedAdvantage):
+    """r − factor · clip((length − max_length) / buffer + 1, 0, 1), minus the group's mean"""
+
+    paper = "DAPO, arXiv 2503.14476, eq. 13"
+    independent = True
+
+    max_length: int
+    buffer: float
+    factor: float = 1.0
+
+    def shaped(self, tokens: Tokens, groups: Groups) -> Tensor:
+        share = ((tokens.lengths - self.max_length) / self.buffer + 1).clamp(0, 1)
+        return tokens.rewards - self.factor * share
+
+
 class CostPenalisedAdvantage(ShapedAdvantage):
     """r − mean reward · Σ weight · cost / the group's largest, minus the group's mean of that"""
 

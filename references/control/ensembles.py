@@ -3,17 +3,12 @@
 import torch
 from torch import Tensor
 
-from rlparity.references.control.networks import gaussian, scalar
+from rlparity.references.control.networks import gaussian, scalar, three_of
 from rlparity.references.control.off_policy import BellmanError, Temperature, alpha, sampled_action
 from rlparity.references.core.reference import TokenLoss
 from rlparity.references.core.tokens import Tokens
 
 DRAWN_CRITICS = [0, 2]
-
-
-def three_of(pair: Tensor) -> Tensor:
-    """An ensemble, from the batch's two critics and their difference."""
-    return torch.cat([pair, pair[:1] - pair[1:]])
 
 
 class EnsembleCritic(BellmanError):

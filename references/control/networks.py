@@ -60,10 +60,16 @@ def deterministic(weight: Tensor, observation: Tensor) -> Tensor:
     return linear(weight, observation).tanh()
 
 
-def lesser(tokens: Tokens, pair: Tensor) -> Tensor:
-    """The smaller of two critics' values, where its gradient matters."""
-    tokens.kink(pair[0] - pair[1], 0.0)
-    return pair.amin(0)
+def three_of(pair: Tensor) -> Tensor:
+    """An ensemble, from the batch's two critics and their difference."""
+    return torch.cat([pair, pair[:1] - pair[1:]])
+
+
+def least(tokens: Tokens, values: Tensor) -> Tensor:
+    """Of the critics' values, where its gradient matters."""
+    first, second = values.topk(2, dim=0, largest=False).values
+    tokens.kink(second - first, 0.0)
+    return values.amin(0)
 
 
 def distance(tokens: Tokens, error: Tensor, kind: Distance) -> Tensor:

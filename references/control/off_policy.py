@@ -9,7 +9,7 @@ from rlparity.references.control.networks import (
     deterministic,
     distance,
     gaussian,
-    lesser,
+    least,
     scalar,
 )
 from rlparity.references.control.value_targets import discount
@@ -129,7 +129,7 @@ class SoftActor(TokenLoss):
     def terms(self, tokens: Tokens) -> Tensor:
         action, logp = sampled_action(tokens, self.squashed)
         values = scalar(tokens.stop_gradient(tokens.q), tokens.observation, action)
-        return alpha(tokens) * logp - lesser(tokens, values)
+        return alpha(tokens) * logp - least(tokens, values)
 
 
 class SoftValue(TokenLoss):

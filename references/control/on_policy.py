@@ -1,5 +1,6 @@
 """On-policy losses of a Gaussian policy and its critic."""
 
+import math
 from dataclasses import replace
 from typing import Literal, Self
 
@@ -58,6 +59,25 @@ class Surrogate(TokenLoss):
     def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
         magnified = self.standardised(tokens)[1]
         return result.widened(result.scale * magnified) if magnified else result
+
+
+class DecoupledSurrogate(Surrogate):
+    """stopgrad(π_prox / π_old) · the surrogate in r = π / π_prox, with π_old ≥ π / cap"""
+
+    paper = "PPO-EWMA, arXiv 2110.00641"
+
+    proximal: float | None = None
+    """π_prox has this multiple of the policy's weights. With None it is π_old."""
+    cap: float | None = None
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        old = proximal = tokens.old_logp
+        if self.proximal is not None:
+            policy = gaussian(self.proximal * tokens.actor.detach(), tokens.observation)
+            proximal = policy.log_prob(tokens.action)
+        if self.cap:
+            old = old.maximum(tokens.stop_gradient(log_prob(tokens)) - math.log(self.cap))
+        return (proximal - old).exp() * super().terms(tokens.having(old_logp=proximal))
 
 
 class AdaptedBeta(Reference):

@@ -10,7 +10,7 @@ from typing import Literal
 from torch import Tensor
 
 from rlparity.references.control.on_policy import log_prob
-from rlparity.references.core.reference import Expression
+from rlparity.references.core.reference import Expression, Reference
 from rlparity.references.core.tokens import Expected, Tokens, by_token
 
 Gives = Literal["advantages", "returns"]
@@ -117,3 +117,30 @@ class VTrace(Estimate):
         if self.gives == "advantages":
             scale = rho * (size + continues(tokens) * tokens.following(scale))
         return replace(result, scale=scale)
+
+
+class AfterAnAutoReset(Reference):
+    """The inner estimate, where a truncated step bootstraps from its own value"""
+
+    inner: Reference
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        own = tokens.values.where(tokens.truncated, tokens.next_values)
+        return self.inner(tokens.having(next_values=own))
+
+
+class OnStandardisedRewards(Expression):
+    """The inner estimate, on (r − mean) / max(sample std, floor) over the batch"""
+
+    inner: Reference
+    std_floor: float
+
+    def std(self, tokens: Tokens) -> Tensor:
+        return tokens.reward.std().clamp(min=self.std_floor)
+
+    def formula(self, tokens: Tokens) -> Expected:
+        centred = tokens.reward - tokens.reward.mean()
+        return self.inner(tokens.having(reward=centred / self.std(tokens)))
+
+    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
+        return result.widened((1 + result.scale) * tokens.reward.abs().max() / self.std(tokens))

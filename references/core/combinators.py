@@ -75,6 +75,27 @@ class Prioritised(Reference):
         return self.inner(tokens.weighted(tokens.priority))
 
 
+class WithinLength(Reference):
+    """The inner loss, on the tokens among the first `limit` of a prompt and its response"""
+
+    inner: Reference
+    limit: int
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        before = (tokens.prompt >= 0).sum(1)[tokens.row] + tokens.position
+        return self.inner(tokens.only(before < self.limit))
+
+
+class AfterTheFirst(Reference):
+    """The inner loss, without the first `count` tokens of each response"""
+
+    inner: Reference
+    count: int
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.inner(tokens.only(tokens.position >= self.count))
+
+
 class AgainstRollout(Reference):
     """The inner loss, with the rollout engine's log-probs as the old policy's"""
 

@@ -109,6 +109,12 @@ class Tokens:
         other.importance = importance
         return other
 
+    def only(self, kept: Tensor) -> Self:
+        """These tokens, of which the others count in no sum, mean or length."""
+        other = self.weighted(kept.double())
+        other.lengths = self.sum_by_row(kept.double())
+        return other
+
     def shifted(self, names: Collection[str], by: float) -> Self:
         """These tokens with a constant added to some fields, each only once it is read."""
         other = copy(self)
@@ -123,6 +129,13 @@ class Tokens:
     @cached_property
     def is_last(self) -> Tensor:
         return self.row != torch.cat([self.row[1:], self.row.new_full((1,), -1)])
+
+    @cached_property
+    def position(self) -> Tensor:
+        """For each token, how many come before it in its row."""
+        return torch.arange(len(self.row)) - torch.searchsorted(
+            self.row.contiguous(), self.row.contiguous()
+        )
 
     def sum_by_row(self, x: Tensor) -> Tensor:
         """One sum a row."""
@@ -192,7 +205,7 @@ class Tokens:
         if aggregation == "token_mean":
             return weights / weights.sum()
         if aggregation.endswith("_mean"):
-            weights = weights / self.lengths[self.row]
+            weights = weights / self.lengths[self.row].clamp(min=1)
         if aggregation.startswith("seq_mean"):
             rows = self.rows if empty_rows == "count" else int(self.lengths.count_nonzero())
             weights = weights / max(rows, 1)

@@ -109,8 +109,7 @@ class FDPO(PairLoss):
     def token_weights(self, tokens: Tokens) -> Tensor:
         shorter = torch.minimum(tokens.lengths[0::2], tokens.lengths[1::2])[tokens.row // 2]
         ones = tokens.weights("token_sum")
-        position = tokens.lengths[tokens.row] - tokens.discounted_sum(ones, 1.0)
-        return torch.where(position < shorter, ones, self.tail_weight)
+        return ones.where(tokens.position < shorter, self.tail_weight * ones)
 
     def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
         return -logsigmoid(self.beta * (self.derivative(c) - self.derivative(r)))

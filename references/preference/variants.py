@@ -150,5 +150,5 @@ class WPO(DPO):
 
     def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
         aligned = tokens.logp - (2 * tokens.logits.log_softmax(-1)).logsumexp(-1)
-        by_row = tokens.stop_gradient(tokens.sum_by_row(aligned) / tokens.lengths.clamp(min=1))
+        by_row = tokens.stop_gradient(tokens.sum_by_row(tokens.weights("per_row_mean") * aligned))
         return super().loss(c, r, tokens) * (by_row[0::2] + by_row[1::2]).exp()

@@ -3,7 +3,6 @@
 import math
 from typing import Literal
 
-import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -43,6 +42,7 @@ class ChosenLikelihood(Reference):
     def __call__(self, tokens: Tokens) -> Expected:
         chosen = tokens.row % 2 == 0
         rows = Tokens({}, tokens.row[chosen] // 2, tokens.rows // 2)
+        rows = rows.only(tokens.weights("token_sum")[chosen] > 0)
         loss = rows.aggregate(-tokens.logp[chosen], self.aggregation, "count")
         return Expected(loss.value, loss.scale, "batch", tokens.weights(self.aggregation))
 
@@ -68,15 +68,3 @@ class MinorSFT(Expression):
         noise = self.beta * row_noise(tokens, self.token_weights(tokens))
         reduced = {"none": noise, "sum": noise.sum(), "mean": noise.mean()}[self.reduction]
         return result.widened(reduced, 1 + noise[tokens.row] / TERM_FLOOR)
-
-
-class WithinLength(Reference):
-    """The inner loss, on the tokens among the first `limit` of a prompt and its response"""
-
-    inner: TokenLoss
-    limit: int
-
-    def __call__(self, tokens: Tokens) -> Expected:
-        left = tokens.discounted_sum(torch.ones_like(tokens.logp), 1.0)
-        before = (tokens.prompt >= 0).sum(1)[tokens.row] + tokens.lengths[tokens.row] - left
-        return self.inner(tokens.weighted((before < self.limit).double()))

@@ -14,10 +14,11 @@ def test_each_setting_is_varied_or_says_why_not():
     claims = [ClaimInfo(output="loss", reference="PPO()")]
     info = TargetInfo(id="some/loss", upstream="some", version="1", claims=claims)
     working = {info.id: (info, Target(run=loss, options=options, location=loss))}
-    catalogue = Catalogue(targets={}, settings=in_signatures, not_run={"a path": "it needs a GPU"})
+    why = {"left_out": {"eps": "it is below rounding"}, "not_run": {"a path": "it needs a GPU"}}
+    catalogue = Catalogue(targets={}, settings=in_signatures, **why)
     assert [(each.name, each.level, each.reason) for each in of_settings(catalogue, working)] == [
         ("loss(clip)", "reference", None),
-        ("loss(eps)", "none", "only its default is run"),
+        ("loss(eps)", "none", "only its default is run: it is below rounding"),
         ("loss(added_later)", "none", "no target has this setting"),
         ("a path", "none", "it needs a GPU"),
     ]

@@ -27,10 +27,18 @@ def of_settings(catalogue: Catalogue, working: Working) -> list[Coverage]:
     for each in catalogue.settings({id: target for id, (_, target) in working.items()}):
         by_key[each.key].append(each)
     paths = (Coverage(name=k, level="none", reason=why) for k, why in catalogue.not_run.items())
-    return [*(_of_a_setting(key, offers, working) for key, offers in by_key.items()), *paths]
+    return [
+        *(
+            _of_a_setting(key, offers, working, catalogue.left_out)
+            for key, offers in by_key.items()
+        ),
+        *paths,
+    ]
 
 
-def _of_a_setting(key: str, offers: list[Offered], working: Working) -> Coverage:
+def _of_a_setting(
+    key: str, offers: list[Offered], working: Working, reasons: Mapping[str, str]
+) -> Coverage:
     having = [
         (info, target, each.name)
         for id, (info, target) in working.items()
@@ -40,6 +48,8 @@ def _of_a_setting(key: str, offers: list[Offered], working: Working) -> Coverage
     varying = {info.id: info for info, target, name in having if _varies(target, name)}
     is_read = any(name in target.options for _, target, name in having)
     why = "only its default is run" if is_read else "no target has this setting"
+    if reason := reasons.get(offers[0].name):
+        why = f"{why}: {reason}"
     return _covered(key, list(varying.values()), why)
 
 

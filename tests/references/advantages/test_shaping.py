@@ -5,6 +5,7 @@ from rlparity.references.advantages.shaping import (
     CostPenalisedAdvantage,
     LengthPenalisedAdvantage,
     LengthRescaledAdvantage,
+    OverlongAdvantage,
 )
 
 SHORT_AND_LONG = {"logp": [[0.0], [0.0] * 3], "rewards": [1.0, 1.0], "group": [3, 3]}
@@ -31,3 +32,10 @@ def test_each_cost_is_relative_to_the_groups_largest():
     reference = CostPenalisedAdvantage(output_weight=0.3, input_weight=0.2, turns_weight=0.4)
     # The penalties are 0.1 + 0.2 + 0.1 and 0.3 + 0.1 + 0.4.
     assert value(reference, case) == pytest.approx([0.2, -0.2])
+
+
+def test_the_overlong_penalty_rises_within_its_buffer_and_no_further():
+    case = {"logp": [[0.0] * n for n in (1, 2, 3, 4, 9)], "rewards": [0.0] * 5, "group": [0] * 5}
+    # The penalties are 0, 0, 1, 2 and 2.
+    advantages = value(OverlongAdvantage(max_length=4, buffer=2.0, factor=2.0), case)
+    assert advantages == pytest.approx([1, 1, 0, -1, -1])

@@ -3,7 +3,7 @@ import torch
 from torch.distributions import Independent, Normal, kl_divergence
 
 from rlparity.references import Tokens
-from rlparity.references.control.networks import Gaussian, distance, lesser
+from rlparity.references.control.networks import Gaussian, distance, least
 
 
 def two_tokens():
@@ -28,5 +28,5 @@ def test_distances(kind, expected):
 
 def test_a_tie_between_critics_is_an_edge():
     tokens = two_tokens()
-    assert lesser(tokens, torch.tensor([[1.0, 5.0], [1.0, 2.0]])).tolist() == [1, 2]
+    assert least(tokens, torch.tensor([[1.0, 5.0], [1.0, 2.0]])).tolist() == [1, 2]
     assert tokens.edges[0].margin.tolist() == [0, 3]

@@ -7,6 +7,7 @@ from reference_cases import tokens_of
 from rlparity.references.control.on_policy import (
     AdaptedBeta,
     CriticLoss,
+    DecoupledSurrogate,
     EntropyBonus,
     KLPenalty,
     PolicyGradient,
@@ -86,3 +87,17 @@ def test_each_agent_of_a_team_is_standardised_apart():
     tokens = tokens_of({"advantages": [[1.0, 3.0], [100.0, 500.0]]})
     advantages, _ = Surrogate(clip=None, std="population", agents=2, **MEAN).standardised(tokens)
     assert advantages.tolist() == pytest.approx([-1, 1, -1, 1])
+
+
+def test_a_cap_on_the_ratio_rescales_the_gradient_and_does_not_stop_it():
+    capped, steps = DecoupledSurrogate(clip=None, cap=2.0, **MEAN), with_ratios([8.0], [1.0])
+    plain = gradient(Surrogate(clip=None, **MEAN), "actor", **steps)
+    assert value(capped, **steps) == pytest.approx(-2.0)
+    assert gradient(capped, "actor", **steps) == pytest.approx([each / 4 for each in plain])
+
+
+def test_the_clip_is_around_the_proximal_policy():
+    # Its mean is the action, so the policy's ratio to it is e^−½.
+    loss = DecoupledSurrogate(clip=0.2, proximal=1 / 3, aggregation="per_token")
+    terms = value(loss, **with_ratios([3.0, 3.0], [1.0, -1.0]))
+    assert terms == pytest.approx([-3.0, 0.8 * 3 * math.exp(0.5)])

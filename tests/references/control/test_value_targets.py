@@ -3,7 +3,13 @@ import math
 import pytest
 from control_steps import LOG_DENSITY_AT_MEAN, value
 
-from rlparity.references.control.value_targets import EpisodicGAE, LambdaReturn, VTrace
+from rlparity.references.control.value_targets import (
+    AfterAnAutoReset,
+    EpisodicGAE,
+    LambdaReturn,
+    OnStandardisedRewards,
+    VTrace,
+)
 
 
 def row(ratios=(1, 1, 1, 1, 1)):
@@ -52,3 +58,15 @@ def test_vtrace_caps_rho_and_c_apart():
     caps, steps = {"gamma": 0.5, "rho_cap": 2.0, "c_cap": 1.0}, row([3, 0.5, 0.5, 4, 1])
     assert value(VTrace(gives="returns", **caps), **steps) == pytest.approx([3.5, 3, 5, 10, 6])
     assert value(VTrace(**caps), **steps) == pytest.approx([1, -1, 3, 4, 5])
+
+
+def test_after_an_auto_reset_only_a_truncated_step_bootstraps_from_its_own_value():
+    both = row() | {"truncated": [False, True, False, True, False]}
+    estimate = AfterAnAutoReset(inner=EpisodicGAE(gamma=0.5, lam=0.0))
+    assert value(estimate, **both) == pytest.approx([1, -2, 4, 4 + 3 - 6, 5])
+
+
+def test_rewards_are_standardised_over_the_batch_before_the_estimate():
+    inner = LambdaReturn(gamma=0.0, lam=0.0, gives="returns")
+    returns = value(OnStandardisedRewards(inner=inner, std_floor=1e-5), **row())
+    assert returns == pytest.approx([n / math.sqrt(2.5) for n in (-2, -1, 0, 1, 2)])

@@ -1,17 +1,22 @@
 import pytest
+import torch
 from reference_cases import finite_differences, gradient, random_case, tokens_of, value
 
-from rlparity.references import KL, PPO, BehaviourCloning, Scaled, Sum
+from rlparity.references import IPO, KL, PPO, BehaviourCloning, Scaled, Sum
 from rlparity.references.advantages.baselines import BatchCentredReward
 from rlparity.references.core.combinators import (
+    AfterTheFirst,
     AsAReward,
     AtHalfTheProbability,
     Clipped,
     Prioritised,
     Reweighted,
     WeightedComponent,
+    WithinLength,
 )
 from rlparity.references.corrections.importance import ImportanceWeight
+from rlparity.references.preference.dpo import FDPO
+from rlparity.references.supervised.cloning import ChosenLikelihood
 
 CASE = {"logp": [[-1.0, -3.0]], "ref_logp": [[-2.0, -1.0]]}
 CLONING = BehaviourCloning(aggregation="token_mean")
@@ -69,3 +74,34 @@ def test_a_cost_as_a_reward_gives_the_gradient_of_its_score_function():
     loss = AsAReward(policy=policy, cost=KL(estimator="k1", aggregation="token_sum"))
     case = {"logp": [[-1.0, -3.0]], "old_logp": [[-1.0, -3.0]], "ref_logp": [[-3.0, -2.0]]}
     assert gradient(loss, case) == pytest.approx([2.0, -1.0])
+
+
+def test_a_limit_on_the_length_counts_the_prompt_and_may_leave_a_row_nothing():
+    prompts = torch.tensor([[5, -1, -1], [5, 6, -1], [5, 6, 7]])
+    tokens = tokens_of({"logp": [[-1.0, -2.0, -50.0], [-6.0, -50.0], [-50.0]]}, prompt=prompts)
+    assert float(WithinLength(inner=CLONING, limit=3)(tokens).value) == pytest.approx(3.0)
+    by_row = WithinLength(inner=BehaviourCloning(aggregation="per_row_mean"), limit=3)
+    assert by_row(tokens).value.tolist() == pytest.approx([1.5, 6.0, 0.0])
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        IPO(beta=0.5, over_tokens="mean"),
+        FDPO(beta=0.5, tail_weight=0.3),
+        ChosenLikelihood(aggregation="token_mean"),
+    ],
+    ids=repr,
+)
+def test_a_loss_on_cut_pairs_is_that_of_the_shorter_pairs(loss):
+    case = random_case(lengths=(5, 1, 2, 4))
+    tokens = tokens_of(case, prompt=torch.zeros(4, 1, dtype=torch.long))
+    shorter = {name: [row[:3] for row in rows] for name, rows in case.items()}
+    assert float(WithinLength(inner=loss, limit=4)(tokens).value) == pytest.approx(
+        value(loss, shorter)
+    )
+
+
+def test_skipped_tokens_count_in_no_rows_mean():
+    loss = AfterTheFirst(inner=BehaviourCloning(aggregation="per_row_mean"), count=1)
+    assert value(loss, {"logp": [[-50.0, -1.0, -2.0], [-50.0]]}) == pytest.approx([1.5, 0.0])

@@ -1,16 +1,10 @@
 import math
 
 import pytest
-import torch
-from reference_cases import gradient, tokens_of, value
+from reference_cases import gradient, value
 
 from rlparity.references import BehaviourCloning
-from rlparity.references.supervised.cloning import (
-    ChosenLikelihood,
-    MinorSFT,
-    WeightedCloning,
-    WithinLength,
-)
+from rlparity.references.supervised.cloning import ChosenLikelihood, MinorSFT, WeightedCloning
 
 
 @pytest.mark.parametrize(("over_tokens", "odds"), [("sum", 9), ("mean", 3)])
@@ -46,10 +40,3 @@ def test_chosen_likelihood_ignores_the_rejected_rows():
     by_row = ChosenLikelihood(aggregation="seq_mean_token_mean")
     assert value(ChosenLikelihood(aggregation="token_mean"), case) == pytest.approx(3.0)
     assert gradient(by_row, case) == pytest.approx([-0.25, -0.25, 0, -0.5, 0])
-
-
-def test_a_limit_on_the_length_counts_the_prompt_and_may_leave_a_row_nothing():
-    loss = WithinLength(inner=BehaviourCloning(aggregation="token_mean"), limit=3)
-    prompts = torch.tensor([[5, -1, -1], [5, 6, -1], [5, 6, 7]])
-    tokens = tokens_of({"logp": [[-1.0, -2.0, -50.0], [-6.0, -50.0], [-50.0]]}, prompt=prompts)
-    assert float(loss(tokens).value) == pytest.approx(3.0)

@@ -1,6 +1,7 @@
 from math import log
 
 import pytest
+import torch
 from reference_cases import finite_differences, gradient, value
 
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
@@ -50,3 +51,19 @@ def test_cross_entropy_with_each_of_its_additions(fields, expected):
 def test_the_probability_that_weighs_a_term_has_no_gradient():
     loss = CrossEntropy(by_probability=True, aggregation="token_mean")
     assert gradient(loss, LOGITS, "logits") == pytest.approx([0.75 * 0.25, -0.75 * 0.25])
+
+
+@pytest.mark.parametrize(
+    ("aggregation", "reduction"), [("token_mean", "mean"), ("token_sum", "sum")]
+)
+def test_class_weights_are_torchs(aggregation, reduction):
+    logits, ids = [[0.3, -1.0, 2.0], [1.0, 0.5, -0.2]], [2, 1]
+    expected = torch.nn.functional.cross_entropy(
+        torch.tensor(logits),
+        torch.tensor(ids),
+        torch.tensor([1.0, 1.5, 2.0]),
+        reduction=reduction,
+        label_smoothing=0.1,
+    )
+    loss = CrossEntropy(smoothing=0.1, class_slope=0.5, aggregation=aggregation)
+    assert value(loss, {"logits": [logits], "token_ids": ids}) == pytest.approx(float(expected))
