@@ -1,13 +1,14 @@
-"""What the control losses and the value estimators should equal."""
+"""What the control losses should equal."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rlparity.api import Claim, Release, Settings
-from rlparity.families.transitions import ACTION_SIZE, ATOMS, CHOICES, SUPPORT_BOUND
-from rlparity.references import Reference, Scaled, Sum, TokenLoss, Whitened, from_code
+from rlparity.api import Claim, Formula, Release, Settings
+from rlparity.families.transitions import ACTION_SIZE, ATOMS, CHOICES, PROXIMAL, SUPPORT_BOUND
+from rlparity.references import Reference, Scaled, Sum, TokenLoss, from_code
 from rlparity.references.control import (
     discrete,
     distributional,
@@ -15,9 +16,9 @@ from rlparity.references.control import (
     off_policy,
     offline,
     on_policy,
+    variants,
 )
 from rlparity.references.control.imitation import ActionLikelihood, ActionRegression, Discriminator
-from rlparity.references.control.value_targets import EpisodicGAE, Gives, LambdaReturn, VTrace
 from rlparity.references.core.combinators import Prioritised
 
 # A reduction of None is documented as "mean".
@@ -27,10 +28,6 @@ AGGREGATIONS = {None: "token_mean", "mean": "token_mean", "sum": "token_sum", "n
 ENTROPY_COEFF = 0.01
 CRITIC_COEFF = 1.0
 AGENTS = 2
-
-# The documented default of `target_entropy_weight`, times the entropy of a uniform choice.
-TARGET_ENTROPY = 0.98 * math.log(CHOICES)
-Estimate = Callable[[Gives, Settings], Reference]
 
 
 def reduced(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> Reference:
@@ -58,15 +55,18 @@ def regression(settings: Settings) -> Reference:
 
 
 def surrogate(settings: Settings, agents: int = 1) -> Reference:
-    normalised = {"std": "sample", "std_floor": from_code(1e-6), "agents": agents}
+    normalised: dict[str, Any] = {"std": "sample", "std_floor": from_code(1e-6), "agents": agents}
     fields = normalised if settings.get("normalize_advantage") else {}
-    return reduced(on_policy.Surrogate, settings, clip=settings.get("clip_epsilon"), **fields)
+    fields["clip"] = settings.get("clip_epsilon")
+    proximal = PROXIMAL if settings.get("delay_actor") else None
+    if (cap := settings.get("max_importance_ratio")) or proximal:
+        return reduced(on_policy.DecoupledSurrogate, settings, proximal=proximal, cap=cap, **fields)
+    return reduced(on_policy.Surrogate, settings, **fields)
 
 
 def entropy_bonus(settings: Settings) -> Reference:
-    return reduced(
-        on_policy.EntropyBonus, settings, coefficient=settings["entropy_coeff"] or ENTROPY_COEFF
-    )
+    coefficient = (settings["entropy_coeff"] or ENTROPY_COEFF) * settings.get("entropy_bonus", True)
+    return reduced(on_policy.EntropyBonus, settings, coefficient=coefficient)
 
 
 def critic_loss(settings: Settings) -> Reference:
@@ -95,8 +95,16 @@ def side_claims(loss: str) -> dict[str, Claim]:
     }
 
 
-def temperature_claim(reference: type[off_policy.Temperature], target_entropy: float) -> Claim:
-    formula = partial(reduced, reference, target_entropy=target_entropy)
+def temperature(reference: type[TokenLoss], settings: Settings, **conventions: Any) -> Reference:
+    """Only a loss for discrete actions has a weight, for the entropy of a uniform choice."""
+    target, weight = settings.get("target_entropy", "auto"), settings.get("target_entropy_weight")
+    if target == "auto":
+        target = -ACTION_SIZE if weight is None else weight * math.log(CHOICES)
+    return reduced(reference, settings, target_entropy=target, **conventions)
+
+
+def temperature_claim(reference: type[off_policy.Temperature]) -> Claim:
+    formula = partial(temperature, reference)
     return Claim(
         partial(formula, multiplier=from_code("log_alpha")),
         'the docstring\'s `target_entropy="auto"`; taken from its code: log α in place of α',
@@ -149,7 +157,7 @@ def _over(critics: int, summed: Reference, settings: Settings) -> Reference:
 
 
 def _at_both_states(settings: Settings) -> Reference:
-    mean = reduced(ensembles.TemperatureAtBothStates, settings, target_entropy=-ACTION_SIZE)
+    mean = temperature(ensembles.TemperatureAtBothStates, settings)
     return Scaled(inner=mean, factor=2) if settings["reduction"] == "sum" else mean
 
 
@@ -160,7 +168,7 @@ def stated(basis: str, **formulas: Callable[[Settings], Reference]) -> dict[str,
 LIKELIHOOD = partial(reduced, ActionLikelihood)
 CONSERVATIVE = partial(conservative, offline.Conservative)
 SOFT_ACTOR = partial(reduced, off_policy.SoftActor)
-TEMPERATURE = {"loss_alpha": temperature_claim(off_policy.Temperature, -ACTION_SIZE)}
+TEMPERATURE = {"loss_alpha": temperature_claim(off_policy.Temperature)}
 LOSSES = {
     "bc": stated("BCLoss docstring: −E[log π(a_expert | s)]", loss_bc=LIKELIHOOD),
     "bc_deterministic": stated(
@@ -171,7 +179,7 @@ LOSSES = {
         "OnlineDTLoss docstring: arXiv 2202.05607",
         loss_log_likelihood=LIKELIHOOD,
         loss_entropy=partial(reduced, off_policy.SoftEntropy),
-        loss_alpha=partial(reduced, off_policy.Temperature, target_entropy=-ACTION_SIZE),
+        loss_alpha=partial(temperature, off_policy.Temperature),
     ),
     "gail": stated(
         "GAILLoss docstring, and the paper that it names", loss=partial(discriminator, "steps")
@@ -242,7 +250,7 @@ LOSSES = {
         loss_actor=partial(reduced, off_policy.SquashedActor),
         loss_qvalue=partial(bellman, off_policy.SquashedCritic),
     )
-    | {"loss_alpha": temperature_claim(off_policy.SquashedTemperature, -ACTION_SIZE)},
+    | {"loss_alpha": temperature_claim(off_policy.SquashedTemperature)},
     "tqc": stated(
         "TQCLoss docstring: arXiv 2005.04269",
         loss_qvalue=truncated_quantiles,
@@ -284,7 +292,7 @@ LOSSES = {
         "CQLLoss docstring: arXiv 2006.04779, with its authors' code",
         loss_cql=CONSERVATIVE,
         loss_qvalue=lambda s: bellman(
-            off_policy.SoftCritic, s, entropy=not s["deterministic_backup"]
+            off_policy.SoftCritic, s, entropy=not (s["deterministic_backup"] or s["max_q_backup"])
         ),
         loss_actor=SOFT_ACTOR,
         loss_actor_bc=cloning_with_entropy,
@@ -309,8 +317,34 @@ LOSSES = {
         loss_actor=partial(reduced, discrete.DiscreteSoftActor),
         loss_qvalue=partial(bellman, discrete.DiscreteSoftCritic),
     )
-    | {"loss_alpha": temperature_claim(discrete.DiscreteTemperature, TARGET_ENTROPY)},
+    | {"loss_alpha": temperature_claim(discrete.DiscreteTemperature)},
 }
+
+
+def _on_its_networks(critics: variants.Network, formula: Any, s: Settings) -> Reference:
+    loss: Reference = formula(s)
+    if s.get("min_alpha") or s.get("max_alpha"):
+        loss = variants.BoundedAlpha(inner=loss, low=s.get("min_alpha"), high=s.get("max_alpha"))
+    if not (s.get("delay_qvalue", s.get("delay_value", True)) or s.get("double_dqn")):
+        loss = variants.Undelayed(inner=loss, network=critics)
+    if "policy_noise" in s and not s["delay_actor"]:
+        loss = variants.Undelayed(inner=loss, network="controller")
+    if s.get("num_qvalue_nets") == 3:
+        loss = variants.WithThreeCritics(inner=loss, network=critics)
+    return loss
+
+
+def of_a_loss(name: str, critics: variants.Network, release: Release) -> dict[str, Claim]:
+    """With the settings that change which networks there are, and no formula."""
+    claimed = lagrange(release) if name == "cql_lagrange" else LOSSES[name]
+
+    def varied(formula: Formula) -> Formula:
+        return formula and partial(_on_its_networks, critics, formula)
+
+    return {
+        output: replace(each, reference=varied(each.reference), paper=varied(each.paper))
+        for output, each in claimed.items()
+    }
 
 
 def lagrange(release: Release) -> dict[str, Claim]:
@@ -322,23 +356,3 @@ def lagrange(release: Release) -> dict[str, Claim]:
         loss_cql=partial(constrained, offline.LagrangeConservative),
         loss_alpha_prime=partial(constrained, offline.LagrangeMultiplier),
     )
-
-
-def gae_formula(gives: Gives, settings: Settings) -> Reference:
-    plain = EpisodicGAE(**discounting(settings), lam=settings["lmbda"], gives=gives)
-    if gives == "advantages" and settings.get("average_gae"):
-        return Whitened(inner=plain, eps=from_code(1e-4**2), eps_on="variance_floor")
-    return plain
-
-
-def lambda_return(lam: float | None, gives: Gives, settings: Settings) -> Reference:
-    lam = settings["lmbda"] if lam is None else lam
-    return LambdaReturn(**discounting(settings), lam=lam, gives=gives)
-
-
-def vtrace_formula(gives: Gives, settings: Settings) -> Reference:
-    caps = {"rho_cap": settings["rho_thresh"], "c_cap": settings["c_thresh"]}
-    plain = VTrace(**discounting(settings), gives=gives, **caps)
-    if gives == "advantages" and settings["average_adv"]:
-        return Whitened(inner=plain, eps=from_code(1e-5**2), eps_on="variance_floor")
-    return plain

@@ -31,12 +31,11 @@ def trying(*values: Any, invalid: tuple[Any, ...] = (), unset: Any = None) -> Op
 def option(
     owner: type, name: str, values: Sequence[Any] = (), invalid: Sequence[Any] = ()
 ) -> dict[str, Option]:
-    """A constructor's argument, with the default of the first class that names it."""
+    """A constructor's argument, with the default of the first class that names it, if any does."""
     taken = (
         inspect.signature(vars(each)["__init__"]).parameters
         for each in owner.__mro__
         if "__init__" in vars(each)
     )
-    return {
-        name: Option(next(each[name].default for each in taken if name in each), values, invalid)
-    }
+    found = next((each[name] for each in taken if name in each), None)
+    return {name: varying(found.default, values, invalid)} if found else {}

@@ -50,6 +50,10 @@ WRONG = {
     ("sft", "loss_kl_to_ref"): [PADDED],
     ("td3_bc", "loss_actor"): [STATISTICS],
     ("td3_bc", "loss_actor", "priority_weight"): ["No known cause"],
+    ("value/gae", "advantage", "auto_reset_env"): ["No known cause"],
+    ("value/gae", "value_target", "auto_reset_env"): ["No known cause"],
+    ("value/gae_with_a_network", "advantage", "shifted", "time_dim"): ["No known cause"],
+    ("value/gae_with_a_network", "value_target", "shifted", "time_dim"): ["No known cause"],
     ("value/gae", "advantage", "gamma"): [None],
     ("value/gae", "advantage", "lmbda"): [None],
     ("value/td1", "advantage", "gamma"): [None],
@@ -65,7 +69,8 @@ SLOW_AND_SOUND = [
         ("online_dt", "llm/kl_mask", "llm/unpadded", "distillation", "mc_advantage/steps"),
         ("ippo", "sac_value/critics", "gail/mixing", "value/team_gae"),
         ("sac/tanh", "tqc", "dreamer/value", "dreamer_v3/value", "dreamer_v3/replay_value"),
-        ("dqn", "ddpg", "dt", "bc_deterministic", "reward_model", "value/gae_with_a_network"),
+        ("dqn", "ddpg", "dt", "bc_deterministic", "reward_model"),
+        (f"value/{each}_with_a_network" for each in ("td0", "td1", "td_lambda")),
     )
     for name in names
 ]
@@ -74,7 +79,7 @@ SLOW_AND_FAULTY = [
     for names in (
         ("iql", "discrete_iql", "discrete_sac", "discrete_cql", "cql_lagrange", "sac", "redq"),
         ("dreamer/actor", "dreamer/model", "dreamer_v3/actor", "dreamer_v3/model"),
-        ("distributional_dqn",),
+        ("distributional_dqn", "value/gae_with_a_network"),
     )
     for name in names
 ]

@@ -14,6 +14,7 @@ from torchrl.objectives.value import functional
 from rlparity.adapters.torchrl.drivers.control.stand_ins import call, gaussian_actor, outcome
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
+from rlparity.families.transitions import EPISODES
 
 OF_THE_CALL = ("steps_to_next_obs", "value_network")
 """Settings of our own, which say how it is called."""
@@ -55,19 +56,26 @@ def estimates(estimator: Any, data: Any, settings: Settings) -> Outputs:
         own = TensorDict.from_module(estimator.value_network).detach()
         parameters = {"params": own, "target_params": own.apply(lambda weight: 2 * weight)}
         data["next", "signal"] = data["next", "signal"] / 2
-    data = call(partial(estimator, **parameters), data)
+    run = partial(call, partial(estimator, **parameters))
+    if settings.get("time_dim") is None:
+        data = run(data)
+    else:  # Each of its values says that time comes first.
+        data = run(data.transpose(0, 1).contiguous()).transpose(0, 1)
     return {name: data[name][..., 0] for name in ("advantage", "value_target")}
 
 
-def run_estimator(name: str, batch: Batch, settings: Settings, **more: Any) -> Outputs:
-    return estimates(built(name, settings, **more), rollout(batch, settings), settings)
+def run_estimator(name: str, batch: Batch, settings: Settings) -> Outputs:
+    return estimates(built(name, settings), rollout(batch, settings), settings)
 
 
-def run_with_a_network(batch: Batch, settings: Settings) -> Outputs:
+def run_with_a_network(name: str, batch: Batch, settings: Settings) -> Outputs:
     """With a budget for every truncation, no step is dropped."""
-    has_budget = "shifted_budget" in inspect.signature(value.GAE).parameters
-    budget = {"shifted_budget": batch.mask.shape[1] + 1} if has_budget else {}
-    return run_estimator("GAE", batch, settings, **budget)
+    arguments = dict(settings)
+    if "shifted_budget" in inspect.signature(value.GAE).parameters:
+        arguments["shifted_budget"] = batch.mask.shape[1] + 1
+    if settings.get("num_chunks"):  # The two exclude each other.
+        arguments["value_chunk_size"] = None
+    return run_estimator(name, batch, arguments)
 
 
 def run_team_gae(batch: Batch, settings: Settings) -> Outputs:
@@ -88,6 +96,19 @@ def run_masked_gae(batch: Batch, settings: Settings) -> Outputs:
 
 def in_other_form(run: Callable[..., Outputs], batch: Batch, settings: Settings) -> Outputs:
     return run(batch, {**settings, "vectorized": not settings["vectorized"]})
+
+
+def end_to_end(run: Callable[..., Outputs], batch: Batch, settings: Settings) -> Outputs:
+    """The rows in one dimension of time, each ending in a truncation, as a slice sampler's do."""
+
+    def joined(name: str) -> torch.Tensor:
+        x: torch.Tensor = getattr(batch, name)
+        if name == "truncated":
+            x = torch.cat([x[:, :-1], torch.ones_like(x[:, :1])], 1)
+        return x.flatten(0, 1) if EPISODES.axis(name) == "slot" else x
+
+    outputs = run(Batch(joined, batch.omit_mask), settings)
+    return {name: x.view(batch.mask.shape) for name, x in outputs.items()}
 
 
 def run_td1_looped(batch: Batch, settings: Settings) -> Outputs:

@@ -35,6 +35,7 @@ from rlparity.families.transitions import (
     CHOICES,
     CRITICS,
     OBSERVATION_SIZE,
+    PROXIMAL,
     TRANSITIONS,
 )
 
@@ -97,6 +98,7 @@ def run_gail_mixing(name: str, batch: Batch, settings: Settings) -> Outputs:
 
 def rollout(loss: Any, batch: Batch, settings: Settings) -> Any:
     use_weights(loss, actor=batch.actor, critic=batch.critic)
+    use_weights(loss, target_actor=PROXIMAL * batch.actor.detach())
     data = steps(batch, settings, action=batch.action, advantage=batch.advantages[..., None])
     data["value_target"] = batch.returns[..., None]
     if settings["clip_value"]:
@@ -104,16 +106,24 @@ def rollout(loss: Any, batch: Batch, settings: Settings) -> Any:
     return data
 
 
+def on_policy_terms(loss: Any, data: Any, settings: Settings) -> Outputs:
+    """A term that is switched off, and so left out, adds 0 to the loss."""
+    outputs = dict(evaluate(loss, data))
+    if not settings.get("entropy_bonus", True):
+        outputs.setdefault("loss_entropy", torch.zeros_like(outputs["loss_objective"]))
+    return outputs
+
+
 def run_policy_gradient(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = kept_loss(name, gaussian_actor(), value_network(), **settings)
-    return evaluate(loss, rollout(loss, batch, settings))
+    return on_policy_terms(loss, rollout(loss, batch, settings), settings)
 
 
 def run_ppo(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = kept_loss(name, gaussian_actor(), value_network(), **settings)
     data = rollout(loss, batch, settings)
     data[loss.tensor_keys.sample_log_prob] = batch.old_logp
-    return evaluate(loss, data)
+    return on_policy_terms(loss, data, settings)
 
 
 def run_in_teams(name: str, batch: Batch, settings: Settings) -> Outputs:
@@ -133,7 +143,7 @@ def run_kl_penalty(name: str, batch: Batch, settings: Settings, goes_on: bool = 
     data = rollout(loss, batch, settings)
     data[loss.tensor_keys.sample_log_prob] = batch.old_logp
     data["loc"], data["scale"] = batch.old_loc, batch.old_scale
-    return {**evaluate(loss, data), "beta": loss.beta.clone()}
+    return {**on_policy_terms(loss, data, settings), "beta": loss.beta.clone()}
 
 
 def run_kl_schedule(name: str, batch: Batch, settings: Settings) -> Outputs:
@@ -154,8 +164,7 @@ def transitions_with_noise(batch: Batch, settings: Settings) -> Any:
 def run_ddpg(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = kept_loss(name, deterministic_actor(), q_network(), **settings)
     use_weights(loss, actor=batch.controller, value=batch.q[0], target_value=batch.target_q[0])
-    if settings["delay_actor"]:
-        use_weights(loss, target_actor=batch.target_controller)
+    use_weights(loss, target_actor=batch.target_controller)
     return evaluate(loss, transitions(batch, settings, batch.action))
 
 
@@ -195,8 +204,7 @@ def run_redq(name: str, batch: Batch, settings: Settings) -> Outputs:
     fixed = {"num_qvalue_nets": 3, "min_alpha": 1e-9, "max_alpha": 1e9}
     loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **fixed, **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
-    q, target_q = (torch.cat([pair, pair[:1] - pair[1:]]) for pair in (batch.q, batch.target_q))
-    use_weights(loss, qvalue=q, target_qvalue=target_q)
+    use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
     with mock.patch.object(torch, "randperm", return_value=torch.tensor([2, 0, 1])):
         outputs = evaluate(loss, transitions_with_noise(batch, settings))
     return {k: x for k, x in outputs.items() if x.dim() == 0 or k == "td_error"}
@@ -247,6 +255,8 @@ def choices(batch: Batch, settings: Settings) -> Any:
 
 
 def run_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
+    if settings["double_dqn"]:  # It refuses to go without a delayed copy.
+        settings = {**settings, "delay_value": True}
     loss = kept_loss(name, greedy_actor(settings["action_space"]), **settings)
     use_weights(loss, value=batch.action_q[0], target_value=batch.target_action_q[0])
     return evaluate(loss, choices(batch, settings))

@@ -201,8 +201,12 @@ def use_weights(loss: Any, **weights: Tensor) -> Any:
         if name.startswith("log_alpha"):
             # tensordict 0.14 would make a new parameter of it, and so cut off its gradient.
             loss._parameters.pop(name, None)
-            vars(loss)[name] = weight
+            vars(loss)[name] = weight.clone()  # A loss may clamp its own parameter in place.
             continue
+        if name.startswith("target_") and loss._modules.get(f"{name}_network_params") is None:
+            continue  # It keeps no delayed copy.
+        if name.endswith("qvalue") and getattr(loss, "num_qvalue_nets", None) == 3:
+            weight = torch.cat([weight, weight[:1] - weight[1:]])
         own = getattr(loss, f"{name}_network_params")
         leaves = own.items(include_nested=True, leaves_only=True)
         swapped = {key: weight if key[-1] == "weight" else x for key, x in leaves}

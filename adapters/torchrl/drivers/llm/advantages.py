@@ -31,7 +31,7 @@ def step_advantages(
     sizes = Counter(groups)
     transforms = {size: MCAdvantage(grpo_size=size, **settings) for size in set(sizes.values())}
     slots = torch.arange(mask.numel()).view_as(mask)
-    advantages = rewards.new_full((mask.numel(),), torch.nan)
+    advantages = rewards.new_zeros(mask.numel()).masked_fill(mask.flatten(), torch.nan)
     for row, group in enumerate(groups):
         steps = trajectory(group, rewards, slots[row, mask[row]].tolist())
         written = transforms[sizes[group]].inv(steps)

@@ -50,7 +50,7 @@ DREAMERS = {
     "dreamer_v3/actor": "DreamerV3ActorLoss",
     "dreamer_v3/value": "DreamerV3ValueLoss",
 }
-ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace", "gae_with_a_network")
+ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace")
 
 REASONS = {
     "it joins three losses that are targets, around a recurrent model that has no stand-in": (
@@ -106,6 +106,10 @@ def control_catalogue(release: Release) -> Catalogue:
             )
     for name in (*ESTIMATORS, *["team_gae"] * ("MultiAgentGAE" in registered)):
         targets[f"torchrl/value/{name}"] = partial(build, __name__, f"estimators.{name}", release)
+    for name in ESTIMATORS[:-1]:
+        targets[f"torchrl/value/{name}_with_a_network"] = partial(
+            build, __name__, "estimators.with_a_network", name, release
+        )
     return Catalogue(targets=targets, registered=registered, left_out=left_out)
 
 

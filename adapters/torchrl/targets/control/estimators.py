@@ -7,7 +7,7 @@ from typing import Any
 
 from torchrl.objectives import ValueEstimators, default_value_kwargs, value
 
-from rlparity.adapters.torchrl.claims import control as claims
+from rlparity.adapters.torchrl.claims import estimators as claims
 from rlparity.adapters.torchrl.drivers.control import estimators as drivers
 from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS
 from rlparity.adapters.torchrl.drivers.options import option, options_of, trying
@@ -24,10 +24,19 @@ OF_THE_CALL = {
 }
 
 
+WHERE_IT_HAS_THEM = {"time_dim": trying(0, -2), "average_rewards": trying(True)}
+OF_THE_NETWORK = {"shifted": trying(True), "value_chunk_size": trying(2), "num_chunks": trying(2)}
+
+
 def discounts(kind: Any, *names: str) -> dict[str, Option]:
     """The constructors have no defaults; these are what a loss gives its own estimator."""
     defaults = default_value_kwargs(kind)
     return {name: Option(defaults[name], [0.0, 0.5, 1.0], [-0.5]) for name in names}
+
+
+def _may_be_joined(settings: Settings) -> bool:
+    """After an auto-reset, a truncation is not the same as the end of a row."""
+    return settings.get("time_dim") is None and not settings.get("auto_reset_env")
 
 
 def estimator_target(
@@ -44,9 +53,13 @@ def estimator_target(
 ) -> Target:
     basis = f"{estimator.__name__} docstring"
     run = run or partial(drivers.run_estimator, estimator.__name__)
+    options = {**options, **options_of(estimator, **WHERE_IT_HAS_THEM)}
     if "vectorized" in options:
         other_form = partial(drivers.in_other_form, run)
         twin = Twin("the opposite setting of `vectorized`", other_form, own_code=True)
+    in_one_row = Twin(
+        "one dimension of time", partial(drivers.end_to_end, run), when=_may_be_joined, costly=True
+    )
     return Target(
         run=run,
         claims={
@@ -56,7 +69,7 @@ def estimator_target(
         options={**options, **OF_THE_CALL},
         family=EPISODES,
         domain=domain,
-        twins=[twin] if twin else [],
+        twins=[twin, in_one_row] if twin else [in_one_row],
         optional_mask=domain is not UNMASKED,
         description=description,
         location=estimator,
@@ -75,28 +88,11 @@ def gae(release: Release) -> Target:
             **discounts(ValueEstimators.GAE, "gamma", "lmbda"),
             **option(value.GAE, "average_gae", [True]),
             **option(value.GAE, "vectorized"),
+            **option(value.GAE, "auto_reset_env", [True]),
         },
         run=drivers.run_masked_gae if masked else None,
         domain=RIGHT_PADDED if masked else UNMASKED,
         taken="; taken from its code: the floor of average_gae's std",
-    )
-
-
-def gae_with_a_network(release: Release) -> Target:
-    options = options_of(value.GAE, shifted=trying(True), value_chunk_size=trying(2))
-    target = estimator_target(
-        value.GAE,
-        "GAE, with a value network that it calls itself",
-        claims.gae_formula,
-        {**discounts(ValueEstimators.GAE, "gamma", "lmbda"), **options},
-        run=drivers.run_with_a_network,
-    )
-    # `torchrl/value/gae` varies the discounts.
-    fixed = {name: Option(target.options[name].default) for name in ("gamma", "lmbda")}
-    fixed |= {"steps_to_next_obs": Option(False), "value_network": Option("alone")}
-    stand_ins = ["the critic: a network whose value is its input"]
-    return replace(
-        target, options={**options, **fixed}, stand_ins=stand_ins, family=UNBROKEN_EPISODES
     )
 
 
@@ -123,13 +119,19 @@ def td0(release: Release) -> Target:
     return estimator_target(value.TD0Estimator, "The one-step return", formula, options)
 
 
+def _on_plain_rewards(settings: Settings) -> bool:
+    return not settings["average_rewards"]
+
+
 def td1(release: Release) -> Target:
     return estimator_target(
         value.TD1Estimator,
         "The return to the end of the episode",
         partial(claims.lambda_return, 1.0),
         discounts(ValueEstimators.TD1, "gamma"),
-        twin=Twin("td1_return_estimate", drivers.run_td1_looped, own_code=True),
+        twin=Twin(
+            "td1_return_estimate", drivers.run_td1_looped, when=_on_plain_rewards, own_code=True
+        ),
     )
 
 
@@ -158,4 +160,25 @@ def vtrace(release: Release) -> Target:
         },
         run=drivers.run_vtrace,
         stand_ins=[NETWORKS],
+    )
+
+
+def with_a_network(name: str, release: Release) -> Target:
+    """Only what bears on the network's calls is varied. The plain target varies the rest."""
+    plain = {"gae": gae, "td0": td0, "td1": td1, "td_lambda": td_lambda}[name](release)
+    (estimator,) = plain.covers
+    fixed = {k: Option(each.default) for k, each in plain.options.items()}
+    varied = options_of(plain.location, **OF_THE_NETWORK)
+    if name == "gae":  # The others find the dimension of time with the same code.
+        varied |= options_of(plain.location, time_dim=trying(0))
+    return replace(
+        plain,
+        run=partial(drivers.run_with_a_network, estimator),
+        options=fixed | varied | {"value_network": Option("alone")},
+        family=UNBROKEN_EPISODES,
+        domain=UNMASKED,
+        optional_mask=False,
+        twins=[],
+        description=f"{estimator}, with a value network that it calls itself",
+        stand_ins=["the critic: a network whose value is its input"],
     )

@@ -32,7 +32,8 @@ class ControlLoss:
     stand_ins: Sequence[str] = ()
     domain: Domain | None = None
     family: Family = TRANSITIONS
-    is_discrete: bool = False
+    critics: Any = "q"
+    """The field that holds their weights."""
     only_flat: bool = False
     requires: Settings = field(default_factory=dict)
     exempt: Mapping[str, str] = field(default_factory=dict)
@@ -50,13 +51,27 @@ SMALL = Domain(max_rows=16, max_width=32)
 REGRESSION = {"loss_function": ["l1", "smooth_l1"]}
 CRITIC: dict[str, Any] = {"loss_critic_type": ["l2", "l1"], "clip_value": [0.3]}
 BESIDE_POLICY = CRITIC | {"critic_coeff": [0.5], "entropy_coeff": [0.3]}
-# PPO's three forms share the critic's and the entropy's code, so one of them varies its settings.
+# Where a loss inherits these terms' code, only its base class varies their settings.
 AS_CLIPPED_PPO: dict[str, Any] = dict.fromkeys(BESIDE_POLICY, ())
+NO_BONUS: dict[str, Any] = {"entropy_bonus": [False]}
+DECOUPLED: dict[str, Any] = {"delay_actor": [True], "max_importance_ratio": [2.0]}
 BAD_CLIP = {"clip_value": [-0.3]}
 BELLMAN: dict[str, Any] = {"gamma": [0.5], "loss_function": []}
-SQUARED = BELLMAN | {"loss_function": ["l2"]}
-TD3 = SQUARED | {"policy_noise": [0.8], "noise_clip": [0.1]}
-IMPLICIT = {"temperature": [3.0], "expectile": [0.8]}
+SQUARED: dict[str, Any] = BELLMAN | {"loss_function": ["l2"]}
+UNDELAYED: dict[str, Any] = {"delay_qvalue": [False]}
+THREE: dict[str, Any] = {"num_qvalue_nets": [3]}
+TD3: dict[str, Any] = SQUARED | {"policy_noise": [0.8], "noise_clip": [0.1], "delay_actor": [False]}
+TD3 |= UNDELAYED | THREE
+IMPLICIT: dict[str, Any] = {"temperature": [3.0], "expectile": [0.8], **THREE}
+SKIPPING: dict[str, Any] = {"skip_done_states": [True]}
+CONSERVATIVE: dict[str, Any] = {
+    "temperature": [0.5],
+    "min_q_weight": [5.0],
+    "deterministic_backup": [False],
+    "max_q_backup": [True],
+}
+ENTROPY: dict[str, Any] = {"target_entropy": [0.0]}
+SOFT: dict[str, Any] = ENTROPY | {"min_alpha": [0.9], "max_alpha": [1.1]}
 
 DECLARED = {
     "bc": ControlLoss("Behaviour cloning of a Gaussian policy", drivers.run_bc),
@@ -70,7 +85,7 @@ DECLARED = {
         "Decision Transformer", drivers.run_regression, REGRESSION, reductions=["sum"]
     ),
     "online_dt": ControlLoss(
-        "Online Decision Transformer", drivers.run_online_dt, stand_ins=[GIVEN_NOISE]
+        "Online Decision Transformer", drivers.run_online_dt, SOFT, stand_ins=[GIVEN_NOISE]
     ),
     "gail": ControlLoss(
         "GAIL's discriminator",
@@ -92,7 +107,9 @@ DECLARED = {
     "clip_ppo": ControlLoss(
         "PPO with a clipped ratio",
         drivers.run_ppo,
-        {"clip_epsilon": [0.05], "normalize_advantage": [True], **BESIDE_POLICY},
+        {"clip_epsilon": [0.05], "normalize_advantage": [True], **BESIDE_POLICY}
+        | DECOUPLED
+        | NO_BONUS,
         {"clip_epsilon": [-0.2], **BAD_CLIP},
     ),
     **{
@@ -107,12 +124,16 @@ DECLARED = {
         for name in ("mappo", "ippo")
     },
     "ppo": ControlLoss(
-        "PPO's surrogate with no clip and no penalty", drivers.run_ppo, AS_CLIPPED_PPO
+        "PPO's surrogate with no clip and no penalty",
+        drivers.run_ppo,
+        AS_CLIPPED_PPO | DECOUPLED | NO_BONUS,
     ),
     "kl_penalty_ppo": ControlLoss(
         "PPO with an adaptive KL penalty; `beta` is the coefficient after the call",
         drivers.run_kl_penalty,
-        {"beta": [0.3], "dtarg": [0.06], "increment": [], "decrement": [], **AS_CLIPPED_PPO},
+        {"beta": [0.3], "dtarg": [0.06], "increment": [], "decrement": []}
+        | AS_CLIPPED_PPO
+        | NO_BONUS,
         {"beta": [-1.0], "increment": [0.5], "decrement": [2.0]},
     ),
     "kl_penalty_ppo/schedule": ControlLoss(
@@ -125,7 +146,7 @@ DECLARED = {
         exempt=KEEPS_STATE,
     ),
     "a2c": ControlLoss(
-        "Advantage actor-critic", drivers.run_policy_gradient, BESIDE_POLICY, BAD_CLIP
+        "Advantage actor-critic", drivers.run_policy_gradient, BESIDE_POLICY | NO_BONUS, BAD_CLIP
     ),
     "reinforce": ControlLoss(
         "REINFORCE with a critic", drivers.run_policy_gradient, CRITIC, BAD_CLIP
@@ -133,7 +154,7 @@ DECLARED = {
     "ddpg": ControlLoss(
         "Deep deterministic policy gradient",
         drivers.run_ddpg,
-        BELLMAN | {"loss_function": ["l1"], "delay_actor": [True]},
+        BELLMAN | {"loss_function": ["l1"], "delay_actor": [True], "delay_value": [False]},
     ),
     "td3": ControlLoss(
         "Twin delayed DDPG",
@@ -153,7 +174,7 @@ DECLARED = {
     "sac": ControlLoss(
         "Soft actor-critic, without a value network",
         drivers.run_sac,
-        SQUARED | {"skip_done_states": [True]},
+        SQUARED | SKIPPING | SOFT | UNDELAYED | THREE,
         stand_ins=[GIVEN_NOISE],
     ),
     "sac/tanh": ControlLoss(
@@ -167,15 +188,16 @@ DECLARED = {
     "tqc": ControlLoss(
         "Truncated quantile critics",
         drivers.run_tqc,
-        {"gamma": [0.5], "top_quantiles_to_drop_per_net": [0], "skip_done_states": [True]},
+        {"gamma": [0.5], "top_quantiles_to_drop_per_net": [0], **SKIPPING, **SOFT, **UNDELAYED},
         {"top_quantiles_to_drop_per_net": [-1]},
         stand_ins=[GIVEN_NOISE, "two critics, with four quantiles each"],
+        critics="quantile_q",
         family=DISTRIBUTIONS,
     ),
     "crossq": ControlLoss(
         "CrossQ: soft actor-critic with no target network, here with no batch normalisation",
         drivers.run_crossq,
-        SQUARED,
+        SQUARED | SOFT | THREE,
         stand_ins=[GIVEN_NOISE],
     ),
     "sac_value": ControlLoss(
@@ -200,7 +222,7 @@ DECLARED = {
     "redq": ControlLoss(
         "Randomised ensembled double Q-learning, with three critics",
         drivers.run_redq,
-        SQUARED,
+        SQUARED | ENTROPY | UNDELAYED,
         reductions=["sum"],
         stand_ins=[GIVEN_NOISE, "the draw of two critics: it is always the first and the third"],
     ),
@@ -210,7 +232,7 @@ DECLARED = {
     "cql": ControlLoss(
         "Conservative Q-learning, without a Lagrange multiplier",
         drivers.run_cql,
-        BELLMAN | {"temperature": [0.5], "min_q_weight": [5.0], "deterministic_backup": [False]},
+        SQUARED | CONSERVATIVE | SOFT | UNDELAYED,
         {"temperature": [-1.0]},
         stand_ins=[GIVEN_NOISE, SAMPLED_ACTIONS],
         domain=SMALL,
@@ -227,16 +249,16 @@ DECLARED = {
     "dqn": ControlLoss(
         "Deep Q-learning",
         drivers.run_dqn,
-        BELLMAN | {"loss_function": ["l1"], "double_dqn": [True]},
-        is_discrete=True,
+        BELLMAN | {"loss_function": ["l1"], "double_dqn": [True], "delay_value": [False]},
+        critics="action_q",
     ),
     "distributional_dqn": ControlLoss(
         "Categorical DQN (C51), on a support of five atoms",
         drivers.run_distributional_dqn,
-        {"gamma": [0.5]},
+        {"gamma": [0.5], "delay_value": [False]},
         domain=Domain(dtype="float32"),
         family=DISTRIBUTIONS,
-        is_discrete=True,
+        critics="atom_q",
         only_flat=True,
     ),
     "discrete_cql": ControlLoss(
@@ -244,19 +266,19 @@ DECLARED = {
         drivers.run_discrete_cql,
         BELLMAN,
         stand_ins=["the weights in its value estimator: a copy of the critic's, without gradient"],
-        is_discrete=True,
+        critics="action_q",
     ),
     "discrete_iql": ControlLoss(
         "Implicit Q-learning for discrete actions",
         drivers.run_discrete_iql,
         BELLMAN | IMPLICIT,
-        is_discrete=True,
+        critics="action_q",
     ),
     "discrete_sac": ControlLoss(
         "Soft actor-critic for discrete actions",
         drivers.run_discrete_sac,
-        BELLMAN | {"skip_done_states": [True]},
-        is_discrete=True,
+        {**BELLMAN, **SKIPPING, "target_entropy_weight": [0.5], **SOFT, **UNDELAYED, **THREE},
+        critics="action_q",
     ),
 }
 
@@ -279,11 +301,11 @@ def loss_target(name: str, class_name: str, release: Release) -> Target:
         options["steps_to_next_obs"] = Option(False, [True])
     if bootstraps and "use_prioritized_weights" in inspect.signature(loss.__init__).parameters:
         options["priority_weight"] = Option(False, [True])
-    if declared.is_discrete:
+    if declared.critics in ("action_q", "atom_q"):
         options["action_space"] = Option("categorical", ["one_hot"])
     return Target(
         run=partial(drivers.as_sampled, partial(declared.run, class_name)),
-        claims=claims.lagrange(release) if name == "cql_lagrange" else claims.LOSSES[name],
+        claims=claims.of_a_loss(name, declared.critics, release),
         options=options,
         family=declared.family,
         domain=declared.domain,
