@@ -35,8 +35,11 @@ def catalogue(release: Release) -> Catalogue:
         "advantage/normalize_then_sum": partial(advantages.normalize_then_sum, grpo),
         "advantage/unscored": partial(advantages.unscored, grpo),
         "advantage/rloo": partial(advantages.rloo, rloo),
+        "advantage/weighted_grpo": partial(advantages.weighted, grpo),
+        "advantage/weighted_rloo": partial(advantages.weighted, rloo),
         "rloo": partial(policy.rloo, rloo),
         **{f"dpo/{name}": partial(preference.loss_type, name, dpo) for name in dpo_types},
+        "dpo/several": partial(preference.several_at_once, dpo),
     }
     trainers = trainers_offered()
     left_out = {name: LEFT_OUT.get(name, NO_DRIVER) for name in trainers if name not in dir(trl)}
@@ -71,7 +74,7 @@ def catalogue(release: Release) -> Catalogue:
             *(f"GRPO loss_type={name}" for name in grpo_types),
             *(f"DPO loss_type={name}" for name in dpo_types),
         ],
-        left_out=left_out,
+        left_out=left_out | coverage.LEFT_OUT,
         settings=coverage.offered,
         reader=READER,
     )

@@ -7,13 +7,14 @@ from typing import Any
 
 from rlparity import references as ref
 from rlparity.adapters.declaring import AGGREGATIONS as AGGREGATIONS
-from rlparity.adapters.declaring import logged
+from rlparity.adapters.declaring import logged, sum_of
 from rlparity.api import Claim, Settings
 from rlparity.references import Reference, from_code
 from rlparity.references.advantages.filtering import AmongScored
 from rlparity.references.advantages.group_relative import DecoupledAdvantage
 from rlparity.references.advantages.kl_in_reward import SequenceKLPenalty
 from rlparity.references.advantages.normalisers import StandardisedRows
+from rlparity.references.advantages.reward_shaping import OfWeightedRewards
 from rlparity.references.core.combinators import Clipped, Reweighted
 from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.logged.clipping import share_clipped
@@ -189,10 +190,19 @@ def among_scored(settings: Settings) -> Reference:
     return AmongScored(inner=grpo_advantage(settings))
 
 
-def decoupled_advantage(settings: Settings) -> Reference:
+def _reward_weights(settings: Settings) -> dict[str, float]:
     first, second = map(float, (settings["reward_weights"] or "1 1").split())
+    return {"first_weight": first, "second_weight": second}
+
+
+def of_two_rewards(leaves_one_out: bool, settings: Settings) -> Reference:
+    centred = ref.RLOOAdvantage() if leaves_one_out else ref.GRPOAdvantage(std=None)
+    return OfWeightedRewards(inner=centred, **_reward_weights(settings))
+
+
+def decoupled_advantage(settings: Settings) -> Reference:
     each = ref.GRPOAdvantage(std="sample", eps=EPS)
-    summed = DecoupledAdvantage(each=each, first_weight=first, second_weight=second)
+    summed = DecoupledAdvantage(each=each, **_reward_weights(settings))
     return StandardisedRows(inner=summed, eps=EPS)
 
 
@@ -247,6 +257,16 @@ FORMULAS: dict[str, Formula] = {
     "discopop": lambda s: variants.DiscoPOP(beta=s["beta"], tau=s["discopop_tau"]),
     "sft": lambda s: ChosenLikelihood(aggregation="token_mean"),
 }
+
+
+MIXED = ("sigmoid", "hinge", "apo_zero")
+
+
+def weighted_losses(settings: Settings) -> Reference | None:
+    weights = map(float, (settings["loss_weights"] or "1 1 1").split())
+    plain = {**settings, "f_divergence_type": "reverse_kl", "ld_alpha": None}
+    terms = (FORMULAS[name](plain) for name in MIXED)
+    return sum_of([ref.Scaled(inner=x, factor=w) for x, w in zip(terms, weights, strict=True)])
 
 
 def _logged_reward(of: Any, settings: Settings) -> Reference | None:

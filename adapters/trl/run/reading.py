@@ -129,8 +129,14 @@ def _of_grpo(config: Any, values: dict[str, Setting]) -> list[TargetUse]:
         TargetUse(
             f"trl/advantage/{'grpo' if summed_first else 'normalize_then_sum'}", keys=weights
         ),
+        *(_weighted("grpo", config) if summed_first else ()),
         *(TargetUse(f"trl/grpo/{name}") for name in _terms(config)),
     ]
+
+
+def _weighted(trainer: str, config: Any) -> list[TargetUse]:
+    has_two = len(config.reward_weights or ()) == 2
+    return [TargetUse(f"trl/advantage/weighted_{trainer}")] * has_two
 
 
 def _terms(config: Any) -> Iterator[str]:
@@ -150,7 +156,11 @@ def _terms(config: Any) -> Iterator[str]:
 def _of_rloo(config: Any, _: dict[str, Setting]) -> list[TargetUse]:
     lasts_longer = config.steps_per_generation > config.gradient_accumulation_steps
     instead = {"steps_per_generation": 2 if lasts_longer else None}
-    return [TargetUse("trl/rloo", instead), TargetUse("trl/advantage/rloo")]
+    return [
+        TargetUse("trl/rloo", instead),
+        TargetUse("trl/advantage/rloo"),
+        *_weighted("rloo", config),
+    ]
 
 
 def _of_dpo(config: Any, _: dict[str, Setting]) -> list[TargetUse]:

@@ -36,7 +36,13 @@ def _for_packing(job: Job) -> dict[str, Any]:
     return {"max_length": sum(lengths[-job.micro_batch :]), "per_device_train_batch_size": 1}
 
 
+def _require_room_for_responses(job: Job, settings: Settings) -> None:
+    if (limit := settings.get("max_length")) and any(len(x.prompt) >= limit for x in job.rollouts):
+        raise Declined("it drops a row whose prompt fills `max_length`, which shrinks the step")
+
+
 def dpo(job: Job, settings: Settings) -> Update:
+    _require_room_for_responses(job, settings)
     if job.micro_batch < len(job.rollouts) and settings["loss_type"].startswith("aot"):
         raise Declined(SORTS)
     return on_pairs("DPO", job, {**settings, "loss_type": [settings["loss_type"]]})
@@ -48,6 +54,7 @@ def on_pairs(algorithm: str, job: Job, settings: Settings) -> Update:
 
 
 def kto(job: Job, settings: Settings) -> Update:
+    _require_room_for_responses(job, settings)
     has_baseline = settings["loss_type"] == "kto"
     if has_baseline and not 1 < job.micro_batch == len(job.rollouts):
         raise Declined("KTO takes its baseline within each micro-batch, of two rows or more")

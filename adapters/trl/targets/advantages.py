@@ -16,6 +16,7 @@ from rlparity.families.group_fields import REWARDS
 
 # TRL keeps rewards in float32, and samples each prompt the same number of times.
 PROMPT_GROUPS = Domain(groups="equal", min_group=2, dtype="float32")
+TWO_REWARDS = GROUPS.having(replace(REWARDS, name="second_rewards"))
 
 
 def _target(
@@ -79,7 +80,7 @@ def normalize_then_sum(algorithm: Algorithm) -> Target:
         {"multi_objective_aggregation": "normalize_then_sum"},
         claims.decoupled_advantage,
         two_rewards=True,
-        family=GROUPS.having(replace(REWARDS, name="second_rewards")),
+        family=TWO_REWARDS,
         options=algorithm.option("reward_weights", ["1 0.25"]),
         description="GDPO: two reward functions, each normalised within its group",
     )
@@ -96,4 +97,20 @@ def rloo(algorithm: Algorithm) -> Target:
         domain=replace(PROMPT_GROUPS, padding="right", holes=False),
         description="RLOOTrainer's advantages, with the KL penalty in the reward",
         covers=["RLOOTrainer"],
+    )
+
+
+def weighted(algorithm: Algorithm) -> Target:
+    """The baseline is the plainest, since other targets vary it."""
+    is_grpo = algorithm.name == "GRPO"
+    return _target(
+        algorithm,
+        {"scale_rewards": "none"} if is_grpo else {"beta": 0.0},
+        partial(claims.of_two_rewards, not is_grpo),
+        two_rewards=True,
+        family=TWO_REWARDS,
+        options=algorithm.option("reward_weights", ["2 0.25"]),
+        exempt={"ties": "equal first rewards are no tie where the second differ"},
+        description=f"{algorithm.name}Trainer's advantages, from the sum of two reward functions",
+        covers=[f"{algorithm.name}Trainer"],
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from rlparity.adapters.declaring import reasons
 from rlparity.adapters.trl.drivers.configs import class_of
 from rlparity.api import Offered, Target
 
@@ -13,6 +14,28 @@ BESIDE_THE_LOSS = re.compile(
     r"|top_[kp]|min_p|repetition_penalty|cache_implementation|use_transformers_\w+|transformers_\w+"
     r"|ds3_gather_for_generation|shuffle_dataset|disable_dropout|trust_remote_code|(eos|pad)_token"
     r"|num_generations(_eval)?|\w*eval\w*|activation_offloading|precompute_ref_batch_size"
+)
+LEFT_OUT = reasons(
+    {
+        "the tiny model has no experts": "router_aux_loss_coef",
+        "the tiny model is a decoder": "is_encoder_decoder",
+        "it acts between updates": (
+            "sync_ref_model ref_model_mixup_alpha ref_model_sync_steps teacher_update_rate "
+            "teacher_sync_steps"
+        ),
+        "a step's second update sets it": "num_iterations",
+        "the completions are given": (
+            "use_vllm max_new_tokens max_tool_calling_iterations generate_from_teacher seq_kd"
+        ),
+        "its other value is deprecated": "truncation_mode",
+        "it is deprecated": "vllm_importance_sampling_cap",
+        "the teacher is shown nothing but the prompt": (
+            "use_privileged_context privileged_context_column teacher_prompt_template "
+            "max_reprompt_len reprompt_template solution_template feedback_template "
+            "include_environment_feedback environment_feedback_only_without_solution "
+            "remove_thinking_from_demonstration"
+        ),
+    }
 )
 
 

@@ -83,8 +83,10 @@ def _own_options(grpo: Algorithm, name: str) -> dict[str, Option]:
         positive = grpo.option("sapo_temperature_pos", [0.5], invalid=[-1.0])
         return positive | grpo.option("sapo_temperature_neg", [2.0])
     if name == "vespo":
-        positive = grpo.option("vespo_k_pos", [1.0], [-1.0]) | grpo.option("vespo_lambda_pos")
-        return positive | grpo.option("vespo_k_neg") | grpo.option("vespo_lambda_neg", [1.0])
+        positive = grpo.option("vespo_k_pos", [1.0], [-1.0]) | grpo.option(
+            "vespo_lambda_pos", [1.5]
+        )
+        return positive | grpo.option("vespo_k_neg", [1.5]) | grpo.option("vespo_lambda_neg", [1.0])
     length = grpo.option("max_completion_length", [4096]) if name == "dr_grpo" else {}
     return _clip_options(grpo) | grpo.option("delta", [3.0], invalid=[0.5]) | length
 

@@ -1,13 +1,14 @@
 """The loss types of DPOTrainer, each through `training_step`."""
 
 import inspect
+from dataclasses import replace
 from functools import partial
 
 from rlparity.adapters.trl import claims
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.drivers.dpo_trainer import SORTS, dpo_step
 from rlparity.adapters.trl.targets.policy import FINITE_FILLER
-from rlparity.api import Domain, Option, Target
+from rlparity.api import Claim, Domain, Option, Target
 from rlparity.families import PAIRS
 
 STAND_INS = (
@@ -62,4 +63,16 @@ def loss_type(name: str, dpo: Algorithm) -> Target:
         location=dpo.trainer._compute_loss,
         stand_ins=STAND_INS if fused(dpo) else (*STAND_INS, BEFORE_FUSED_HEAD),
         covers=["DPOTrainer", f"DPO loss_type={name}"],
+    )
+
+
+def several_at_once(dpo: Algorithm) -> Target:
+    return replace(
+        loss_type("hinge", dpo),
+        run_step=partial(dpo_step, fixed={"loss_type": list(claims.MIXED)}, fused=fused(dpo)),
+        claims={"loss": Claim(claims.weighted_losses, "the docstring of DPOConfig")},
+        options=dpo.option("beta") | dpo.option("loss_weights", ["0.8 0.2 1.5"]),
+        description=f"DPOTrainer with the sum of several loss types: {', '.join(claims.MIXED)}",
+        requires={"loss_type": " ".join(claims.MIXED)},
+        covers=["DPOTrainer"],
     )

@@ -8,7 +8,7 @@ from rlparity.adapters.trl import claims
 from rlparity.api import Settings
 from rlparity.references import Reference, from_code
 from rlparity.references.advantages.whole_rows import AtEachToken, EveryToken, FinishedResponses
-from rlparity.references.core.combinators import Reweighted
+from rlparity.references.core.combinators import AfterTheFirst, Reweighted
 from rlparity.references.core.tiny_model import PAD
 from rlparity.references.policy.sequence import GMPO
 from rlparity.references.policy.taught import (
@@ -36,13 +36,14 @@ def loss(cispo_cap: float | None, settings: Settings) -> Reference | None:
 def _policy(settings: Settings) -> Reference | None:
     """None where no function target claims how the settings combine."""
     policy = claims.policy_term(settings)
-    weights = [claims.vllm_weight(settings)] if settings["use_vllm"] else []
+    corrects = settings["use_vllm"] and settings["vllm_importance_sampling_correction"]
+    weights = [claims.vllm_weight(settings)] if corrects else []
     weights += [claims.high_entropy(settings)] if settings["top_entropy_quantile"] < 1 else []
     if not weights:
         return policy
     if len(weights) > 1 or not isinstance(policy, ref.TokenLoss):
         return None
-    if settings["use_vllm"] and settings["loss_type"] == "vespo":
+    if corrects and settings["loss_type"] == "vespo":
         return None
     return Reweighted(loss=policy, weight=weights[0])
 
@@ -81,7 +82,7 @@ def iw_opd(settings: Settings) -> Reference:
     if settings["distillation_objective"] == "iw_opd":
         return SampledDistillation(early_bonus=settings["iw_opd_gamma"], aggregation="token_mean")
     beta, top, tail = settings["beta"], settings["loss_top_k"], settings["loss_add_tail"]
-    if top <= 1:
+    if not top or (top == 1 and settings.get("reverse_kl_top_1_mode") != "argmax"):
         return sparse_divergence(settings) if top else divergence(settings)
     whose: Any = {0: "teacher", 1: "student"}.get(beta, "either")
     return TopJSD(beta=beta, top=top, tail=tail, whose=whose, aggregation="token_mean")
@@ -98,7 +99,11 @@ def self_distillation(settings: Settings) -> Reference:
         loss = TopJSD(beta=beta, top=top, tail=tail, whose=from_code("student"), **mean)
     gated = "success_reward_threshold" in settings
     weight = SelfDistillationWeight(cap=settings["distillation_is_clip"], gated=gated)
-    return Reweighted(loss=loss, weight=weight)
+    weighted, skipped = (
+        Reweighted(loss=loss, weight=weight),
+        settings.get("num_loss_tokens_to_skip"),
+    )
+    return AfterTheFirst(inner=weighted, count=skipped) if skipped else weighted
 
 
 def demonstrated(settings: Settings) -> Reference:

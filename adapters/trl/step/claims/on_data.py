@@ -6,7 +6,13 @@ from rlparity.adapters.trl.claims import FORMULAS
 from rlparity.api import Settings
 from rlparity.families.rollouts import LONGEST_PROMPT, MOST_TOKENS
 from rlparity.references import Reference, TokenLoss, from_code
-from rlparity.references.preference.reference_free import OddsRatio, SimPO, WithoutReference
+from rlparity.references.core.combinators import WithinLength
+from rlparity.references.preference.reference_free import (
+    AlphaPO,
+    OddsRatio,
+    SimPO,
+    WithoutReference,
+)
 from rlparity.references.preference.reward_model import BradleyTerry, UncentredScores
 from rlparity.references.preference.unpaired import KTO
 from rlparity.references.preference.variants import WPO, HingeDPO
@@ -14,15 +20,18 @@ from rlparity.references.supervised.cloning import (
     BehaviourCloning,
     ChosenLikelihood,
     WeightedCloning,
-    WithinLength,
 )
 
 
-def sft(settings: Settings) -> Reference | None:
-    loss, limit = _of_every_token(settings), settings.get("max_length")
+def _truncated(loss: Reference | None, settings: Settings) -> Reference | None:
+    limit = settings.get("max_length")
     # No generated row is so long, and a pack has room for all of its own.
-    is_cut = limit and limit < LONGEST_PROMPT + MOST_TOKENS and not settings["packing"]
+    is_cut = limit and limit < LONGEST_PROMPT + MOST_TOKENS and not settings.get("packing")
     return WithinLength(inner=loss, limit=int(limit or 0)) if loss and is_cut else loss
+
+
+def sft(settings: Settings) -> Reference | None:
+    return _truncated(_of_every_token(settings), settings)
 
 
 def _of_every_token(settings: Settings) -> TokenLoss | None:
@@ -33,6 +42,10 @@ def _of_every_token(settings: Settings) -> TokenLoss | None:
 
 
 def dpo(settings: Settings) -> Reference | None:
+    return _truncated(_of_whole_pairs(settings), settings)
+
+
+def _of_whole_pairs(settings: Settings) -> Reference | None:
     """Only `sigmoid` has a reference with another divergence, or with a weight on the tail."""
     name = settings["loss_type"]
     is_plain = settings["f_divergence_type"] == "reverse_kl" and settings["ld_alpha"] is None
@@ -43,13 +56,14 @@ def dpo(settings: Settings) -> Reference | None:
     )
 
 
-def kto(settings: Settings) -> Reference:
-    return KTO(
+def kto(settings: Settings) -> Reference | None:
+    loss = KTO(
         beta=settings["beta"],
         good_weight=settings["desirable_weight"],
         bad_weight=settings["undesirable_weight"],
         centred=settings["loss_type"] == "kto",
     )
+    return _truncated(loss, settings)
 
 
 def reward(settings: Settings) -> Reference:
@@ -58,12 +72,20 @@ def reward(settings: Settings) -> Reference:
 
 def cpo(settings: Settings) -> Reference | None:
     beta, smoothing = settings["beta"], settings["label_smoothing"]
+    gamma, name = settings["simpo_gamma"], settings["loss_type"]
+    simple: Reference = SimPO(beta=beta, gamma=gamma, label_smoothing=smoothing)
+    if alpha := settings.get("alpha"):
+        simple = AlphaPO(beta=beta, gamma=gamma, label_smoothing=smoothing, alpha=alpha)
+    if name == "alphapo":
+        return simple
+    if alpha and name != "simpo":  # The paper's rewards are of mean log-probs.
+        return None
     preference = {
         "sigmoid": WithoutReference(inner=ref.DPO(beta=beta, label_smoothing=smoothing)),
         "hinge": WithoutReference(inner=HingeDPO(beta=beta)),
         "ipo": WithoutReference(inner=ref.IPO(beta=beta, over_tokens=from_code("mean"))),
-        "simpo": SimPO(beta=beta, gamma=settings["simpo_gamma"], label_smoothing=smoothing),
-    }.get(settings["loss_type"])
+        "simpo": simple,
+    }.get(name)
     likelihood = ChosenLikelihood(aggregation=from_code("token_mean"))
     return preference and plus(preference, settings["cpo_alpha"], likelihood)
 

@@ -26,6 +26,7 @@ TEMPERED: dict[str, Any] = {"temperature": itemgetter("temperature")}
 
 def rloo(algorithm: Algorithm) -> Target:
     varied: Varied = {"temperature": [0.7], "beta": [0.0], "normalize_advantages": [True]}
+    varied["pad_to_multiple_of"] = [8]
     read = ("epsilon", "epsilon_high", "reward_clip_range")
     basis = "the docstring of RLOOConfig"
     return step_target(
@@ -97,6 +98,7 @@ def iw_opd(algorithm: Algorithm) -> Target:
         "distillation_objective": ["jsd"],
     }
     of_the_jsd: Varied = {"beta": [0.0, 0.5], "loss_top_k": [0, 3], "loss_add_tail": [False]}
+    of_the_jsd["reverse_kl_top_1_mode"] = ["argmax"]
     companions: dict[str, Settings] = dict.fromkeys(of_the_jsd, JSD)
     companions["loss_add_tail"] = JSD | {"loss_top_k": 3, "beta": 0.5}
     return step_target(

@@ -60,6 +60,7 @@ COMPANIONS: dict[str, Settings] = {
     "delta": {"epsilon": 0.1},  # It must lie above 1 + epsilon.
     "use_bias_correction_kl": {"beta": 0.5},
     "vllm_importance_sampling_mode": {"use_vllm": True},
+    "vllm_importance_sampling_correction": {"use_vllm": True},
 }
 
 
@@ -76,6 +77,7 @@ def options(grpo: Algorithm) -> dict[str, Option]:
         "top_entropy_quantile": [0.2],
         "use_vllm": [True],
         "vllm_importance_sampling_mode": ["token_truncate"],
+        "vllm_importance_sampling_correction": [False],
         "gradient_checkpointing": [False, True],
         "pad_to_multiple_of": [8],
         "cast_lm_head_to_fp32": [True],

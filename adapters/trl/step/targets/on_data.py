@@ -12,8 +12,10 @@ from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, sha
 from rlparity.adapters.trl.step.training import PRECOMPUTED
 from rlparity.api import Claim, Settings, Target
 from rlparity.families.examples import EXAMPLES, SCORED, TAUGHT, WITH_A_BASELINE, WITHOUT_CONTEXT
+from rlparity.families.rollouts import LONGEST_PROMPT
 
-LAST_BATCH = "the smaller last step of an epoch, and rows that `max_length` cuts"
+LAST_BATCH = "the smaller last step of an epoch"
+CUT = "rows that `max_length` cuts or drops"
 SHARDINGS = ("fsdp2", "zero3")
 
 
@@ -40,7 +42,7 @@ def sft(algorithm: Algorithm) -> Target:
         options_of(algorithm, varied | {"pad_to_multiple_of": [8]}) | sharded(SHARDINGS),
         {"takes": _packs_without_sharding},
         not_checked=(
-            "the smaller last step of an epoch",
+            LAST_BATCH,
             "a loss on the prompt too, and label_smoothing_factor",
             "packing under FSDP or ZeRO, and the strategies that cut a row between packs",
         ),
@@ -71,6 +73,7 @@ def dpo(algorithm: Algorithm) -> Target:
         "beta": [0.5],
         "ld_alpha": [0.5],
         "use_weighting": [True],
+        "max_length": [LONGEST_PROMPT + 1],
         "precompute_ref_log_probs": [True],
         "pad_to_multiple_of": [8],
     }
@@ -89,7 +92,7 @@ def dpo(algorithm: Algorithm) -> Target:
         not_checked=(
             LAST_BATCH,
             PRECOMPUTED,
-            "several loss types at once, and sync_ref_model",
+            "sync_ref_model",
         ),
         covers=[f"DPO loss_type={name}" for name in algorithm.loss_types()],
         family=TAUGHT,
@@ -104,6 +107,8 @@ def kto(algorithm: Algorithm) -> Target:
         "beta": [0.5],
         "desirable_weight": [1.5],
         "undesirable_weight": [1.5],
+        "max_length": [LONGEST_PROMPT + 1],
+        "pad_to_multiple_of": [8],
         "precompute_ref_log_probs": [True],
     }
     return step_target(
@@ -128,7 +133,7 @@ def reward(algorithm: Algorithm) -> Target:
         partial(on_data.on_pairs, "Reward"),
         {"loss": Claim(claims.reward, _basis(algorithm))},
         options_of(algorithm, varied),
-        not_checked=(LAST_BATCH, "a data set with margins"),
+        not_checked=(LAST_BATCH, CUT, "a data set with margins"),
         family=SCORED,
         domain=PAIRS,
         description="RewardTrainer.train(), from chosen and rejected texts to the optimiser",
@@ -137,19 +142,23 @@ def reward(algorithm: Algorithm) -> Target:
 
 def cpo(algorithm: Algorithm) -> Target:
     varied: Varied = {
-        "loss_type": ["sigmoid", "hinge", "ipo", "simpo"],
+        "loss_type": ["sigmoid", "hinge", "ipo", "simpo", "alphapo"],
         "beta": [0.5],
         "label_smoothing": [0.1],
         "cpo_alpha": [0.0],
-        "simpo_gamma": [],
+        "simpo_gamma": [1.5],
+        "alpha": [0.5],
     }
     return step_target(
         algorithm,
         partial(on_data.on_pairs, "CPO"),
         {"loss": Claim(claims.cpo, _basis(algorithm, "the means over tokens"))},
         options_of(algorithm, varied),
-        {"busy": {"loss_type": "simpo", "cpo_alpha": 0.0}},
-        not_checked=(LAST_BATCH, "AlphaPO's `alpha`"),
+        {
+            "busy": {"loss_type": "simpo", "cpo_alpha": 0.0},
+            "companions": {name: {"loss_type": "simpo"} for name in ("simpo_gamma", "alpha")},
+        },
+        not_checked=(LAST_BATCH, CUT),
         family=EXAMPLES,
         domain=PAIRS,
         description="CPOTrainer.train(), from chosen and rejected texts to the optimiser",
@@ -162,7 +171,11 @@ def orpo(algorithm: Algorithm) -> Target:
         partial(on_data.on_pairs, "ORPO"),
         {"loss": Claim(claims.orpo, _basis(algorithm, "the likelihood's mean over tokens"))},
         options_of(algorithm, {"beta": [0.5]}),
-        not_checked=(LAST_BATCH, "prompts of several tokens, which its likelihood term trains on"),
+        not_checked=(
+            LAST_BATCH,
+            CUT,
+            "prompts of several tokens, which its likelihood term trains on",
+        ),
         family=WITHOUT_CONTEXT,
         domain=PAIRS,
         description="ORPOTrainer.train(), from chosen and rejected texts to the optimiser",

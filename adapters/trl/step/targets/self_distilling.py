@@ -42,7 +42,7 @@ def sdft(algorithm: Algorithm) -> Target:
         algorithm,
         generating.sdft,
         {"loss": Claim(claims.self_distillation, f"the docstring of SDFTConfig; {FROM_CODE}")},
-        options_of(algorithm, SHARED) | FEW_WORDS,
+        options_of(algorithm, SHARED | {"num_loss_tokens_to_skip": [2]}) | FEW_WORDS,
         TEMPERED | {"companions": COMPANIONS, "takes": _samples_only_the_reverse_kl},
         stand_ins=(GIVEN, TEACHER, NOTHING_MORE),
         not_checked=NOT_CHECKED,
