@@ -5,11 +5,18 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from rlparity.adapters.declaring import in_signatures
+from rlparity.adapters.declaring import in_signatures, reasons
 from rlparity.adapters.liger.targets import on_logits, on_tokens
 from rlparity.api import Catalogue, Release, Target
 
 NO_DRIVER = "the adapter has no driver for it"
+LEFT_OUT = reasons(
+    {
+        "Triton's interpreter has no tanh, so only a GPU runs it": "softcap",
+        "everything is float32 here": "loss_dtype accum_dtype",
+        "it matters only where ranks share the vocabulary": "label_smoothing_mode",
+    }
+)
 
 
 def _offered(package: Path) -> list[str]:
@@ -37,7 +44,7 @@ def catalogue(release: Release) -> Catalogue:
     return Catalogue(
         targets={f"liger/{name}": build for name, build in builders.items()},
         registered=offered,
-        left_out=dict.fromkeys(offered, NO_DRIVER),
+        left_out=dict.fromkeys(offered, NO_DRIVER) | LEFT_OUT,
         settings=partial(
             in_signatures, beside="compiled|ignore_index|inplace|reduce|completion_mask"
         ),

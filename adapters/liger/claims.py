@@ -1,6 +1,7 @@
 """What the docstrings of Liger's losses, and the papers that they name, say that they compute."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from rlparity import references as ref
@@ -8,11 +9,13 @@ from rlparity.adapters.declaring import AGGREGATIONS, plus
 from rlparity.api import Settings
 from rlparity.families.token_fields import VOCABULARY
 from rlparity.references import Reference, from_code
-from rlparity.references.core.combinators import AtHalfTheProbability
+from rlparity.references.core.combinators import AtHalfTheProbability, Reweighted
+from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.policy.centred import CentredScore
 from rlparity.references.policy.product_ratio import VESPO
 from rlparity.references.policy.sequence import SequenceRatio
 from rlparity.references.preference import variants
+from rlparity.references.preference.dpo import MarginLoss
 from rlparity.references.preference.reference_free import OddsRatio, SimPO, WithoutReference
 from rlparity.references.preference.unpaired import KTO
 from rlparity.references.regularisers.kl import RatioWeightedK3
@@ -48,8 +51,14 @@ def grpo(fixed: Settings, own: Settings) -> Reference | None:
     if s["loss_type"] not in AGGREGATIONS:
         return None
     mean: dict[str, Any] = {"aggregation": AGGREGATIONS[s["loss_type"]], "empty_rows": "count"}
+    total = s.get("num_items_in_batch") if s["loss_type"] in ("dapo", "cispo", "vespo") else None
+    mean |= {"aggregation": "token_sum"} if total else {}
     by_row = s.get("importance_sampling_level") == "sequence"
     policy = SequenceRatio(inner=_surrogate(s, mean)) if by_row else _surrogate(s, mean)
+    if cap := s.get("vllm_is_ratio"):
+        if not isinstance(policy, ref.TokenLoss):
+            return None
+        policy = Reweighted(loss=policy, weight=ImportanceWeight(high=cap))
     kl = (
         RatioWeightedK3(**mean)
         if s.get("use_bias_correction_kl")
@@ -58,7 +67,7 @@ def grpo(fixed: Settings, own: Settings) -> Reference | None:
     loss = plus(policy, s["beta"], SequenceRatio(inner=kl) if by_row else kl)
     if s["loss_type"] == "dr_grpo":
         return ref.Scaled(inner=loss, factor=1 / s["max_completion_length"])
-    return loss
+    return ref.Scaled(inner=loss, factor=1 / total) if total else loss
 
 
 DPO_LOSSES: dict[str, Callable[[Settings], Reference]] = {
@@ -83,7 +92,14 @@ def _with_likelihood(preference: Reference, s: Settings) -> Reference:
 
 def dpo(s: Settings) -> Reference | None:
     formula = DPO_LOSSES.get(s["loss_type"])
-    return _with_likelihood(formula(s), s) if formula else None
+    if formula is None:
+        return None
+    loss = formula(s)
+    if s.get("average_log_prob"):
+        if not isinstance(loss, MarginLoss):
+            return None
+        loss = replace(loss, over_tokens="mean")
+    return _with_likelihood(loss if s["use_ref_model"] else WithoutReference(inner=loss), s)
 
 
 def cpo(s: Settings) -> Reference:
@@ -131,6 +147,7 @@ def cross_entropy(s: Settings) -> Reference:
         z_loss=s["lse_square_scale"],
         softcap=s.get("softcap"),
         by_probability=s.get("use_token_scaling", False),
+        class_slope=s.get("weight") or s.get("ce_weight") or 0.0,
         aggregation=_reduced(s),
     )
 

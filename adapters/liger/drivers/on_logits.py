@@ -1,6 +1,7 @@
 """Feeding whole distributions to Liger's Triton losses, each with and without a fused head."""
 
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from importlib import import_module
 from typing import Any
 
@@ -52,17 +53,23 @@ def through(
     if triton_interpreter.is_on():
         triton_interpreter.keep_truth_values()
     student, teacher = batch.logits.flatten(0, 1), batch.ref_logits.flatten(0, 1)
-    ids = batch.token_ids.flatten()
+    ids, own = batch.token_ids.flatten(), student.shape[1]
+    places = torch.linspace(0, (words or own) - 1, own, device=ids.device).long()
+    arguments = dict(settings)
+    for key in filter(settings.get, ("weight", "ce_weight")):  # The setting is their slope.
+        rising = 1 + settings[key] * torch.arange(own, device=ids.device).to(student.dtype)
+        arguments[key] = student.new_ones(words or own).index_copy(0, places, rising)
     if words:
-        places = torch.linspace(0, words - 1, student.shape[1], device=ids.device).long()
         below = NEGLIGIBLE * settings.get("temperature", 1.0)
         student, teacher = (_among(each, places, below) for each in (student, teacher))
         ids = places[ids]
     labels = ids.where(batch.mask.flatten(), IGNORED)
     # Some of them keep the gradient in their input's memory, as they say.
-    result = feed(class_named(name)(**settings), student.clone(), teacher.clone(), labels, layer)
-    outputs = result if isinstance(result, dict) else {"loss": result}
-    return {k: x.view(batch.mask.shape) if x.dim() else x for k, x in outputs.items()}
+    result = feed(class_named(name)(**arguments), student.clone(), teacher.clone(), labels, layer)
+    outputs = vars(result) if is_dataclass(result) else result
+    outputs = outputs if isinstance(outputs, dict) else {"loss": outputs}
+    given = {k: x for k, x in outputs.items() if x is not None}
+    return {k: x.view(batch.mask.shape) if x.dim() else x for k, x in given.items()}
 
 
 def cross_entropy(loss: Any, student: Tensor, _: Tensor, labels: Tensor, layer: Any) -> Any:

@@ -23,6 +23,10 @@ OF_CROSS_ENTROPY: Varied = {
     "label_smoothing": [0.1],
     "lse_square_scale": [0.1],
     "use_token_scaling": [True],
+    "weight": [0.5],
+    "ce_weight": [0.5],
+    "return_z_loss": [True],
+    "return_token_accuracy": [True],
 }
 # The interpreter has no tanh.
 OF_CROSS_ENTROPY |= {} if triton_interpreter.is_on() else {"softcap": [3.0]}

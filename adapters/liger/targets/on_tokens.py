@@ -12,7 +12,7 @@ from rlparity.adapters.liger import claims
 from rlparity.adapters.liger.drivers import head, losses
 from rlparity.adapters.slopes import by_finite_differences
 from rlparity.api import Claim, Domain, Option, Target, Twin
-from rlparity.families import LOGITS, PAIRS, TOKENS, Family
+from rlparity.families import LOGITS, PAIRS, ROLLOUT_LOGP, TOKENS, Family
 
 BASIS = "its docstring, and the paper of this loss"
 NOT_COMPILED = ["torch.compile: the same code runs as it is written"]
@@ -23,6 +23,8 @@ TINY = replace(SMALL, max_rows=2, max_width=3)  # The interpreter takes 20 ms a 
 KINDS = ("ppo", "luspo", "cispo", "sapo", "vespo")
 """Of GRPO's loss. The first has the loss types that only aggregate differently."""
 FROM_MODELS = {"poison": "all its input comes from models, which are finite in masked slots too"}
+# It draws nothing, so the other fields of a case are those that stored acceptances have.
+ROLLOUT = replace(ROLLOUT_LOGP, draw=lambda draw: 1.3 * draw.tensors["old_logp"].roll(1, 1))
 Varied = dict[str, Sequence[Any]]
 
 
@@ -47,7 +49,7 @@ def _of_grpo(kind: str, loss_types: Sequence[str]) -> tuple[dict[str, Any], Vari
     """What is fixed, and what is varied. The two kernels name their clips differently."""
     varied: Varied = {"beta": [0.0], "temperature": [0.7], "chunk_size": [3]}
     if kind == "sapo":
-        varied |= {"sapo_temperature_pos": [0.5], "sapo_temperature_neg": []}
+        varied |= {"sapo_temperature_pos": [0.5], "sapo_temperature_neg": [2.0]}
     elif kind == "vespo":
         varied |= {f"vespo_{k}_{sign}": [1.5] for k in ("k", "lambda") for sign in ("pos", "neg")}
     elif kind != "cispo":
@@ -72,12 +74,16 @@ def grpo(kernel: str, kind: str) -> Target:
     function = triton_grpo_loss if is_triton else losses.module_of("GRPO")
     fixed, varied = _of_grpo(kind, list(_str_to_loss_type))
     options = options_of(function, varied)
+    of_the_call: Varied = {"vllm_is_ratio": [2.0]} if kind in ("ppo", "sapo") else {}
+    of_the_call |= {"num_items_in_batch": [100]} if kind in ("ppo", "cispo", "vespo") else {}
+    options |= options_of(function if is_triton else function.forward, of_the_call)
     if kind == "cispo":  # It is the cap itself, so its default would cap every ratio below 1.
         options["eps_high" if is_triton else "epsilon_high"] = Option(5.0, [1.2])
+    family = TOKENS.having(replace(TOKENS.by_name["logp"], poison=False))  # It comes from a model.
     which = "a clipped ratio" if kind == "ppo" else f'loss_type="{kind}"'
     return _target(
         partial(losses.triton_grpo if is_triton else losses.chunked_grpo, fixed=fixed),
-        TOKENS.having(replace(TOKENS.by_name["logp"], poison=False)),  # It comes from a model.
+        family.having(ROLLOUT) if "vllm_is_ratio" in options else family,
         triton_interpreter.stand_ins() if is_triton else NOT_COMPILED,
         claims={"loss": Claim(partial(claims.grpo, fixed), BASIS)},
         options=options,
@@ -121,7 +127,12 @@ def on_pairs(name: str) -> Target:
     if name == "DPO":
         source = inspect.getsource(losses.module_of(name))
         names = [each for each in claims.DPO_LOSSES if f'"{each}"' in source]
-        varied |= {"loss_type": names, "discopop_tau": []}
+        varied |= {
+            "loss_type": names,
+            "discopop_tau": [0.5],
+            "use_ref_model": [False],
+            "average_log_prob": [True],
+        }
         instead["label_smoothing"] = Option(0.1)  # `exo_pair` refuses its default, 0.
     else:
         varied |= {"average_log_prob": [False, True], "gamma": [0.2]}
