@@ -18,6 +18,7 @@ BUILDERS: dict[str, Callable[[Flags], Target]] = {
     "correction/gspo": policy.gspo_correction,
     "kl/loss": policy.kl_loss,
     "kl/estimate": functions.kl_estimate,
+    "kl/adaptive": advantages.adaptive_kl,
     "entropy": policy.entropy,
     "value": fitting.value,
     "sft": fitting.sft,
@@ -54,11 +55,14 @@ def catalogue(release: Release) -> Catalogue:
     for name in choices["is_correction_gating"]:
         if name in claims.DIVERGENCE_GATES:
             builders[f"correction/{name}"] = partial(policy.divergence_correction, name)
+    if not flags.flat:
+        builders["advantage/overlong"] = advantages.overlong
     builders |= {"step": ppo.actor, "step/critic": ppo.critic, **on_data.BUILDERS}
     classes = [name for name in vars(load("models.loss")) if name.endswith("Loss")]
     return Catalogue(
         targets={f"openrlhf/{name}": partial(build, flags) for name, build in builders.items()},
         registered=[*classes, *(f"{key}={name}" for key in choices for name in choices[key])],
+        left_out=coverage.LEFT_OUT,
         settings=partial(coverage.offered, flags),
         not_run=coverage.NOT_RUN,
         reader=reader(flags),

@@ -10,6 +10,7 @@ from rlparity.references import Reference, from_code
 from rlparity.references.advantages.baselines import BatchCentredReward
 from rlparity.references.advantages.kl_in_reward import RewardAtLastToken
 from rlparity.references.advantages.normalisers import RowStandardised
+from rlparity.references.advantages.shaping import OverlongAdvantage
 from rlparity.references.core.combinators import Clipped, Reweighted
 from rlparity.references.corrections.importance import GatedRatio, ImportanceWeight
 from rlparity.references.corrections.rejection import RatioRejection
@@ -17,6 +18,7 @@ from rlparity.references.logged.clipping import share_clipped
 from rlparity.references.policy.dppo import BinaryTrustRegion
 from rlparity.references.policy.sequence import SequenceRatio
 from rlparity.references.preference.reward_model import BradleyTerry
+from rlparity.references.regularisers.controllers import ProportionalKL
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
 from rlparity.references.regularisers.kl import ScoreFunctionKL
 from rlparity.references.supervised.cloning import ChosenLikelihood
@@ -144,6 +146,22 @@ def from_baseline(estimator: str, bounded: bool, settings: Settings) -> Referenc
         low, high = map(from_code, bounds(settings[CLIP]))
         advantage = Clipped(inner=advantage, low=low, high=high)
     return whitened(advantage, settings) if NO_STD in settings else advantage
+
+
+BUFFER, LONGEST = "reward.overlong_buffer_len", "rollout.max_new_tokens"
+
+
+def overlong(settings: Settings) -> Reference:
+    factor = settings["reward.overlong_penalty_factor"]
+    longest = settings[LONGEST] or settings["data.max_len"]
+    shaped = OverlongAdvantage(max_length=longest, buffer=settings[BUFFER], factor=factor)
+    low, high = map(from_code, bounds(settings[CLIP]))
+    return Clipped(inner=shaped, low=low, high=high)
+
+
+def adapted_coefficient(settings: Settings) -> Reference:
+    target, horizon = settings["algo.kl.target"], settings["algo.kl.horizon"]
+    return ProportionalKL(beta=settings[KL_COEF], target=target, horizon=horizon)
 
 
 def along_row(inner: Reference, settings: Settings) -> Reference:

@@ -1,10 +1,16 @@
 """Calling the functions that stand alone."""
 
+from typing import Any
+
+import torch
 from torch.nn.functional import pad
 
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
+
+RUNNING: dict[str, Any] = {}
+"""What lasts from one call to the next."""
 
 
 def run_masked_mean(batch: Batch, settings: Settings) -> Outputs:
@@ -39,3 +45,12 @@ def run_language_model_loss(batch: Batch, settings: Settings) -> Outputs:
 def run_reward_loss(batch: Batch, settings: Settings, *, name: str) -> Outputs:
     loss = getattr(load("models.loss"), name)()
     return {"loss": loss(batch.scores[0::2], batch.scores[1::2])}
+
+
+def run_kl_controller(batch: Batch, settings: Settings) -> Outputs:
+    if not batch.earlier_steps:
+        given = (settings[f"algo.kl.{name}"] for name in ("init_coef", "target", "horizon"))
+        RUNNING["controller"] = load("trainer.ppo_utils.kl_controller").AdaptiveKLController(*given)
+    k1 = (batch.old_logp - batch.ref_logp).where(batch.mask, 0).sum(1) / batch.mask.sum(1)
+    RUNNING["controller"].update(float(k1.mean()), len(batch.mask))
+    return {"kl_coef": torch.tensor(RUNNING["controller"].value)}

@@ -187,7 +187,11 @@ def advantages(
     experience = load("trainer.ppo_utils.experience").Experience(
         index=list(range(len(batch.mask))),
         action_mask=batch.mask.long(),
-        rewards=batch.rewards,
+        # A penalty is added in place, to a tensor that the pipeline makes for it.
+        rewards=batch.rewards.clone()
+        if "reward.overlong_buffer_len" in settings
+        else batch.rewards,
+        response_length=batch.mask.sum(1),
         kl=torch.zeros(batch.mask.shape, dtype=batch.rewards.dtype)
         if kl_coef is None
         else batch.kl,

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from rlparity.adapters.openrlhf import claims
-from rlparity.adapters.openrlhf.claims import CORRECTION, KL_COEF
+from rlparity.adapters.openrlhf.claims import BUFFER, CORRECTION, KL_COEF
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.drivers.loading import flag, run_command_line
 from rlparity.adapters.openrlhf.step.claims import USE_KL_LOSS
@@ -138,6 +138,8 @@ class _Run:
         names += ["step/critic", "value"] * (self[ESTIMATOR] == "gae")
         if self[KL_COEF]:
             names.append("kl/loss" if self[USE_KL_LOSS] else "kl/estimate")
+        names += ["advantage/overlong"] * bool(self[BUFFER] and not self.flat)
+        names += ["kl/adaptive"] * bool(self["algo.kl.target"] and self[KL_COEF])
         names += ["entropy"] * bool(self["actor.entropy_coef"])
         names += [f"correction/{each}" for each in self._correction()]
         # A KL that is a term of the loss stays out of the reward.

@@ -1,13 +1,17 @@
-"""Advantage estimators, through the experience maker."""
+"""Advantage estimators, through the experience maker, and what shapes their rewards."""
 
+from dataclasses import replace
 from functools import partial
 
+from rlparity.adapters.declaring import KEEPS_STATE
 from rlparity.adapters.openrlhf import claims
+from rlparity.adapters.openrlhf.drivers import functions
 from rlparity.adapters.openrlhf.drivers import trainers as drivers
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.drivers.loading import PLACEHOLDERS, load
-from rlparity.api import Claim, Domain, Target
-from rlparity.families import GROUPS, Field
+from rlparity.api import Claim, Domain, Option, Target
+from rlparity.families import GROUPS, TOKENS, Field
+from rlparity.families.regimes import CONSECUTIVE_RECIPES
 
 TOKEN_KL = Field("kl", lambda draw: draw.normal(*draw.slots))
 NO_GROUPS = "its baseline is not the group's"
@@ -53,4 +57,40 @@ def estimator(name: str, flags: Flags) -> Target:
         requires=flags.requires({"algo.advantage.estimator": name}),
         covers=[f"advantage.estimator={name}"],
         topic="GRPO advantage" if name == "group_norm" else None,
+    )
+
+
+def overlong(flags: Flags) -> Target:
+    """The penalty comes before any estimator, so it is tried on the plainest."""
+    plain, switched_on = estimator("dr_grpo", flags), {claims.BUFFER: 4.0, claims.LONGEST: 6}
+    options = {name: Option(value, [value + 2]) for name, value in switched_on.items()}
+    options |= flags.option("data.max_len")  # It stands in where a run sets no other limit.
+    basis = "the docstring of apply_overlong_penalty; taken from its code: where the clip applies"
+    return replace(
+        plain,
+        claims={"advantages": Claim(claims.overlong, basis)},
+        options={**plain.options, **options}
+        | flags.option("reward.overlong_penalty_factor", [0.5]),
+        exempt={"ties": "equal rewards are no tie where the lengths differ"},
+        description="DAPO's penalty on overlong responses, under the dr_grpo estimator",
+        stand_ins=[*plain.stand_ins, "each response's length, which is its number of tokens"],
+        requires={**plain.requires, **switched_on},
+        covers=[],
+    )
+
+
+def adaptive_kl(flags: Flags) -> Target:
+    basis = "the paper that AdaptiveKLController names; taken from its code: the gain"
+    return Target(
+        run=functions.run_kl_controller,
+        claims={"kl_coef": Claim(claims.adapted_coefficient, basis)},
+        options=flags.options({claims.KL_COEF: [0.5], "algo.kl.horizon": [50]})
+        | {"algo.kl.target": Option(0.1, [0.01])},
+        family=replace(TOKENS, recipes=CONSECUTIVE_RECIPES),
+        domain=Domain(empty_rows=False),
+        exempt=KEEPS_STATE,
+        description="The adaptive coefficient of the KL penalty, over many steps",
+        location=load("trainer.ppo_utils.kl_controller").AdaptiveKLController,
+        stand_ins=[PLACEHOLDERS, "the KL that the trainer logs: it is the rows' mean k1"],
+        requires={"algo.kl.target": 0.1},
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from rlparity.adapters.declaring import reasons
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.drivers.loading import flag
 from rlparity.api import Offered, Target
@@ -12,6 +13,15 @@ SECTIONS = ("algo.", "actor.", "critic.", "reward.")
 BESIDE_THE_LOSS = re.compile(
     r".*\.(num_(nodes|gpus_per_node)|model_name_or_path|remote_url|offload|(adam|muon)\.\w+|optim"
     r"|lr_\w+|min_lr_ratio|max_norm|save_value_network|gradient_checkpointing_reentrant)"
+)
+LEFT_OUT = reasons(
+    {
+        "the rollouts are given": "algo.dynamic_filtering_enable algo.dynamic_filtering_range",
+        "the rewards are given, with no reward model": "reward.normalize_enable",
+        "it says only when the actor's updates begin": "critic.freezing_steps",
+        "the tiny model has no experts": "actor.aux_loss_coef",
+        "the tiny model sees no images": "actor.freeze_visual_encoder",
+    }
 )
 NOT_RUN = {
     "ring attention": "it needs GPUs",

@@ -45,7 +45,7 @@ OFF_THE_CPU = (
 NOT_CHECKED = (
     *OFF_THE_CPU,
     "the asynchronous trainer, dynamic filtering and a reward model: the rollouts are given",
-    "reward.overlong_buffer_len: it counts tool output as length, which no reference can see",
+    "reward.overlong_buffer_len: it counts tool output too, so only `advantage/overlong` has it",
 )
 
 
