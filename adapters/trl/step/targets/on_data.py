@@ -146,7 +146,7 @@ def cpo(algorithm: Algorithm) -> Target:
         "beta": [0.5],
         "label_smoothing": [0.1],
         "cpo_alpha": [0.0],
-        "simpo_gamma": [1.5],
+        "simpo_gamma": [],
         "alpha": [0.5],
     }
     return step_target(
@@ -156,7 +156,7 @@ def cpo(algorithm: Algorithm) -> Target:
         options_of(algorithm, varied),
         {
             "busy": {"loss_type": "simpo", "cpo_alpha": 0.0},
-            "companions": {name: {"loss_type": "simpo"} for name in ("simpo_gamma", "alpha")},
+            "companions": {"loss_type=alphapo": {"alpha": 0.5, "simpo_gamma": 1.5}},
         },
         not_checked=(LAST_BATCH, CUT),
         family=EXAMPLES,
