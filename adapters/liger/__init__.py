@@ -34,12 +34,15 @@ def catalogue(release: Release) -> Catalogue:
         for kernel in ("chunked", "triton")
         for kind in on_tokens.KINDS
     }
+    package = Path(liger_kernel.__path__[0])
+    if "vespo" not in (package / "transformers/grpo_loss.py").read_text("utf-8"):
+        del builders["triton/grpo/vespo"]
     for name in ("DPO", "CPO", "SimPO", "ORPO"):
         builders[f"chunked/{name.lower()}"] = partial(on_tokens.on_pairs, name)
     builders["chunked/kto"] = on_tokens.kto
     for id, name in (("jsd", "JSD"), ("cosine", "CosineSimilarity")):
         builders[f"chunked/{id}"] = partial(on_tokens.distilled, name)
-    offered = _offered(Path(liger_kernel.__path__[0]))
+    offered = _offered(package)
     builders |= on_logits.builders(offered)
     return Catalogue(
         targets={f"liger/{name}": build for name, build in builders.items()},
