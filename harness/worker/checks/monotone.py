@@ -26,7 +26,8 @@ class Better(Probe):
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
         base = trial.base.outputs[output]
-        if not (base.finite and base.value.dim() and self.applies(trial, output)):
+        has_rivals = len(trial.case.mask) > 1  # Whitening one row leaves only its rounding error.
+        if not (base.finite and base.value.dim() and has_rivals and self.applies(trial, output)):
             return
         variant, seen = trial.varied(self, lambda: self.variant(trial.case, trial.transform))
         if output not in seen.outputs or not seen.outputs[output].finite:

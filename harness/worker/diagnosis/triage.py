@@ -22,6 +22,7 @@ from rlparity.worker.rule.trial import Examiner, Input, Trial
 from rlparity.worker.search.collect import Search
 from rlparity.worker.search.fault import Fault, is_hurried
 from rlparity.worker.search.table import examine
+from rlparity.worker.sides.prediction import UNDEFINED
 from rlparity.worker.sides.side import Observation
 
 MOST_DIAGNOSES = 5
@@ -97,15 +98,12 @@ class CheckSearch(Search[Fault]):
 
     def open(self, lead: Mismatch) -> Fault | None:
         diagnosed = self._diagnosed_before(lead)
-        if diagnosed and not self.subject.reference(lead.output, lead.settings):
-            for fault in diagnosed:
-                # It breaks this law anyway, and here no reference predicts by how much.
-                breaks = (
-                    lead.check in fault.checks and fault.settings.keys() <= lead.settings.keys()
-                )
-                if breaks and fault.causes[-1].needs_reference:
-                    fault.members.append(lead)
-                    return None
+        for fault in diagnosed:
+            # It fails this check anyway, and here nothing predicts by how much.
+            fails = lead.check in fault.checks and fault.settings.keys() <= lead.settings.keys()
+            if fails and _is_beyond_prediction(lead, fault.causes):
+                fault.members.append(lead)
+                return None
         return Fault(lead, unexplained_by=[(), *(fault.causes for fault in diagnosed)])
 
     def explain(self, fault: Fault, pending: list[Mismatch]) -> list[Mismatch]:
@@ -115,7 +113,9 @@ class CheckSearch(Search[Fault]):
             if any(lead.has_settings(member.settings) for member in earlier.members):
                 fault.allowed = earlier.causes
         fault, left = self._with_a_cause(fault, pending) or (fault, fault.take(pending))
-        if not any(_refines(fault, earlier) for earlier in diagnosed):
+        if same := next((each for each in self.faults if _is_the_same(fault, each)), None):
+            same.members += fault.members
+        elif not any(_refines(fault, earlier) for earlier in diagnosed):
             self._record(fault)
         return left
 
@@ -210,6 +210,28 @@ class CheckSearch(Search[Fault]):
             recorded[fault.id].members += fault.members
         else:
             self.faults.append(fault)
+
+
+def _is_beyond_prediction(lead: Mismatch, causes: Explanation) -> bool:
+    """The causes need a reference that the case lacks, or give more than its dtype holds."""
+    trial = lead.trial()
+    if trial.subject.reference(lead.output, lead.settings) is None:
+        return causes[-1].needs_reference
+    try:
+        return not trial.representable(lead.output, causes)
+    except UNDEFINED:
+        return False
+
+
+def _is_the_same(fault: Fault, earlier: Fault) -> bool:
+    """With no cause, what needs the same settings is one, whichever others its cases drew."""
+    if any(each.causes or not each.lead.numeric for each in (fault, earlier)):
+        return False
+    one, other = (
+        (f.settings, f.allowed, f.lead.output, f.lead.severity, f.lead.symptom, f.lead.kept)
+        for f in (fault, earlier)
+    )
+    return one == other
 
 
 def _is_another(fault: Fault, earlier: Fault) -> bool:

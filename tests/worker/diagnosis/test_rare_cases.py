@@ -1,0 +1,63 @@
+"""A case that only some seeds draw adds no finding to a fault that is already found."""
+
+from dataclasses import replace
+
+import torch
+from in_process import subject_of, wrong
+from quality.loss_parts import log_ratio, token_mean
+
+from rlparity.api import Claim, Option, Target
+from rlparity.families import GROUPS, PAIRS
+from rlparity.model.recipe import Recipe
+from rlparity.model.requests import Plan
+from rlparity.references.preference.dpo import FDPO
+from rlparity.worker.checks.monotone import HigherReward
+from rlparity.worker.handlers.check import check_subject
+from rlparity.worker.rule.trial import Examiner
+
+
+def checked_on(recipe, target, count=12):
+    recipes = [replace(recipe, seed=n) for n in range(count)]
+    return check_subject(subject_of(target), Plan(seed=0, recipes=recipes, illustrate=False))
+
+
+def test_another_check_that_fails_under_the_same_settings_is_the_same_finding():
+    def run(batch, settings):
+        loss = token_mean(batch.logp, batch.mask)
+        if not settings["fused"]:
+            return loss
+        by_order = batch.logp[0].where(batch.mask[0], 0).sum() * (len(batch.mask) == 77)
+        return loss + (loss * batch.mask.shape[1]).sin() * (len(batch.mask) != 77) + by_order
+
+    idle = {f"idle{n}": Option(1.0, [2.0]) for n in range(12)}
+    target = Target(run=run, options={"fused": Option(False, [True]), **idle})
+    (finding,) = wrong(checked_on(Recipe(rows=77), target))
+    assert (finding.settings, finding.checks) == ({"fused": True}, ["padding", "order"])
+
+
+def test_a_case_on_which_the_diagnosed_formula_overflows_is_no_second_fault():
+    def run(batch, settings):
+        sums = log_ratio(batch, "ref_logp").double().sum(1)
+        rewards = -(-0.75 * sums).clamp(max=75).expm1() / 0.75
+        return -torch.nn.functional.logsigmoid(0.1 * (rewards[0::2] - rewards[1::2])).mean()
+
+    claim = Claim(FDPO(beta=0.1, divergence="alpha", alpha=0.25))
+    target = Target(run=run, claims={"loss": claim}, family=PAIRS)
+    long = Recipe(rows=2, width=400, ratios="spread", magnitude=15.0)
+    (finding,) = wrong(checked_on(long, target))
+    assert "0.75 for α" in finding.diagnosis
+
+
+def test_the_rounding_of_one_whitened_row_is_no_fall():
+    def run(batch, settings):
+        return {"advantages": -0.002 * (batch.rewards > 1) * (batch.group >= 0)}
+
+    target = Target(run=run, claims={"advantages": Claim()}, family=GROUPS)
+
+    def verdicts(rows):
+        trial = Examiner(subject_of(target)).trial(Recipe(rows=rows, layout="full"), {})
+        right = trial.case.having(rewards=torch.ones(rows))
+        return HigherReward().verdicts(trial.related("right", lambda: right), "advantages")
+
+    assert verdicts(1) == []
+    assert [each.check for each in verdicts(2)] == ["monotone"]
