@@ -27,7 +27,10 @@ class ThroughTwin(Law):
         )
 
     def can_vary(self, trial: Trial) -> bool:
-        return self.twin in trial.subject.twins
+        twin, settings = trial.subject.twins.get(self.twin), trial.case.settings
+        return twin is not None and (
+            not twin.when or twin.when(trial.subject.all_settings(settings))
+        )
 
     def variant(self, case: Case, transform: Transformations) -> Variant:
         return Variant(f"through {self.twin}", case.call(twin=self.twin))
@@ -39,11 +42,10 @@ class ThroughTwin(Law):
         return all((twin := each.twins.get(self.twin)) and twin.own_code for each in (old, new))
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
-        twin, judged = trial.subject.twins.get(self.twin), trial
-        settings = trial.subject.all_settings(trial.case.settings)
-        if twin is None or (twin.when is not None and not twin.when(settings)):
+        if not self.can_vary(trial):
             return
-        if twin.on_policy:
+        judged = trial
+        if trial.subject.twins[self.twin].on_policy:
             judged = trial.related("on policy", lambda: trial.transform.on_policy(trial.case))
         if output not in judged.base.outputs:
             return

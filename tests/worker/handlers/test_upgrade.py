@@ -74,6 +74,18 @@ def test_a_result_that_is_no_longer_finite_in_its_masked_slots_has_regressed():
     assert "nan" in change.witness.exhibits[1].observed.value[0]
 
 
+def test_a_twin_is_not_run_under_settings_that_it_does_not_take():
+    given = set()
+
+    def loop(batch, settings):
+        given.add(settings["mode"])
+        return mean(batch, settings)
+
+    twin = Twin("the loop", loop, when=lambda s: s["mode"] == "tokens", own_code=True)
+    target = Target(run=by_mode, options=mode("tokens"), twins=[twin])
+    assert (compared(target, target).changes, given) == ([], {"tokens"})
+
+
 def test_a_change_in_code_that_only_a_twin_runs_is_seen():
     def with_route(run):
         return Target(run=mean, twins=[Twin("the loop", run, own_code=True)])
