@@ -105,7 +105,7 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
         if name not in trainer.layouts and value != option.default
     ]
     yield from (Planned(recipes[0], _with_companions(subject, each)) for each in alone)
-    numbers = {k: x for each in alone for k, x in each.items() if isinstance(x, float)}
+    numbers: Settings = {k: x for each in alone for k, x in each.items() if isinstance(x, float)}
     if numbers and _takes(subject, {}, numbers):  # A sum over a long row may overflow under them.
         longest = max(recipes, key=lambda each: each.width)
         yield Planned(longest, _with_companions(subject, numbers))
