@@ -22,6 +22,7 @@ from sample_runs import (
     upgrade_of,
 )
 
+from rlparity.model.checks import CHECKS
 from rlparity.report import junit, markdown
 from rlparity.report.grouping import group_findings
 from rlparity.report.terminal import print_summary
@@ -163,7 +164,7 @@ def test_junit_fails_only_what_fails_the_run():
     assert cases("error") == {("gamma", "available"), ("beta/dpo", "runs")}
     assert ("beta/grpo", "value") in cases("skipped")
     counts = [root.get(name) for name in ("tests", "failures", "errors", "skipped")]
-    assert counts == [str(7 * 18 + 2), "2", "2", "4"]
+    assert counts == [str(7 * len(CHECKS) + 2), "2", "2", "4"]
 
 
 def test_junit_of_an_upgrade_has_a_case_for_an_unchanged_target():

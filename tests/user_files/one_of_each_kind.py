@@ -129,3 +129,9 @@ def rewards_the_worse(b):
     same = (b.group[:, None] == b.group).to(b.rewards.dtype)
     centred = b.rewards - same @ b.rewards / same.sum(1)
     return centred if FIXED else -centred
+
+
+@rlparity.target({"advantages": None})
+def divided_by_its_mask(b):
+    advantages = b.advantages.detach().where(b.mask, 1)
+    return advantages if FIXED else advantages / b.mask
