@@ -38,6 +38,8 @@ class Planned:
     settings: Settings
     thorough: bool = False
     """Gets every probe, and not only the cheap ones and a sample of the rest."""
+    spares: Sequence[Recipe] = ()
+    """For a step: they take the recipe's place in turn, if on it there is nothing to learn."""
 
 
 def fixed_recipes(subject: Subject) -> list[Recipe]:
@@ -104,7 +106,8 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
         for value in option.values
         if name not in trainer.layouts and value != option.default
     ]
-    yield from (Planned(recipes[0], _with_companions(subject, each)) for each in alone)
+    for each in alone:
+        yield Planned(recipes[0], _with_companions(subject, each), spares=recipes[1:RICH])
     numbers: Settings = {k: x for each in alone for k, x in each.items() if isinstance(x, float)}
     if numbers and _takes(subject, {}, numbers):  # A sum over a long row may overflow under them.
         longest = max(recipes, key=lambda each: each.width)

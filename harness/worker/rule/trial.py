@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 
 from rlparity.causes.cause import Explanation
-from rlparity.families.case import Call, Case, Variant
+from rlparity.families.case import Call, Case, Measurement, Variant
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
@@ -37,6 +37,10 @@ class Input(Enum):
     INVALID_SETTING = auto()
     CONSECUTIVE = auto()
     """The last of several calls, to a target whose reference has state."""
+
+
+def _has_a_gradient(measured: Measurement) -> bool:
+    return any(each.any() for each in measured.gradients.values())
 
 
 class Examiner:
@@ -251,6 +255,14 @@ class Trial:
         if not self.subject.is_metric(output):
             return predict(reference, self.family, call, causes)
         return replace(predict(reference, self.family, call, causes, gradients=False), weights=None)
+
+    @property
+    def trains_nothing(self) -> bool:
+        """Whether the main output's gradient is 0, and no reference says that it should not be."""
+        output = self.subject.main_output
+        if (seen := self.base.outputs.get(output)) is None or _has_a_gradient(seen):
+            return False
+        return (predicted := self.predicted(output)) is None or not _has_a_gradient(predicted)
 
     @cached_property
     def may_jump(self) -> bool:

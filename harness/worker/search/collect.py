@@ -14,7 +14,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import FileSource, Plan
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.saved import SavedBatch
-from rlparity.worker.cases.schedule import drawn_cases, fixed_cases
+from rlparity.worker.cases.schedule import Planned, drawn_cases, fixed_cases
 from rlparity.worker.cases.storing import restore_case, store_case
 from rlparity.worker.probes.probe import Mismatch, Verdict, check_of
 from rlparity.worker.rule.trial import Examiner, Trial
@@ -89,12 +89,22 @@ class Search(ABC, Generic[Found]):
         for each in fixed_cases(self.varied, *self.every_own):
             if self._is_too_slow_for(each.recipe):
                 continue
-            yield partial(examiner.trial, each.recipe, each.settings), each.thorough
+            yield partial(self.first_that_trains, each), each.thorough
         self._is_drawing = True
         for each in drawn_cases(self.varied, plan, self.own):
             if plan.seconds is not None and time.monotonic() - started > plan.seconds:
                 return
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
+
+    def first_that_trains(self, planned: Planned) -> Trial:
+        """Where the gradient is rightly 0, as when no reward passes a gate, no setting can show."""
+        first = self.examiner.trial(planned.recipe, planned.settings)
+        if not (planned.spares and first.trains_nothing):
+            return first
+        spares = (self.examiner.trial(each, planned.settings) for each in planned.spares)
+        return next(
+            (each for each in spares if each.base.outputs and not each.trains_nothing), first
+        )
 
     def _is_too_slow_for(self, recipe: Recipe) -> bool:
         """A user's loop over tokens, or tokens × tokens matrix, may never end on the longest rows.
