@@ -51,7 +51,7 @@ SMALL = Domain(max_rows=16, max_width=32)
 REGRESSION = {"loss_function": ["l1", "smooth_l1"]}
 CRITIC: dict[str, Any] = {"loss_critic_type": ["l2", "l1"], "clip_value": [0.3]}
 BESIDE_POLICY = CRITIC | {"critic_coeff": [0.5], "entropy_coeff": [0.3]}
-# Where a loss inherits these terms' code, only its base class varies their settings.
+# PPO's three forms share the critic's and the entropy's code, so one of them varies its settings.
 AS_CLIPPED_PPO: dict[str, Any] = dict.fromkeys(BESIDE_POLICY, ())
 NO_BONUS: dict[str, Any] = {"entropy_bonus": [False]}
 DECOUPLED: dict[str, Any] = {"delay_actor": [True], "max_importance_ratio": [2.0]}

@@ -92,7 +92,7 @@ def dpo(algorithm: Algorithm) -> Target:
         not_checked=(
             LAST_BATCH,
             PRECOMPUTED,
-            "sync_ref_model",
+            "several loss types at once, and sync_ref_model",
         ),
         covers=[f"DPO loss_type={name}" for name in algorithm.loss_types()],
         family=TAUGHT,
