@@ -140,11 +140,15 @@ def whitened(inner: Reference, settings: Settings) -> Reference:
     return ref.Whitened(inner=inner, std=std, eps=from_code(1e-8), eps_on="variance_floor")  # type: ignore[arg-type]
 
 
+def _bounded(advantage: Reference, settings: Settings) -> Reference:
+    low, high = map(from_code, bounds(settings[CLIP]))
+    return Clipped(inner=advantage, low=low, high=high)
+
+
 def from_baseline(estimator: str, bounded: bool, settings: Settings) -> Reference:
     advantage = BASELINES[estimator]
     if bounded:
-        low, high = map(from_code, bounds(settings[CLIP]))
-        advantage = Clipped(inner=advantage, low=low, high=high)
+        advantage = _bounded(advantage, settings)
     return whitened(advantage, settings) if NO_STD in settings else advantage
 
 
@@ -155,8 +159,7 @@ def overlong(settings: Settings) -> Reference:
     factor = settings["reward.overlong_penalty_factor"]
     longest = settings[LONGEST] or settings["data.max_len"]
     shaped = OverlongAdvantage(max_length=longest, buffer=settings[BUFFER], factor=factor)
-    low, high = map(from_code, bounds(settings[CLIP]))
-    return Clipped(inner=shaped, low=low, high=high)
+    return _bounded(shaped, settings)
 
 
 def adapted_coefficient(settings: Settings) -> Reference:

@@ -50,10 +50,7 @@ def logits_as_log_probs() -> Any:
 
 
 def dpo_step(step: Step, settings: Settings, *, fixed: Mapping[str, Any], fused: bool) -> Outputs:
-    config = {**settings, **fixed}
-    if weights := config.get("loss_weights"):
-        config["loss_weights"] = [float(each) for each in weights.split()]
-    trainer = fresh_trainer("DPO", config, reward_count=0)
+    trainer = fresh_trainer("DPO", {**settings, **fixed}, reward_count=0)
     trainer.current_gradient_accumulation_steps = len(step[0])
     for batch in step[0]:
         completion = pad(chosen_first(batch.mask).long(), (1, 0))  # after a prompt of one token

@@ -175,12 +175,8 @@ def scored_advantages(
     two_rewards: bool = False,
     some_unscored: bool = False,
 ) -> Outputs:
-    config = {**settings, **fixed}
-    for name in ("reward_weights", "reward_clip_range"):
-        if config.get(name):
-            config[name] = [float(number) for number in config[name].split()]
     rewards = [batch.rewards, batch.second_rewards] if two_rewards else [batch.rewards]
-    trainer = fresh_trainer(algorithm, config, len(rewards))
+    trainer = fresh_trainer(algorithm, {**settings, **fixed}, len(rewards))
     trainer.num_generations = int((batch.group == batch.group[0]).sum())
     give_completions(trainer, batch.mask, None)
     give_log_probs(trainer, [batch], returns)

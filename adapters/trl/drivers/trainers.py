@@ -83,14 +83,15 @@ def _on(device: torch.device, kind: Any) -> type:
 
 def fresh_trainer(algorithm: str, settings: Mapping[str, Any], reward_count: int = 1) -> Any:
     """A copy with no history, whose backward pass only collects the losses in `losses`."""
+    config = dict(settings)
+    for name in filter(config.get, ("reward_weights", "reward_clip_range", "loss_weights")):
+        config[name] = [float(number) for number in config[name].split()]
     with (
         torch.device("cpu")
         if (device := torch.get_default_device()).type != "cpu"
         else nullcontext()
     ):
-        trainer = copy.copy(
-            built(algorithm, json.dumps(dict(settings), sort_keys=True), reward_count)
-        )
+        trainer = copy.copy(built(algorithm, json.dumps(config, sort_keys=True), reward_count))
     for name in ("args", "state", "accelerator"):
         setattr(trainer, name, copy.copy(getattr(trainer, name)))
     # Its model never runs, so only what it makes of a batch need be on the batch's device.

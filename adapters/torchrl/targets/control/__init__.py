@@ -50,7 +50,8 @@ DREAMERS = {
     "dreamer_v3/actor": "DreamerV3ActorLoss",
     "dreamer_v3/value": "DreamerV3ValueLoss",
 }
-ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace")
+WITH_A_NETWORK = ("gae", "td0", "td1", "td_lambda")
+ESTIMATORS = (*WITH_A_NETWORK, "vtrace")
 
 REASONS = {
     "it joins three losses that are targets, around a recurrent model that has no stand-in": (
@@ -106,7 +107,7 @@ def control_catalogue(release: Release) -> Catalogue:
             )
     for name in (*ESTIMATORS, *["team_gae"] * ("MultiAgentGAE" in registered)):
         targets[f"torchrl/value/{name}"] = partial(build, __name__, f"estimators.{name}", release)
-    for name in ESTIMATORS[:-1]:
+    for name in WITH_A_NETWORK:
         targets[f"torchrl/value/{name}_with_a_network"] = partial(
             build, __name__, "estimators.with_a_network", name, release
         )

@@ -99,10 +99,8 @@ def self_distillation(settings: Settings) -> Reference:
         loss = TopJSD(beta=beta, top=top, tail=tail, whose=from_code("student"), **mean)
     gated = "success_reward_threshold" in settings
     weight = SelfDistillationWeight(cap=settings["distillation_is_clip"], gated=gated)
-    weighted, skipped = (
-        Reweighted(loss=loss, weight=weight),
-        settings.get("num_loss_tokens_to_skip"),
-    )
+    weighted = Reweighted(loss=loss, weight=weight)
+    skipped = settings.get("num_loss_tokens_to_skip")
     return AfterTheFirst(inner=weighted, count=skipped) if skipped else weighted
 
 
