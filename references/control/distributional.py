@@ -56,16 +56,19 @@ class TruncatedQuantiles(TokenLoss):
     """For each critic."""
     multi_step: bool = False
 
-    def terms(self, tokens: Tokens) -> Tensor:
+    def errors(self, tokens: Tokens) -> Tensor:
+        """Critics × their quantiles × targets × tokens."""
         action, logp = gaussian(tokens.actor, tokens.next_observation).sample(tokens.next_noise)
         delayed = linear(tokens.target_quantile_q, tokens.next_observation, action)
         critics, _, count = delayed.shape
         kept = delayed.mT.flatten(0, 1).sort(0).values[: critics * (count - self.dropped)]
         future = tokens.stop_gradient(kept - alpha(tokens) * logp) * ~tokens.terminated
         targets = tokens.reward + discount(tokens, self.gamma, self.multi_step) * future
-        errors = (
-            targets - linear(tokens.quantile_q, tokens.observation, tokens.action).mT[:, :, None]
-        )
+        return targets - linear(tokens.quantile_q, tokens.observation, tokens.action).mT[:, :, None]
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        errors = self.errors(tokens)
+        count = errors.shape[1]
         levels = (torch.arange(count, dtype=torch.float64)[:, None, None] + 0.5) / count
         weights = torch.where(errors < 0, 1 - levels, levels)
         return (weights * distance(tokens, errors, "smooth_l1")).mean((1, 2)).sum(0)

@@ -31,11 +31,13 @@ class BellmanError(TokenLoss):
     def next_value(self, tokens: Tokens) -> Tensor:
         raise NotImplementedError
 
-    def terms(self, tokens: Tokens) -> Tensor:
+    def errors(self, tokens: Tokens) -> Tensor:
         future = tokens.stop_gradient(self.next_value(tokens))
         gamma = discount(tokens, self.gamma, self.multi_step)
-        target = tokens.reward + gamma * future * ~tokens.terminated
-        return distance(tokens, self.values(tokens) - target, self.distance).sum(0)
+        return self.values(tokens) - (tokens.reward + gamma * future * ~tokens.terminated)
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        return distance(tokens, self.errors(tokens), self.distance).sum(0)
 
 
 def first_critic_at_own_action(tokens: Tokens) -> Tensor:

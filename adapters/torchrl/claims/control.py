@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rlparity.api import Claim, Formula, Release, Settings
+from rlparity.api import Claim, Release, Settings
 from rlparity.families.transitions import ACTION_SIZE, ATOMS, CHOICES, PROXIMAL, SUPPORT_BOUND
 from rlparity.references import Reference, Scaled, Sum, TokenLoss, from_code
 from rlparity.references.control import (
@@ -16,7 +15,6 @@ from rlparity.references.control import (
     off_policy,
     offline,
     on_policy,
-    variants,
 )
 from rlparity.references.control.imitation import ActionLikelihood, ActionRegression, Discriminator
 from rlparity.references.core.combinators import Prioritised
@@ -319,32 +317,6 @@ LOSSES = {
     )
     | {"loss_alpha": temperature_claim(discrete.DiscreteTemperature)},
 }
-
-
-def _on_its_networks(critics: variants.Network, formula: Any, s: Settings) -> Reference:
-    loss: Reference = formula(s)
-    if s.get("min_alpha") or s.get("max_alpha"):
-        loss = variants.BoundedAlpha(inner=loss, low=s.get("min_alpha"), high=s.get("max_alpha"))
-    if not (s.get("delay_qvalue", s.get("delay_value", True)) or s.get("double_dqn")):
-        loss = variants.Undelayed(inner=loss, network=critics)
-    if "policy_noise" in s and not s["delay_actor"]:
-        loss = variants.Undelayed(inner=loss, network="controller")
-    if s.get("num_qvalue_nets") == 3:
-        loss = variants.WithThreeCritics(inner=loss, network=critics)
-    return loss
-
-
-def of_a_loss(name: str, critics: variants.Network, release: Release) -> dict[str, Claim]:
-    """With the settings that change which networks there are, and no formula."""
-    claimed = lagrange(release) if name == "cql_lagrange" else LOSSES[name]
-
-    def varied(formula: Formula) -> Formula:
-        return formula and partial(_on_its_networks, critics, formula)
-
-    return {
-        output: replace(each, reference=varied(each.reference), paper=varied(each.paper))
-        for output, each in claimed.items()
-    }
 
 
 def lagrange(release: Release) -> dict[str, Claim]:

@@ -140,7 +140,11 @@ def test_exactly_the_known_faults_are_wrong_and_each_has_its_diagnosis(searched)
 
 @pytest.mark.history
 def test_so_they_are_in_the_slower_targets():
-    assert_exactly_the_known_faults(search("torchrl", SLOW_AND_FAULTY))
+    searched = search("torchrl", SLOW_AND_FAULTY)
+    assert_exactly_the_known_faults(searched)
+    priorities = {f.target: f for f in searched.findings if f.output == "td_error"}
+    assert ONE_STEP in priorities["torchrl/iql"].diagnosis
+    assert priorities["torchrl/iql"].severity == "note"
 
 
 @pytest.mark.history

@@ -9,7 +9,7 @@ from typing import Any
 from torchrl import objectives
 
 from rlparity.adapters.declaring import KEEPS_STATE, varying
-from rlparity.adapters.torchrl.claims import control as claims
+from rlparity.adapters.torchrl.claims import critics as claims
 from rlparity.adapters.torchrl.drivers.control import losses as drivers
 from rlparity.adapters.torchrl.drivers.control.stand_ins import NETWORKS, OF_THE_DATA, loss_class
 from rlparity.adapters.torchrl.drivers.options import option
@@ -32,7 +32,7 @@ class ControlLoss:
     stand_ins: Sequence[str] = ()
     domain: Domain | None = None
     family: Family = TRANSITIONS
-    critics: Any = "q"
+    critics: claims.Network = "q"
     """The field that holds their weights."""
     only_flat: bool = False
     requires: Settings = field(default_factory=dict)
@@ -335,7 +335,7 @@ def subclass_target(build_base: Callable[[], Target], name: str) -> Target:
     return replace(
         base,
         run=partial(drivers.as_sampled, partial(base.run.args[0].func, name)),
-        claims=dict.fromkeys(base.claims, Claim()),
+        claims={output: Claim(metric=each.metric) for output, each in base.claims.items()},
         options=options,
         description=f"{name}, called as {base.covers[0]} is",
         location=loss,
