@@ -14,6 +14,7 @@ BESIDE_THE_LOSS = re.compile(
     r"|top_[kp]|min_p|repetition_penalty|cache_implementation|use_transformers_\w+|transformers_\w+"
     r"|ds3_gather_for_generation|shuffle_dataset|disable_dropout|trust_remote_code|(eos|pad)_token"
     r"|num_generations(_eval)?|\w*eval\w*|activation_offloading|precompute_ref_batch_size"
+    r"|(wandb|diagnostics)_\w+|callbacks|reward_model_path|teacher_tokenizer_name_or_path"
 )
 LEFT_OUT = reasons(
     {

@@ -2,9 +2,10 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
+from rlparity.api import Offered
 from rlparity.configs import Refused, Resolved, RunReader, TargetUse
 from rlparity.model.training_run import Launch, Reached
 from rlparity.model.witness import Settings
@@ -47,11 +48,14 @@ def left_out(
     resolved: Resolved,
     reached: Sequence[Reached],
     steps: set[str],
+    offered: Iterable[Offered],
 ) -> Iterator[str]:
     """Whatever bears on the update, is not the default, and did not reach the step."""
     yield from resolved.not_checked
-    bearing = [k for k in resolved.changed if reader.bears(k) and k not in resolved.extra]
-    bearing = [key for key in bearing if key not in (*resolved.accounted, *resolved.idle)]
+    # The patterns know only past releases, and the catalogue lists the settings of this one.
+    listed = {key for each in offered for key in (each.key, each.name)} & {*resolved.given}
+    told = {*resolved.extra, *resolved.accounted, *resolved.idle}
+    bearing = [k for k in resolved.changed if (reader.bears(k) or k in listed) and k not in told]
     in_a_step = {key for each in reached if each.target in steps for key in each.keys.values()}
     anywhere = {key for each in reached for key in each.keys.values()}
     if keys := [key for key in bearing if key not in anywhere]:

@@ -44,7 +44,9 @@ def read_run(suite: Suite, request: ReadRun) -> Reading:
         for each in working:
             _require_accepted(suite, each)
         steps = {each.target for each in reached if infos[each.target].is_step}
-        not_checked = list(left_out(reader, launch, resolved, reached, steps))
+        targets = {each.target: suite.subject(each.target).target for each in working}
+        offered = suite.catalogue.settings(targets)
+        not_checked = list(left_out(reader, launch, resolved, reached, steps, offered))
     if (resolved.shape.group or 0) > LARGEST_GROUP:
         not_checked.append(
             f"groups of {resolved.shape.group}: groups of {LARGEST_GROUP} ran instead"

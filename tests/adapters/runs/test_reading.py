@@ -115,6 +115,25 @@ def test_trl_takes_a_recipe_its_overrides_and_its_launchers_config(read, write):
     assert "betta (did you mean beta?)" in reading.run.not_checked[0]
 
 
+@pytest.mark.parametrize(
+    ("command", "setting"),
+    [
+        (
+            "trl grpo --max_completion_length 99 --reward_weights 1 2 3",
+            "reward_weights=1.0 2.0 3.0",
+        ),
+        ("trl dpo --logging_steps 3 --truncation_mode keep_end", "truncation_mode=keep_end"),
+        (f"{VERL} {ACTOR}.pad_to_length=True", f"{ACTOR}.pad_to_length=True"),
+        (
+            f"{OPENRLHF} --critic.model_name_or_path a --critic.freezing_steps 3",
+            "critic.freezing_steps=3",
+        ),
+    ],
+)
+def test_a_setting_that_the_release_offers_and_no_target_takes_is_named(read, command, setting):
+    assert read(command).run.not_checked == [f"{setting}: the default ran instead"]
+
+
 def test_a_name_with_dots_in_a_verl_file_is_no_path(read, write):
     reading = read("", write("train.yaml", f"trainer: {{nnodes: 1}}\n{ACTOR}.clip_ratio: 0.3"))
     assert settings_of(reading, "verl/step")["clip_ratio"] == 0.2
