@@ -30,11 +30,13 @@ class Across(Probe):
 
     def calls(self, trial: Trial) -> tuple[Observation, Observation]:
         """Ours, then theirs."""
+        if self.view.reads_filler:
+            ours, theirs = replace(self, view=Whole()).calls(trial)
+            return ours.as_returned(), theirs.as_returned()
 
         def both() -> tuple[Observation, Observation]:
             ours = observe(trial, self.view)
-            theirs = self.other(ours.call)
-            return ours, theirs.as_returned() if self.view.reads_filler else theirs
+            return ours, self.other(ours.call)
 
         return trial.once("across", (self.other, self.view), both)
 
