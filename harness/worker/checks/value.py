@@ -59,7 +59,9 @@ class AgainstPaper(AgainstReference):
         paper = subject.resolve(claim.paper, settings) if claim else None
         if paper is None or paper == subject.reference(output, settings):
             return None
-        return trial.predicted_by(trial.examiner.settled(paper, output, settings), output)
+        return trial.predicted_by(
+            trial.examiner.empty_rows.settled(paper, output, settings), output
+        )
 
 
 def why_no_reference(conduct: Conduct) -> str | None:

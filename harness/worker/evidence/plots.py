@@ -70,7 +70,7 @@ class _Sweep:
         subject, output = self.examiner.subject, self.finding.output
         sides: dict[str, Side] = {"target": self.examiner.side}
         if (reference := subject.reference(output, self.case.settings)) is not None:
-            reference = self.examiner.settled(reference, output, self.case.settings)
+            reference = self.examiner.empty_rows.settled(reference, output, self.case.settings)
             sides["reference"] = FormulaSide(reference, subject.target.family, output)
         return {k: [side(call).outputs.get(output) for call in calls] for k, side in sides.items()}
 

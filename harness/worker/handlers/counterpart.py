@@ -55,7 +55,7 @@ def describe_counterpart(subject: Subject, wanted: str, settings: Settings) -> C
         reference, why = None, DEPARTS
     emptied = [trial for trial in trials if trial.has_empty_row and trial.input is Input.ORDINARY]
     if reference and emptied and not any(trial.base.is_broken(output) for trial in emptied):
-        reference = examiner.settled(reference, output, settings)
+        reference = examiner.empty_rows.settled(reference, output, settings)
     pickled = pickle.dumps(reference) if reference else None
     return Counterpart(output, pickled, why, frozenset(examiner.side.read))
 

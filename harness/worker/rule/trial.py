@@ -14,8 +14,9 @@ from rlparity.families.case import Call, Case, Measurement, Variant
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.model.witness import Settings
 from rlparity.references import Reference
-from rlparity.references.core.conventions import conventions, has_state, with_convention
+from rlparity.references.core.conventions import has_state
 from rlparity.worker.cases.generate import build_case
+from rlparity.worker.rule.empty_rows import EmptyRows
 from rlparity.worker.rule.tolerance import THROUGH_A_MODEL, TOLERANCES, Ruler
 from rlparity.worker.sides.local import Change, LocalSide
 from rlparity.worker.sides.prediction import UNDEFINED, Prediction, after_steps, predict
@@ -49,7 +50,6 @@ class Examiner:
     def __init__(self, subject: Subject, device: str = "cpu", dtype: str | None = None) -> None:
         self.subject, self.side = subject, LocalSide(subject, device)
         self.dtype: torch.dtype | None = getattr(torch, dtype) if dtype else None
-        self._with_and_without: dict[str, list[Observation]] = {}
         self._kept: dict[tuple[Recipe, str], Trial] = {}
 
     def with_change(self, change: Change) -> "Examiner":
@@ -67,38 +67,9 @@ class Examiner:
             self._kept[key] = self.trial(recipe, settings)
         return self._kept[key]
 
-    def settled(
-        self, reference: Reference, output: str, settings: Settings, causes: Explanation = ()
-    ) -> Reference:
-        """The reference, with the target's own choice wherever the claim leaves empty rows open."""
-        fields = conventions(reference)
-        for path, value in fields.items():
-            aggregation = fields.get(path.replace("empty_rows", "aggregation"), "seq_mean")
-            # A cause may turn a mean over tokens into one over rows.
-            matters = bool(causes) or aggregation != "token_mean"
-            if path.endswith("empty_rows") and value is None and matters:
-                choice = "count" if self._empty_rows_count(output, settings) else "skip"
-                reference = with_convention(reference, path, choice)
-        return reference
-
-    def _empty_rows_count(self, output: str, settings: Settings) -> bool:
-        """Asked of the target alone, so that another fault in it cannot sway the answer."""
-        if repr(settings) not in self._with_and_without:
-            recipe = Recipe(rows=8, layout="full", advantages="positive", magnitude=1.0)
-            if self.subject.target.trainer:  # With no regime under which it may mask rows itself.
-                regimes = self.subject.target.family.recipes[0].own
-                recipe = replace(recipe, own=tuple((name, False) for name, _ in regimes))
-            # Half of its groups are emptied, so it cannot have the one group of a run's shape.
-            case = build_case(replace(self.subject, run=None), recipe, settings, self.dtype)
-            units = self.subject.domain.units(case.tensors)
-            kept = [row for unit in units[: max(1, len(units) // 2)] for row in unit]
-            mask = torch.zeros_like(case.mask)
-            mask[kept] = True
-            cases = case.having(mask=mask), self.subject.transform.keeping_rows(case, kept)
-            self._with_and_without[repr(settings)] = [self.side(each.call()) for each in cases]
-        both = [each.outputs.get(output) for each in self._with_and_without[repr(settings)]]
-        sizes = [float(each.value.sum().abs()) for each in both if each is not None]
-        return len(sizes) == 2 and sizes[0] < 0.9 * sizes[1]
+    @cached_property
+    def empty_rows(self) -> EmptyRows:
+        return EmptyRows(self.subject, self.side, self.dtype)
 
 
 class Trial:
@@ -229,7 +200,7 @@ class Trial:
             reference = self.once("references", output, later)
         if reference is None or not (self.has_empty_row or self._step_empties_a_row):
             return reference
-        return self.examiner.settled(reference, output, self.case.settings, causes)
+        return self.examiner.empty_rows.settled(reference, output, self.case.settings, causes)
 
     def predicted(
         self, output: str, causes: Explanation = (), variant: Variant | None = None
@@ -278,7 +249,8 @@ class Trial:
         if reference is None or not self.tokens:
             return False
         try:
-            predicted = self.predicted_by(self.examiner.settled(reference, output, kept), output)
+            settled = self.examiner.empty_rows.settled(reference, output, kept)
+            predicted = self.predicted_by(settled, output)
         except UNDEFINED:
             return False
         return predicted.jump_distance <= self.ruler.tolerance.edge_band
