@@ -40,7 +40,17 @@ class SimPO(DPO):
         return super().__call__(_against_nothing(tokens))
 
 
-class AlphaPO(PairLoss):
+class OfMeanLogProbs(PairLoss):
+    """A function of the mean log-probs of a pair's responses. Subclasses give `loss`."""
+
+    def token_weights(self, tokens: Tokens) -> Tensor:
+        return tokens.weights("per_row_mean")
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return super().__call__(_against_nothing(tokens))
+
+
+class AlphaPO(OfMeanLogProbs):
     """SimPO's loss on the rewards (1 − e^−αc) / α, with c a response's mean log-prob"""
 
     paper = "arXiv 2501.03884"
@@ -50,29 +60,17 @@ class AlphaPO(PairLoss):
     gamma: float
     label_smoothing: float = 0.0
 
-    def token_weights(self, tokens: Tokens) -> Tensor:
-        return tokens.weights("per_row_mean")
-
     def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
         chosen, rejected = (-(-self.alpha * each).expm1() / self.alpha for each in (c, r))
         simple = SimPO(beta=self.beta, gamma=self.gamma, label_smoothing=self.label_smoothing)
         return simple.pair_loss(chosen - rejected)
 
-    def __call__(self, tokens: Tokens) -> Expected:
-        return super().__call__(_against_nothing(tokens))
 
-
-class OddsRatio(PairLoss):
+class OddsRatio(OfMeanLogProbs):
     """−β · log σ(log odds(eᶜ) − log odds(eʳ)), with c and r the responses' mean log-probs"""
 
     paper = "arXiv 2403.07691"
 
-    def token_weights(self, tokens: Tokens) -> Tensor:
-        return tokens.weights("per_row_mean")
-
     def loss(self, c: Tensor, r: Tensor, tokens: Tokens) -> Tensor:
         chosen, rejected = (each - (-each.expm1()).log() for each in (c, r))
         return -self.beta * logsigmoid(chosen - rejected)
-
-    def __call__(self, tokens: Tokens) -> Expected:
-        return super().__call__(_against_nothing(tokens))

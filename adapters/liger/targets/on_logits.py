@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from rlparity.adapters.hardware import triton_interpreter
 from rlparity.adapters.liger import claims
@@ -111,22 +112,30 @@ def _twins(kernel: Kernel, run: partial[Outputs]) -> list[Twin]:
     return [*twins, frozen] if "Linear" in kernel.name else twins
 
 
-def _target(kernel: Kernel) -> Target:
-    loss = drivers.class_named(kernel.name)
-    run = partial(drivers.through, name=kernel.name, feed=kernel.feed)
+def _target(loss: type, run: partial[Outputs], **declared: Any) -> Target:
     return Target(
         run=run,
-        claims={output: Claim(each, BASIS) for output, each in kernel.formulas.items()},
-        options={**options_of(loss, kernel.varied), **kernel.unlisted},
         family=FAMILY,
         domain=TINY,
         slow=True,
-        twins=_twins(kernel, run),
         exempt=FROM_MODELS,
         stand_ins=triton_interpreter.stand_ins(),
-        description=kernel.name,
+        description=run.keywords["name"],
         location=loss,
-        covers=[kernel.name],
+        covers=[run.keywords["name"]],
+        **declared,
+    )
+
+
+def _of_a_kernel(kernel: Kernel) -> Target:
+    loss = drivers.class_named(kernel.name)
+    run = partial(drivers.through, name=kernel.name, feed=kernel.feed)
+    return _target(
+        loss,
+        run,
+        claims={output: Claim(each, BASIS) for output, each in kernel.formulas.items()},
+        options={**options_of(loss, kernel.varied), **kernel.unlisted},
+        twins=_twins(kernel, run),
     )
 
 
@@ -140,25 +149,18 @@ def _centred_score() -> Target:
         "chunk_size": [2],
     }
     formula = partial(claims.centred_score, drivers.CORRECTIONS, drivers.TOP)
-    return Target(
-        run=run,
+    return _target(
+        loss,
+        run,
         claims={"loss": Claim(formula, "its docstring; taken from its code: the dual clip")},
         options=options_of(loss, varied),
-        family=FAMILY,
-        domain=TINY,
-        slow=True,
         twins=[Twin("the head's weight", partial(run, layer=in_the_weight), costly=True)],
-        exempt=FROM_MODELS,
-        stand_ins=triton_interpreter.stand_ins(),
-        description=CENTRED,
-        location=loss,
-        covers=[CENTRED],
     )
 
 
 def builders(offered: list[str]) -> dict[str, Callable[[], Target]]:
     found: dict[str, Callable[[], Target]] = {
-        f"triton/{id}": partial(_target, each)
+        f"triton/{id}": partial(_of_a_kernel, each)
         for id, each in KERNELS.items()
         if each.name in offered
     }

@@ -11,7 +11,12 @@ from tensordict.nn import TensorDictModule
 from torchrl.objectives import value
 from torchrl.objectives.value import functional
 
-from rlparity.adapters.torchrl.drivers.control.stand_ins import call, gaussian_actor, outcome
+from rlparity.adapters.torchrl.drivers.control.stand_ins import (
+    call,
+    gaussian_actor,
+    in_one_dimension,
+    outcome,
+)
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
 from rlparity.families.transitions import EPISODES
@@ -100,15 +105,8 @@ def in_other_form(run: Callable[..., Outputs], batch: Batch, settings: Settings)
 
 def end_to_end(run: Callable[..., Outputs], batch: Batch, settings: Settings) -> Outputs:
     """The rows in one dimension of time, each ending in a truncation, as a slice sampler's do."""
-
-    def joined(name: str) -> torch.Tensor:
-        x: torch.Tensor = getattr(batch, name)
-        if name == "truncated":
-            x = torch.cat([x[:, :-1], torch.ones_like(x[:, :1])], 1)
-        return x.flatten(0, 1) if EPISODES.axis(name) == "slot" else x
-
-    outputs = run(Batch(joined, batch.omit_mask), settings)
-    return {name: x.view(batch.mask.shape) for name, x in outputs.items()}
+    ends = torch.cat([batch.truncated[:, :-1], torch.ones_like(batch.truncated[:, :1])], 1)
+    return in_one_dimension(lambda flat: run(flat, settings), batch, EPISODES, truncated=ends)
 
 
 def run_td1_looped(batch: Batch, settings: Settings) -> Outputs:

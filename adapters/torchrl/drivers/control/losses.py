@@ -17,6 +17,7 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import (
     given_draws,
     given_in_turn,
     greedy_actor,
+    in_one_dimension,
     kept,
     kept_loss,
     loss_class,
@@ -49,13 +50,7 @@ def as_sampled(
     """Trajectories, as a collector gives them, or with `flat` the steps of a replay buffer."""
     if not settings["flat"]:
         return run(batch, settings)
-
-    def flat(name: str) -> torch.Tensor:
-        x: torch.Tensor = getattr(batch, name)
-        return x.flatten(0, 1) if TRANSITIONS.axis(name) == "slot" else x
-
-    outputs, slots = run(Batch(flat, batch.omit_mask), settings), batch.mask.shape
-    return {k: x.view(slots) if x.shape == (slots.numel(),) else x for k, x in outputs.items()}
+    return in_one_dimension(lambda flat: run(flat, settings), batch, TRANSITIONS)
 
 
 def run_bc(name: str, batch: Batch, settings: Settings) -> Outputs:

@@ -23,7 +23,7 @@ from torchrl.modules import (
 )
 
 from rlparity.api import Outputs, Settings
-from rlparity.families import Batch
+from rlparity.families import Batch, Family
 from rlparity.families.transitions import ATOMS, SUPPORT_BOUND
 
 NETWORKS = "networks of one linear layer, whose weights are part of the batch"
@@ -153,6 +153,19 @@ def value_network(writes: str = "state_value") -> Any:
 @kept
 def q_network() -> Any:
     return TensorDictModule(Network(), ["observation", "action"], ["state_action_value"])
+
+
+def in_one_dimension(
+    run: Callable[[Batch], Outputs], batch: Batch, family: Family, **instead: Tensor
+) -> Outputs:
+    """The rows are joined for the call, and its results by step are put back into rows."""
+
+    def joined(name: str) -> Tensor:
+        x: Tensor = instead[name] if name in instead else getattr(batch, name)
+        return x.flatten(0, 1) if family.axis(name) == "slot" else x
+
+    outputs, slots = run(Batch(joined, batch.omit_mask)), batch.mask.shape
+    return {k: x.view(slots) if x.shape == (slots.numel(),) else x for k, x in outputs.items()}
 
 
 def steps(batch: Batch, settings: Settings, **entries: Any) -> Any:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 
+from rlparity.adapters.declaring import reasons
 from rlparity.adapters.torchrl.targets import build
 from rlparity.api import Catalogue, Release, Target
 
@@ -53,35 +54,33 @@ DREAMERS = {
 WITH_A_NETWORK = ("gae", "td0", "td1", "td_lambda")
 ESTIMATORS = (*WITH_A_NETWORK, "vtrace")
 
-REASONS = {
-    "it joins three losses that are targets, around a recurrent model that has no stand-in": (
-        "DreamerV3Loss",
-    ),
-    "its world model has no stand-in": ("TdMpc2Loss", "WorldModelLoss"),
-    "it needs a generative policy (diffusion, flow or VAE), which has no stand-in": (
-        "ACTLoss",
-        "DiffusionBCLoss",
-        "FQLLoss",
-    ),
-    "it needs a mixing network, which has no stand-in": ("QMixerLoss",),
-    "it needs goals and subgoals, which the batches do not have": ("TransitiveQLoss",),
-    "it is a cost on a Gaussian belief about the state, not a loss on transitions": (
-        "ExponentialQuadraticCost",
-    ),
-    "it trains an exploration bonus, not a policy or a critic": ("RNDLoss",),
-    "it is a deprecated alias of the estimator of that name, which is a target": (
-        "TD0Estimate",
-        "TD1Estimate",
-        "TDLambdaEstimate",
-    ),
-}
+REASONS = reasons(
+    {
+        "it joins three losses that are targets, around a recurrent model that has no stand-in": (
+            "DreamerV3Loss"
+        ),
+        "its world model has no stand-in": "TdMpc2Loss WorldModelLoss",
+        "it needs a generative policy (diffusion, flow or VAE), which has no stand-in": (
+            "ACTLoss DiffusionBCLoss FQLLoss"
+        ),
+        "it needs a mixing network, which has no stand-in": "QMixerLoss",
+        "it needs goals and subgoals, which the batches do not have": "TransitiveQLoss",
+        "it is a cost on a Gaussian belief about the state, not a loss on transitions": (
+            "ExponentialQuadraticCost"
+        ),
+        "it trains an exploration bonus, not a policy or a critic": "RNDLoss",
+        "it is a deprecated alias of the estimator of that name, which is a target": (
+            "TD0Estimate TD1Estimate TDLambdaEstimate"
+        ),
+    }
+)
 
 
 def control_catalogue(release: Release) -> Catalogue:
     from torchrl import objectives
 
     registered = _registered()
-    left_out = {name: why for why, names in REASONS.items() for name in names if name in registered}
+    left_out = {name: why for name, why in REASONS.items() if name in registered}
     targets: dict[str, Callable[[], Target]] = {}
     by_class: dict[str, Callable[[], Target]] = {}
     for name, loss in LOSSES.items():
