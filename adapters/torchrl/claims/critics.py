@@ -31,7 +31,7 @@ WITH_A_TARGET_ACTOR = ("td3", "td3_bc")
 
 
 def _largest_error(of_the_critics: Any, power: float, settings: Settings) -> Reference:
-    loss = of_the_critics(settings | BY_TRANSITION)
+    loss = of_the_critics({**settings, **BY_TRANSITION})
     critic: Any = loss.inner if isinstance(loss, Scaled) else loss
     return LargestError(critic=critic, power=from_code(power))
 
@@ -39,7 +39,7 @@ def _largest_error(of_the_critics: Any, power: float, settings: Settings) -> Ref
 def _priority(name: str, claimed: dict[str, Claim]) -> dict[str, Claim]:
     formula: Any = (claimed.get("loss_qvalue") or next(iter(claimed.values()))).reference
     if name == "distributional_dqn":
-        return {"td_error": logged(lambda s: formula(s | BY_TRANSITION), "Rainbow's priority")}
+        return {"td_error": logged(lambda s: formula({**s, **BY_TRANSITION}), "Rainbow's priority")}
     if name not in (*PLAIN_ERROR, *SQUARED_ERROR):
         return {}
     largest = partial(_largest_error, formula, 1.0 if name in PLAIN_ERROR else 2.0)
