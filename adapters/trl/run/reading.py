@@ -29,6 +29,7 @@ OF_THE_LAYOUT = (
     r"temperature|num_generations|use_vllm|steps_per_generation|use_liger_\w+|use_peft"
     r"|gradient_checkpointing|pad_to_multiple_of|cast_lm_head_to_fp32|sync_ref_model"
     r"|packing(_strategy)?|padding_free|precompute_ref_log_probs"
+    r"|average_tokens_across_devices|neftune_noise_alpha"
 )
 CHOOSING = (
     "num_generations",
