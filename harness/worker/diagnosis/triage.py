@@ -166,6 +166,8 @@ class CheckSearch(Search[Fault]):
         self, lead: Mismatch, allowed: Explanation, pending: list[Mismatch]
     ) -> Explanation | None:
         alike = [each for each in pending if each.numeric and each.settings == lead.settings]
+        # Any other stored witness is that of another fault.
+        alike = [m for m in alike if m.number == lead.number or m.number > len(self.plan.stored)]
         probes = [AgainstReference(), *dict.fromkeys(m.probe for m in alike if m.probe.telling)]
         by_case = [m for m in {m.number: m for m in alike}.values() if m.slots <= LARGEST_DIAGNOSED]
         if not by_case:
@@ -228,10 +230,11 @@ def _is_the_same(fault: Fault, earlier: Fault) -> bool:
     if any(each.causes or not each.lead.numeric for each in (fault, earlier)):
         return False
     one, other = (
-        (f.settings, f.allowed, f.lead.output, f.lead.severity, f.lead.symptom, f.lead.kept)
+        (f.settings.keys(), f.allowed, f.lead.output, f.lead.severity, f.lead.symptom, f.lead.kept)
         for f in (fault, earlier)
     )
-    return one == other
+    # An id holds no values, so one finding may already stand for several.
+    return one == other and any(each.has_settings(fault.settings) for each in earlier.members)
 
 
 def _is_another(fault: Fault, earlier: Fault) -> bool:
