@@ -8,12 +8,16 @@ from quality.loss_parts import log_ratio, token_mean
 
 from rlparity.api import Claim, Option, Target
 from rlparity.families import GROUPS, PAIRS
+from rlparity.host.acceptance.rules import pin_finding, with_stored
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Plan
+from rlparity.references import BehaviourCloning
 from rlparity.references.preference.dpo import FDPO
 from rlparity.worker.checks.monotone import HigherReward
+from rlparity.worker.diagnosis import triage
 from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.rule.trial import Examiner
+from rlparity.worker.search import collect
 
 
 def checked_on(recipe, target, count=12):
@@ -33,6 +37,38 @@ def test_another_check_that_fails_under_the_same_settings_is_the_same_finding():
     target = Target(run=run, options={"fused": Option(False, [True]), **idle})
     (finding,) = wrong(checked_on(Recipe(rows=77), target))
     assert (finding.settings, finding.checks) == ({"fused": True}, ["padding", "order"])
+
+
+def test_so_it_is_under_a_second_value_that_the_finding_already_covers(monkeypatch):
+    def run(batch, settings):
+        loss = token_mean(batch.logp, batch.mask)
+        if settings["mode"] == "plain":
+            return loss
+        if len(batch.mask) == 77:
+            return loss + batch.logp[0].where(batch.mask[0], 0).sum() * (settings["mode"] == "b")
+        return loss + (loss * batch.mask.shape[1]).sin()
+
+    monkeypatch.setattr(collect, "KEPT_TRIALS", 1)  # So the drawn cases come after the grouping.
+    target = Target(run=run, options={"mode": Option("plain", ["a", "b"])})
+    (finding,) = wrong(checked_on(Recipe(rows=77), target, count=30))
+    assert finding.checks == ["padding", "order"]
+
+
+def test_the_witness_of_an_accepted_rare_fault_spoils_no_other_diagnosis(monkeypatch):
+    def run(batch, settings):
+        loss = 3 * token_mean(-batch.logp, batch.mask)
+        return loss.sin() if len(batch.mask) == 78 else loss
+
+    target = Target(run=run, claims={"loss": Claim(BehaviourCloning(aggregation="token_mean"))})
+    findings = wrong(checked_on(Recipe(rows=78), target))
+    entries = [pin_finding(each, "known", None) for each in findings]
+    # As if both were so rare that only their witnesses show them.
+    monkeypatch.setattr(collect, "fixed_cases", lambda *_: ())
+    monkeypatch.setattr(triage, "fixed_recipes", lambda _: [])
+    plan = with_stored(Plan(seed=0, recipes=[], illustrate=False), entries)
+    again = wrong(check_subject(subject_of(target), plan))
+    assert [bool(each.diagnosis) for each in findings] == [True, False]
+    assert [(f.id, f.diagnosis) for f in again] == [(f.id, f.diagnosis) for f in findings]
 
 
 def test_a_case_on_which_the_diagnosed_formula_overflows_is_no_second_fault():
