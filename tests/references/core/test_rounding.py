@@ -3,14 +3,17 @@ import pkgutil
 import re
 
 import pytest
+import torch
 from doc_examples import ROOT
 from reference_cases import tokens_of, with_ratios
 
 from rlparity import references
 from rlparity.references import SAPO, Reference, TokenLoss
 from rlparity.references.core.combinators import Reweighted, WeightedComponent
+from rlparity.references.core.tokens import TERM_FLOOR
 from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.policy.expert_mix import OnOwnRows
+from rlparity.worker.rule.tolerance import FULL_PRECISION
 
 BASES = {
     "GroupAdvantage",
@@ -20,6 +23,7 @@ BASES = {
     "LambdaEstimate",
     "PairLoss",
     "MarginLoss",
+    "OfMeanLogProbs",
 }
 
 
@@ -55,6 +59,21 @@ GATE = SAPO(tau_positive=1.0, tau_negative=1.0, aggregation="token_mean")
 def test_a_wrapper_keeps_the_allowance_of_its_loss(reference):
     case = with_ratios([[1.0, 1.0]], [[0.5, 8.0]]) | {"members": [[1.0, 1.0]], "expert": [0]}
     assert reference(tokens_of(case)).weights.tolist() == [0.5, 4.0]
+
+
+@pytest.mark.parametrize("tau", [0.1, 0.5, 1.0, 2.0])
+def test_the_gates_allowance_holds_float32s_error_where_it_saturates(tau):
+    def slope(ratio):
+        leaf = ratio.clone().requires_grad_()
+        gate = -4 / tau * torch.sigmoid(tau * (leaf - 1)) * 100
+        return torch.autograd.grad(gate.sum(), leaf)[0] * ratio
+
+    ratios = 1 + torch.linspace(12, 20, 400) / tau
+    exact = slope(ratios.double())
+    gate = SAPO(tau_positive=tau, tau_negative=tau, aggregation="token_sum")
+    weight = gate(tokens_of(with_ratios([[1.0]], [100.0]))).weights
+    allowed = FULL_PRECISION.relative * (exact.abs() + TERM_FLOOR * weight)
+    assert 0.1 < float(((slope(ratios) - exact).abs() / allowed).max()) < 1
 
 
 def test_a_users_loss_may_still_widen_its_bound_in_aggregated():
