@@ -52,8 +52,10 @@ class Reweighted(Reference):
     weight: Reference
 
     def __call__(self, tokens: Tokens) -> Expected:
-        terms = self.loss.terms(tokens) * self.weight(tokens).value
-        return self.loss.aggregated(tokens, terms)
+        terms, weight = self.loss.terms(tokens), self.weight(tokens).value
+        result = self.loss.aggregated(tokens, terms * weight)
+        # The weight multiplies the rounding error of a term's slope too.
+        return result.widened(spread=weight.detach().abs().nan_to_num(1.0, 1.0).clamp(min=1))
 
 
 class AsAReward(Reference):

@@ -61,18 +61,20 @@ def test_a_wrapper_keeps_the_allowance_of_its_loss(reference):
     assert reference(tokens_of(case)).weights.tolist() == [0.5, 4.0]
 
 
+@pytest.mark.parametrize("weight", [1.0, 2.0, 10.0])
 @pytest.mark.parametrize("tau", [0.1, 0.5, 1.0, 2.0])
-def test_the_gates_allowance_holds_float32s_error_where_it_saturates(tau):
+def test_the_gates_allowance_holds_float32s_error_where_it_saturates(tau, weight):
     def slope(ratio):
         leaf = ratio.clone().requires_grad_()
-        gate = -4 / tau * torch.sigmoid(tau * (leaf - 1)) * 100
+        gate = -4 / tau * torch.sigmoid(tau * (leaf - 1)) * 100 * weight
         return torch.autograd.grad(gate.sum(), leaf)[0] * ratio
 
     ratios = 1 + torch.linspace(12, 20, 400) / tau
     exact = slope(ratios.double())
     gate = SAPO(tau_positive=tau, tau_negative=tau, aggregation="token_sum")
-    weight = gate(tokens_of(with_ratios([[1.0]], [100.0]))).weights
-    allowed = FULL_PRECISION.relative * (exact.abs() + TERM_FLOOR * weight)
+    weighted = Reweighted(loss=gate, weight=ImportanceWeight(high=weight, between="new_and_old"))
+    floor = TERM_FLOOR * weighted(tokens_of(with_ratios([[weight]], [100.0]))).weights
+    allowed = FULL_PRECISION.relative * (exact.abs() + floor)
     assert 0.1 < float(((slope(ratios) - exact).abs() / allowed).max()) < 1
 
 
