@@ -47,11 +47,13 @@ def offered(targets: Mapping[str, Target]) -> Iterator[Offered]:
         covered = (each for each in targets[id].covers if each.endswith("Trainer"))
         return next(covered, "GRPOTrainer").removesuffix("Trainer")
 
-    for trainer in dict.fromkeys(map(trainer_of, targets)):
+    trainers = dict.fromkeys(map(trainer_of, targets))
+    configs = {trainer: class_of(trainer, "Config") for trainer in trainers}
+    for trainer, config in configs.items():
         own = [id for id in targets if trainer_of(id) == trainer]
-        config = class_of(trainer, "Config")
-        # What it inherits from another of TRL's configs is listed there.
-        inherited = {*TrainingArguments.__dataclass_fields__, *config.__base__.__dataclass_fields__}
+        # What it inherits is left out only where another of these configs lists it.
+        bases = [TrainingArguments, *(b for b in config.__mro__[1:] if b in configs.values())]
+        inherited = {name for base in bases for name in base.__dataclass_fields__}
         for name in config.__dataclass_fields__:
             if name not in inherited and not BESIDE_THE_LOSS.fullmatch(name):
                 yield Offered(f"{trainer}Config.{name}", name, own)

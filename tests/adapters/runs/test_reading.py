@@ -134,6 +134,15 @@ def test_a_setting_that_the_release_offers_and_no_target_takes_is_named(read, co
     assert read(command).run.not_checked == [f"{setting}: the default ran instead"]
 
 
+def test_so_is_one_that_a_trainers_config_inherits(read, write):
+    own = "reward_weights: [1, 2, 3]\nmax_tool_calling_iterations: 3\n"
+    run = read("", write("gmpo.yaml", f"num_generations: 8\n{own}")).run
+    assert list(run.targets) == ["trl/step/gmpo"]
+    (remark,) = run.not_checked
+    assert "reward_weights=" in remark
+    assert "max_tool_calling_iterations=3" in remark
+
+
 def test_a_name_with_dots_in_a_verl_file_is_no_path(read, write):
     reading = read("", write("train.yaml", f"trainer: {{nnodes: 1}}\n{ACTOR}.clip_ratio: 0.3"))
     assert settings_of(reading, "verl/step")["clip_ratio"] == 0.2
