@@ -112,7 +112,7 @@ def _twins(kernel: Kernel, run: partial[Outputs]) -> list[Twin]:
     return [*twins, frozen] if "Linear" in kernel.name else twins
 
 
-def _target(loss: type, run: partial[Outputs], **declared: Any) -> Target:
+def _target(name: str, loss: type, run: Callable[..., Outputs], **declared: Any) -> Target:
     return Target(
         run=run,
         family=FAMILY,
@@ -120,9 +120,9 @@ def _target(loss: type, run: partial[Outputs], **declared: Any) -> Target:
         slow=True,
         exempt=FROM_MODELS,
         stand_ins=triton_interpreter.stand_ins(),
-        description=run.keywords["name"],
+        description=name,
         location=loss,
-        covers=[run.keywords["name"]],
+        covers=[name],
         **declared,
     )
 
@@ -131,6 +131,7 @@ def _of_a_kernel(kernel: Kernel) -> Target:
     loss = drivers.class_named(kernel.name)
     run = partial(drivers.through, name=kernel.name, feed=kernel.feed)
     return _target(
+        kernel.name,
         loss,
         run,
         claims={output: Claim(each, BASIS) for output, each in kernel.formulas.items()},
@@ -150,6 +151,7 @@ def _centred_score() -> Target:
     }
     formula = partial(claims.centred_score, drivers.CORRECTIONS, drivers.TOP)
     return _target(
+        CENTRED,
         loss,
         run,
         claims={"loss": Claim(formula, "its docstring; taken from its code: the dual clip")},
