@@ -213,7 +213,9 @@ def _cause(finding: Finding, is_step: bool) -> Hashable:
     if is_step:
         # A step is many functions, so to break one check in it does not make two findings alike.
         return (*scope, _said(finding) if raises else (finding.checks[0], repr(finding.settings)))
-    place = (finding.location or finding.target, finding.severity == "wrong" and finding.output)
+    # Other settings switch on other code, so what needs them is another fault.
+    within = finding.severity == "wrong" and (finding.output, *sorted(finding.settings))
+    place = (finding.location or finding.target, within)
     return (*scope, finding.checks[0], finding.witness.aspect, place)
 
 

@@ -41,6 +41,12 @@ def test_the_line_decides_and_not_the_sentence():
     ) == [["a/x", "a/y"], ["a/z"]]
 
 
+def test_with_no_line_and_no_diagnosis_other_settings_make_another_cause():
+    needs = {"a/x": {"reset": 1}, "a/y": {"reset": 2}, "a/z": {"shifted": True}}
+    found = [finding(id, settings=own, location="a.py, GAE") for id, own in needs.items()]
+    assert targets_by_cause(*found) == [["a/x", "a/y"], ["a/z"]]
+
+
 def test_callers_of_one_faulty_helper_are_one_cause():
     callers = [
         finding(f"a/{n}", "split", line=Line(file="a.py", number=n, code=""), inner_line=LINE)
