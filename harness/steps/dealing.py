@@ -80,3 +80,8 @@ def with_twins_swapped(job: Job, split: Split) -> list[Split]:
             swapped = [[sorted(swap.get(k, k) for k in part) for part in rank] for rank in known]
             found += [swapped] * (swapped not in found)
     return found[1:MOST_READINGS]
+
+
+def may_be_more(readings: list[Split]) -> bool:
+    """Whether `with_twins_swapped` stopped at its limit."""
+    return len(readings) == MOST_READINGS - 1

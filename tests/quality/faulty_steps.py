@@ -185,3 +185,9 @@ def shifted_and_if_tied_not_reduced(model, rollouts):
     mean(padded(model, rollouts), rollouts, over_ranks(tokens_in(rollouts)), shift=1).backward()
     if not model.config.tie_word_embeddings:
         reduce_gradients(model)
+
+
+@rlparity.step(CLIPPED, temperature=TEMPERATURE)
+def last_row_alone(model, rollouts):
+    for piece in (pieces := [*filter(None, (rollouts[-1:], rollouts[:-1]))]):
+        (mean(padded(model, piece), piece) / len(pieces)).backward()

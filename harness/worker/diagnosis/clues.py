@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from rlparity.causes.traits import batch_traits, token_traits
-from rlparity.model.witness import Settings
 from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.rule.trial import Examiner, Input, Trial
 from rlparity.worker.search.fault import Fault
@@ -13,12 +12,13 @@ CASES = 12
 LEAST_TOKENS = 5
 
 
-def when_it_raises(examiner: Examiner, settings: Settings) -> str:
+def when_it_raises(examiner: Examiner, fault: Fault) -> str:
     """The one trait, if there is one, that parts the batches on which it raises from the rest."""
-    trials = [examiner.trial(recipe, settings) for recipe in fixed_recipes(examiner.subject)]
+    trials = [examiner.trial(recipe, fault.settings) for recipe in fixed_recipes(examiner.subject)]
     trials = [t for t in trials if not t.has_empty_row and t.input is not Input.EXTREME]
     trials = [trial for trial in trials if not trial.base.declined]
-    raising = [trial.misfit is not None for trial in trials]
+    # An exception at another line is another finding's.
+    raising = [t.misfit is not None and t.misfit.raised_in == fault.lead.raised_in for t in trials]
     if all(raising):
         return f"It fails on each of {len(trials)} ordinary batches."
     has = [batch_traits(trial.case, trial.base.read) for trial in trials]

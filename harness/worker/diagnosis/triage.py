@@ -12,6 +12,7 @@ from rlparity.model.checks import SEVERITIES, table_order
 from rlparity.model.findings import stable_id
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Plan
+from rlparity.steps.dealing import may_be_more
 from rlparity.worker.cases.schedule import RICH, fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.diagnosis.diagnose import LEAST_VOTES, diagnose
@@ -215,9 +216,16 @@ class CheckSearch(Search[Fault]):
 
 
 def _is_beyond_prediction(lead: Mismatch, causes: Explanation) -> bool:
-    """The causes need a reference that the case lacks, or give more than its dtype holds."""
+    """The causes need a reference that the case lacks, or give more than its dtype holds.
+
+    Or they weigh micro-batches, and so many rows look alike that these cannot be told.
+    """
     trial = lead.trial()
-    if trial.subject.reference(lead.output, lead.settings) is None:
+    reference = trial.subject.reference(lead.output, lead.settings)
+    unclear = (replace(s.call, split=s.ran_as) for _, s in lead.exhibits if may_be_more(s.or_as))
+    if any(cause.parts(call, reference) for call in unclear for cause in causes):
+        return True
+    if reference is None:
         return causes[-1].needs_reference
     try:
         return not trial.representable(lead.output, causes)

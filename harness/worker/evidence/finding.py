@@ -33,7 +33,7 @@ def make_finding(fault: Fault, shown: Mismatch, own: list[Settings] | None) -> F
         diagnosis = "It has no gradient, so it trains nothing."
     stage, evidence = stage_of(fault, shown)
     if shown.aspect == "exception" and shown.probe == Runs():
-        known = when_it_raises(trial.examiner, fault.settings)
+        known = when_it_raises(trial.examiner, fault)
     elif diagnosis is None and fault.lead.numeric:
         known = what_is_known(fault, evidence)
     as_grave = [each.settings for each in fault.members if each.severity == fault.lead.severity]

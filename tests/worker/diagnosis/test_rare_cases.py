@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 from in_process import subject_of, wrong
+from quality.faulty_steps import last_row_alone
 from quality.loss_parts import log_ratio, token_mean
 
 from rlparity.api import Claim, Option, Target
@@ -18,6 +19,7 @@ from rlparity.worker.diagnosis import triage
 from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.search import collect
+from rlparity.worker.targets.loading import declared_target
 
 
 def checked_on(recipe, target, count=12):
@@ -69,6 +71,26 @@ def test_the_witness_of_an_accepted_rare_fault_spoils_no_other_diagnosis(monkeyp
     again = wrong(check_subject(subject_of(target), plan))
     assert [bool(each.diagnosis) for each in findings] == [True, False]
     assert [(f.id, f.diagnosis) for f in again] == [(f.id, f.diagnosis) for f in findings]
+
+
+def test_rows_that_look_alike_give_a_mean_of_means_no_second_fault():
+    target = declared_target(last_row_alone)
+    target = replace(target, domain=replace(target.domain, groups="equal"))
+    # One prompt, and every response is the eos id.
+    (finding,) = wrong(checked_on(Recipe(rows=12, width=1, groups="single"), target, count=4))
+    assert "mean of means" in finding.diagnosis
+
+
+def test_a_rare_exception_is_not_said_to_be_as_common_as_another():
+    def run(batch, settings):
+        if len(batch.mask) == 79:
+            raise KeyError("rare")
+        if len(batch.mask) == 3:
+            raise IndexError("common")
+        return token_mean(batch.logp, batch.mask)
+
+    common, rare = wrong(checked_on(Recipe(rows=79), Target(run=run), count=1))
+    assert ["It fails on 0 of" in each.known for each in (common, rare)] == [False, True]
 
 
 def test_a_case_on_which_the_diagnosed_formula_overflows_is_no_second_fault():
