@@ -2,6 +2,9 @@
 
 from itertools import chain, combinations
 
+from torch import Tensor
+from torch.nn.functional import pad
+
 from rlparity.families.domain import Domain
 from rlparity.families.scoring import Scored
 from rlparity.model.witness import Split
@@ -43,6 +46,11 @@ def _rollout(scored: Scored, row: int) -> Rollout:
         truncated=bool(fields["truncated"][row]),
         **{name: fields[name][row, : len(response)].float() for name in _ALONG_THE_RESPONSE},
     )
+
+
+def end_to_end(ids: Tensor) -> list[int]:
+    """With −1 between the rows, or the end of one and the start of the next may spell a third."""
+    return pad(ids, (0, 1), value=-1).flatten().tolist()[:-1]
 
 
 def micro_batches_seen(job: Job, forwards: list[list[list[int]]], cut: bool) -> Split | None:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from rlparity.steps.dealing import micro_batches_seen, with_twins_swapped
+from rlparity.steps.dealing import end_to_end, micro_batches_seen, with_twins_swapped
 
 A, B, C = [2, 3, 4, 5], [6, 7, 8], [3, 4]
 JOB = SimpleNamespace(
@@ -28,6 +28,12 @@ JOB = SimpleNamespace(
 )
 def test_micro_batches(forwards, split):
     assert micro_batches_seen(JOB, forwards, cut=False) == split
+
+
+def test_a_row_is_not_read_across_two_others():
+    passes = [torch.tensor([[*B, 2, 3, 4], [5, *C, 0, 0, 0]]), torch.tensor([A])]
+    forwards = [list(map(end_to_end, passes))]
+    assert micro_batches_seen(JOB, forwards, cut=False) == [[[1, 2], [0]]]
 
 
 def test_ranks_that_cut_each_sequence_are_one():

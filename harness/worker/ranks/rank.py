@@ -16,6 +16,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from rlparity.steps.dealing import end_to_end
 from rlparity.steps.fused_norm import fused_norm
 from rlparity.steps.job import Job, forget_kept
 from rlparity.steps.trainer import Declined, Update
@@ -33,7 +34,7 @@ class RankReport:
     raised: Raised | None = None
     declined: str | None = None
     forwards: list[list[int]] = field(default_factory=list)
-    """The token ids of each forward pass that kept a graph, end to end."""
+    """The token ids of each forward pass that kept a graph, as `end_to_end` gives them."""
 
 
 def serve_steps(
@@ -75,7 +76,7 @@ def _watching() -> Iterator[list[list[int]]]:
 
     def note(module: torch.nn.Module, given: tuple[Any, ...]) -> None:
         if isinstance(module, torch.nn.Embedding) and given and torch.is_grad_enabled():
-            forwards.append(given[0].flatten().tolist())
+            forwards.append(end_to_end(given[0]))
 
     with torch.nn.modules.module.register_module_forward_pre_hook(note):
         yield forwards
