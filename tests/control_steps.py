@@ -44,10 +44,18 @@ def tensors_of(fields):
     }
 
 
-def evaluate(reference, tensors):
-    """On one row, whose length is that of the observations."""
+def _on_one_row(reference, tensors):
+    """Its length is that of the observations."""
     row = torch.zeros(len(tensors["observation"]), dtype=torch.long)
-    return reference(Tokens(tensors, row, 1)).value
+    return reference(Tokens(tensors, row, 1))
+
+
+def evaluate(reference, tensors):
+    return _on_one_row(reference, tensors).value
+
+
+def with_its_scale(reference, **changes):
+    return _on_one_row(reference, tensors_of(STEP | changes))
 
 
 def value(reference, **changes):
