@@ -23,6 +23,7 @@ OF_THE_LOSS = (
     r"|(un)?desirable_weight|(cpo_)?alpha|simpo_gamma|lmbda|seq_kd|center_rewards_coefficient"
     r"|(assistant|completion)_only_loss|label_smoothing_factor|missing_eos_penalty"
     r"|distillation_\w+|iw_opd_\w+|use_uld_loss|xtoken_loss_type|num_loss_tokens_to_skip"
+    r"|reward_weights|router_aux_loss_coef"
 )
 OF_THE_LAYOUT = (
     r"temperature|num_generations|use_vllm|steps_per_generation|use_liger_\w+|use_peft"

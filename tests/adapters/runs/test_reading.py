@@ -143,6 +143,11 @@ def test_so_is_one_that_a_trainers_config_inherits(read, write):
     assert "max_tool_calling_iterations=3" in remark
 
 
+def test_a_runs_own_reward_weights_are_among_those_that_must_have_an_effect(read):
+    reached = {each.target: each for each in read("trl grpo --reward_weights 1 0.5").reached}
+    assert "reward_weights" in reached["trl/advantage/weighted_grpo"].given
+
+
 def test_a_name_with_dots_in_a_verl_file_is_no_path(read, write):
     reading = read("", write("train.yaml", f"trainer: {{nnodes: 1}}\n{ACTOR}.clip_ratio: 0.3"))
     assert settings_of(reading, "verl/step")["clip_ratio"] == 0.2
