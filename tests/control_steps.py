@@ -44,18 +44,10 @@ def tensors_of(fields):
     }
 
 
-def _on_one_row(reference, tensors):
-    """Its length is that of the observations."""
-    row = torch.zeros(len(tensors["observation"]), dtype=torch.long)
-    return reference(Tokens(tensors, row, 1))
-
-
 def evaluate(reference, tensors):
-    return _on_one_row(reference, tensors).value
-
-
-def with_its_scale(reference, **changes):
-    return _on_one_row(reference, tensors_of(STEP | changes))
+    """On one row, whose length is that of the observations."""
+    row = torch.zeros(len(tensors["observation"]), dtype=torch.long)
+    return reference(Tokens(tensors, row, 1)).value
 
 
 def value(reference, **changes):

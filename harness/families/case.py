@@ -117,6 +117,16 @@ def cast_to(dtype: torch.dtype, tensors: Tensors) -> Tensors:
     return {name: x.to(dtype) if x.is_floating_point() else x for name, x in tensors.items()}
 
 
+def jittered(tensors: Tensors, eps: float, seed: int) -> Tensors:
+    """Every float moved by up to 4 units in its last place, to show how much rounding matters."""
+    generator = torch.Generator().manual_seed(seed)
+    return tensors | {
+        name: x * (1 + eps * torch.empty_like(x).uniform_(-4, 4, generator=generator))
+        for name, x in tensors.items()
+        if x.is_floating_point()
+    }
+
+
 def over_slots(mask: Tensor, like: Tensor) -> Tensor:
     """The mask with trailing dimensions of size 1, to broadcast against a slot field."""
     return mask if like.dim() == 2 else mask.reshape(*mask.shape, *[1] * (like.dim() - 2))

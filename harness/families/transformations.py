@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from rlparity.families.case import Case
+from rlparity.families.case import Case, jittered
 from rlparity.families.field import Draw, Tensors
 from rlparity.families.group_fields import GROUP, GROUP_SIZE
 from rlparity.families.rearranging import Rearranging
@@ -95,16 +95,8 @@ class Transformations(Rearranging):
         return "data" if name == "mask" else self.fields[name].role
 
     def jittered(self, case: Case, draw: int) -> Case:
-        """Every float moved by a few units in its last place, to show how much rounding matters."""
-        generator = torch.Generator().manual_seed(case.seed + draw)
         eps = torch.finfo(case.dtype).eps
-        return case.having(
-            **{
-                name: x * (1 + eps * torch.empty_like(x).uniform_(-4, 4, generator=generator))
-                for name, x in case.tensors.items()
-                if x.is_floating_point()
-            }
-        )
+        return case.having(**jittered(case.tensors, eps, case.seed + draw))
 
     def rounded(self, case: Case, decimals: int) -> Case:
         """With short numbers, and labels counted from 0."""

@@ -12,7 +12,7 @@ from rlparity.references.control.networks import Distance, gaussian, linear, sca
 from rlparity.references.control.value_targets import LambdaReturn
 from rlparity.references.control.world_model import DREAMER, DREAMER_V3, error_of, two_hot_loss
 from rlparity.references.core.reference import TokenLoss
-from rlparity.references.core.tokens import Expected, Tokens
+from rlparity.references.core.tokens import Tokens
 
 
 class Dream(NamedTuple):
@@ -132,22 +132,7 @@ class ReplayCritic(DreamCritic):
 
     lam: float
 
-    def returns(self, tokens: Tokens) -> Tensor:
-        return LambdaReturn(gamma=self.gamma, lam=self.lam, gives="returns").formula(tokens).value
-
     def terms(self, tokens: Tokens) -> Tensor:
+        returns = LambdaReturn(gamma=self.gamma, lam=self.lam, gives="returns").formula(tokens)
         has_ended = ((tokens.terminated | tokens.truncated) & ~tokens.is_last).roll(1)
-        return ~has_ended * self.fitted(tokens, self.returns(tokens))
-
-    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
-        # Large rewards may cancel in a return, and leave it their rounding error.
-        aside = tokens.aside()
-        absolute = aside.having(reward=tokens.reward.abs(), next_values=tokens.next_values.abs())
-        target, size = self.returns(aside).detach(), 0.01 * self.returns(absolute).detach()
-        step = 1e-4 * size
-        moved = (
-            self.fitted(aside, target + step) - self.fitted(aside, target)
-        ).detach().abs() / 1e-4
-        slope = 1 / (1 + target.abs()) if self.in_symlog or self.bins else 1.0
-        noise = tokens.aggregate(moved, self.aggregation, self.empty_rows).value
-        return result.widened(noise, 1 + 10 * size * slope)
+        return ~has_ended * self.fitted(tokens, returns.value)

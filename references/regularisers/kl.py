@@ -54,10 +54,6 @@ class ScoreFunctionKL(KL):
         carrier = (weight * (tokens.logp - tokens.ref_logp)).detach() * tokens.logp
         return super().terms(tokens).detach() + (carrier - carrier.detach())
 
-    def allow_for_rounding(self, tokens: Tokens, result: Expected) -> Expected:
-        # d is a difference of log-probs, whose rounding r multiplies.
-        return result.widened(spread=importance_ratio(tokens).detach().clamp(1, self.ratio_cap))
-
 
 class RatioWeightedK3(TokenLoss):
     """r · (exp(−d) + d − 1), with d = logp − ref_logp: k3, unbiased under the old policy"""

@@ -20,10 +20,11 @@ from rlparity.worker.cases.schedule import fixed_cases, fixed_recipes
 from rlparity.worker.cases.storing import restored_settings
 from rlparity.worker.probes.law import Law
 from rlparity.worker.probes.probe import Effort, Mismatch, Probe
-from rlparity.worker.rule.differ import BOTH_ARE_ROUNDED, JITTERS
+from rlparity.worker.rule.differ import BOTH_ARE_ROUNDED
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import parse_probe
+from rlparity.worker.sides.prediction import JITTERS
 from rlparity.worker.sides.side import Observation
 
 LIMITS = {"wrong": (4, 96), "fragile": (2, 10)}

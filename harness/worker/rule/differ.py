@@ -13,13 +13,12 @@ from rlparity.families.case import Measurement, Variant
 from rlparity.model.witness import Aspect
 from rlparity.worker.rule.tolerance import Ruler
 from rlparity.worker.rule.trial import Trial
-from rlparity.worker.sides.prediction import UNDEFINED, Prediction
+from rlparity.worker.sides.prediction import JITTERS, UNDEFINED, Prediction
 from rlparity.worker.sides.side import Observation
 from rlparity.worker.sides.step_prediction import FLOOR
 
 Compares = Literal["both", "value", "gradient"]
 BOTH_ARE_ROUNDED = 2.0
-JITTERS = 4
 
 
 class Quantity(NamedTuple):

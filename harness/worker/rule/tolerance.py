@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -30,6 +31,8 @@ TOLERANCES = {
     torch.float32: FULL_PRECISION,
     torch.float64: FULL_PRECISION,
 }
+MOST_WIDENING = 100
+"""A gap of more bounds than this is never put down to the rounding of the inputs."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,12 @@ class Ruler:
     def off_value(self, seen: Measurement, predicted: Prediction, slack: float = 1.0) -> bool:
         if predicted.floor is not None or predicted.jump_distance <= self.tolerance.edge_band:
             return False
-        return self.value_differs(seen.value, predicted.value, slack * predicted.scale)
+        differs = partial(self.value_differs, seen.value, predicted.value)
+        if not differs(scale := slack * predicted.scale):
+            return False
+        if predicted.noise is None or differs(MOST_WIDENING * scale):
+            return True
+        return differs(scale + slack * predicted.noise().value / self.tolerance.relative)
 
     def off_gradient(
         self, seen: Measurement, predicted: Prediction, slack: float = 1.0
@@ -84,13 +92,18 @@ class Ruler:
                     floor = floor + over_slots(wanted.abs().flatten(2).amax(2), wanted)
             else:
                 floor = wanted.abs().max() + predicted.scale.sum()
-            fine = (got - wanted).abs() <= slack * self.tolerance.relative * (wanted.abs() + floor)
-            if bool(fine.all()):
+            gap = (got - wanted).abs()
+            allowed = slack * self.tolerance.relative * (wanted.abs() + floor)
+            if bool((fine := gap <= allowed).all()):
                 continue
             if near is not None:
                 fine |= (over_slots(near, got) if is_slot else near.any()) & got.isfinite()
             if is_slot:
                 fine |= ~over_slots(self.mask, got)
+            if bool(fine.all()):
+                continue
+            if predicted.noise and bool((fine | (gap <= MOST_WIDENING * allowed)).all()):
+                fine |= gap <= allowed + slack * predicted.noise().gradients.get(name, 0.0)
             if not bool(fine.all()):
                 return name, ~fine
         return None

@@ -1,16 +1,16 @@
 """What a reference expects of a call, in the padded shapes that the target's outputs have."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
 
 from rlparity.causes.cause import Explanation, Lookup
 from rlparity.families import Family, Tensors
-from rlparity.families.case import Call, Measurement, cast_to
+from rlparity.families.case import Call, Measurement, cast_to, jittered
 from rlparity.references import Expected, Reference, Tokens
 from rlparity.references.core.conventions import advanced
 from rlparity.references.core.tokens import Aggregation, EmptyRows
@@ -18,6 +18,7 @@ from rlparity.worker.sides.side import Observation
 
 # A cause or a fitted field may leave a reference undefined. Then it does not fit.
 UNDEFINED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+JITTERS = 4
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Prediction(Measurement):
     read: frozenset[str] = field(kw_only=True)
     floor: float | None = field(default=None, kw_only=True)
     """Only of a step's gradient: what rounding is relative to, besides each tensor's own size."""
+    noise: Callable[[], Measurement] | None = field(default=None, kw_only=True)
+    """How far each entry moves when the inputs move within float32's rounding."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,34 @@ def predict(
     call: Call,
     causes: Explanation = (),
     gradients: bool = True,
+) -> Prediction:
+    on = partial(_predict, reference, family, causes, gradients)
+    exact = on(call)
+    return replace(exact, noise=cache(partial(_noise, on, call, exact)))
+
+
+def _noise(on: Callable[[Call], Prediction], call: Call, exact: Measurement) -> Measurement:
+    # Of float64 input too, because a cast inside the target is invisible.
+    eps, tensors = torch.finfo(torch.float32).eps, cast_to(torch.float64, call.tensors)
+    value = torch.zeros_like(exact.value)
+    gradients = {name: torch.zeros_like(each) for name, each in exact.gradients.items()}
+
+    def further(so_far: Tensor, one: Tensor, other: Tensor) -> Tensor:
+        return so_far.maximum((one - other).abs().nan_to_num(0, 0))
+
+    for draw in range(JITTERS):
+        try:
+            moved = on(replace(call, tensors=jittered(tensors, eps, draw)))
+        except (*UNDEFINED, AssertionError):  # It may insist on rewards of exactly 0 or 1.
+            continue
+        value = further(value, moved.value, exact.value)
+        for name in gradients.keys() & moved.gradients.keys():
+            gradients[name] = further(gradients[name], moved.gradients[name], exact.gradients[name])
+    return Measurement(value, gradients)
+
+
+def _predict(
+    reference: Reference, family: Family, causes: Explanation, gradients: bool, call: Call
 ) -> Prediction:
     leaves: Tensors = {}
 

@@ -59,5 +59,6 @@ def _of_the_update(scored: Scored, on_tokens: Prediction) -> Prediction:
         on_tokens,
         value=update.value,
         gradients=update.gradients,
+        noise=None,
         floor=FLOOR * sum(float(each.abs().sum()) for each in sizes if each is not None),
     )

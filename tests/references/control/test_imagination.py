@@ -1,14 +1,7 @@
 import math
 
 import pytest
-from control_steps import (
-    LOG_DENSITY_AT_MEAN,
-    MEAN,
-    assert_trains_only,
-    gradient,
-    value,
-    with_its_scale,
-)
+from control_steps import LOG_DENSITY_AT_MEAN, MEAN, assert_trains_only, gradient, value
 
 from rlparity.families.dreams import BINS, DREAMS
 from rlparity.references.control.imagination import (
@@ -69,16 +62,6 @@ def test_replay_leaves_out_the_state_in_which_an_episode_ended(truncated, expect
     loss = ReplayCritic(gamma=1.0, lam=0.5, **SUM)
     found = value(loss, **STEPS, **steps, truncated=[truncated, False])
     assert found == pytest.approx(expected)
-
-
-def test_replays_allowance_holds_one_float32_step_of_a_reward_that_cancels():
-    steps = {"next_values": [0.0, 20000.0], "terminated": [False] * 2, "truncated": [False] * 2}
-    loss = ReplayCritic(gamma=1.0, lam=1.0, in_symlog=True, **SUM)
-    exact, rounded = (
-        with_its_scale(loss, **STEPS, **steps, reward=[0.0, step - 20000]) for step in (0.0, 2**-9)
-    )
-    error = float((exact.value - rounded.value).abs().detach())
-    assert 0.01 < error / (1e-4 * float(exact.scale)) < 1
 
 
 @pytest.mark.parametrize(

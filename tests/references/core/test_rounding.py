@@ -13,7 +13,6 @@ from rlparity.references.core.combinators import Reweighted, WeightedComponent
 from rlparity.references.core.tokens import TERM_FLOOR
 from rlparity.references.corrections.importance import ImportanceWeight
 from rlparity.references.policy.expert_mix import OnOwnRows
-from rlparity.references.regularisers.kl import ScoreFunctionKL
 from rlparity.worker.rule.tolerance import FULL_PRECISION
 
 BASES = {
@@ -77,16 +76,6 @@ def test_the_gates_allowance_holds_float32s_error_where_it_saturates(tau, weight
     floor = TERM_FLOOR * weighted(tokens_of(with_ratios([[weight]], [100.0]))).weights
     allowed = FULL_PRECISION.relative * (exact.abs() + floor)
     assert 0.1 < float(((slope(ratios) - exact).abs() / allowed).max()) < 1
-
-
-def test_the_score_functions_allowance_holds_log_probs_that_are_cast_to_float32():
-    ref_logp = -torch.linspace(20, 30, 400, dtype=torch.float64)
-    logp = ref_logp + 0.004
-    exact, cast = 10 * (logp - ref_logp), 10 * (logp.float() - ref_logp.float())
-    case = {"logp": [[-20.0]], "old_logp": [[-23.0]], "ref_logp": [[-20.004]]}
-    kl = ScoreFunctionKL(estimator="k1", ratio_cap=10.0, aggregation="token_sum")
-    allowed = FULL_PRECISION.relative * (exact + TERM_FLOOR * kl(tokens_of(case)).weights)
-    assert 0.1 < float(((cast - exact).abs() / allowed).max()) < 1
 
 
 def test_a_users_loss_may_still_widen_its_bound_in_aggregated():
