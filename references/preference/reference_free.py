@@ -23,31 +23,25 @@ class WithoutReference(Reference):
         return self.inner(_against_nothing(tokens))
 
 
-class SimPO(DPO):
+class OfMeanLogProbs(PairLoss):
+    """A function of the mean log-probs of a pair's responses."""
+
+    def token_weights(self, tokens: Tokens) -> Tensor:
+        return tokens.weights("per_row_mean")
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return super().__call__(_against_nothing(tokens))
+
+
+class SimPO(OfMeanLogProbs, DPO):
     """−log σ(β · (c − r) − γ), with c and r the mean log-probs of the pair's responses"""
 
     paper = "arXiv 2405.14734"
 
     gamma: float
 
-    def token_weights(self, tokens: Tokens) -> Tensor:
-        return tokens.weights("per_row_mean")
-
     def pair_loss(self, margin: Tensor) -> Tensor:
         return super().pair_loss(margin - self.gamma / self.beta)
-
-    def __call__(self, tokens: Tokens) -> Expected:
-        return super().__call__(_against_nothing(tokens))
-
-
-class OfMeanLogProbs(PairLoss):
-    """A function of the mean log-probs of a pair's responses. Subclasses give `loss`."""
-
-    def token_weights(self, tokens: Tokens) -> Tensor:
-        return tokens.weights("per_row_mean")
-
-    def __call__(self, tokens: Tokens) -> Expected:
-        return super().__call__(_against_nothing(tokens))
 
 
 class AlphaPO(OfMeanLogProbs):
