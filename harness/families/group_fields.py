@@ -86,6 +86,8 @@ GROUP_RECIPES = (
 TIED_RECIPES = tuple(
     Recipe(rows=8 * size, width=2, rewards="equal", own=((GROUP_SIZE, size),)) for size in (8, 16)
 )
+# Where rewards are added one by one, as by `index_add`, the error grows with the group.
+LARGE_TIED_RECIPE = Recipe(rows=8 * 64, width=1, rewards="equal", own=((GROUP_SIZE, 64),))
 MARKED_RECIPES = tuple(
     Recipe(rows=size * groups, width=width, layout=layout, own=((GROUP_SIZE, size), *own.items()))  # type: ignore[arg-type]
     for size, groups, width, layout, own in (

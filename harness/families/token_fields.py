@@ -12,6 +12,7 @@ from rlparity.families.field import Draw, Field
 from rlparity.families.group_fields import (
     GROUP,
     GROUP_RECIPES,
+    LARGE_TIED_RECIPE,
     MARKED_RECIPES,
     REWARDS,
     TIED_RECIPES,
@@ -112,6 +113,7 @@ ROLLOUT_LOGP = Field("rollout_logp", draw_rollout_logp, role="frozen", bounds=AT
 _OF_LOSSES = (*RICH_RECIPES, *RATIO_RECIPES, *SHAPE_RECIPES, *EXTREME_RECIPES)
 _OF_SHAPES = (*RICH_RECIPES, *SHAPE_RECIPES, *LARGE_RECIPES)
 _OF_GROUPS = (*RICH_RECIPES, *GROUP_RECIPES, *SHAPE_RECIPES, *TIED_RECIPES)
+_OF_REAL_GROUPS = (*MARKED_RECIPES, *LARGE_RECIPES, LARGE_TIED_RECIPE)
 
 TOKENS = Family(
     "tokens",
@@ -134,9 +136,9 @@ TOKENS = Family(
     ),
     (*_OF_LOSSES, CLOSE_RECIPE, *LARGE_RECIPES),
 )
-GROUPS = replace(TOKENS, name="groups", recipes=(*_OF_GROUPS, *MARKED_RECIPES, *LARGE_RECIPES))
+GROUPS = replace(TOKENS, name="groups", recipes=(*_OF_GROUPS, *_OF_REAL_GROUPS))
 EVERY_REGIME = replace(
-    TOKENS, recipes=(*_OF_LOSSES, *GROUP_RECIPES, *TIED_RECIPES, *MARKED_RECIPES, *LARGE_RECIPES)
+    TOKENS, recipes=(*_OF_LOSSES, *GROUP_RECIPES, *TIED_RECIPES, *_OF_REAL_GROUPS)
 )
 """For a target that does not say what it is."""
 PAIRS = replace(TOKENS, name="pairs", domain=Domain(pairs=True))

@@ -110,6 +110,7 @@ GROUP_REGIMES = {
     "nearly equal rewards": lambda c: (
         c.tensors["rewards"].min() > 0.01 and any(0 < spread < 0.01 for spread in spreads(c))
     ),
+    "64 equal rewards": lambda c: any(len(g) >= 64 and g.max() == g.min() for g in groups(c)),
     "a group of one": lambda c: len(c.mask) > 1 and any(len(g) == 1 for g in groups(c)),
     "unequal groups": lambda c: len({len(g) for g in groups(c) if len(g) > 1}) > 1,
     "interleaved groups": lambda c: len(c.tensors["group"].unique_consecutive()) > len(groups(c)),

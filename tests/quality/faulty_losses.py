@@ -582,6 +582,15 @@ def rounding_amplified_into_a_signal(b):
     return by_group(b, lambda r: (r - r.mean()) / (r.std() + 1e-9))
 
 
+@faulty(GRPO_CLAIM, "ties", slots=64)
+def rounding_piled_up_in_a_large_group(b):
+    def standardised(r):
+        centred = r - r.new_zeros(1).index_add(0, torch.zeros(len(r), dtype=int), r) / len(r)
+        return centred / ((centred.square().sum() / (len(r) - 1)).sqrt() + 1e-6)
+
+    return by_group(b, standardised)
+
+
 @faulty(PPO, "value", severity="note")
 def value_offset_with_the_right_gradient(b):
     return token_mean(ppo_terms(b) + advantages(b), b.mask)

@@ -74,13 +74,13 @@ def test_geo_mean_is_diagnosed_as_multiplied_by_the_number_of_micro_batches(pin)
     ("target", "check", "settings"),
     [
         ("advantage/rloo_vectorized", "twin", {}),
+        ("advantage/grpo_vectorized", "ties", {}),
         ("advantage/grpo_vectorized", "twin", {"norm_adv_by_std_in_grpo": False}),
         ("rollout_correction/ratio_rejection", "value", {"rollout_rs_threshold": "0.6_1.4"}),
     ],
 )
 def test_a_fault_is_found_with_the_settings_that_it_needs(pin, target, check, settings):
-    (finding,) = pin.wrong(target)
-    assert check in finding.checks
+    (finding,) = (each for each in pin.wrong(target) if check in each.checks)
     assert finding.settings == settings
 
 
