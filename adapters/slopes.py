@@ -41,12 +41,17 @@ def within_its_slopes(batch: Any, settings: Settings, *, run: Run, field: str) -
         there[place] += by
         return float(total(run(_Moved(batch, field, there), settings)[name].detach()))
 
-    held = {}
-    for name, output in run(_Moved(batch, field, point.clone()), settings).items():
-        if not (output.requires_grad and valid.any()):
+    def forward() -> Outputs:
+        return run(_Moved(batch, field, point.clone()), settings)
+
+    held: dict[str, Tensor] = {}
+    for name, first in forward().items():
+        if not (first.requires_grad and valid.any()):
             continue
+        # A hand-written backward pass may overwrite what its forward pass saved.
+        output = forward()[name] if held else first
         here = float(total(output.detach()))
-        (gradient,) = torch.autograd.grad(total(output), point, retain_graph=True)
+        (gradient,) = torch.autograd.grad(total(output), point)
         sizes = gradient[valid].abs()
         slack = float(CURVATURE * sizes.max() + ROUNDING * (1 + abs(here) + sizes.sum()))
         ends = torch.stack([sizes.argmax(), sizes.argmin()])

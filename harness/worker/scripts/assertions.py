@@ -84,18 +84,18 @@ def _raising(calls: Calls) -> list[str]:
     lines += _unless(f"outputs = {calls.call(failing)}", _allowed_refusal(calls))
     lines.append(f"print({literal(failing.label + ':')}, outputs)")
     raised, subject = failing.raised or "", calls.subject
-    settings = calls.witness.case.settings
+    settings, outputs = calls.witness.case.settings, "outputs"
     for output in subject.target.claims:
         is_off = subject.target.options and subject.reference(output, settings) is None
         if subject.is_metric(output) or is_off:
             continue
-        value = f"outputs[{literal(output)}]"
+        value = f"{outputs}[{literal(output)}]"
         if raised.startswith("returns "):
             lines.append(f"assert {_fits(calls, output, value)}, {literal(raised)}")
         elif raised.startswith("RuntimeError") and failing.differentiated:
-            # It may have come from the backward pass.
-            leaf = f"{calls.fields(failing)}[{literal(failing.differentiated[0])}]"
-            lines.append(f"gradient_of({value}, {leaf})")
+            # It may have come from the backward pass, which a kernel may allow only once a call.
+            lines.append(f"gradients_of({value}, {calls.fields(failing)})")
+            outputs = calls.call(failing)
     return lines
 
 
@@ -113,8 +113,9 @@ def _detached(calls: Calls) -> list[str]:
     frozen = [name for name in exhibit.differentiated if family.by_name[name].role == "frozen"]
     return [
         *_unless(f"value = {calls.value(exhibit)}", "Exception"),
+        "gradients = gradients_of(value, first)",
         f"for name in {literal(frozen)}:",
-        "    gradient = gradient_of(value, first[name])",
+        "    gradient = gradients[name]",
         '    print("gradient on", name, gradient.tolist())',
         '    assert not gradient.any(), f"gradient reaches {name}"',
     ]
@@ -139,9 +140,11 @@ def _finite(calls: Calls) -> list[str]:
     lines = _unless(f"value = {calls.value(exhibit)}", _allowed_refusal(calls))
     lines.append(f"print({literal(exhibit.label + ':')}, value.tolist())")
     lines.append('assert value.isfinite().all(), "the result is not finite"')
-    for name in exhibit.observed.gradients if exhibit.observed else ():
+    names = list(exhibit.observed.gradients) if exhibit.observed else []
+    lines += ["gradients = gradients_of(value, first)"] * bool(names)
+    for name in names:
         lines += [
-            f"gradient = gradient_of(value, first[{literal(name)}])",
+            f"gradient = gradients[{literal(name)}]",
             f'print("gradient on {name}:", gradient.tolist())',
             f'assert gradient.isfinite().all(), "the gradient on {name} is not finite"',
         ]
@@ -159,8 +162,8 @@ def _agreeing(calls: Calls) -> list[str]:
         lines += calls.earlier(exhibit) if suffix else []
         lines.append(f"value{suffix} = {calls.value(exhibit)}")
         if name:
-            leaf = f"{calls.fields(exhibit)}[{literal(name)}]"
-            lines.append(f"gradient{suffix} = gradient_of(value{suffix}, {leaf})")
+            gradients = f"gradients_of(value{suffix}, {calls.fields(exhibit)})"
+            lines.append(f"gradient{suffix} = {gradients}[{literal(name)}]")
         shown = f"{'gradient' if name else 'value'}{suffix}"
         lines.append(f"print({literal(exhibit.label + what)}, {shown}.tolist())")
     if witness.expected is not None and (name is None or witness.expected.gradients or alone):

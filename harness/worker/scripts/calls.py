@@ -13,11 +13,13 @@ from rlparity.worker.targets.subject import Subject
 
 _NON_FINITE = {"nan": "torch.nan", "inf": "torch.inf", "-inf": "-torch.inf"}
 _LINE = 92
-_GRADIENT_OF = """def gradient_of(value, leaf):
-    leaf.grad = torch.zeros_like(leaf)
+_GRADIENTS_OF = """def gradients_of(value, fields):
+    leaves = {name: x for name, x in fields.items() if x.is_floating_point()}
+    for leaf in leaves.values():
+        leaf.grad = torch.zeros_like(leaf)
     if value.requires_grad:
         value.sum().backward(retain_graph=True)
-    return leaf.grad.clone()"""
+    return {name: leaf.grad.clone() for name, leaf in leaves.items()}"""
 
 
 class Calls:
@@ -88,7 +90,7 @@ class Calls:
         return lines
 
     def helpers(self, used_in: str) -> list[str]:
-        return [self._batch_of(), *([_GRADIENT_OF] if "gradient_of(" in used_in else [])]
+        return [self._batch_of(), *([_GRADIENTS_OF] if "gradients_of(" in used_in else [])]
 
     def _batch_of(self) -> str:
         family = self.subject.target.family

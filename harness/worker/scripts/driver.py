@@ -19,7 +19,7 @@ from rlparity.worker.scripts.source import NotCopyable, copy_source
 from rlparity.worker.targets.subject import Subject
 
 _OWN_NAMES = (
-    *("settings", "first", "second", "earlier", "batch", "batch_of", "gradient_of", "step"),
+    *("settings", "first", "second", "earlier", "batch", "batch_of", "gradients_of", "step"),
     *(
         "FOLDERS",
         "found",
@@ -28,6 +28,7 @@ _OWN_NAMES = (
         "value_2",
         "gradient",
         "gradient_2",
+        "gradients",
         "expected",
         "name",
         "error",

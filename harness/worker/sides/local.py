@@ -16,6 +16,7 @@ from rlparity.families import Batch, Tensors
 from rlparity.families.case import Call, Measurement
 from rlparity.model.requests import UpstreamSource
 from rlparity.worker.seeding import seed_everything
+from rlparity.worker.sides.backward import Backward
 from rlparity.worker.sides.side import AdapterError, Observation
 from rlparity.worker.sides.step import StepCalls
 from rlparity.worker.targets.listing import brief
@@ -44,14 +45,21 @@ class LocalSide:
         self.steps = StepCalls.of(subject) if subject.target.trainer else None
 
     def __call__(self, call: Call) -> Observation:
+        backward = Backward()
+        seen = self._from_the_start(call, backward)
+        while backward.is_waiting and seen.raised is None:
+            seen = self._from_the_start(call, backward)
+        return seen
+
+    def _from_the_start(self, call: Call, backward: Backward) -> Observation:
         if call.seed is not None:
             seed_everything(call.seed)
         try:
             with self.change():
                 for count, tensors in enumerate(call.earlier):
                     step = replace(call, tensors=tensors, earlier=call.earlier[:count], split=None)
-                    self._observe(step)
-                return self._observe(call)
+                    self._observe(step, Backward())
+                return self._observe(call, backward)
         except AdapterError as error:
             if not self.forgiving:
                 raise
@@ -67,7 +75,7 @@ class LocalSide:
         self.gave_gradient = True  # No gradient counts as zero.
         return seen
 
-    def _observe(self, call: Call) -> Observation:
+    def _observe(self, call: Call, backward: Backward) -> Observation:
         if self.steps is not None:
             return self._step(self.steps, call)
         may_refuse = call.may_refuse or self.subject.invalid_setting(call.settings) is not None
@@ -83,7 +91,7 @@ class LocalSide:
         else:
             try:
                 returned = self._by_name(returned, call, whole=not may_refuse)
-                outputs = self._measure(returned, call, inputs.leaves)
+                outputs = self._measure(returned, call, inputs.leaves, backward)
             except (UnfitOutput, RuntimeError) as error:
                 return inputs.failure(error)
         finally:
@@ -138,13 +146,15 @@ class LocalSide:
         return returned
 
     def _measure(
-        self, returned: Mapping[str, Any], call: Call, leaves: Tensors
+        self, returned: Mapping[str, Any], call: Call, leaves: Tensors, backward: Backward
     ) -> dict[str, Measurement]:
+        results = [output for output in returned if not self.subject.is_metric(output)]
+        backward.through({k: _shaped(k, returned[k], call.mask) for k in results}, leaves)
         measured = {}
         for output, raw in returned.items():
-            if not self.subject.is_metric(output):
-                measured[output] = _differentiated(_shaped(output, raw, call.mask), leaves)
-            elif (metric := _metric(output, raw, call.mask)) is not None:
+            if output in backward.measured:
+                measured[output] = backward.measured[output]
+            elif output not in results and (metric := _metric(output, raw, call.mask)) is not None:
                 measured[str(output)] = Measurement(metric.detach().cpu().double())
         return measured
 
@@ -234,14 +244,3 @@ def _metric(output: str, raw: Any, mask: Tensor) -> Tensor | None:
         return _shaped(output, raw, mask)
     except UnfitOutput:
         return None
-
-
-def _differentiated(value: Tensor, leaves: Tensors) -> Measurement:
-    gradients = {}
-    if value.requires_grad and leaves:
-        # As a trainer does: `autograd.grad` cannot pass through a reentrant checkpoint.
-        value.backward(torch.ones_like(value), retain_graph=True)
-        for name, leaf in leaves.items():
-            if leaf.grad is not None:
-                gradients[name], leaf.grad = leaf.grad.cpu().double(), None
-    return Measurement(value.detach().cpu().double(), gradients)
