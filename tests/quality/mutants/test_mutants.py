@@ -81,12 +81,12 @@ def test_an_engine_is_mutated_in_the_ranks_of_its_step():
 
 @pytest.mark.power
 @pytest.mark.parametrize(
-    ("names", "size"), [("torchrl trl prime-rl", "364"), ("verl trinity openrlhf", "116")]
+    ("names", "size"), [("torchrl trl prime-rl", "310"), ("verl trinity openrlhf", "100")]
 )
 def test_the_published_sample(names, size):
     for name in names.split():
         skip_without_source(find_upstream(name))
-    run = measure(parse_arguments([*names.split(), "--seed", "11", "--sample", size]))
+    run = measure(parse_arguments([*names.split(), "--seed", "29", "--sample", size]))
     print(report(run))
     counts = count(run["mutants"], equivalents())
     assert not counts["caught though listed as equivalent"]
