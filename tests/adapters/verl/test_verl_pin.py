@@ -71,17 +71,18 @@ def test_geo_mean_is_diagnosed_as_multiplied_by_the_number_of_micro_batches(pin)
 
 
 @pytest.mark.parametrize(
-    ("target", "check", "settings"),
+    ("target", "settings_by_check"),
     [
-        ("advantage/rloo_vectorized", "twin", {}),
-        ("advantage/grpo_vectorized", "ties", {}),
-        ("advantage/grpo_vectorized", "twin", {"norm_adv_by_std_in_grpo": False}),
-        ("rollout_correction/ratio_rejection", "value", {"rollout_rs_threshold": "0.6_1.4"}),
+        ("advantage/rloo_vectorized", {"twin": {}}),
+        ("advantage/grpo_vectorized", {"ties": {}, "twin": {"norm_adv_by_std_in_grpo": False}}),
+        ("rollout_correction/ratio_rejection", {"value": {"rollout_rs_threshold": "0.6_1.4"}}),
     ],
 )
-def test_a_fault_is_found_with_the_settings_that_it_needs(pin, target, check, settings):
-    (finding,) = (each for each in pin.wrong(target) if check in each.checks)
-    assert finding.settings == settings
+def test_a_fault_is_found_with_the_settings_that_it_needs(pin, target, settings_by_check):
+    assert len(pin.wrong(target)) == len(settings_by_check)
+    for check, settings in settings_by_check.items():
+        (finding,) = (each for each in pin.wrong(target) if check in each.checks)
+        assert finding.settings == settings
 
 
 @pytest.mark.parametrize(
