@@ -98,12 +98,30 @@ def misshapen(batch):
     return loss.expand(2, 2, 2) if len(batch.mask) == 3 and not FIXED else loss
 
 
+class Kernel(torch.autograd.Function):
+    """Allows one backward pass, so a script may not take one for each input."""
+
+    @staticmethod
+    def forward(ctx, loss, ref_logp, old_logp):
+        ctx.is_spent = False
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        if ctx.is_spent:
+            raise RuntimeError("does not support a second backward")
+        ctx.is_spent = True
+        return gradient, None, None
+
+
 @rlparity.target(K3)
 def brittle(batch):
     """NaN from a masked slot or an empty batch, and a gradient on the reference policy."""
     if FIXED:
-        return k3_sum(batch) / count(batch)
-    return (k3_sum(batch, detach=False) + 0 * batch.logp.sum()) / batch.mask.sum()
+        loss = k3_sum(batch) / count(batch)
+    else:
+        loss = (k3_sum(batch, detach=False) + 0 * batch.logp.sum()) / batch.mask.sum()
+    return Kernel.apply(loss, batch.ref_logp, batch.old_logp)
 
 
 @rlparity.target()
