@@ -81,9 +81,10 @@ def test_an_engine_is_mutated_in_the_ranks_of_its_step():
 
 @pytest.mark.power
 @pytest.mark.parametrize(
-    ("names", "size"), [("torchrl trl prime-rl", "310"), ("verl trinity openrlhf", "100")]
+    ("names", "size", "floor_of_check"),
+    [("torchrl trl prime-rl", "310", 0.55), ("verl trinity openrlhf", "100", 0.5)],
 )
-def test_the_published_sample(names, size):
+def test_the_published_sample(names, size, floor_of_check):
     for name in names.split():
         skip_without_source(find_upstream(name))
     run = measure(parse_arguments([*names.split(), "--seed", "43", "--sample", size]))
@@ -91,5 +92,5 @@ def test_the_published_sample(names, size):
     counts = count(run["mutants"], equivalents())
     assert not counts["caught though listed as equivalent"]
     # Floors against a loss of power, a little under the figures in docs/reference/power.md.
-    assert counts["check"] >= 0.5 * counts["judged"]
+    assert counts["check"] >= floor_of_check * counts["judged"]
     assert counts["upgrade"] >= 0.6 * counts["judged"]
