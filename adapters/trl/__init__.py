@@ -16,7 +16,7 @@ LEFT_OUT = dict.fromkeys(
     ["AsyncGRPOTrainer", "HarnessAsyncGRPOTrainer", "AsyncDistillationTrainer"], NEEDS_A_SERVER
 )
 NO_DRIVER = "it is experimental, and the adapter has no step for it"
-OPTIONAL = ("gold", "iw_opd", "sdft", "sdpo")
+OPTIONAL = ("gold", "gold_uld", "iw_opd", "sdft", "sdpo")
 
 
 def catalogue(release: Release) -> Catalogue:

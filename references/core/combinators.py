@@ -98,6 +98,15 @@ class AfterTheFirst(Reference):
         return self.inner(tokens.only(tokens.position >= self.count))
 
 
+class BeforeTheLast(Reference):
+    """The inner loss, without the last token of each response"""
+
+    inner: Reference
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        return self.inner(tokens.only(~tokens.is_last))
+
+
 class AgainstRollout(Reference):
     """The inner loss, with the rollout engine's log-probs as the old policy's"""
 

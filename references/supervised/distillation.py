@@ -119,6 +119,25 @@ class TotalVariation(TokenLoss):
         return (tokens.logits.softmax(-1) - tokens.ref_logits.softmax(-1)).abs().sum(-1) / 2
 
 
+class SortedDistance(TokenLoss):
+    """Σ |student − teacher| over the ranks, with each one's words sorted by their probability"""
+
+    paper = "Universal Logit Distillation, arXiv 2402.12030"
+    family = "logits"
+
+    student_temperature: float = 1.0
+    teacher_temperature: float = 1.0
+
+    def terms(self, tokens: Tokens) -> Tensor:
+        student = (tokens.logits / self.student_temperature).log_softmax(-1).sort().values
+        teacher = (tokens.ref_logits / self.teacher_temperature).log_softmax(-1).sort().values
+        gap = student - teacher
+        # Two neighbours that change places change their slopes only if the signs differ.
+        apart = student.diff().where(gap.sign().diff() != 0, math.inf)
+        tokens.kink(torch.cat([gap.abs(), apart], -1).amin(-1), 0.0)
+        return (student.exp() - teacher.exp()).abs().sum(-1)
+
+
 class CosineDistance(TokenLoss):
     """1 − the cosine between the student's logits and the teacher's"""
 

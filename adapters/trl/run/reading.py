@@ -38,6 +38,7 @@ CHOOSING = (
     "use_vllm",
     "vllm_importance_sampling_correction",
     "assistant_only_loss",
+    "use_uld_loss",
 )
 SHARDED = ("grpo", "dpo", "sft", "distillation")
 
@@ -105,6 +106,9 @@ def _step(
         return [TargetUse("trl/step", instead | {"use_vllm": _is_corrected(config)})], remarks
     if "distillation_topk" in values:
         instead["distillation_topk"] = 5  # The tiny model has few words.
+    if trainer == "gold" and config.use_uld_loss:
+        trainer = "gold_uld"
+        remarks.append("the teacher's own tokenizer: the student's ran in its place")
     if trainer == "sft" and config.assistant_only_loss:
         trainer = "sft_chat"
     elif trainer == "sft":

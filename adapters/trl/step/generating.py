@@ -20,9 +20,11 @@ from rlparity.adapters.trl.step.training import training, update_of
 from rlparity.api import Declined, Job, Settings, Update
 
 IGNORED = -100
+LOAD_A_TOKENIZER = "transformers.AutoTokenizer.from_pretrained"
 VLLM_CLIENT = "trl.generation.vllm_client.VLLMClient"
 FROM_THE_DATA: dict[str, Any] = {"use_teacher_server": True, "lmbda": 0.0}
 """For the distillation trainer's older design, which can take its completions from the rows."""
+ULD: dict[str, Any] = {"use_uld_loss": True}
 STILL_TEACHER: dict[str, Any] = {"reprompt_template": "{prompt}", "teacher_sync_steps": 3}
 
 
@@ -101,7 +103,7 @@ def iw_opd(job: Job, settings: Settings) -> Update:
     with training("IWOPD", job, settings) as run:
         rows = [data_rows.conversation(each) for each in job.rollouts]
         # It loads the teacher's tokenizer to compare it with the student's.
-        with mock.patch("transformers.AutoTokenizer.from_pretrained", return_value=run.tokenizer):
+        with mock.patch(LOAD_A_TOKENIZER, return_value=run.tokenizer):
             trainer = run.trainer(rows, teacher_model=run.checkpoint)
         _answer_each_slice(trainer, job.pad_id)
         return update_of(trainer)
@@ -155,21 +157,31 @@ def online_dpo(job: Job, settings: Settings) -> Update:
 def on_data_or_samples(algorithm: str, job: Job, settings: Settings) -> Update:
     with training(algorithm, job, settings) as run:
         rows = [data_rows.conversation(each) for each in job.rollouts]
-        own = {}
-        if algorithm == "GOLD":  # It insists on one that decodes bytes, for its other losses.
-            own["processing_class"] = job.keep("of bytes", partial(_decoding_bytes, run.tokenizer))
-        trainer = run.trainer(rows, teacher_model=run.checkpoint, **own)
+        words = run.tokenizer
+        if algorithm == "GOLD":  # It insists on one that decodes bytes.
+            words = job.keep("of bytes", partial(_decoding_bytes, words))
+        with mock.patch(LOAD_A_TOKENIZER, return_value=words):
+            trainer = run.trainer(rows, teacher_model=run.checkpoint, processing_class=words)
         trainer.generate_on_policy_outputs = partial(
             _as_in_the_data, trainer.generate_on_policy_outputs, job.pad_id
         )
         return update_of(trainer)
 
 
+def gold_uld(job: Job, settings: Settings) -> Update:
+    if any(each.prompt[-1] == job.eos_id for each in job.rollouts):
+        raise Declined("it takes an eos that ends a prompt for the tokenizer's, and drops it")
+    return on_data_or_samples("GOLD", job, {**settings, **ULD})
+
+
 def _decoding_bytes(tokenizer: Any) -> Any:
-    from tokenizers.decoders import ByteLevel
+    """It joins the words without spaces, so it must also read them so."""
+    from tokenizers import Regex, decoders, pre_tokenizers
 
     copy = deepcopy(tokenizer)
-    copy.backend_tokenizer.decoder = ByteLevel()
+    copy.backend_tokenizer.decoder = decoders.ByteLevel()
+    word = Regex(r"t\d+")
+    copy.backend_tokenizer.pre_tokenizer = pre_tokenizers.Split(word, "removed", invert=True)
     return copy
 
 

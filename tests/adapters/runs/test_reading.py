@@ -239,3 +239,8 @@ def test_trinity_fills_in_what_an_algorithms_type_implies(read, write):
 def test_what_a_framework_refuses_comes_with_its_message(read, write, command, message):
     with pytest.raises(UsageError, match=message):
         read(command)
+
+
+def test_gold_with_a_teacher_of_another_tokenizer_reaches_its_own_step(read, write):
+    recipe = write("gold.yaml", "model_name_or_path: any\nuse_uld_loss: true\nlmbda: 0.0\n")
+    assert read(file=recipe).run.targets == ["trl/step/gold_uld"]

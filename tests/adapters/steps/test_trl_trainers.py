@@ -48,3 +48,11 @@ def test_gkd_dropped_tokens_and_averaged_each_micro_batch_alone_until_1_7(tmp_pa
 
     assert {"gradient", "split"} <= set(found_on("1.6.0")[0][0])
     assert found_on("1.7.0") == [(["split"], "Is divided by the number of ranks.")]
+
+
+@pytest.mark.history
+def test_golds_uld_gives_its_formula_in_one_piece_and_grows_with_the_micro_batches():
+    found = search("trl", ["step/gold_uld"])
+    (finding,) = found.wrong()
+    assert "multiplied by the number of micro-batches" in finding.diagnosis
+    assert found.outcomes("step/gold_uld")["gradient"] == "pass"

@@ -8,6 +8,7 @@ from rlparity.references.core.combinators import (
     AfterTheFirst,
     AsAReward,
     AtHalfTheProbability,
+    BeforeTheLast,
     Clipped,
     Prioritised,
     Reweighted,
@@ -100,6 +101,11 @@ def test_a_loss_on_cut_pairs_is_that_of_the_shorter_pairs(loss):
     assert float(WithinLength(inner=loss, limit=4)(tokens).value) == pytest.approx(
         value(loss, shorter)
     )
+
+
+def test_each_rows_last_token_is_left_out():
+    loss = BeforeTheLast(inner=BehaviourCloning(aggregation="per_row_mean"))
+    assert value(loss, {"logp": [[-1.0, -2.0, -50.0], [-50.0]]}) == pytest.approx([1.5, 0.0])
 
 
 def test_skipped_tokens_count_in_no_rows_mean():

@@ -6,6 +6,7 @@ from reference_cases import value
 from rlparity.references.supervised.distillation import (
     CosineDistance,
     GeneralisedJSD,
+    SortedDistance,
     SparseJSD,
     TopJSD,
     TotalVariation,
@@ -86,6 +87,16 @@ def test_a_truncated_kl_is_not_renormalised(limits, expected):
 
 def test_total_variation_is_the_mass_that_must_move():
     assert value(TotalVariation(aggregation="token_mean"), THREE_WORDS) == pytest.approx(0.5)
+
+
+def test_the_sorted_distance_compares_ranks_and_not_words():
+    def distance(student, teacher, **temperatures):
+        case = {"logits": [[list(map(log, student))]], "ref_logits": [[list(map(log, teacher))]]}
+        return value(SortedDistance(aggregation="token_mean", **temperatures), case)
+
+    assert distance([0.1, 0.6, 0.3], [0.7, 0.2, 0.1]) == pytest.approx(0.1 + 0.1)
+    assert distance([0.2, 0.8], [0.5, 0.5], student_temperature=2.0) == pytest.approx(1 / 3)
+    assert distance([0.5, 0.5], [0.2, 0.8], teacher_temperature=2.0) == pytest.approx(1 / 3)
 
 
 def test_the_cosine_is_of_the_logits_themselves():

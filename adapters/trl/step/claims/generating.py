@@ -8,7 +8,7 @@ from rlparity.adapters.trl import claims
 from rlparity.api import Settings
 from rlparity.references import Reference, from_code
 from rlparity.references.advantages.whole_rows import AtEachToken, EveryToken, FinishedResponses
-from rlparity.references.core.combinators import AfterTheFirst, Reweighted
+from rlparity.references.core.combinators import AfterTheFirst, BeforeTheLast, Reweighted
 from rlparity.references.core.tiny_model import PAD
 from rlparity.references.policy.sequence import GMPO
 from rlparity.references.policy.taught import (
@@ -16,7 +16,14 @@ from rlparity.references.policy.taught import (
     SampledDistillation,
     SelfDistillationWeight,
 )
-from rlparity.references.supervised.distillation import GeneralisedJSD, SparseJSD, TopJSD
+from rlparity.references.supervised.distillation import (
+    GeneralisedJSD,
+    SortedDistance,
+    SparseJSD,
+    TopJSD,
+)
+
+MERGING = "uld_token_merge_strategy"
 
 
 def loss(cispo_cap: float | None, settings: Settings) -> Reference | None:
@@ -76,6 +83,35 @@ def divergence(settings: Settings) -> Reference:
 def sparse_divergence(settings: Settings) -> Reference:
     shape = {"top": settings["loss_top_k"], "tail": settings["loss_add_tail"]}
     return SparseJSD(beta=settings["beta"], **shape, aggregation="token_mean")
+
+
+def uld(settings: Settings) -> Reference | None:
+    mean: dict[str, Any] = {"aggregation": from_code("seq_mean_token_mean"), "empty_rows": "count"}
+    student, teacher = (settings[f"uld_{each}_temperature"] for each in ("student", "teacher"))
+    gap: Reference = SortedDistance(
+        student_temperature=student, teacher_temperature=teacher, **mean
+    )
+    if settings["uld_use_hybrid_loss"]:  # The two vocabularies match in every word.
+        if student != teacher:
+            return None
+        gap = GeneralisedJSD(beta=settings["beta"], temperature=student, **mean)
+    skips_eos = settings["uld_skip_student_eos"]
+    if settings.get(MERGING) == "bayesian":
+        gap = BeforeTheLast(inner=gap) if skips_eos else gap
+    elif skips_eos:
+        gap = AfterTheFirst(inner=gap, count=1)
+    else:
+        return None  # It would take what the models predict after the eos.
+    distilled = ref.Scaled(inner=gap, factor=settings["uld_distillation_weight"])
+    return plus(
+        distilled,
+        settings["uld_crossentropy_weight"],
+        ref.BehaviourCloning(aggregation="token_mean"),
+    )
+
+
+def uld_of_the_answer(settings: Settings) -> Reference | None:
+    return uld({**settings, MERGING: "bayesian"})
 
 
 def iw_opd(settings: Settings) -> Reference:

@@ -21,6 +21,7 @@ GIVEN = "generation: the completions are given"
 TEACHER = "the teacher, which is the reference model"
 OWN_ANSWERS = "generation: a model generates each row's own answer"
 JSD: dict[str, Any] = {"distillation_objective": "jsd"}
+SKIPS_EOS = ("uld_skip_student_eos", "uld_skip_teacher_eos")
 TEMPERED: dict[str, Any] = {"temperature": itemgetter("temperature")}
 
 
@@ -84,11 +85,47 @@ def gold(algorithm: Algorithm) -> Target:
         options_of(algorithm, varied),
         TEMPERED,
         stand_ins=(OWN_ANSWERS, TEACHER),
-        not_checked=("a teacher with another tokenizer (ULD, X-Token), and privileged context",),
+        not_checked=("X-Token, and privileged context",),
         family=TAUGHT,
         domain=ROWS,
         description="GOLDTrainer.train(), from conversations to the optimiser",
     )
+
+
+def gold_uld(algorithm: Algorithm) -> Target:
+    varied: Varied = {"lmbda": [0.0, 1.0], "beta": [0.0], claims.MERGING: ["bayesian"]}
+    varied |= {"use_extended_uld": [False], "uld_use_hybrid_loss": [True]}
+    varied |= {"uld_crossentropy_weight": [0.5], "uld_distillation_weight": [0.5]}
+    varied |= {"uld_student_temperature": [0.7], "uld_teacher_temperature": [0.7]}
+    varied |= {name: [False] for name in SKIPS_EOS}
+    options = options_of(algorithm, varied)
+    with_eos: dict[str, Any] = dict.fromkeys(SKIPS_EOS, False)
+    with_eos |= {claims.MERGING: "bayesian"} if claims.MERGING in options else {}
+    companions = {"beta": {"uld_use_hybrid_loss": True}, **dict.fromkeys(SKIPS_EOS, with_eos)}
+    claim = Claim(
+        claims.uld,
+        "the docstring of GOLDConfig; from its code: the mean",
+        paper=claims.uld_of_the_answer,
+        convention="Compares what the models predict after each token of the answer, where ULD "
+        "compares what they predict of it. So the answer's first token is never taught.",
+    )
+    return step_target(
+        algorithm,
+        generating.gold_uld,
+        {"loss": claim},
+        options,
+        {"companions": companions, "takes": _ends_alike},
+        stand_ins=(OWN_ANSWERS, TEACHER, "the teacher's tokenizer, which is the student's"),
+        not_checked=("words that the tokenizers split differently, or that only one of them has",),
+        family=TAUGHT,
+        domain=ROWS,
+        requires=generating.ULD,
+        description="GOLDTrainer.train() with the loss for a teacher that has another tokenizer",
+    )
+
+
+def _ends_alike(settings: Settings) -> bool:
+    return len({settings[name] for name in SKIPS_EOS}) == 1
 
 
 def iw_opd(algorithm: Algorithm) -> Target:
@@ -173,6 +210,7 @@ BUILDERS: dict[str, tuple[str, Callable[[Algorithm], Target]]] = {
     "online_dpo": ("OnlineDPO", online_dpo),
     "gkd": ("GKD", gkd),
     "gold": ("GOLD", gold),
+    "gold_uld": ("GOLD", gold_uld),
     "iw_opd": ("IWOPD", iw_opd),
     "distillation": ("Distillation", distillation),
 }
