@@ -30,6 +30,7 @@ _STATISTICS = (
     "memory_reserved",
     "reset_peak_memory_stats",
 )
+_OF_A_GPUS_GENERATOR = ("get_rng_state", "set_rng_state", "manual_seed")
 
 
 def install() -> None:
@@ -59,6 +60,7 @@ class _NoAutocast(torch.autocast):
 def _install_device() -> None:
     vars(torch.cpu).update(
         dict.fromkeys(_STATISTICS, lambda *_: 0),
+        **dict.fromkeys(_OF_A_GPUS_GENERATOR, sharding.nothing),
         mem_get_info=lambda *_: (0, 0),
         get_device_name=lambda *_: "CPU",
         current_device=sharding.current_device,

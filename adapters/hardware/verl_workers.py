@@ -134,6 +134,8 @@ class Workers:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        # The engine of 0.7.0 leaves the last step's group set, and that had another layout.
+        import_module("verl.utils.ulysses").set_ulysses_sequence_parallel_group(None)
         with ExitStack() as stack:
             stack.enter_context(verl_engine.patched_model_class(self.kept.patches))
             stack.enter_context(verl_cluster.hosted_by(self))

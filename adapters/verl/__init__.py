@@ -7,8 +7,10 @@ from importlib.util import find_spec
 
 from rlparity.adapters.verl.claims.correction import BYPASS_LOSSES
 from rlparity.adapters.verl.run.reading import reader
+from rlparity.adapters.verl.step.supervised import ON_AN_ENGINE
 from rlparity.adapters.verl.step.targets import distillation, supervised
 from rlparity.adapters.verl.step.targets import ppo as steps
+from rlparity.adapters.verl.step.trainers import ENGINE_BY_CHOICE
 from rlparity.adapters.verl.targets import advantages, correction, coverage, heads, policy, terms
 from rlparity.api import Catalogue, Release, Target
 
@@ -34,7 +36,13 @@ OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
     "rollout_correction/policy": {(0, 7): correction.corrected_policy_target},
     "step": {(0, 5): steps.actor_target},
     "step/critic": {(0, 5): steps.critic_target},
+    "step/engine": {(0, 7): partial(steps.actor_target, loop=ENGINE_BY_CHOICE), (0, 8): None},
+    "step/engine/critic": {
+        (0, 7): partial(steps.critic_target, loop=ENGINE_BY_CHOICE),
+        (0, 8): None,
+    },
     "step/sft": {(0, 5): supervised.sft_target},
+    "step/engine/sft": {(0, 6): partial(supervised.sft_target, era=ON_AN_ENGINE), (0, 7): None},
     "step/distillation": {(0, 9): distillation.distillation_target},
     "head/torch": {(0, 5): heads.in_torch},
     "head/triton": {(0, 5): heads.in_triton},

@@ -57,3 +57,28 @@ def test_trl_5731_ligers_jsd_differed_even_on_one_row():
         return min(each.witness.rows for each in found.wrong() if "layout" in each.checks)
 
     assert rows_needed("1.3.0") == 1 < rows_needed("1.4.0")
+
+
+def wrong_in_verl(release, target, *varying):
+    found = search(f"verl=={release}", [target], only_defaults=True, varying=varying)
+    assert found.errors == set()
+    return found.wrong()
+
+
+def test_verl_3994_the_engines_sft_took_a_mean_of_means():
+    (finding,) = wrong_in_verl("0.6.0", "step/engine/sft")
+    assert "a mean of means" in finding.diagnosis
+    assert wrong_in_verl("0.6.1", "step/engine/sft") == []
+
+
+def test_verl_5366_the_engines_normalised_sum_shrank_with_the_ranks():
+    (finding,) = wrong_in_verl("0.7.0", "step/engine", "loss_agg_mode")
+    assert finding.settings == {"loss_agg_mode": "seq-mean-token-sum-norm"}
+    assert finding.diagnosis == "Is divided by the number of ranks."
+    assert wrong_in_verl("0.7.1", "step/engine", "loss_agg_mode") == []
+
+
+def test_verl_6345_the_engine_masked_a_padded_row_by_its_responses_length():
+    (finding,) = wrong_in_verl("0.7.1", "step/engine", "use_remove_padding")
+    assert (finding.settings["use_remove_padding"], finding.stage) == (False, "log-probs")
+    assert wrong_in_verl("0.8.0", "step", "use_remove_padding") == []

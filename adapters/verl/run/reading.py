@@ -24,8 +24,9 @@ from rlparity.adapters.verl.step.config import (
     CRITIC_SECTIONS,
     POLICY,
     ROLLOUT,
+    WORKERS,
 )
-from rlparity.adapters.verl.step.supervised import TRAINERS
+from rlparity.adapters.verl.step.supervised import ON_AN_ENGINE, TRAINERS
 from rlparity.api import Release
 from rlparity.configs import (
     Launch,
@@ -52,14 +53,16 @@ OF_THE_LAYOUT = (
     r"|enable_gradient_checkpointing)"
 )
 SECTIONS = {
-    **dict.fromkeys(("step", "step/distillation"), ACTOR_SECTIONS),
-    "step/critic": CRITIC_SECTIONS,
+    **dict.fromkeys(("step", "step/engine", "step/distillation"), ACTOR_SECTIONS),
+    **dict.fromkeys(("step/critic", "step/engine/critic"), CRITIC_SECTIONS),
     **dict.fromkeys(("head/torch", "head/triton"), (ROLLOUT,)),
     "value": ("critic", ACTOR),
     "distillation": ("distillation.distillation_loss", "distillation", ACTOR),
 }
 OF_A_FUNCTION = (f"{ACTOR}.policy_loss", ACTOR, CORRECTION, "algorithm.kl_ctrl", "algorithm")
 HEAD = f"{POLICY}.model.fused_kernel_options.impl_backend"
+IN_THE_LEGACY_WORKERS = ("policy/", "kl/loss", "entropy", "value")
+"""The function targets that run through them in 0.7."""
 ON_A_CPU = ("fsdp", "fsdp2")
 UNRESOLVED = "<unresolved>"
 
@@ -156,7 +159,8 @@ def read(release: Release, launch: Launch) -> Resolved:
         uses=list(run.uses()),
         shape=run.shape(),
         understood=run.in_words(),
-        accounted=[key for key in values if re.fullmatch(_CHOOSING, key)],
+        accounted=[key for key in values if re.fullmatch(_CHOOSING, key)]
+        + [f"trainer.{WORKERS}"] * run.chooses_the_engine,
         extra=[key for key in extra if not key.endswith("._target_")],
         idle=run.idle(),
         not_checked=remarks,
@@ -204,7 +208,8 @@ def _supervised(release: Release, launch: Launch, values: dict[str, Setting]) ->
         raise Refused(
             f"the config of {launch.entry} has no actor_rollout_ref, so no target fits it"
         )
-    era, remarks = release.pick(TRAINERS), []
+    usual, remarks = release.pick(TRAINERS), []
+    era = ON_AN_ENGINE if launch.entry == ON_AN_ENGINE.module else usual
     if launch.entry != era.module:
         remarks.append(f"{launch.entry}: {era.trainer} ran instead")
     instead: dict[str, Setting] = {}
@@ -216,8 +221,10 @@ def _supervised(release: Release, launch: Launch, values: dict[str, Setting]) ->
         given=(),
         changed=(),
         uses=[
-            TargetUse("verl/step/sft", instead, era.keys),
-            *[TargetUse("verl/sft")] * era.has_engine,
+            TargetUse(
+                "verl/step/sft" if era is usual else "verl/step/engine/sft", instead, era.keys
+            ),
+            *[TargetUse("verl/sft")] * usual.has_engine,
         ],
         shape=RunShape(),
         understood={"estimator": "none: supervised fine-tuning"},
@@ -229,6 +236,8 @@ class _Run:
     def __init__(self, release: Release, values: dict[str, Setting], has_critic: bool) -> None:
         self.release, self.values, self.has_critic = release, values, has_critic
         self.has_rollout_logp = values.get(f"{ROLLOUT}.calculate_log_probs")
+        has_both = release.at_least(0, 7) and not release.at_least(0, 8)
+        self.chooses_the_engine = has_both and self[WORKERS] == "disable"
 
     def __getitem__(self, name: str) -> Any:
         return next((self.values[k] for k in keys_of("verl/step", name) if k in self.values), None)
@@ -252,10 +261,13 @@ class _Run:
 
     def uses(self) -> Iterator[TargetUse]:
         distils = self.values.get("distillation.enabled") and self.release.at_least(0, 9)
-        yield self._step("verl/step" + "/distillation" * bool(distils), ACTOR)
+        step = "verl/step/engine" if self.chooses_the_engine else "verl/step"
+        yield self._step(step + "/distillation" * bool(distils), ACTOR)
         if self.has_critic:
-            yield from (self._step("verl/step/critic", "critic"), TargetUse("verl/value"))
-        for name in self._terms():
+            yield self._step(f"{step}/critic", "critic")
+        for name in (*["value"] * self.has_critic, *self._terms()):
+            if self.chooses_the_engine and name.startswith(IN_THE_LEGACY_WORKERS):
+                continue
             # Its target has two rewards.
             has_two = len(json.loads(self["gdpo_reward_weights"] or "[]")) == 2
             yield TargetUse(

@@ -21,6 +21,7 @@ ACTOR_SECTIONS = (
 CRITIC_SECTIONS = ("critic.model", "critic", "algorithm", "algorithm.kl_ctrl", "trainer")
 OF_BOTH_MODELS = ("strategy", "use_remove_padding", "use_dynamic_bsz", SEQUENCE_PARALLEL)
 LAID_OUT_IN = (f"{POLICY}.model", ACTOR, "critic", "critic.model", "critic.fsdp")
+WORKERS = "use_legacy_worker_impl"
 REWARD_KEYS = ("first", "second")
 
 
@@ -124,4 +125,16 @@ def _needed_beside(settings: Settings) -> dict[str, Any]:
         paths[f"{ACTOR}.calculate_sum_pi_squared"] = True
     if settings.get("rollout_is") or settings.get("bypass_mode"):
         paths[f"{ROLLOUT}.calculate_log_probs"] = True
-    return paths
+    return paths | (_for_the_engine_of_0_7(settings) if settings.get(WORKERS) == "disable" else {})
+
+
+def _for_the_engine_of_0_7(settings: Settings) -> dict[str, Any]:
+    """It reads its layout from other keys, and puts no value head on a language model."""
+    critic = "critic.model"
+    return {
+        **{f"{k}.fsdp_config.strategy": settings["strategy"] for k in (ACTOR, f"{POLICY}.ref")},
+        f"{critic}.fsdp_config.{SEQUENCE_PARALLEL}": settings[SEQUENCE_PARALLEL],
+        f"{critic}.override_config.architectures": ["Qwen2ForTokenClassification"],
+        f"{critic}.override_config.num_labels": 1,
+        f"{critic}.override_config.classifier_dropout": 0.0,
+    }

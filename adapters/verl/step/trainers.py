@@ -4,7 +4,7 @@ import asyncio
 import pprint
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
@@ -18,7 +18,7 @@ from rlparity.adapters.hardware.verl_workers import Idle, Model, Workers, comput
 from rlparity.adapters.logged import logged
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import generation, queue
-from rlparity.adapters.verl.step.config import group_size, pickled_defaults, run_config
+from rlparity.adapters.verl.step.config import WORKERS, group_size, pickled_defaults, run_config
 from rlparity.adapters.verl.step.teacher import TeacherServer
 from rlparity.api import Declined, Job, Settings, Update
 
@@ -49,6 +49,8 @@ class Loop:
     run: Callable[[Job, Any], Stepped]
     location: str
     stand_ins: tuple[str, ...] = ()
+    chosen_by: Settings = field(default_factory=dict)
+    """Where the release's default is another."""
 
 
 def prepare(loop: Loop) -> None:
@@ -69,7 +71,8 @@ def take_step(
 ) -> Update:
     """`fixed` has the settings that are not options of the target."""
     # A profile may ask for more ranks than there are.
-    settings = {**fixed, **own, SEQUENCE_PARALLEL: min(own[SEQUENCE_PARALLEL], job.ranks)}
+    together = min(own[SEQUENCE_PARALLEL], job.ranks)
+    settings = {**loop.chosen_by, **fixed, **own, SEQUENCE_PARALLEL: together}
     if settings.get("adv_estimator") in NEED_A_GROUP and group_size(job) < 2:
         raise Declined("the estimator needs more than one sample a prompt")
     config = run_config(job, settings, sizes_of(job, settings), sections)
@@ -129,7 +132,7 @@ def run_ray_trainer(job: Job, config: Any) -> Stepped:
     main, controller = import_module(MAIN), import_module(RAY_TRAINER)
     rollout, actor = config.actor_rollout_ref.rollout, config.actor_rollout_ref.actor
     # In its only update, the legacy actor takes its own log-probs for the old ones.
-    if job.second_update and "verl.workers.actor.dp_actor" in sys.modules:
+    if job.second_update and config.trainer.get(WORKERS, "disable") != "disable":
         actor.ppo_epochs, config.critic.ppo_epochs = 2, 1
     fit, generate = controller.RayPPOTrainer.fit, partial(generation.generated, job, rollout)
 
@@ -165,10 +168,12 @@ def run_ray_trainer(job: Job, config: Any) -> Stepped:
 _LEGACY = ("verl.workers.fsdp_workers", "verl.workers.actor", "verl.workers.critic")
 _AGENTS = ("verl.experimental.agent_loop", "verl.experimental.reward_loop")
 _FIT = "trainer/ppo/ray_trainer.py, RayPPOTrainer.fit"
+_ON_THE_ENGINE = Loop(("verl.workers.engine_workers", *_AGENTS), run_ray_trainer, _FIT)
+ENGINE_BY_CHOICE = replace(_ON_THE_ENGINE, chosen_by={WORKERS: "disable"})
 LOOPS: dict[tuple[int, ...], Loop] = {
     (0, 5): Loop(_LEGACY, run_ray_trainer, _FIT),
     (0, 7): Loop((*_LEGACY, *_AGENTS), run_ray_trainer, _FIT),
-    (0, 8): Loop(("verl.workers.engine_workers", *_AGENTS), run_ray_trainer, _FIT),
+    (0, 8): _ON_THE_ENGINE,
     (0, 9): Loop(
         ("verl.trainer.ppo.v1",),
         run_v1,

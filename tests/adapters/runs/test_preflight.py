@@ -76,3 +76,13 @@ def test_match_prints_the_overrides_that_give_a_runs_gradients():
     assert "actor_rollout_ref.actor.clip_ratio_high=0.28" in overrides
     assert "actor_rollout_ref.actor.clip_ratio_c=1000000000.0" in overrides
     assert "algorithm.adv_estimator=grpo" in overrides
+
+
+@pytest.mark.history
+def test_a_run_on_the_engine_of_verl_0_7_is_spared_the_faults_of_the_legacy_actor(tmp_path):
+    command = ["--upstream", "verl==0.7.1", "--", *GRPO.split()]
+    assert preflight(tmp_path, *command).returncode == 1
+    done = preflight(tmp_path, *command, "trainer.use_legacy_worker_impl=disable")
+    (run,) = json.loads((tmp_path / "reports/latest/result.json").read_text())["runs"]
+    assert (done.returncode, run["not_checked"]) == (0, [])
+    assert run["targets"] == ["verl/step/engine", "verl/advantage/grpo"]

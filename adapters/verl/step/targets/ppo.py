@@ -17,7 +17,7 @@ from rlparity.adapters.verl.claims.policy import POLICY_LOSSES, UNKNOWN
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import claims, generation
 from rlparity.adapters.verl.step.config import ACTOR_SECTIONS, CRITIC_SECTIONS, default_of, path_of
-from rlparity.adapters.verl.step.trainers import LOOPS, prepare, take_step
+from rlparity.adapters.verl.step.trainers import LOOPS, Loop, prepare, take_step
 from rlparity.api import Claim, Domain, Option, Release, Settings, Target, Trainer, training
 from rlparity.families import Field
 from rlparity.families.rollouts import ROLLOUTS
@@ -107,7 +107,7 @@ def laid_out() -> dict[str, Any]:
 
 
 def _step(
-    release: Release,
+    loop: Loop,
     judged: Model,
     options: Mapping[str, Option],
     fixed: Settings,
@@ -115,7 +115,7 @@ def _step(
     busy: Settings,
     **fields: Any,
 ) -> Target:
-    loop, sections = release.pick(LOOPS), CRITIC_SECTIONS if judged == "critic" else ACTOR_SECTIONS
+    sections = CRITIC_SECTIONS if judged == "critic" else ACTOR_SECTIONS
     trainer = Trainer(
         step=partial(take_step, loop, judged, sections, fixed),
         prepare=partial(prepare, loop),
@@ -135,7 +135,9 @@ def _step(
     )
 
 
-def actor_target(release: Release, fixed: Settings | None = None) -> Target:
+def actor_target(
+    release: Release, fixed: Settings | None = None, loop: Loop | None = None
+) -> Target:
     from verl.trainer.ppo.core_algos import ADV_ESTIMATOR_REGISTRY, POLICY_LOSS_REGISTRY
 
     losses = [name for name in POLICY_LOSS_REGISTRY if name not in BYPASS_LOSSES]
@@ -153,7 +155,7 @@ def actor_target(release: Release, fixed: Settings | None = None) -> Target:
     companions = {f"loss_mode={name}": GRPO | dict(loss.required) for name, loss in known.items()}
     busy = GRPO | {"temperature": 0.7, "use_kl_loss": True, "kl_loss_coef": 0.5}
     return _step(
-        release,
+        loop or release.pick(LOOPS),
         "actor",
         _options(ACTOR_SECTIONS, varied),
         fixed or {},
@@ -175,11 +177,11 @@ def actor_target(release: Release, fixed: Settings | None = None) -> Target:
     )
 
 
-def critic_target(release: Release) -> Target:
+def critic_target(release: Release, loop: Loop | None = None) -> Target:
     layouts = {name: LAYOUTS[name] for name in LAYOUTS if name != "use_fused_kernels"}
     varied = {"cliprange_value": (0.05,), **modes(release, shipped.section("critic"))}
     return _step(
-        release,
+        loop or release.pick(LOOPS),
         "critic",
         _options(CRITIC_SECTIONS, {**varied, **OF_REWARDS, **layouts}),
         {"critic_warmup": 2},  # The actor is not updated meanwhile.

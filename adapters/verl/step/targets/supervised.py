@@ -14,8 +14,8 @@ from rlparity.api import Release, Target, Trainer, training
 from rlparity.families.examples import EXAMPLES
 
 
-def sft_target(release: Release) -> Target:
-    era = release.pick(supervised.TRAINERS)
+def sft_target(release: Release, era: supervised.Supervised | None = None) -> Target:
+    era = era or release.pick(supervised.TRAINERS)
     defaults = supervised.defaults(era)
     trainer = Trainer(
         step=partial(supervised.take_step, era),
