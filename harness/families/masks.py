@@ -11,6 +11,9 @@ def draw_mask(draw: Draw) -> Tensor:
     if recipe.empty == "all":
         return torch.zeros(rows, width, dtype=torch.bool)
     spans = torch.tensor([_span(draw, row) for row in range(rows)])
+    if draw.domain.pairs and draw.regime("longer_second", [False, True]):
+        # No reordering swaps the two of a pair, so the longest row would always be a chosen one.
+        spans[[0, 1]] = spans[[1, 0]]
     column = torch.arange(width)
     mask = (column >= spans[:, :1]) & (column < spans[:, 1:])
     if recipe.layout == "holes":

@@ -8,9 +8,9 @@ import torch
 from in_process import subject_of
 
 import rlparity
-from rlparity.references import DPPO, PPO, GRPOAdvantage
+from rlparity.references import DPO, DPPO, PPO, GRPOAdvantage
 from rlparity.worker.cases.generate import build_case
-from rlparity.worker.cases.schedule import fixed_recipes
+from rlparity.worker.cases.schedule import RICH, fixed_recipes
 
 LOW, HIGH = 0.2, 0.28
 
@@ -126,6 +126,13 @@ def test_a_token_loss_meets(regime):
 @pytest.mark.parametrize("regime", GROUP_REGIMES)
 def test_an_advantage_meets(regime):
     assert any(GROUP_REGIMES[regime](case) for case in cases(GRPOAdvantage(std="sample")))
+
+
+@pytest.mark.parametrize("longer", ["chosen", "rejected"])
+def test_either_side_of_the_pairs_may_hold_the_longest_row(longer):
+    lengths = [case.mask.sum(1) for case in cases(DPO(beta=0.1))[:RICH]]
+    sign = 1 if longer == "chosen" else -1
+    assert any(sign * (each[0::2].max() - each[1::2].max()) > 0 for each in lengths)
 
 
 def test_edges_in_probability_differences_are_aimed_at_too():

@@ -67,3 +67,10 @@ def test_it_is_caught(tmp_path, name, fault, stage):
     first, *_ = (each for each in found.wrong() if each.output == "loss")
     assert first.stage == stage
     assert ("gradient" if stage == "log-probs" else "split") in first.checks
+
+
+def test_labels_padded_wrongly_only_where_the_rejected_rows_are_longer(tmp_path):
+    chosen = '"chosen") and isinstance(batch[k], torch.Tensor):\n' + 16 * " " + 'if "labels" in k'
+    edit = Edit("trl/experimental/orpo/orpo_trainer.py", f"{chosen} or", f"{chosen} and")
+    found = search(with_fault("trl", tmp_path, edit), ["step/orpo"], only_defaults=True)
+    assert found.failing("step/orpo", "gradient") == [{}]
