@@ -187,6 +187,15 @@ def shifted_and_if_tied_not_reduced(model, rollouts):
         reduce_gradients(model)
 
 
+@rlparity.step(CLIPPED, temperature=TEMPERATURE, ranks=2)
+def averaged_again_and_if_tied_a_second_rank_raises(model, rollouts):
+    """Two faults that only `split` sees."""
+    mean(padded(model, rollouts), rollouts, over_ranks(tokens_in(rollouts))).backward()
+    reduce_gradients(model, mean=True)
+    if model.config.tie_word_embeddings and torch.distributed.get_rank():
+        raise KeyError("lm_head.weight")
+
+
 @rlparity.step(CLIPPED, temperature=TEMPERATURE)
 def last_row_alone(model, rollouts):
     for piece in (pieces := [*filter(None, (rollouts[-1:], rollouts[:-1]))]):

@@ -49,6 +49,13 @@ def test_a_fault_with_no_diagnosis_does_not_hide_ranks_that_end_apart():
     ]
 
 
+def test_a_rank_that_raises_is_a_finding_beside_a_wrong_gradient_and_spares_its_diagnosis():
+    found = wrong(check(faulty_steps.averaged_again_and_if_tied_a_second_rank_raises, 0, 0))
+    raising, wrong_gradient = sorted(found, key=lambda each: "KeyError" not in each.summary)
+    assert "KeyError" in raising.summary
+    assert "number of ranks" in wrong_gradient.diagnosis
+
+
 @pytest.mark.parametrize("name", CORRECT)
 def test_no_false_alarm(name):
     assert verdicts_on_a_correct_step(name, seed=0, cases=2)

@@ -44,8 +44,10 @@ class Evidence:
             for probe in probes:
                 verdicts = probe.rerun(trial, output, allowed)
                 held = frozenset(v for v in verdicts if isinstance(v, str))
-                failed = frozenset(v.check for v in verdicts if isinstance(v, Mismatch))
-                failed &= {probe.check, *probe.also_judges}
+                # No cause predicts an exception, so it is another fault's.
+                failed = frozenset(
+                    v.check for v in verdicts if isinstance(v, Mismatch) and v.numeric
+                )
                 if held or failed:
                     self.samples.append(Sample(trial, probe, failed, held))
         self.failures = Counter(check for sample in self.samples for check in sample.failed)

@@ -50,7 +50,11 @@ class Law(Probe):
         elif not self.owns_exception(trial):
             yield failed_to_run(self, trial, output, "exception", exhibits[1])
             return
-        yield (self.mismatch(trial, output, found, exhibits) if found else self.check)
+        if found is None:
+            yield self.check
+        else:
+            mismatch = self.mismatch(trial, output, found, exhibits)
+            yield replace(mismatch, raised_in=observation.raised_in)
 
     def _moved(self, trial: Trial, output: str, causes: Explanation) -> Quantity | None:
         how = self.compares(trial), not self.forbids_leaks

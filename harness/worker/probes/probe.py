@@ -211,7 +211,7 @@ class Mismatch:
     kept: Settings = field(default_factory=dict)
     """Settings that tell it apart from another fault, and so must stay."""
     raised_in: tuple[str, int] | None = None
-    """Of `runs`."""
+    """Of `runs`, and of a law whose variant raises."""
     ranks_disagree: bool = False
 
     @property
