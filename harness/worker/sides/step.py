@@ -79,6 +79,11 @@ class StepCalls:
             self._declined |= dict.fromkeys(changed.items(), str(reason))
             self._first_refusal = self._first_refusal or str(reason)
             return replace(blank, declined=True)
+        except RankLost as lost:
+            if isinstance(lost, PackageMissing) or not changed:
+                raise
+            under = ", ".join(f"{name}={value!r}" for name, value in changed.items())
+            raise RankLost(f"with {under}, {lost}") from None
         self._any_answer = True
         self._answered.update(changed.items())
         return seen
