@@ -141,11 +141,10 @@ def off_every_edge(trial: Trial, find: Callable[[Trial], Quantity | None]) -> Qu
     """A token that lies on an edge may take either branch; moved off it, it may not."""
     found = find(trial)
     in_doubt = found is not None and found.aspect == "gradient" and found.broken is None
-    if in_doubt and trial.is_step and (predicted := trial.predicted(trial.subject.main_output)):
-        in_doubt = trial.ruler.is_on_an_edge(predicted)  # Two more steps are worth saving.
+    if in_doubt and trial.is_step and trial.predicted(trial.subject.main_output):
+        in_doubt = trial.is_on_an_edge  # Two more steps are worth saving.
         # A loss that picks tokens at random has them on an edge wherever they are moved.
-        moved = in_doubt and trial.nudged.predicted(trial.subject.main_output)
-        if moved and trial.ruler.is_on_an_edge(moved):
+        if in_doubt and trial.nudged.is_on_an_edge:
             return None
     return None if in_doubt and find(trial.nudged) is None else found
 

@@ -235,6 +235,13 @@ class Trial:
             return False
         return (predicted := self.predicted(output)) is None or not _has_a_gradient(predicted)
 
+    @property
+    def is_on_an_edge(self) -> bool:
+        """Whether rounding decides the branch of the main output's formula for some token."""
+        output = self.subject.main_output
+        predicted = self.predicted(output) if output in self.base.outputs else None
+        return predicted is not None and self.ruler.is_on_an_edge(predicted)
+
     @cached_property
     def may_jump(self) -> bool:
         """Whether a token lies where the main output jumps, as at a tie for a place in a top-k.
