@@ -36,13 +36,13 @@ def within_its_slopes(batch: Any, settings: Settings, *, run: Run, field: str) -
     def total(output: Tensor) -> Tensor:
         return output.where(batch.mask, 0).double().sum() if output.dim() else output.double()
 
+    def forward(at: Tensor = point) -> Outputs:
+        return run(_Moved(batch, field, at.clone()), settings)
+
     def moved(name: str, place: tuple[int, ...], by: float) -> float:
         there = point.detach().clone()
         there[place] += by
-        return float(total(run(_Moved(batch, field, there), settings)[name].detach()))
-
-    def forward() -> Outputs:
-        return run(_Moved(batch, field, point.clone()), settings)
+        return float(total(forward(there)[name].detach()))
 
     held: dict[str, Tensor] = {}
     for name, first in forward().items():
