@@ -101,16 +101,16 @@ class AdaptedBeta(Reference):
         return replace(self, beta=float(self(tokens).value))
 
 
-class KLPenalty(TokenLoss):
+class KLPenalty(DecoupledSurrogate):
     """−r·A + β · KL(old policy ‖ policy)"""
 
     paper = "arXiv 1707.06347, section 4"
 
     schedule: AdaptedBeta
+    clip: float | None = None
 
     def terms(self, tokens: Tokens) -> Tensor:
-        ratio = (log_prob(tokens) - tokens.old_logp).exp()
-        return -ratio * tokens.advantages + self.schedule.beta * kl_from_old_policy(tokens)
+        return super().terms(tokens) + self.schedule.beta * kl_from_old_policy(tokens)
 
 
 class EntropyBonus(TokenLoss):

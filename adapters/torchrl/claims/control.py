@@ -86,6 +86,11 @@ def adapted_beta(settings: Settings) -> on_policy.AdaptedBeta:
     )
 
 
+def kl_penalty(settings: Settings) -> Reference:
+    cap = settings.get("max_importance_ratio")
+    return reduced(on_policy.KLPenalty, settings, schedule=adapted_beta(settings), cap=cap)
+
+
 def side_claims(loss: str) -> dict[str, Claim]:
     return {
         "loss_critic": Claim(critic_loss, f"{loss} docstring: `loss_critic_type`"),
@@ -206,7 +211,7 @@ LOSSES = {
     "ppo": stated("PPOLoss docstring", loss_objective=surrogate) | side_claims("PPOLoss"),
     "kl_penalty_ppo": stated(
         "KLPENPPOLoss docstring, and section 4 of the PPO paper",
-        loss_objective=lambda s: reduced(on_policy.KLPenalty, s, schedule=adapted_beta(s)),
+        loss_objective=kl_penalty,
         beta=adapted_beta,
     )
     | side_claims("KLPENPPOLoss"),

@@ -196,8 +196,8 @@ def run_crossq(name: str, batch: Batch, settings: Settings) -> Outputs:
 
 
 def run_redq(name: str, batch: Batch, settings: Settings) -> Outputs:
-    fixed = {"num_qvalue_nets": 3, "min_alpha": 1e-9, "max_alpha": 1e9}
-    loss = kept_loss(name, gaussian_actor(given_noise=True), q_network(), **fixed, **settings)
+    networks = gaussian_actor(given_noise=True), q_network()
+    loss = kept_loss(name, *networks, num_qvalue_nets=3, **settings)
     use_weights(loss, actor=batch.actor, log_alpha=batch.log_alpha)
     use_weights(loss, qvalue=batch.q, target_qvalue=batch.target_q)
     with mock.patch.object(torch, "randperm", return_value=torch.tensor([2, 0, 1])):

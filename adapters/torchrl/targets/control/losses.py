@@ -54,10 +54,12 @@ BESIDE_POLICY = CRITIC | {"critic_coeff": [0.5], "entropy_coeff": [0.3]}
 # PPO's three forms share the critic's and the entropy's code, so one of them varies its settings.
 AS_CLIPPED_PPO: dict[str, Any] = dict.fromkeys(BESIDE_POLICY, ())
 NO_BONUS: dict[str, Any] = {"entropy_bonus": [False]}
+NORMALISED: dict[str, Any] = {"normalize_advantage": [True]}
 DECOUPLED: dict[str, Any] = {"delay_actor": [True], "max_importance_ratio": [2.0]}
 BAD_CLIP = {"clip_value": [-0.3]}
 BELLMAN: dict[str, Any] = {"gamma": [0.5], "loss_function": []}
 SQUARED: dict[str, Any] = BELLMAN | {"loss_function": ["l2"]}
+ABSOLUTE: dict[str, Any] = BELLMAN | {"loss_function": ["l1"]}
 UNDELAYED: dict[str, Any] = {"delay_qvalue": [False]}
 THREE: dict[str, Any] = {"num_qvalue_nets": [3]}
 TD3: dict[str, Any] = SQUARED | {"policy_noise": [0.8], "noise_clip": [0.1], "delay_actor": [False]}
@@ -70,8 +72,7 @@ CONSERVATIVE: dict[str, Any] = {
     "deterministic_backup": [False],
     "max_q_backup": [True],
 }
-ENTROPY: dict[str, Any] = {"target_entropy": [0.0]}
-SOFT: dict[str, Any] = ENTROPY | {"min_alpha": [0.9], "max_alpha": [1.1]}
+SOFT: dict[str, Any] = {"target_entropy": [0.0], "min_alpha": [0.9], "max_alpha": [1.1]}
 
 DECLARED = {
     "bc": ControlLoss("Behaviour cloning of a Gaussian policy", drivers.run_bc),
@@ -107,9 +108,7 @@ DECLARED = {
     "clip_ppo": ControlLoss(
         "PPO with a clipped ratio",
         drivers.run_ppo,
-        {"clip_epsilon": [0.05], "normalize_advantage": [True], **BESIDE_POLICY}
-        | DECOUPLED
-        | NO_BONUS,
+        {"clip_epsilon": [0.05], **NORMALISED, **BESIDE_POLICY} | DECOUPLED | NO_BONUS,
         {"clip_epsilon": [-0.2], **BAD_CLIP},
     ),
     **{
@@ -126,12 +125,13 @@ DECLARED = {
     "ppo": ControlLoss(
         "PPO's surrogate with no clip and no penalty",
         drivers.run_ppo,
-        AS_CLIPPED_PPO | DECOUPLED | NO_BONUS,
+        AS_CLIPPED_PPO | DECOUPLED | NO_BONUS | NORMALISED,
     ),
     "kl_penalty_ppo": ControlLoss(
         "PPO with an adaptive KL penalty; `beta` is the coefficient after the call",
         drivers.run_kl_penalty,
         {"beta": [0.3], "dtarg": [0.06], "increment": [], "decrement": []}
+        | {"max_importance_ratio": DECOUPLED["max_importance_ratio"]}
         | AS_CLIPPED_PPO
         | NO_BONUS,
         {"beta": [-1.0], "increment": [0.5], "decrement": [2.0]},
@@ -154,7 +154,7 @@ DECLARED = {
     "ddpg": ControlLoss(
         "Deep deterministic policy gradient",
         drivers.run_ddpg,
-        BELLMAN | {"loss_function": ["l1"], "delay_actor": [True], "delay_value": [False]},
+        ABSOLUTE | {"delay_actor": [True], "delay_value": [False]},
     ),
     "td3": ControlLoss(
         "Twin delayed DDPG",
@@ -222,7 +222,7 @@ DECLARED = {
     "redq": ControlLoss(
         "Randomised ensembled double Q-learning, with three critics",
         drivers.run_redq,
-        SQUARED | ENTROPY | UNDELAYED,
+        SQUARED | SOFT | UNDELAYED,
         reductions=["sum"],
         stand_ins=[GIVEN_NOISE, "the draw of two critics: it is always the first and the third"],
     ),
@@ -249,7 +249,7 @@ DECLARED = {
     "dqn": ControlLoss(
         "Deep Q-learning",
         drivers.run_dqn,
-        BELLMAN | {"loss_function": ["l1"], "double_dqn": [True], "delay_value": [False]},
+        ABSOLUTE | {"double_dqn": [True], "delay_value": [False]},
         critics="action_q",
     ),
     "distributional_dqn": ControlLoss(
@@ -264,20 +264,20 @@ DECLARED = {
     "discrete_cql": ControlLoss(
         "Conservative Q-learning for discrete actions",
         drivers.run_discrete_cql,
-        BELLMAN,
+        ABSOLUTE | {"delay_value": [False]},
         stand_ins=["the weights in its value estimator: a copy of the critic's, without gradient"],
         critics="action_q",
     ),
     "discrete_iql": ControlLoss(
         "Implicit Q-learning for discrete actions",
         drivers.run_discrete_iql,
-        BELLMAN | IMPLICIT,
+        ABSOLUTE | IMPLICIT,
         critics="action_q",
     ),
     "discrete_sac": ControlLoss(
         "Soft actor-critic for discrete actions",
         drivers.run_discrete_sac,
-        {**BELLMAN, **SKIPPING, "target_entropy_weight": [0.5], **SOFT, **UNDELAYED, **THREE},
+        {**ABSOLUTE, **SKIPPING, "target_entropy_weight": [0.5], **SOFT, **UNDELAYED, **THREE},
         critics="action_q",
     ),
 }
