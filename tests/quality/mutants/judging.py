@@ -69,9 +69,9 @@ def _in_the_steps(baseline, request):
     moved = sorted(
         f"{id} {output}" for id, outputs in screening.moved.items() for output in outputs
     )
-    return replace(
-        screening.verdict, upgrade=differs, moved=moved, in_a_step=True, by_shortcut=False
-    )
+    logged = [_is_logged(pin, k) for pin in pins for k in screening.moved.get(pin.subject.id, ())]
+    verdict = replace(screening.verdict, upgrade=differs, in_a_step=True, by_shortcut=False)
+    return replace(verdict, moved=moved, only_metrics=bool(logged) and all(logged))
 
 
 def _step_changes(pin, mutant):
