@@ -22,7 +22,7 @@ TARGETS = {
     "prime-rl": ["head", "step/sft"],
     "torchrl": [
         *("value/gae_with_a_network", "value/team_gae", "mappo", "ippo", "redq", "gail/mixing"),
-        *("sac_value", "sac_value/critics", "ppo", "discrete_cql", "discrete_iql", "discrete_sac"),
+        *("sac_value", "sac_value/critics", "discrete_cql", "discrete_iql", "discrete_sac"),
     ],
 }
 

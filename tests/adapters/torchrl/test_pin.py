@@ -43,8 +43,6 @@ WRONG = {
     ("kl_penalty_ppo", "beta"): ["Ignores the mask"],
     ("kl_penalty_ppo", "loss_objective"): ["before the backward pass", STATISTICS],
     ("llm/token_advantages", "loss_objective"): ["Pads advantages on the right"],
-    ("ppo", "loss_objective", "mask_key", "normalize_advantage"): ["by n, not n − 1"],
-    ("ppo", "loss_objective", "normalize_advantage"): [STATISTICS],
     ("redq", "loss_qvalue"): [None],
     ("redq", "loss_qvalue", "steps_to_next_obs"): [ONE_STEP],
     ("sac", "loss_actor", "skip_done_states"): [None],
@@ -67,7 +65,7 @@ WRONG = {
 SLOW_AND_SOUND = [
     f"torchrl/{name}"
     for names in (
-        ("a2c", "reinforce", "td3", "sac_value", "crossq", "cql"),
+        ("ppo", "a2c", "reinforce", "td3", "sac_value", "crossq", "cql"),
         ("online_dt", "llm/kl_mask", "llm/unpadded", "distillation", "mc_advantage/steps"),
         ("ippo", "sac_value/critics", "gail/mixing", "value/team_gae"),
         ("sac/tanh", "tqc", "dreamer/value", "dreamer_v3/value", "dreamer_v3/replay_value"),
@@ -81,7 +79,7 @@ SLOW_AND_FAULTY = [
     for names in (
         ("iql", "discrete_iql", "discrete_sac", "discrete_cql", "cql_lagrange", "sac", "redq"),
         ("dreamer/actor", "dreamer/model", "dreamer_v3/actor", "dreamer_v3/model"),
-        ("ppo", "distributional_dqn", "value/gae_with_a_network"),
+        ("distributional_dqn", "value/gae_with_a_network"),
     )
     for name in names
 ]

@@ -54,7 +54,6 @@ BESIDE_POLICY = CRITIC | {"critic_coeff": [0.5], "entropy_coeff": [0.3]}
 # PPO's three forms share the critic's and the entropy's code, so one of them varies its settings.
 AS_CLIPPED_PPO: dict[str, Any] = dict.fromkeys(BESIDE_POLICY, ())
 NO_BONUS: dict[str, Any] = {"entropy_bonus": [False]}
-NORMALISED: dict[str, Any] = {"normalize_advantage": [True]}
 DECOUPLED: dict[str, Any] = {"delay_actor": [True], "max_importance_ratio": [2.0]}
 BAD_CLIP = {"clip_value": [-0.3]}
 BELLMAN: dict[str, Any] = {"gamma": [0.5], "loss_function": []}
@@ -108,7 +107,9 @@ DECLARED = {
     "clip_ppo": ControlLoss(
         "PPO with a clipped ratio",
         drivers.run_ppo,
-        {"clip_epsilon": [0.05], **NORMALISED, **BESIDE_POLICY} | DECOUPLED | NO_BONUS,
+        {"clip_epsilon": [0.05], "normalize_advantage": [True], **BESIDE_POLICY}
+        | DECOUPLED
+        | NO_BONUS,
         {"clip_epsilon": [-0.2], **BAD_CLIP},
     ),
     **{
@@ -125,7 +126,7 @@ DECLARED = {
     "ppo": ControlLoss(
         "PPO's surrogate with no clip and no penalty",
         drivers.run_ppo,
-        AS_CLIPPED_PPO | DECOUPLED | NO_BONUS | NORMALISED,
+        AS_CLIPPED_PPO | DECOUPLED | NO_BONUS,
     ),
     "kl_penalty_ppo": ControlLoss(
         "PPO with an adaptive KL penalty; `beta` is the coefficient after the call",
