@@ -89,14 +89,14 @@ class Search(ABC, Generic[Found]):
         for each in fixed_cases(self.varied, *self.every_own):
             if self._is_too_slow_for(each.recipe):
                 continue
-            yield partial(self._telling, each), each.thorough
+            yield partial(self.telling_trial, each), each.thorough
         self._is_drawing = True
         for each in drawn_cases(self.varied, plan, self.own):
             if plan.seconds is not None and time.monotonic() - started > plan.seconds:
                 return
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
 
-    def _telling(self, planned: Planned) -> Trial:
+    def telling_trial(self, planned: Planned) -> Trial:
         """A step's setting gets one case, whose gradient has no verdict if it lies on an edge."""
         trial = self.first_that_trains(planned)
         is_in_vain = planned.spares and trial.is_on_an_edge and not trial.nudged.is_on_an_edge

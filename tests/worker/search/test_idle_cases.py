@@ -1,4 +1,4 @@
-"""A setting is tried on a case that has a gradient, unless the lack of one is the fault."""
+"""A setting is tried on a case that can show its effect on the gradient."""
 
 import pytest
 from in_process import subject_of
@@ -6,7 +6,7 @@ from in_process import subject_of
 from rlparity.api import Claim, Target
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Plan
-from rlparity.references import BehaviourCloning
+from rlparity.references import PPO, BehaviourCloning
 from rlparity.worker.cases.schedule import Planned
 from rlparity.worker.diagnosis.triage import CheckSearch
 from rlparity.worker.rule.trial import Examiner
@@ -25,3 +25,12 @@ def test_which_case_is_taken(claim, spares, taken):
     search = CheckSearch(Examiner(subject), Plan(seed=0, recipes=[]))
     planned = Planned(Recipe(rows=2), {}, spares=[Recipe(rows=n) for n in spares])
     assert len(search.first_that_trains(planned).case.mask) == taken
+
+
+def test_a_settings_one_case_is_moved_off_an_edge():
+    clipped = PPO(clip_low=0.0, clip_high=0.0, aggregation="token_sum")
+    subject = subject_of(Target(run=gated, claims={"loss": Claim(clipped)}))
+    search = CheckSearch(Examiner(subject), Plan(seed=0, recipes=[]))
+    on_policy = Recipe(rows=5, ratios="zero")
+    assert search.telling_trial(Planned(on_policy, {})).is_on_an_edge
+    assert not search.telling_trial(Planned(on_policy, {}, spares=[on_policy])).is_on_an_edge
