@@ -86,3 +86,11 @@ def test_a_run_on_the_engine_of_verl_0_7_is_spared_the_faults_of_the_legacy_acto
     (run,) = json.loads((tmp_path / "reports/latest/result.json").read_text())["runs"]
     assert (done.returncode, run["not_checked"]) == (0, [])
     assert run["targets"] == ["verl/step/engine", "verl/advantage/grpo"]
+
+
+@pytest.mark.history
+def test_a_run_of_verl_0_6_gets_the_sft_trainer_that_it_starts(tmp_path):
+    command = ["torchrun", "--nproc_per_node=2", "-m", "verl.trainer.sft_trainer"]
+    done = preflight(tmp_path, "--upstream", "verl==0.6.0", "--", *command)
+    (run,) = json.loads((tmp_path / "reports/latest/result.json").read_text())["runs"]
+    assert (done.returncode, run["targets"]) == (1, ["verl/step/engine/sft"])
