@@ -10,13 +10,23 @@ from rlparity.adapters.verl.run.reading import reader
 from rlparity.adapters.verl.step.supervised import ON_AN_ENGINE
 from rlparity.adapters.verl.step.targets import distillation, supervised
 from rlparity.adapters.verl.step.targets import ppo as steps
-from rlparity.adapters.verl.step.trainers import ENGINE_BY_CHOICE
+from rlparity.adapters.verl.step.trainers import ENGINE_BY_CHOICE, ENGINE_CHOSEN
 from rlparity.adapters.verl.targets import advantages, correction, coverage, heads, policy, terms
 from rlparity.api import Catalogue, Release, Target
 
 Builder = Callable[[Release], Target]
+Eras = dict[tuple[int, ...], Builder | None]
+
+
+def _on_the_engine(build: Callable[..., Target]) -> Eras:
+    return {
+        first: partial(build, fixed=ENGINE_CHOSEN, loop=loop) if loop else None
+        for first, loop in ENGINE_BY_CHOICE.items()
+    }
+
+
 # By id, the builder from each release on; None where the code has gone.
-OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
+OTHER_TARGETS: dict[str, Eras] = {
     "aggregation": {(0, 7): terms.aggregation_target},
     "kl/estimate": {(0, 5): terms.kl_estimate_target, (0, 7): None},
     "kl/loss": {(0, 7): terms.kl_loss_target},
@@ -36,11 +46,8 @@ OTHER_TARGETS: dict[str, dict[tuple[int, ...], Builder | None]] = {
     "rollout_correction/policy": {(0, 7): correction.corrected_policy_target},
     "step": {(0, 5): steps.actor_target},
     "step/critic": {(0, 5): steps.critic_target},
-    "step/engine": {(0, 7): partial(steps.actor_target, loop=ENGINE_BY_CHOICE), (0, 8): None},
-    "step/engine/critic": {
-        (0, 7): partial(steps.critic_target, loop=ENGINE_BY_CHOICE),
-        (0, 8): None,
-    },
+    "step/engine": _on_the_engine(steps.actor_target),
+    "step/engine/critic": _on_the_engine(steps.critic_target),
     "step/sft": {(0, 5): supervised.sft_target},
     "step/engine/sft": {(0, 6): partial(supervised.sft_target, era=ON_AN_ENGINE), (0, 7): None},
     "step/distillation": {(0, 9): distillation.distillation_target},

@@ -27,6 +27,7 @@ from rlparity.adapters.verl.step.config import (
     WORKERS,
 )
 from rlparity.adapters.verl.step.supervised import ON_AN_ENGINE, TRAINERS
+from rlparity.adapters.verl.step.trainers import ENGINE_BY_CHOICE, ENGINE_CHOSEN
 from rlparity.api import Release
 from rlparity.configs import (
     Launch,
@@ -236,8 +237,8 @@ class _Run:
     def __init__(self, release: Release, values: dict[str, Setting], has_critic: bool) -> None:
         self.release, self.values, self.has_critic = release, values, has_critic
         self.has_rollout_logp = values.get(f"{ROLLOUT}.calculate_log_probs")
-        has_both = release.at_least(0, 7) and not release.at_least(0, 8)
-        self.chooses_the_engine = has_both and self[WORKERS] == "disable"
+        has_both = release.pick(ENGINE_BY_CHOICE) is not None
+        self.chooses_the_engine = has_both and self[WORKERS] == ENGINE_CHOSEN[WORKERS]
 
     def __getitem__(self, name: str) -> Any:
         return next((self.values[k] for k in keys_of("verl/step", name) if k in self.values), None)

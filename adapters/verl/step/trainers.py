@@ -4,7 +4,7 @@ import asyncio
 import pprint
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
@@ -49,8 +49,6 @@ class Loop:
     run: Callable[[Job, Any], Stepped]
     location: str
     stand_ins: tuple[str, ...] = ()
-    chosen_by: Settings = field(default_factory=dict)
-    """Where the release's default is another."""
 
 
 def prepare(loop: Loop) -> None:
@@ -72,7 +70,7 @@ def take_step(
     """`fixed` has the settings that are not options of the target."""
     # A profile may ask for more ranks than there are.
     together = min(own[SEQUENCE_PARALLEL], job.ranks)
-    settings = {**loop.chosen_by, **fixed, **own, SEQUENCE_PARALLEL: together}
+    settings = {**fixed, **own, SEQUENCE_PARALLEL: together}
     if settings.get("adv_estimator") in NEED_A_GROUP and group_size(job) < 2:
         raise Declined("the estimator needs more than one sample a prompt")
     config = run_config(job, settings, sizes_of(job, settings), sections)
@@ -169,7 +167,13 @@ _LEGACY = ("verl.workers.fsdp_workers", "verl.workers.actor", "verl.workers.crit
 _AGENTS = ("verl.experimental.agent_loop", "verl.experimental.reward_loop")
 _FIT = "trainer/ppo/ray_trainer.py, RayPPOTrainer.fit"
 _ON_THE_ENGINE = Loop(("verl.workers.engine_workers", *_AGENTS), run_ray_trainer, _FIT)
-ENGINE_BY_CHOICE = replace(_ON_THE_ENGINE, chosen_by={WORKERS: "disable"})
+ENGINE_CHOSEN: Settings = {WORKERS: "disable"}
+ENGINE_BY_CHOICE: dict[tuple[int, ...], Loop | None] = {
+    (0, 5): None,
+    (0, 7): _ON_THE_ENGINE,
+    (0, 8): None,
+}
+"""Where a release has both kinds of workers, and the legacy ones are its default."""
 LOOPS: dict[tuple[int, ...], Loop] = {
     (0, 5): Loop(_LEGACY, run_ray_trainer, _FIT),
     (0, 7): Loop((*_LEGACY, *_AGENTS), run_ray_trainer, _FIT),

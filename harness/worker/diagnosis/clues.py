@@ -7,6 +7,7 @@ from rlparity.causes.traits import batch_traits, token_traits
 from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.rule.trial import Examiner, Input, Trial
 from rlparity.worker.search.fault import Fault
+from rlparity.worker.targets.listing import spelled
 
 CASES = 12
 LEAST_TOKENS = 5
@@ -49,7 +50,7 @@ def what_is_known(fault: Fault, of_the_stage: str) -> str:
     for words, plainer in trial.transform.with_plainer_models(trial.case).items():
         if not fault.shown(fault.lead, Trial(trial.examiner, plainer)):
             clues.append(f"It takes a model with {words}.")
-    settings = ", ".join(f"{name}={value!r}" for name, value in fault.settings.items())
+    settings = spelled(fault.settings)
     clues.append(f"It takes {settings}." if settings else "It takes no special setting.")
     return " ".join(clues)
 

@@ -33,6 +33,7 @@ from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.table import parse_probe
 from rlparity.worker.sides.remote import RemoteSide, SideLost
+from rlparity.worker.targets.listing import spelled
 from rlparity.worker.targets.loading import Suite, SuiteError
 from rlparity.worker.targets.subject import Subject, elsewhere
 
@@ -54,7 +55,7 @@ def bound(suite: Suite, subject: Subject) -> Subject:
         remote = RemoteSide(suite.ask_host, equality.target, equality.upstream, settings=settings)
         counterpart, theirs = remote.run(describe_counterpart, output, settings), remote.outline
         remote = replace(remote, renamed=(counterpart.output, output))
-        given = ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        given = spelled(settings)
         basis = f"it claims to equal {equality.target} {theirs.version}"
         claim = Claim(_loaded(counterpart), basis=f"{basis} with {given}" if given else basis)
         twin = Twin(_twin_name(subject, output), partial(_through, remote, counterpart.read))

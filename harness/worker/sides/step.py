@@ -23,7 +23,7 @@ from rlparity.worker.ranks.blame import Raised
 from rlparity.worker.ranks.group import PackageMissing, RankLost
 from rlparity.worker.ranks.launcher import run_in_ranks
 from rlparity.worker.sides.side import AdapterError, Observation
-from rlparity.worker.targets.listing import shown_path
+from rlparity.worker.targets.listing import shown_path, spelled
 from rlparity.worker.targets.subject import Subject
 
 BETWEEN_RANKS = "rank 1 minus rank 0"
@@ -82,8 +82,7 @@ class StepCalls:
         except RankLost as lost:
             if isinstance(lost, PackageMissing) or not changed:
                 raise
-            under = ", ".join(f"{name}={value!r}" for name, value in changed.items())
-            raise RankLost(f"with {under}, {lost}") from None
+            raise RankLost(f"with {spelled(changed)}, {lost}") from None
         self._any_answer = True
         self._answered.update(changed.items())
         return seen

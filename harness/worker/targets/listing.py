@@ -53,6 +53,10 @@ def brief(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(redacted(str(error)).split())[:300]}{place}"
 
 
+def spelled(settings: Settings) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in settings.items())
+
+
 def describe(subject: Subject) -> TargetInfo:
     target, source = subject.target, subject.source
     return TargetInfo(

@@ -24,6 +24,7 @@ from rlparity.references.supervised.distillation import (
 )
 
 MERGING = "uld_token_merge_strategy"
+BY_ROW: dict[str, Any] = {"aggregation": from_code("seq_mean_token_mean"), "empty_rows": "count"}
 
 
 def loss(cispo_cap: float | None, settings: Settings) -> Reference | None:
@@ -86,15 +87,14 @@ def sparse_divergence(settings: Settings) -> Reference:
 
 
 def uld(settings: Settings) -> Reference | None:
-    mean: dict[str, Any] = {"aggregation": from_code("seq_mean_token_mean"), "empty_rows": "count"}
     student, teacher = (settings[f"uld_{each}_temperature"] for each in ("student", "teacher"))
     gap: Reference = SortedDistance(
-        student_temperature=student, teacher_temperature=teacher, **mean
+        student_temperature=student, teacher_temperature=teacher, **BY_ROW
     )
     if settings["uld_use_hybrid_loss"]:  # The two vocabularies match in every word.
         if student != teacher:
             return None
-        gap = GeneralisedJSD(beta=settings["beta"], temperature=student, **mean)
+        gap = GeneralisedJSD(beta=settings["beta"], temperature=student, **BY_ROW)
     skips_eos = settings["uld_skip_student_eos"]
     if settings.get(MERGING) == "bayesian":
         gap = BeforeTheLast(inner=gap) if skips_eos else gap
@@ -125,14 +125,13 @@ def iw_opd(settings: Settings) -> Reference:
 
 
 def self_distillation(settings: Settings) -> Reference:
-    mean: dict[str, Any] = {"aggregation": from_code("seq_mean_token_mean"), "empty_rows": "count"}
     beta, mode = settings["distillation_alpha"], settings["distillation_mode"]
-    loss: ref.TokenLoss = SampledDistillation(**mean)
+    loss: ref.TokenLoss = SampledDistillation(**BY_ROW)
     if mode == "full_logits":
-        loss = GeneralisedJSD(beta=beta, **mean)
+        loss = GeneralisedJSD(beta=beta, **BY_ROW)
     elif mode == "topk_logits":
         top, tail = settings["distillation_topk"], settings["distillation_add_tail"]
-        loss = TopJSD(beta=beta, top=top, tail=tail, whose=from_code("student"), **mean)
+        loss = TopJSD(beta=beta, top=top, tail=tail, whose=from_code("student"), **BY_ROW)
     gated = "success_reward_threshold" in settings
     weight = SelfDistillationWeight(cap=settings["distillation_is_clip"], gated=gated)
     weighted = Reweighted(loss=loss, weight=weight)

@@ -177,14 +177,16 @@ def actor_target(
     )
 
 
-def critic_target(release: Release, loop: Loop | None = None) -> Target:
+def critic_target(
+    release: Release, fixed: Settings | None = None, loop: Loop | None = None
+) -> Target:
     layouts = {name: LAYOUTS[name] for name in LAYOUTS if name != "use_fused_kernels"}
     varied = {"cliprange_value": (0.05,), **modes(release, shipped.section("critic"))}
     return _step(
         loop or release.pick(LOOPS),
         "critic",
         _options(CRITIC_SECTIONS, {**varied, **OF_REWARDS, **layouts}),
-        {"critic_warmup": 2},  # The actor is not updated meanwhile.
+        {"critic_warmup": 2, **(fixed or {})},  # The actor is not updated meanwhile.
         COMPANIONS,
         {},
         claims={
