@@ -1,5 +1,6 @@
 """Triton's interpreter, which runs a kernel's own Python with NumPy where there is no GPU."""
 
+import inspect
 import os
 from functools import cache
 from typing import Any
@@ -16,7 +17,30 @@ def stand_ins() -> list[str]:
 
 
 @cache
-def keep_truth_values() -> None:
+def prepare() -> None:
+    if is_on():
+        _keep_truth_values()
+        _list_builtins_once()
+
+
+def _list_builtins_once() -> None:
+    """It searches the whole language for them whenever a kernel calls another function."""
+    from triton.language.core import is_builtin
+    from triton.runtime import interpreter
+
+    @cache
+    def names_in(owner: object) -> list[str]:
+        return [name for name, _ in inspect.getmembers(owner, is_builtin)]
+
+    def patch(owner: object, *given: Any) -> None:
+        for name in names_in(owner):
+            if is_builtin(member := getattr(owner, name)):
+                interpreter._patch_attr(owner, name, member, *given)
+
+    interpreter._patch_builtin = patch
+
+
+def _keep_truth_values() -> None:
     """It gives a comparison of scalars their type, so a mask made with one is not boolean."""
     import triton.language as tl
     from triton.runtime.interpreter import InterpreterBuilder, TensorHandle

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from rlparity.adapters.declaring import in_signatures, reasons
+from rlparity.adapters.hardware import triton_interpreter
 from rlparity.adapters.liger.targets import on_logits, on_tokens
 from rlparity.api import Catalogue, Release, Target
 
@@ -29,6 +30,7 @@ def _offered(package: Path) -> list[str]:
 def catalogue(release: Release) -> Catalogue:
     import liger_kernel
 
+    triton_interpreter.prepare()
     builders: dict[str, Callable[[], Target]] = {
         f"{kernel}/grpo/{kind}": partial(on_tokens.grpo, kernel, kind)
         for kernel in ("chunked", "triton")

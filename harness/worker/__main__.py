@@ -74,8 +74,6 @@ def serve(requests: Connection, answers: Connection) -> None:
         answers.send(("failed", describe(error)))
         return
     torch.set_num_threads(1)
-    # A framework's import leaves millions of objects that every full collection would walk.
-    gc.set_threshold(50_000, 20, 100)
     try:
         suite = load_suite(requests.recv())
     except SuiteError as error:
@@ -114,6 +112,8 @@ def main() -> None:
     for descriptor in (reading, writing):
         os.set_inheritable(descriptor, False)
     faulthandler.enable()
+    # A framework's import leaves millions of objects that every full collection would walk.
+    gc.set_threshold(50_000, 20, 100)
     pipes = Connection(reading, writable=False), Connection(writing, readable=False)
     if host == "ranks":
         import_module("rlparity.worker.ranks.forker").serve(*pipes)

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlparity.adapters.hardware import triton_interpreter
 from rlparity.adapters.liger.drivers.head import IGNORED, in_the_states, in_the_weight
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
@@ -50,8 +49,6 @@ def through(
     layer: Any = in_the_states,
 ) -> Outputs:
     """With `words`, in a vocabulary of that size."""
-    if triton_interpreter.is_on():
-        triton_interpreter.keep_truth_values()
     student, teacher = batch.logits.flatten(0, 1), batch.ref_logits.flatten(0, 1)
     ids, own = batch.token_ids.flatten(), student.shape[1]
     places = torch.linspace(0, (words or own) - 1, own, device=ids.device).long()
@@ -117,8 +114,6 @@ def centred_score(
     batch: Batch, settings: Settings, *, name: str, layer: Any = in_the_states
 ) -> Outputs:
     """`ref_logits` are the sampler's."""
-    if triton_interpreter.is_on():
-        triton_interpreter.keep_truth_values()
     band = CORRECTIONS.get(settings["correction"])
     correction = band and import_module("liger_kernel.ops").ISCorrection(**band)
     logq, ids = batch.ref_logits.log_softmax(-1), batch.token_ids

@@ -32,7 +32,7 @@ def in_triton(states: Tensor, weight: Tensor, ids: Tensor, settings: Settings) -
 def _prepare_the_interpreter() -> None:
     from verl.utils.kernel import kernels
 
-    triton_interpreter.keep_truth_values()
+    triton_interpreter.prepare()
     vars(torch.cuda.nvtx).update(range=nullcontext)
     for name in ("efficient_entropy_forward", "efficient_entropy_backward"):
         setattr(kernels, name, partial(_as_if_on_a_gpu, getattr(kernels, name)))

@@ -90,7 +90,7 @@ class Statement:
         """The same in every process."""
         return self.code.co_filename, self.node.lineno, self.node.col_offset
 
-    @property
+    @cached_property
     def function(self) -> ast.AST:
         return next(each for each in self.around[::-1] if isinstance(each, Definition))
 
@@ -99,7 +99,7 @@ class Statement:
         """How often its function reads each variable."""
         return names_read(self.function)
 
-    @property
+    @cached_property
     def assigns(self) -> list[str]:
         targets = getattr(self.node, "targets", [getattr(self.node, "target", None)])
         names = (node for each in targets if each for node in ast.walk(each))

@@ -49,6 +49,7 @@ def serve_steps(
         MASTER_ADDR="127.0.0.1",
         MASTER_PORT="0",
         GLOO_SOCKET_IFNAME=LOOPBACK,
+        HF_DEACTIVATE_ASYNC_LOAD="1",  # Threads only slow the loading of so small a model.
     )
     dist.init_process_group("gloo", store.as_uri(), rank=rank, world_size=ranks)
     while True:
