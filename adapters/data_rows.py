@@ -23,6 +23,11 @@ def completed(rollout: Rollout) -> Row:
     return {"prompt": text_of(rollout.prompt), "completion": completion_of(rollout)}
 
 
+def whole_text(rollout: Rollout) -> Row:
+    """With the eos, which not every trainer adds to plain text."""
+    return {"text": text_of(rollout.prompt) + text_of(rollout.response)}
+
+
 def conversation(rollout: Rollout) -> Row:
     """Masked tokens are the user's turns."""
     turns = [("user", rollout.prompt.tolist())]
@@ -32,12 +37,13 @@ def conversation(rollout: Rollout) -> Row:
     return {"messages": [{"role": role, "content": text_of(ids)} for role, ids in turns]}
 
 
-def pairs(job: Job) -> list[Row]:
+def pairs(job: Job, margins: bool = False) -> list[Row]:
     return [
         {
             "prompt": text_of(chosen.prompt),
             "chosen": completion_of(chosen),
             "rejected": completion_of(rejected),
         }
+        | ({"margin": chosen.reward} if margins else {})
         for chosen, rejected in zip(job.rollouts[0::2], job.rollouts[1::2], strict=True)
     ]

@@ -200,6 +200,8 @@ class CappedField(Cause):
         return _capped(lookup(name), "both", self.at) if capped else lookup(name)
 
     def sentence(self, claimed: Reference | None) -> str:
+        if not self.at:
+            return f"Ignores {self.name}, as if each were 0."
         side = "below" if "logp" in self.name else "both"
         return f"Silently caps {self.name} at {_bound(side, self.at)}."
 

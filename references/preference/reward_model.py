@@ -20,9 +20,12 @@ class ScorePairs(Reference):
     def pair_loss(self, chosen: Tensor, rejected: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def __call__(self, tokens: Tokens) -> Expected:
+    def scores(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         scores = tokens.sum_by_row(tokens.scores)
-        losses = self.pair_loss(scores[0::2], scores[1::2])
+        return scores[0::2], scores[1::2]
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        losses = self.pair_loss(*self.scores(tokens))
         if self.reduction == "none":
             losses = losses.repeat_interleave(2)
         return over_rows(losses, tokens.weights("token_sum"), self.reduction)
@@ -35,6 +38,16 @@ class BradleyTerry(ScorePairs):
 
     def pair_loss(self, chosen: Tensor, rejected: Tensor) -> Tensor:
         return -logsigmoid(chosen - rejected)
+
+
+class ByAMargin(BradleyTerry):
+    """−log σ(chosen score − rejected score − margin), with the chosen row's reward as the margin"""
+
+    paper = "Llama 2, arXiv 2307.09288"
+
+    def scores(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        chosen, rejected = super().scores(tokens)
+        return chosen, rejected + tokens.rewards[0::2]
 
 
 class SquaredScores(ScorePairs):

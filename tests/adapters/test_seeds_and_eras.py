@@ -10,7 +10,14 @@ pytestmark = pytest.mark.history
 
 TARGETS = {
     "verl": ["step/sft", "head/torch", "kl/adaptive", "aggregation", "step/distillation"],
-    "openrlhf": ["step/sft", "step/sft_chat", "step/dpo", "step/reward", "correction/gspo"],
+    "openrlhf": [
+        "step/sft",
+        "step/sft_chat",
+        "step/sft_text",
+        "step/dpo",
+        "step/reward",
+        "correction/gspo",
+    ],
     "trl": [
         "head",
         "advantage/unscored",

@@ -82,3 +82,12 @@ def test_verl_6345_the_engine_masked_a_padded_row_by_its_responses_length():
     (finding,) = wrong_in_verl("0.7.1", "step/engine", "use_remove_padding")
     assert (finding.settings["use_remove_padding"], finding.stage) == (False, "log-probs")
     assert wrong_in_verl("0.8.0", "step", "use_remove_padding") == []
+
+
+def test_until_0_11_2_openrlhfs_pretraining_trained_on_the_padding_after_a_short_text():
+    def stages(release):
+        found = search(f"openrlhf=={release}", ["step/sft_text"], only_defaults=True)
+        assert found.errors == set()
+        return [each.stage for each in found.wrong()]
+
+    assert (stages("0.11.1"), stages("0.11.2")) == (["log-probs"], [])

@@ -14,6 +14,7 @@ from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.drivers.loading import flag, run_command_line
 from rlparity.adapters.openrlhf.step.claims import USE_KL_LOSS
 from rlparity.adapters.openrlhf.step.config import DYNAMIC, ESTIMATOR
+from rlparity.adapters.openrlhf.step.on_data import PRETRAINING
 from rlparity.configs import (
     Launch,
     Refused,
@@ -29,7 +30,7 @@ POLICY = "train_ppo_ray"
 OF_THE_LOSS = (
     r"algo\..*|(\w+\.)?(eps_clip\w*|dual_clip|policy_loss_type|loss_agg_mode|entropy_\w*coef"
     r"|value_clip|(reward_)?clip_range|overlong_\w+|stop_properly\w+|(aux|nll)_loss_coef|beta"
-    r"|label_smoothing|ipo(_enable)?|loss(_type)?|normalize_\w+)"
+    r"|label_smoothing|(ipo|margin_loss)(_enable)?|loss(_type)?|normalize_\w+)"
     r"|(no_)?advantage_\w+|(\w+_)?kl_\w+|gamma|lambd|\w*vllm_is_\w+|dynamic_filtering"
 )
 OF_THE_LAYOUT = (
@@ -112,7 +113,7 @@ def read(flags: Flags, launch: Launch) -> Resolved:
         uses=list(run.uses() if is_policy else run.fitting(script)),
         shape=run.shape() if is_policy else RunShape(),
         understood=run.in_words() if is_policy else {"estimator": f"none: {script}"},
-        accounted=[flag(name, flags.flat) for name in (GROUP, "data.multiturn")],
+        accounted=[flag(name, flags.flat) for name in (GROUP, "data.multiturn", PRETRAINING)],
         extra=[each[2:] for each in unknown if each.startswith("--")],
     )
 
@@ -168,8 +169,9 @@ class _Run:
             if self["model.loss_type"] != "sigmoid"
             else "reward/pairwise",
         }
-        steps = {"train_sft": "sft_chat" if self["data.multiturn"] else "sft"}
-        steps |= {"train_dpo": "dpo", "train_rm": "reward"}
+        sft = "sft_chat" if self["data.multiturn"] else "sft"
+        sft = "sft_text" if self[PRETRAINING] else sft
+        steps = {"train_sft": sft, "train_dpo": "dpo", "train_rm": "reward"}
         if script in steps:
             yield TargetUse(f"openrlhf/step/{steps[script]}")
         yield TargetUse(f"openrlhf/{by_script.get(script, script)}")

@@ -16,6 +16,7 @@ from rlparity.api import Declined, Job, Settings, Update
 from rlparity.families.examples import text_of
 
 STAND_IN = "`datasets` and `torchdata`: a list of the rows, and torch's own loader"
+PRETRAINING = "model.pretrain_mode_enable"
 TRAINERS = {"train_sft": "SFTTrainer", "train_dpo": "DPOTrainer", "train_rm": "RewardModelTrainer"}
 
 
@@ -63,11 +64,16 @@ def sft_on_conversations(job: Job, settings: Settings, *, flat: bool) -> Update:
     return _train("train_sft", job, map(data_rows.conversation, job.rollouts), settings, keys, flat)
 
 
+def sft_on_whole_texts(job: Job, settings: Settings, *, flat: bool) -> Update:
+    keys = {"data.input_key": "text", PRETRAINING: True}
+    return _train("train_sft", job, map(data_rows.whole_text, job.rollouts), settings, keys, flat)
+
+
 def on_pairs(job: Job, settings: Settings, *, script: str, flat: bool) -> Update:
     keys = {f"data.{name}_key": name for name in ("prompt", "chosen", "rejected")}
     if any(each.response.tolist() == each.prompt[-1:].tolist() for each in job.rollouts):
         raise Declined("it adds no eos to a text that ends with one, as this prompt does")
-    return _train(script, job, data_rows.pairs(job), settings, keys, flat)
+    return _train(script, job, data_rows.pairs(job, script == "train_rm"), settings, keys, flat)
 
 
 def _train(

@@ -23,10 +23,7 @@ LEFT_OUT = reasons(
         "the tiny model sees no images": "actor.freeze_visual_encoder",
     }
 )
-NOT_RUN = {
-    "ring attention": "it needs GPUs",
-    "the margin of PairWiseLoss": "the pairs have none",
-}
+NOT_RUN = {"ring attention": "it needs GPUs"}
 
 
 def offered(flags: Flags, targets: Mapping[str, Target]) -> Iterator[Offered]:

@@ -111,6 +111,8 @@ def _step(
         remarks.append("the teacher's own tokenizer: the student's ran in its place")
     if trainer == "sft" and config.assistant_only_loss:
         trainer = "sft_chat"
+    elif trainer == "sft" and config.completion_only_loss is False:
+        trainer = "sft_text"
     elif trainer == "sft":
         remarks.append("the data set's format, which is not read: prompts and completions ran")
     return [TargetUse(f"trl/step/{trainer}", instead)], remarks

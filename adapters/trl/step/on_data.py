@@ -1,20 +1,35 @@
 """The steps of the trainers that fit a data set. Their own tokenisation and collators run."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
 
 from rlparity.adapters import data_rows
+from rlparity.adapters.data_rows import Row
 from rlparity.adapters.trl.drivers.dpo_trainer import SORTS
 from rlparity.adapters.trl.step.training import training, update_of
-from rlparity.api import Declined, Job, Settings, Update
+from rlparity.api import Declined, Job, Rollout, Settings, Update
 
+MARGINS = "margins"
+"""Our own setting: the data set has that column."""
 KTO_STAND_IN = "KTO's baseline, a KL on mismatched completions: it is taken as the trainer logs it"
 
 
-def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Update:
-    format_of = data_rows.conversation if assistant_only_loss else data_rows.completed
+def sft_on_conversations(job: Job, settings: Settings) -> Update:
+    return sft(job, {**settings, "assistant_only_loss": True}, data_rows.conversation)
+
+
+def sft_on_whole_texts(job: Job, settings: Settings) -> Update:
+    """Plain text, unless the config asks for a loss on the prompts of prompts and completions."""
+    has_prompts = settings["completion_only_loss"] is False
+    return sft(job, settings, data_rows.completed if has_prompts else data_rows.whole_text)
+
+
+def sft(
+    job: Job, settings: Settings, format_of: Callable[[Rollout], Row] = data_rows.completed
+) -> Update:
     limit = settings.get("max_length")
     is_cut = limit and any(len(x.prompt) + len(x.response) > limit for x in job.rollouts)
     if is_cut and (settings["packing"] or settings["padding_free"]):
@@ -22,7 +37,7 @@ def sft(job: Job, settings: Settings, assistant_only_loss: bool = False) -> Upda
     if is_cut and all(len(each.prompt) >= (limit or 0) for each in job.rollouts):
         raise Declined("`max_length` leaves no token to train on")
     sizes = _for_packing(job) if settings["packing"] else {"max_length": limit if is_cut else None}
-    with training("SFT", job, settings, assistant_only_loss=assistant_only_loss, **sizes) as run:
+    with training("SFT", job, settings, **sizes) as run:
         trainer = run.trainer([format_of(each) for each in job.rollouts])
         at_once = job.ranks * run.config.per_device_train_batch_size
         if job.ranks > 1 and len(trainer.train_dataset) % at_once:
@@ -42,15 +57,17 @@ def _require_room_for_responses(job: Job, settings: Settings) -> None:
 
 
 def dpo(job: Job, settings: Settings) -> Update:
-    _require_room_for_responses(job, settings)
     if job.micro_batch < len(job.rollouts) and settings["loss_type"].startswith("aot"):
         raise Declined(SORTS)
     return on_pairs("DPO", job, {**settings, "loss_type": [settings["loss_type"]]})
 
 
 def on_pairs(algorithm: str, job: Job, settings: Settings) -> Update:
-    with training(algorithm, job, settings, unit=2) as run:
-        return update_of(run.trainer(data_rows.pairs(job)))
+    _require_room_for_responses(job, settings)
+    config = dict(settings)
+    rows = data_rows.pairs(job, config.pop(MARGINS, False))
+    with training(algorithm, job, config, unit=2) as run:
+        return update_of(run.trainer(rows))
 
 
 def kto(job: Job, settings: Settings) -> Update:

@@ -158,6 +158,7 @@ def test_a_name_with_dots_in_a_verl_file_is_no_path(read, write):
     ("command", "targets"),
     [
         ("trl sft --assistant_only_loss", ["step/sft_chat"]),
+        ("trl sft --completion_only_loss false", ["step/sft_text"]),
         ("trl dpo --loss_type hinge", ["step/dpo", "dpo/hinge"]),
         ("trl dpo --loss_type hinge sft", ["dpo/hinge", "dpo/sft"]),
         ("trl kto", ["step/kto"]),
@@ -176,6 +177,11 @@ def test_a_script_of_an_experimental_trainer_reaches_its_step(read, write):
 def test_a_file_that_fits_several_of_trls_trainers_is_not_guessed_at(read, write):
     with pytest.raises(UsageError, match="its keys fit the grpo, dpo, sft"):
         read("", write("recipe.yaml", "model_name_or_path: a\nlearning_rate: 0.1"))
+
+
+def test_openrlhfs_pretraining_reaches_the_step_on_plain_text(read):
+    run = read("deepspeed --module openrlhf.cli.train_sft --model.pretrain_mode_enable").run
+    assert "openrlhf/step/sft_text" in run.targets
 
 
 def test_openrlhf_completes_its_flags_itself(read):

@@ -11,26 +11,28 @@ from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.step import machine, on_data
 from rlparity.adapters.openrlhf.step.targets.ppo import OFF_THE_CPU
 from rlparity.api import Claim, Settings, Target, Trainer, training
-from rlparity.families.examples import EXAMPLES, SCORED
+from rlparity.families.examples import EXAMPLES, SCORED, WITHOUT_CONTEXT
+from rlparity.references.preference.reward_model import ByAMargin
 
-IPO = "model.ipo_enable"
+IPO, MARGIN = "model.ipo_enable", "model.margin_loss_enable"
 LAYOUTS: dict[str, list[Any]] = {
     "ds.zero_stage": [2, 3],
     "ds.packing_samples": [True],
     "model.gradient_checkpointing_enable": [True],
 }
+PACKED_OR_NOT = LAYOUTS | {"ds.zero_stage": [2], "model.gradient_checkpointing_enable": [False]}
 NOT_CHECKED = (*OFF_THE_CPU, "the last step of an epoch, and rows that `max_len` cuts")
 
 
 def _step(
-    flags: Flags, step: Any, claim: Claim, varied: dict[str, list[Any]], *more: str, **fields: Any
+    flags: Flags, step: Any, claim: Claim, varied: dict[str, list[Any]], **fields: Any
 ) -> Target:
     trainer = Trainer(
         step=partial(step, flat=flags.flat),
         prepare=machine.prepare,
         layouts=list(LAYOUTS),
-        companions={IPO: {"model.nll_loss_coef": 0.2}},
-        not_checked=(*NOT_CHECKED, *more),
+        companions={IPO: {"model.nll_loss_coef": 0.2}, "model.loss_type": {MARGIN: True}},
+        not_checked=NOT_CHECKED,
     )
     fields["stand_ins"] = (*fields.get("stand_ins", ()), on_data.STAND_IN, *machine.OF_THE_GPU)
     fields.setdefault("family", EXAMPLES)
@@ -48,7 +50,6 @@ def sft(flags: Flags) -> Target:
         on_data.sft,
         Claim(claims.SUPERVISED, "SFTLoss: token level"),
         LAYOUTS,
-        "pretrain_mode, which trains on the prompt too",
         domain=ROWS,
         description="train_sft, from prompts and completions to the optimiser",
         covers=["SFTLoss"],
@@ -60,13 +61,31 @@ def sft_on_conversations(flags: Flags) -> Target:
         replace(flags, script="train_sft"),
         on_data.sft_on_conversations,
         Claim(claims.SUPERVISED, "SFTLoss: token level"),
-        LAYOUTS | {"ds.zero_stage": [2], "model.gradient_checkpointing_enable": [False]},
+        PACKED_OR_NOT,
         domain=replace(ROWS, holes=True),
         stand_ins=[CHAT_STAND_IN],
         requires={"data.multiturn": True},
         description="train_sft, from conversations of several turns to the optimiser",
         covers=["SFTLoss"],
     )
+
+
+def sft_on_whole_texts(flags: Flags) -> Target:
+    return _step(
+        replace(flags, script="train_sft"),
+        on_data.sft_on_whole_texts,
+        Claim(claims.SUPERVISED, "SFTLoss: token level"),
+        PACKED_OR_NOT,
+        family=WITHOUT_CONTEXT,
+        domain=ROWS,
+        requires={on_data.PRETRAINING: True},
+        description="train_sft with a loss on every token, from plain text to the optimiser",
+        covers=["SFTLoss"],
+    )
+
+
+def _ranking(settings: Settings) -> Any:
+    return ByAMargin() if settings[MARGIN] else claims.RANKING
 
 
 def _preference(settings: Settings) -> Any:
@@ -90,9 +109,8 @@ def reward(flags: Flags) -> Target:
     return _step(
         replace(flags, script="train_rm"),
         partial(on_data.on_pairs, script="train_rm"),
-        Claim(claims.RANKING, "the docstrings of PairWiseLoss and LogExpLoss"),
-        {"model.loss_type": ["logexp"], **LAYOUTS},
-        "a margin for each pair",
+        Claim(_ranking, "the docstrings of PairWiseLoss and LogExpLoss"),
+        {"model.loss_type": ["logexp"], MARGIN: [True], **LAYOUTS},
         family=SCORED,
         domain=PAIRS,
         description="train_rm, from chosen and rejected texts to the optimiser",
@@ -103,6 +121,7 @@ def reward(flags: Flags) -> Target:
 BUILDERS: dict[str, Callable[[Flags], Target]] = {
     "step/sft": sft,
     "step/sft_chat": sft_on_conversations,
+    "step/sft_text": sft_on_whole_texts,
     "step/dpo": dpo,
     "step/reward": reward,
 }

@@ -3,6 +3,7 @@
 from rlparity import references as ref
 from rlparity.adapters.declaring import plus
 from rlparity.adapters.trl.claims import FORMULAS
+from rlparity.adapters.trl.step.on_data import MARGINS
 from rlparity.api import Settings
 from rlparity.families.rollouts import LONGEST_PROMPT, MOST_TOKENS
 from rlparity.references import Reference, TokenLoss, from_code
@@ -13,7 +14,7 @@ from rlparity.references.preference.reference_free import (
     SimPO,
     WithoutReference,
 )
-from rlparity.references.preference.reward_model import BradleyTerry, UncentredScores
+from rlparity.references.preference.reward_model import BradleyTerry, ByAMargin, UncentredScores
 from rlparity.references.preference.unpaired import KTO
 from rlparity.references.preference.variants import WPO, HingeDPO
 from rlparity.references.supervised.cloning import (
@@ -67,10 +68,15 @@ def kto(settings: Settings) -> Reference | None:
 
 
 def reward(settings: Settings) -> Reference:
-    return plus(BradleyTerry(), settings["center_rewards_coefficient"], UncentredScores())
+    ranking = ByAMargin() if settings[MARGINS] else BradleyTerry()
+    return plus(ranking, settings["center_rewards_coefficient"], UncentredScores())
 
 
 def cpo(settings: Settings) -> Reference | None:
+    return _truncated(_cpo_of_whole_pairs(settings), settings)
+
+
+def _cpo_of_whole_pairs(settings: Settings) -> Reference | None:
     beta, smoothing = settings["beta"], settings["label_smoothing"]
     gamma, name = settings["simpo_gamma"], settings["loss_type"]
     simple: Reference = SimPO(beta=beta, gamma=gamma, label_smoothing=smoothing)
@@ -90,6 +96,6 @@ def cpo(settings: Settings) -> Reference | None:
     return preference and plus(preference, settings["cpo_alpha"], likelihood)
 
 
-def orpo(settings: Settings) -> Reference:
+def orpo(settings: Settings) -> Reference | None:
     likelihood = ChosenLikelihood(aggregation=from_code("token_mean"))
-    return ref.Sum(first=OddsRatio(beta=settings["beta"]), second=likelihood)
+    return _truncated(ref.Sum(first=OddsRatio(beta=settings["beta"]), second=likelihood), settings)

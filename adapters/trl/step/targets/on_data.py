@@ -10,12 +10,12 @@ from rlparity.adapters.trl.step import on_data
 from rlparity.adapters.trl.step.claims import on_data as claims
 from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, sharded, step_target
 from rlparity.adapters.trl.step.training import PRECOMPUTED
-from rlparity.api import Claim, Settings, Target
+from rlparity.api import Claim, Option, Settings, Target
 from rlparity.families.examples import EXAMPLES, SCORED, TAUGHT, WITH_A_BASELINE, WITHOUT_CONTEXT
 from rlparity.families.rollouts import LONGEST_PROMPT
 
 LAST_BATCH = "the smaller last step of an epoch"
-CUT = "rows that `max_length` cuts or drops"
+DROPPED = "rows that `max_length` drops"
 SHARDINGS = ("fsdp2", "zero3")
 
 
@@ -43,7 +43,7 @@ def sft(algorithm: Algorithm) -> Target:
         {"takes": _packs_without_sharding},
         not_checked=(
             LAST_BATCH,
-            "a loss on the prompt too, and label_smoothing_factor",
+            "label_smoothing_factor",
             "packing under FSDP or ZeRO, and the strategies that cut a row between packs",
         ),
         family=EXAMPLES,
@@ -55,7 +55,7 @@ def sft(algorithm: Algorithm) -> Target:
 def sft_on_conversations(algorithm: Algorithm) -> Target:
     return step_target(
         algorithm,
-        partial(on_data.sft, assistant_only_loss=True),
+        on_data.sft_on_conversations,
         {"loss": Claim(claims.sft, _basis(algorithm))},
         options_of(algorithm, {"loss_type": [], "packing": [True], "padding_free": []})
         | sharded(()),
@@ -64,6 +64,19 @@ def sft_on_conversations(algorithm: Algorithm) -> Target:
         domain=replace(ROWS, holes=True),
         requires={"assistant_only_loss": True},
         description="SFTTrainer.train(), from conversations of several turns to the optimiser",
+    )
+
+
+def sft_on_whole_texts(algorithm: Algorithm) -> Target:
+    varied: Varied = {"completion_only_loss": [False], "loss_type": [], "max_length": [4]}
+    return step_target(
+        algorithm,
+        on_data.sft_on_whole_texts,
+        {"loss": Claim(claims.sft, _basis(algorithm))},
+        options_of(algorithm, varied | {"packing": [True], "padding_free": [True]}) | sharded(()),
+        family=WITHOUT_CONTEXT,
+        domain=ROWS,
+        description="SFTTrainer.train() with a loss on every token, as on plain text",
     )
 
 
@@ -132,8 +145,8 @@ def reward(algorithm: Algorithm) -> Target:
         algorithm,
         partial(on_data.on_pairs, "Reward"),
         {"loss": Claim(claims.reward, _basis(algorithm))},
-        options_of(algorithm, varied),
-        not_checked=(LAST_BATCH, CUT, "a data set with margins"),
+        options_of(algorithm, varied) | {on_data.MARGINS: Option(False, [True])},
+        not_checked=(LAST_BATCH, DROPPED),
         family=SCORED,
         domain=PAIRS,
         description="RewardTrainer.train(), from chosen and rejected texts to the optimiser",
@@ -148,6 +161,7 @@ def cpo(algorithm: Algorithm) -> Target:
         "cpo_alpha": [0.0],
         "simpo_gamma": [],
         "alpha": [0.5],
+        "max_length": [LONGEST_PROMPT + 1],
     }
     return step_target(
         algorithm,
@@ -158,7 +172,7 @@ def cpo(algorithm: Algorithm) -> Target:
             "busy": {"loss_type": "simpo", "cpo_alpha": 0.0},
             "companions": {"loss_type=alphapo": {"alpha": 0.5, "simpo_gamma": 1.5}},
         },
-        not_checked=(LAST_BATCH, CUT),
+        not_checked=(LAST_BATCH, DROPPED),
         family=EXAMPLES,
         domain=PAIRS,
         description="CPOTrainer.train(), from chosen and rejected texts to the optimiser",
@@ -170,10 +184,9 @@ def orpo(algorithm: Algorithm) -> Target:
         algorithm,
         partial(on_data.on_pairs, "ORPO"),
         {"loss": Claim(claims.orpo, _basis(algorithm, "the likelihood's mean over tokens"))},
-        options_of(algorithm, {"beta": [0.5]}),
+        options_of(algorithm, {"beta": [0.5], "max_length": [3]}),
         not_checked=(
             LAST_BATCH,
-            CUT,
             "prompts of several tokens, which its likelihood term trains on",
         ),
         family=WITHOUT_CONTEXT,
@@ -185,6 +198,7 @@ def orpo(algorithm: Algorithm) -> Target:
 BUILDERS: dict[str, tuple[str, Callable[[Algorithm], Target]]] = {
     "sft": ("SFT", sft),
     "sft_chat": ("SFT", sft_on_conversations),
+    "sft_text": ("SFT", sft_on_whole_texts),
     "dpo": ("DPO", dpo),
     "kto": ("KTO", kto),
     "reward": ("Reward", reward),
