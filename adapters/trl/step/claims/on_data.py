@@ -22,6 +22,7 @@ from rlparity.references.supervised.cloning import (
     ChosenLikelihood,
     WeightedCloning,
 )
+from rlparity.references.supervised.log_probs import CrossEntropy
 
 
 def _truncated(loss: Reference | None, settings: Settings) -> Reference | None:
@@ -39,6 +40,8 @@ def _of_every_token(settings: Settings) -> TokenLoss | None:
     if settings["loss_type"] == "dft":
         return WeightedCloning(weight="p", aggregation="token_mean")
     is_plain = settings["loss_type"] in (None, "nll", "chunked_nll")
+    if is_plain and (smoothing := settings.get("label_smoothing_factor")):
+        return CrossEntropy(smoothing=smoothing, aggregation="token_mean")
     return BehaviourCloning(aggregation="token_mean") if is_plain else None
 
 

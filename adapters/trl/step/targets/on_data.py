@@ -34,6 +34,7 @@ def _weighs_only_unsorted_pairs(settings: Settings) -> bool:
 
 def sft(algorithm: Algorithm) -> Target:
     varied: Varied = {"loss_type": ["nll", "dft"], "packing": [True], "padding_free": [True]}
+    varied["label_smoothing_factor"] = [0.1]
     varied["max_length"] = [4, 7]  # The first leaves some rows only their prompt.
     return step_target(
         algorithm,
@@ -43,10 +44,9 @@ def sft(algorithm: Algorithm) -> Target:
         {"takes": _packs_without_sharding},
         not_checked=(
             LAST_BATCH,
-            "label_smoothing_factor",
             "packing under FSDP or ZeRO, and the strategies that cut a row between packs",
         ),
-        family=EXAMPLES,
+        family=TAUGHT,
         domain=ROWS,
         description="SFTTrainer.train(), from prompts and completions to the optimiser",
     )
