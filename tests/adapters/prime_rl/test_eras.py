@@ -50,7 +50,9 @@ def test_every_function_of_a_past_release_runs_and_matches_its_claim(version):
     searched = search(f"prime-rl=={version}", cases=10)
     functions = [info.id for info in searched.targets if not info.is_step]
     assert {searched.outcomes(each)["value"] for each in functions} == {"pass"}
-    assert [finding.summary for finding in searched.wrong()] == []
+    # Each release's length penalty scales with the reward, and so is a bonus below 0.
+    assert [f.checks for f in searched.wrong()] == [["monotone"]] * (version != "v0.4.0")
+    assert all(min(f.witness.case.batch["rewards"]) < 0 for f in searched.wrong())
     assert [e.name for e in searched.coverage if "no working target" in (e.reason or "")] == []
 
 

@@ -56,3 +56,14 @@ def test_golds_uld_gives_its_formula_in_one_piece_and_grows_with_the_micro_batch
     (finding,) = found.wrong()
     assert "multiplied by the number of micro-batches" in finding.diagnosis
     assert found.outcomes("step/gold_uld")["gradient"] == "pass"
+
+
+@pytest.mark.history
+@pytest.mark.parametrize("step", ["step/cpo", "step/orpo"])
+def test_in_1_9_a_long_pair_was_cut_by_the_length_of_its_answer_and_not_of_its_prompt(step):
+    def is_cut_wrongly(subject):
+        found = search(subject, [step], only_defaults=True, varying=["max_length"])
+        assert found.errors == set()
+        return any("max_length" in each.settings for each in found.wrong())
+
+    assert (is_cut_wrongly("trl==1.9.0"), is_cut_wrongly("trl")) == (True, False)
