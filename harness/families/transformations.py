@@ -123,6 +123,15 @@ class Transformations(Rearranging):
         tied = (groups.size > 1) & (groups.max(rewards) == -groups.max(-rewards))
         return tied, rewards.abs().clamp(min=1)
 
+    def untied(self, case: Case, read: Set[str]) -> Case | None:
+        """With other rewards in each group of equal ones. None if it has no such group."""
+        ties = self.ties(case, read)
+        if ties is None or not ties[0].any():
+            return None
+        (tied, size), rewards = ties, case.tensors["rewards"]
+        apart = tied * size * torch.linspace(0, 1, len(rewards))
+        return case.having(rewards=rewards + apart.to(rewards.dtype))
+
     def has_plain_outcomes(self, case: Case, read: Set[str]) -> bool:
         """Right or wrong answers of one length: a mean over tokens then weighs all rows alike."""
         if not self.outcomes <= read & case.tensors.keys() or not case.mask.all():

@@ -29,8 +29,8 @@ class Runs(Probe):
         if seen.finite or trial.predicted(output) is not None or not trial.representable(output):
             yield self.check
             return
-        ties = trial.transform.ties(trial.case, trial.base.read | trial.transform.labels)
-        if ties and ties[0].any():
+        untied = trial.transform.untied(trial.case, trial.base.read | trial.transform.labels)
+        if untied and not trial.related("untied", lambda: untied).base.is_broken(output):
             yield self.mismatch(trial, output, Quantity("value"), check="ties")
         else:
             # With no reference, nothing else would object to a target that always gives NaN.
