@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def _offered(package: Path) -> list[str]:
 def catalogue(release: Release) -> Catalogue:
     import liger_kernel
 
-    triton_interpreter.prepare()
+    with suppress(ImportError):  # The chunked losses do without it.
+        triton_interpreter.prepare()
     builders: dict[str, Callable[[], Target]] = {
         f"{kernel}/grpo/{kind}": partial(on_tokens.grpo, kernel, kind)
         for kernel in ("chunked", "triton")

@@ -17,7 +17,7 @@ from rlparity.references.corrections.rejection import RatioRejection
 from rlparity.references.logged.clipping import share_clipped
 from rlparity.references.policy.dppo import BinaryTrustRegion
 from rlparity.references.policy.sequence import SequenceRatio
-from rlparity.references.preference.reward_model import BradleyTerry
+from rlparity.references.preference.reward_model import BradleyTerry, ByAMargin
 from rlparity.references.regularisers.controllers import ProportionalKL
 from rlparity.references.regularisers.entropy import SoftmaxEntropy
 from rlparity.references.regularisers.kl import ScoreFunctionKL
@@ -218,4 +218,4 @@ def sampled_log_prob(settings: Settings) -> Reference:
 STANDARDISED = RowStandardised(eps=from_code(1e-8))
 LOGIT_ENTROPY = SoftmaxEntropy(aggregation="per_token")
 LANGUAGE_MODEL = ref.Scaled(inner=TokenLogSoftmax(aggregation="token_mean"), factor=-1.0)
-RANKING = BradleyTerry()
+RANKING, RANKING_BY_A_MARGIN = BradleyTerry(), ByAMargin()

@@ -162,6 +162,7 @@ def test_a_name_with_dots_in_a_verl_file_is_no_path(read, write):
         ("trl dpo --loss_type hinge", ["step/dpo", "dpo/hinge"]),
         ("trl dpo --loss_type hinge sft", ["dpo/hinge", "dpo/sft"]),
         ("trl kto", ["step/kto"]),
+        ("trl reward", ["step/reward"]),
     ],
 )
 def test_each_of_trls_trainers_reaches_its_own_step(read, command, targets):

@@ -12,7 +12,6 @@ from rlparity.adapters.openrlhf.step import machine, on_data
 from rlparity.adapters.openrlhf.step.targets.ppo import OFF_THE_CPU
 from rlparity.api import Claim, Settings, Target, Trainer, training
 from rlparity.families.examples import EXAMPLES, SCORED, WITHOUT_CONTEXT
-from rlparity.references.preference.reward_model import ByAMargin
 
 IPO, MARGIN = "model.ipo_enable", "model.margin_loss_enable"
 LAYOUTS: dict[str, list[Any]] = {
@@ -85,7 +84,7 @@ def sft_on_whole_texts(flags: Flags) -> Target:
 
 
 def _ranking(settings: Settings) -> Any:
-    return ByAMargin() if settings[MARGIN] else claims.RANKING
+    return claims.RANKING_BY_A_MARGIN if settings[MARGIN] else claims.RANKING
 
 
 def _preference(settings: Settings) -> Any:
