@@ -19,7 +19,10 @@ LAYOUTS: dict[str, list[Any]] = {
     "ds.packing_samples": [True],
     "model.gradient_checkpointing_enable": [True],
 }
-PACKED_OR_NOT = LAYOUTS | {"ds.zero_stage": [2], "model.gradient_checkpointing_enable": [False]}
+PACKED_OR_NOT: dict[str, list[Any]] = LAYOUTS | {
+    "ds.zero_stage": [2],
+    "model.gradient_checkpointing_enable": [False],
+}
 NOT_CHECKED = (*OFF_THE_CPU, "the last step of an epoch, and rows that `max_len` cuts")
 
 
