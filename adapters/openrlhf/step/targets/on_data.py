@@ -46,43 +46,43 @@ def _step(
     )
 
 
+def _supervised(flags: Flags, step: Any, varied: dict[str, list[Any]], **fields: Any) -> Target:
+    flags = replace(flags, script="train_sft")
+    claim = Claim(claims.SUPERVISED, "SFTLoss: token level")
+    return _step(flags, step, claim, varied, covers=["SFTLoss"], **fields)
+
+
 def sft(flags: Flags) -> Target:
-    return _step(
-        replace(flags, script="train_sft"),
+    return _supervised(
+        flags,
         on_data.sft,
-        Claim(claims.SUPERVISED, "SFTLoss: token level"),
         LAYOUTS,
         domain=ROWS,
         description="train_sft, from prompts and completions to the optimiser",
-        covers=["SFTLoss"],
     )
 
 
 def sft_on_conversations(flags: Flags) -> Target:
-    return _step(
-        replace(flags, script="train_sft"),
+    return _supervised(
+        flags,
         on_data.sft_on_conversations,
-        Claim(claims.SUPERVISED, "SFTLoss: token level"),
         PACKED_OR_NOT,
         domain=replace(ROWS, holes=True),
         stand_ins=[CHAT_STAND_IN],
         requires={"data.multiturn": True},
         description="train_sft, from conversations of several turns to the optimiser",
-        covers=["SFTLoss"],
     )
 
 
 def sft_on_whole_texts(flags: Flags) -> Target:
-    return _step(
-        replace(flags, script="train_sft"),
+    return _supervised(
+        flags,
         on_data.sft_on_whole_texts,
-        Claim(claims.SUPERVISED, "SFTLoss: token level"),
         PACKED_OR_NOT,
         family=WITHOUT_CONTEXT,
         domain=ROWS,
         requires={on_data.PRETRAINING: True},
         description="train_sft with a loss on every token, from plain text to the optimiser",
-        covers=["SFTLoss"],
     )
 
 
