@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from rlparity.adapters.declaring import in_signatures, reasons
-from rlparity.adapters.hardware import triton_interpreter
 from rlparity.adapters.liger.targets import on_logits, on_tokens
 from rlparity.api import Catalogue, Release, Target
 
@@ -31,8 +29,6 @@ def _offered(package: Path) -> list[str]:
 def catalogue(release: Release) -> Catalogue:
     import liger_kernel
 
-    with suppress(ImportError):  # The chunked losses do without it.
-        triton_interpreter.prepare()
     builders: dict[str, Callable[[], Target]] = {
         f"{kernel}/grpo/{kind}": partial(on_tokens.grpo, kernel, kind)
         for kernel in ("chunked", "triton")

@@ -200,6 +200,17 @@ def preference(ipo: bool, settings: Settings) -> Reference:
     return loss
 
 
+IPO, MARGIN = "model.ipo_enable", "model.margin_loss_enable"
+
+
+def chosen_preference(settings: Settings) -> Reference:
+    return preference(settings[IPO], settings)
+
+
+def ranking(settings: Settings) -> Reference:
+    return ByAMargin() if settings[MARGIN] else RANKING
+
+
 SUPERVISED = ref.BehaviourCloning(aggregation="token_mean")
 
 
@@ -218,4 +229,4 @@ def sampled_log_prob(settings: Settings) -> Reference:
 STANDARDISED = RowStandardised(eps=from_code(1e-8))
 LOGIT_ENTROPY = SoftmaxEntropy(aggregation="per_token")
 LANGUAGE_MODEL = ref.Scaled(inner=TokenLogSoftmax(aggregation="token_mean"), factor=-1.0)
-RANKING, RANKING_BY_A_MARGIN = BradleyTerry(), ByAMargin()
+RANKING = BradleyTerry()

@@ -188,7 +188,7 @@ class CappedLogRatio(Cause):
         return lookup("logp") - _capped(lookup("logp") - lookup(name), self.side, self.at)
 
     def sentence(self, claimed: Reference | None) -> str:
-        return f"Silently caps logp − {self.anchor} at {_bound(self.side, self.at)}."
+        return _caps(f"logp − {self.anchor}", self.side, self.at)
 
 
 class CappedField(Cause):
@@ -200,10 +200,7 @@ class CappedField(Cause):
         return _capped(lookup(name), "both", self.at) if capped else lookup(name)
 
     def sentence(self, claimed: Reference | None) -> str:
-        if not self.at:
-            return f"Ignores {self.name}, as if each were 0."
-        side = "below" if "logp" in self.name else "both"
-        return f"Silently caps {self.name} at {_bound(side, self.at)}."
+        return _caps(self.name, "below" if "logp" in self.name and self.at else "both", self.at)
 
 
 class CappedTerms(Cause):
@@ -214,7 +211,7 @@ class CappedTerms(Cause):
         return _capped(terms, self.side, self.at)
 
     def sentence(self, claimed: Reference | None) -> str:
-        return f"Silently caps each token's term at {_bound(self.side, self.at)}."
+        return _caps("each token's term", self.side, self.at)
 
 
 class CappedResult(Cause):
@@ -224,15 +221,19 @@ class CappedResult(Cause):
         return replace(expected, value=_capped(expected.value, "both", self.at))
 
     def sentence(self, claimed: Reference | None) -> str:
-        return f"Silently caps its result at {_bound('both', self.at)}."
+        return _caps("its result", "both", self.at)
 
 
 def _capped(x: Tensor, side: str, at: float) -> Tensor:
     return x.clamp(None if side == "above" else -at, None if side == "below" else at)
 
 
-def _bound(side: str, at: float) -> str:
-    return {"both": "±", "above": "", "below": "−"}[side] + f"{at:g}"
+def _caps(what: str, side: str, at: float) -> str:
+    if not at:
+        wherever = {"both": "", "above": " where it is positive", "below": " where it is negative"}
+        return f"Takes {what} as 0{wherever[side]}."
+    sign = {"both": "±", "above": "", "below": "−"}[side]
+    return f"Silently caps {what} at {sign}{at:g}."
 
 
 MASKS: list[Cause] = [IgnoredMask(), UnmaskedSum(), IgnoredHoles(), AssumedRightPadding()]

@@ -113,6 +113,7 @@ def _twins(kernel: Kernel, run: partial[Outputs]) -> list[Twin]:
 
 
 def _target(name: str, loss: type, run: Callable[..., Outputs], **declared: Any) -> Target:
+    triton_interpreter.prepare()
     return Target(
         run=run,
         family=FAMILY,

@@ -9,6 +9,7 @@ from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.search.fault import fewest
 from rlparity.worker.sides.side import AdapterError
+from rlparity.worker.targets.listing import spelled
 from rlparity.worker.targets.subject import Subject
 
 TRIED = 3
@@ -41,7 +42,7 @@ def refusal(examiner: Examiner, own: Settings, keys: Mapping[str, str]) -> str |
     needed = fewest(own, lambda fewer: raised(fewer) == message)
     if not _is_the_users_mistake(subject, needed, str(message)):
         return None
-    named = ", ".join(f"{keys.get(name, name)}={value!r}" for name, value in needed.items())
+    named = spelled({keys.get(name, name): value for name, value in needed.items()})
     return f"with {named}, it raises {message}"
 
 

@@ -69,7 +69,7 @@ class StepCalls:
     def never_run(self) -> list[str]:
         """The settings for which the trainer declined every case."""
         missed = {k: why for k, why in self._declined.items() if not self._answered[k]}
-        return [f"{name}={value!r}: {why}" for (name, value), why in missed.items()]
+        return [f"{spelled({name: value})}: {why}" for (name, value), why in missed.items()]
 
     def _observed(self, call: Call, changed: Settings) -> Observation:
         blank = Observation(call, {}, frozenset(call.tensors))

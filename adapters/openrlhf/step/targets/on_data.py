@@ -7,13 +7,13 @@ from typing import Any
 
 from rlparity.adapters.data_rows import CHAT_STAND_IN, PAIRS, ROWS
 from rlparity.adapters.openrlhf import claims
+from rlparity.adapters.openrlhf.claims import IPO, MARGIN
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.step import machine, on_data
 from rlparity.adapters.openrlhf.step.targets.ppo import OFF_THE_CPU
-from rlparity.api import Claim, Settings, Target, Trainer, training
+from rlparity.api import Claim, Target, Trainer, training
 from rlparity.families.examples import EXAMPLES, SCORED, WITHOUT_CONTEXT
 
-IPO, MARGIN = "model.ipo_enable", "model.margin_loss_enable"
 LAYOUTS: dict[str, list[Any]] = {
     "ds.zero_stage": [2, 3],
     "ds.packing_samples": [True],
@@ -86,20 +86,12 @@ def sft_on_whole_texts(flags: Flags) -> Target:
     )
 
 
-def _ranking(settings: Settings) -> Any:
-    return claims.RANKING_BY_A_MARGIN if settings[MARGIN] else claims.RANKING
-
-
-def _preference(settings: Settings) -> Any:
-    return claims.preference(settings[IPO], settings)
-
-
 def dpo(flags: Flags) -> Target:
     own = {"model.beta": [0.5], "model.label_smoothing": [0.1], "model.nll_loss_coef": [0.2]}
     return _step(
         replace(flags, script="train_dpo"),
         partial(on_data.on_pairs, script="train_dpo"),
-        Claim(_preference, "the papers that DPOLoss names"),
+        Claim(claims.chosen_preference, "the papers that DPOLoss names"),
         {**own, IPO: [True], **LAYOUTS},
         domain=PAIRS,
         description="train_dpo, from chosen and rejected texts to the optimiser",
@@ -111,7 +103,7 @@ def reward(flags: Flags) -> Target:
     return _step(
         replace(flags, script="train_rm"),
         partial(on_data.on_pairs, script="train_rm"),
-        Claim(_ranking, "the docstrings of PairWiseLoss and LogExpLoss"),
+        Claim(claims.ranking, "the docstrings of PairWiseLoss and LogExpLoss"),
         {"model.loss_type": ["logexp"], MARGIN: [True], **LAYOUTS},
         family=SCORED,
         domain=PAIRS,
