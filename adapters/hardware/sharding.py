@@ -110,6 +110,7 @@ def recorded(model: torch.nn.Module) -> dict[str, Tensor]:
         return {
             plain_name(name): (x.full_tensor() if isinstance(x, DTensor) else x).detach().clone()
             for name, x in model.named_parameters()
+            if x.requires_grad
         }
 
 

@@ -35,7 +35,9 @@ USES: dict[str, tuple[Model, Any]] = {
     "train_mini_batch": ("critic", "policy"),
 }
 """The model that each method of a worker runs, and the weights that it then has."""
+LORA = "lora_rank"
 BUILT_FOR = (
+    LORA,
     "strategy",
     "trainer_strategy",
     "use_remove_padding",

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rlparity.families.field import Tensors
 from rlparity.references.core import tiny_model
-from rlparity.references.core.tiny_model import EOS, Weights
+from rlparity.references.core.tiny_model import EOS, LINEAR, Weights
 
 NO_TOKEN = -1
 REFERENCE_DISTANCE = 0.05
@@ -27,18 +27,27 @@ class Models:
     tied: bool
     drift: float
     """How far earlier updates have moved the policy since it generated the rollouts."""
+    adapted: bool = False
+    """Only the linear layers are trained, as by LoRA, and the rest is the reference model's."""
 
     @property
     def old(self) -> Weights:
-        return tiny_model.weights(self.tied)
+        return self._trained(tiny_model.weights(self.tied))
 
     @property
     def policy(self) -> Weights:
-        return tiny_model.weights(self.tied, "policy", self.drift)
+        return self._trained(tiny_model.weights(self.tied, "policy", self.drift))
 
     @property
     def ref(self) -> Weights:
         return tiny_model.weights(self.tied, "reference", REFERENCE_DISTANCE)
+
+    def trains(self, name: str) -> bool:
+        return name in LINEAR or not self.adapted
+
+    def _trained(self, weights: Weights) -> Weights:
+        frozen = self.ref
+        return {name: x if self.trains(name) else frozen[name] for name, x in weights.items()}
 
 
 @lru_cache(maxsize=16)
@@ -102,9 +111,9 @@ def tokens_of(padded: Tensor) -> list[Tensor]:
 class Scored:
     """One batch of rollouts, with each sequence sent alone through the model."""
 
-    def __init__(self, tensors: Tensors, temperature: float) -> None:
+    def __init__(self, tensors: Tensors, temperature: float, adapted: bool = False) -> None:
         self.tensors = tensors
-        self.models = Models(bool(tensors["tied"]), round(float(tensors["drift"]), 6))
+        self.models = Models(bool(tensors["tied"]), round(float(tensors["drift"]), 6), adapted)
         self.prompts, self.responses = tokens_of(tensors["prompt"]), tokens_of(tensors["response"])
         self._rows = [
             _scored_row(self.models, temperature, tuple(prompt.tolist()), tuple(response.tolist()))
@@ -142,4 +151,4 @@ class Scored:
                 if own.any():
                     flat += row.pulled_back(name, own)
         pieces = zip(leaves.items(), flat.split(sizes), strict=True)
-        return {name: piece.view(leaf.shape) for (name, leaf), piece in pieces}
+        return {k: piece.view(x.shape) for (k, x), piece in pieces if self.models.trains(k)}

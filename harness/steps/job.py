@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from rlparity.families.scoring import Models
 from rlparity.references.core.tiny_model import EOS, PAD, SHAPES, Weights, predictions
-from rlparity.steps import pretrained
+from rlparity.steps import lora, pretrained
 
 Kept = TypeVar("Kept")
 Role = Literal["old", "policy", "ref"]
@@ -75,7 +76,9 @@ class Job:
 
     def weights(self, role: Role) -> Weights:
         """In float32. With `score.weight`, a critic's head, and without a head that is tied."""
-        return {name: x.float() for name, x in getattr(self.models, role).items()}
+        found: Weights = getattr(self.models, role)
+        wrapped = lora.factored(found, self.models.ref) if self.models.adapted else {}
+        return {name: x.float() for name, x in (found | wrapped).items()}
 
     def logits(self, role: Role, ids: Tensor) -> Tensor:
         """Of each token but the first, for a stand-in of a server that scores sequences."""
@@ -110,10 +113,11 @@ def forget_kept() -> None:
     _KEPT.clear()
 
 
+@cache
 def plain_name(name: str) -> str:
     """A parameter's name without what wrappers add to it. An unknown one stays as it is."""
     plain = ".".join(part for part in name.split(".") if not part.startswith("_"))
-    return next((known for known in SHAPES if f".{plain}".endswith(f".{known}")), name)
+    return next((k for k in (*SHAPES, *lora.NAMES) if f".{plain}".endswith(f".{k}")), name)
 
 
 def gradients_of(parameters: Iterable[tuple[str, Tensor]]) -> Weights:

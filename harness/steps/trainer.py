@@ -6,6 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
+from rlparity.families.field import Tensors
+from rlparity.families.scoring import Scored
 from rlparity.steps.job import Job
 
 
@@ -55,6 +57,8 @@ class Trainer:
     """The options that should change only speed or memory."""
     fused_losses: Sequence[str] = ()
     """Switches among them that bring other code for the loss, so each option is tried with them."""
+    lora: str | None = None
+    """The option that has it train adapters. Whatever its value, they are those of `steps.lora`."""
     busy: Mapping[str, Any] = field(default_factory=dict)
     """Settings under which the step does the most, for the cases that vary the layout."""
     companions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -65,3 +69,6 @@ class Trainer:
     """Other packages whose code is part of the step, so that what they raise is a finding."""
     not_checked: Sequence[str] = ()
     """Paths through the upstream's step that are not run, each with the reason."""
+
+    def scored(self, tensors: Tensors, settings: Mapping[str, Any]) -> Scored:
+        return Scored(tensors, self.temperature(settings), bool(self.lora and settings[self.lora]))

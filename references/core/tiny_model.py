@@ -46,6 +46,7 @@ def _shapes() -> dict[str, tuple[int, ...]]:
 
 
 SHAPES = _shapes()
+LINEAR = tuple(name for name in SHAPES if name.endswith("_proj.weight"))
 
 
 @cache

@@ -49,6 +49,8 @@ FLAT_NAMES = {
     "algo.kl.use_loss": "use_kl_loss",
     "ckpt.output_dir": "save_path",
     "critic.model_name_or_path": "critic_pretrain",
+    "ds.lora.alpha": "lora_alpha",
+    "ds.lora.rank": "lora_rank",
     "model.gradient_checkpointing_enable": "gradient_checkpointing",
     "model.ipo_enable": "ipo",
     "model.loss_type": "loss",

@@ -6,9 +6,11 @@ from typing import Any
 
 from rlparity.adapters.openrlhf.drivers.loading import arguments, flag
 from rlparity.api import Declined, Job, Settings
+from rlparity.steps import lora
 
 ESTIMATOR = "algo.advantage.estimator"
 DYNAMIC = "train.dynamic_batch_enable"
+LORA = "ds.lora.rank"
 BY_GROUP = ("rloo", "reinforce_baseline", "group_norm", "dr_grpo")
 # The command line allows only half precision, and under packing only flash attention.
 ON_A_CPU = {"ds.param_dtype": "fp32", "ds.attn_implementation": "sdpa"}
@@ -45,7 +47,8 @@ def require_even_parts(job: Job) -> None:
 
 
 def on_a_cpu(script: str, settings: Settings, flat: bool) -> Any:
-    args = arguments(script, settings, flat)
+    adapters = {LORA: lora.RANK, "ds.lora.alpha": lora.ALPHA} if settings.get(LORA) else {}
+    args = arguments(script, {**settings, **adapters}, flat)
     for name, value in ON_A_CPU.items():
         setattr(args if flat else args.ds, flag(name, flat=True), value)
     return args

@@ -8,7 +8,7 @@ import torch
 
 from rlparity.adapters.logged import logged
 from rlparity.adapters.openrlhf.drivers.loading import load
-from rlparity.adapters.openrlhf.step.config import read, run_arguments
+from rlparity.adapters.openrlhf.step.config import LORA, read, run_arguments
 from rlparity.adapters.openrlhf.step.workers import Worker, actor_group, tokenizer
 from rlparity.api import Job, Rollout, Settings, Update
 
@@ -20,7 +20,7 @@ COMPUTED = {
     "ref_logp": "base_action_log_probs",
 }
 # The settings on which a model's forward pass depends.
-FORWARD = ("ds.zero_stage", "ds.packing_samples", "rollout.temperature")
+FORWARD = ("ds.zero_stage", "ds.packing_samples", "rollout.temperature", LORA)
 
 
 def train_step(job: Job, settings: Settings, *, trained: str, flat: bool) -> Update:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -25,13 +26,17 @@ STAND_INS = (
     cluster.STAND_IN,
     *OF_THE_GPU,
 )
-UNUSED = ("aiohttp", "datasets", "peft", "PIL", "pylatexenc", "torchdata", "vllm")
+UNUSED = ("aiohttp", "datasets", "PIL", "pylatexenc", "torchdata", "vllm")
 HEAVY = (
     "accelerate.utils.deepspeed",
     "transformers.trainer",
     "transformers.models.qwen2.modeling_qwen2",
     "transformers.models.auto.tokenization_auto",
 )
+
+
+def has_peft() -> bool:
+    return find_spec("peft") is not None
 
 
 def _silent_bar(items: Any, **_: Any) -> Any:
@@ -69,9 +74,10 @@ def prepare() -> None:
     flash_attention.module("flash_attn.utils")
     flash_attention.module("flash_attn.utils.distributed", all_gather=None)
     cluster.install()
+    absent = UNUSED if has_peft() else (*UNUSED, "peft")
     for name in ("ppo_ray", "sft", "dpo", "rm"):
-        load_without(UNUSED, f"cli.train_{name}")
-    load_without(UNUSED, "trainer.ppo_trainer")
+        load_without(absent, f"cli.train_{name}")
+    load_without(absent, "trainer.ppo_trainer")
     strategy = load("utils.deepspeed.deepspeed")
     strategy.init_device_mesh = _mesh
     strategy.StatefulDataLoader = _loader

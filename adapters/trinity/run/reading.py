@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
+from rlparity.adapters.hardware.verl_workers import LORA
 from rlparity.adapters.trinity.claims.policy import LOSSES
 from rlparity.adapters.trinity.drivers import registries
 from rlparity.adapters.trinity.drivers.algorithm import KINDS
@@ -33,9 +34,10 @@ from rlparity.configs import (
 
 OF_THE_LOSS = r"algorithm\.(algorithm_type|loss_agg_mode|rollout_correction.*|\w+_fn(_args.*)?)"
 OF_THE_LAYOUT = (
-    r"algorithm\.(repeat_times|bypass_old_logprobs)|model\.temperature|trainer\.(trainer_(type|strategy)"
-    r"|(.*\.)?(use_dynamic_bsz|use_remove_padding|balance_batch|fix_actor_microbatch_loss_scale"
-    rf"|{SEQUENCE_PARALLEL}|use_fused_kernels|enable_gradient_checkpointing|cliprange_value))"
+    r"algorithm\.(repeat_times|bypass_old_logprobs)|model\.(temperature|lora_configs)"
+    r"|trainer\.(trainer_(type|strategy)|(.*\.)?(use_dynamic_bsz|use_remove_padding|balance_batch"
+    rf"|fix_actor_microbatch_loss_scale|{SEQUENCE_PARALLEL}"
+    r"|use_fused_kernels|enable_gradient_checkpointing|cliprange_value))"
 )
 CHOOSING = rf".*(_fn|\.(algorithm_type|repeat_times|trainer_(type|strategy)|{SEQUENCE_PARALLEL}))"
 OF_THE_KIND = {"policy": "policy_loss_fn", "kl": "kl_loss_fn", "entropy": "entropy_loss_fn"}
@@ -194,6 +196,8 @@ class _Run:
         instead |= {key: self.written[f"algorithm.{key}"] for key in KINDS}
         instead |= {f"{key}_args": self._for_the_step(key) for key in KINDS}
         instead |= {"loss_agg_mode": None} if self.own_mode else {}
+        if adapters := self.config.model.lora_configs:
+            instead[LORA], keys[LORA] = adapters[0].lora_rank, "model.lora_configs"
         yield TargetUse("trinity/step", instead, keys)
         if self.kind.use_critic:
             yield TargetUse("trinity/step/critic", instead, keys)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
-from rlparity.adapters.hardware.verl_workers import NO_CLIPPING
+from rlparity.adapters.hardware.verl_workers import LORA, NO_CLIPPING
 from rlparity.adapters.trinity.step.algorithms import algorithm_of, algorithm_section
 from rlparity.api import Job, Settings
 from rlparity.configs import tiny_checkpoint
+from rlparity.steps import lora
 
 Paths = Mapping[str, Any]
 """Values by dotted path."""
@@ -82,6 +83,9 @@ def checked_config(job: Job, settings: Settings, sizes: Sizes, of_the_era: Paths
     }
     if "temperature" in settings:
         paths["model.temperature"] = settings["temperature"]
+    if settings.get(LORA):
+        shape = {"lora_rank": lora.RANK, "lora_alpha": lora.ALPHA}
+        paths["model.lora_configs"] = [schema.LoRAConfig(name="lora", **shape)]
     if explores:
         paths["buffer.explorer_input.taskset"] = schema.TasksetConfig(path=data)
         paths[f"buffer.explorer_input.taskset.{TASK_TEMPERATURE}"] = settings.get(TASK_TEMPERATURE)

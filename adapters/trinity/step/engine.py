@@ -30,6 +30,7 @@ def _paths(given: Settings, sizes: Sizes) -> Paths:
     settings = {**_defaults(), **given}
     verl = {
         **float32("actor.fsdp_config", "ref.fsdp_config", "critic.fsdp"),
+        "actor.fsdp_config.mixed_precision.param_dtype": "fp32",  # It casts adapters to that.
         "model.enable_gradient_checkpointing": settings["enable_gradient_checkpointing"],
         "model.use_fused_kernels": settings["use_fused_kernels"],
         "model.fused_kernel_options.impl_backend": "torch",

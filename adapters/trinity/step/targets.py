@@ -9,7 +9,7 @@ import torch
 from rlparity.adapters.declaring import apart_from, varying
 from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
-from rlparity.adapters.hardware.verl_workers import Model
+from rlparity.adapters.hardware.verl_workers import LORA, Model
 from rlparity.adapters.trinity.eras import Era
 from rlparity.adapters.trinity.step import claims, experiences, options
 from rlparity.adapters.trinity.step.config import TASK_TEMPERATURE
@@ -17,6 +17,7 @@ from rlparity.adapters.trinity.step.training import prepare, take_step
 from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
 from rlparity.families import Field
 from rlparity.families.rollouts import ROLLOUTS
+from rlparity.steps import lora
 
 LAYOUTS = (
     "trainer_strategy",
@@ -30,7 +31,8 @@ LAYOUTS = (
 NOT_CHECKED = (
     "Megatron, and the Tinker trainer: they need GPUs or a remote service",
     "flash attention, bfloat16, torch.compile and the Triton head: they need a GPU",
-    "LoRA, offloading and multi-modal models: the tiny model has none of them",
+    "offloading and multi-modal models: the tiny model has none of them",
+    "LoRA outside `trinity/step`, or from a trained adapter",
 )
 PATCHED_IN = "clipb and clipv: the trainer gives them their inputs only once it is patched"
 BUSY = {"temperature": 0.7, "kl_coef": 0.5, "entropy_coef": 0.1}
@@ -66,6 +68,7 @@ def _target(
         least_ranks=lambda settings: int({**fixed, **settings}[SEQUENCE_PARALLEL]),
         sequence_parallel=lambda settings: {**fixed, **settings}[SEQUENCE_PARALLEL] > 1,
         layouts=layouts,
+        lora=LORA if LORA in tried else None,
         built_on=["verl"],
         takes=partial(options.is_supported, fixed),
         **{"busy": BUSY, "not_checked": NOT_CHECKED, **(of_the_trainer or {})},
@@ -93,7 +96,8 @@ def actor_target(era: Era) -> Target:
         },
         options.algorithm_options(fixed["algorithm_type"])
         | options.regularisers(fixed["algorithm_type"])
-        | options.among(fixed, [*plain, "fix_actor_microbatch_loss_scale"]),
+        | options.among(fixed, [*plain, "fix_actor_microbatch_loss_scale"])
+        | {LORA: Option(0, [lora.RANK])},  # Of `model.lora_configs`, which is unset by default.
         unclaimed=("old_logp", "ref_logp", "values"),
         of_the_trainer={
             "busy": BUSY

@@ -30,6 +30,7 @@ OF_THE_LAYOUT = (
     r"|gradient_checkpointing|pad_to_multiple_of|cast_lm_head_to_fp32|sync_ref_model"
     r"|packing(_strategy)?|padding_free|precompute_ref_log_probs"
     r"|average_tokens_across_devices|neftune_noise_alpha"
+    r"|use_(dora|rslora)|lora_(modules_to_save|target_parameters)|load_in_[48]bit"
 )
 CHOOSING = (
     "num_generations",

@@ -15,12 +15,13 @@ from rlparity.adapters.trl.drivers.configs import class_of
 from rlparity.adapters.trl.step import machine
 from rlparity.adapters.trl.step.launching import launched_with
 from rlparity.api import Declined, Job, Settings, Update
+from rlparity.steps import lora
 
 STAND_INS = (
     "earlier updates: the policy's weights are loaded as a step begins",
     "AdamW and gradient clipping: an optimiser that only records its gradient",
 )
-LIGER = "use_liger_kernel"
+LIGER, PEFT = "use_liger_kernel", "use_peft"
 PRECOMPUTED = (
     "precompute_ref_log_probs with several ranks or sharding: the ranks share the log-probs "
     "through the data set's file, and this one is in memory"
@@ -50,6 +51,8 @@ class Training:
                 role = "policy" if state.global_step == last else "old"
                 sharding.load(job, trainer.model_wrapped, role)
 
+        if job.models.adapted:
+            arguments["peft_config"] = _lora_config()
         trainer = class_of(self.algorithm, "Trainer")(
             **{"model": self.checkpoint, "processing_class": self.tokenizer} | arguments,
             args=self.config,
@@ -82,7 +85,7 @@ def training(
     ):
         raise Declined(PRECOMPUTED)
     chosen, accumulation = dict(settings), share // job.micro_batch
-    launcher = chosen.pop("accelerate_config", None)
+    launcher, _ = chosen.pop("accelerate_config", None), chosen.pop(PEFT, None)
     if attention := chosen.pop("attn_implementation", None):
         chosen["model_init_kwargs"] = {"attn_implementation": attention}
     # Before the config, since under ZeRO-3 any model that is made from then on is sharded.
@@ -109,6 +112,14 @@ def training(
             if not (chosen.get(LIGER) and "liger" in str(error).lower()):
                 raise
             raise Declined(f"TRL refuses it beside Liger: {error}") from None
+
+
+def _lora_config() -> Any:
+    import trl
+
+    shape = {"lora_r": lora.RANK, "lora_alpha": lora.ALPHA, "lora_dropout": 0.0}
+    arguments = trl.ModelConfig(use_peft=True, lora_target_modules=["all-linear"], **shape)
+    return trl.get_peft_config(arguments)
 
 
 def _tokenizer(job: Job) -> Any:

@@ -51,7 +51,7 @@ OF_THE_LAYOUT = (
     r"|trainer\.(balance_batch|use_legacy_worker_impl|use_v1|v1\.trainer_mode)"
     rf"|({ACTOR}|critic)\.(strategy|use_dynamic_bsz|use_prefix_grouper|(\w+\.)?{SEQUENCE_PARALLEL})"
     rf"|({POLICY}|critic)\.model\.(use_(remove_padding|fused_kernels|liger)|lora_rank"
-    r"|enable_gradient_checkpointing)"
+    r"|lora\.rank|lora_adapter_path|enable_gradient_checkpointing)"
 )
 SECTIONS = {
     **dict.fromkeys(("step", "step/engine", "step/distillation"), ACTOR_SECTIONS),

@@ -5,11 +5,12 @@ from functools import cache
 from typing import Any
 
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
-from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, float32
+from rlparity.adapters.hardware.verl_workers import LORA, NO_CLIPPING, float32
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import teacher
 from rlparity.api import Job, Settings
 from rlparity.configs import tiny_checkpoint
+from rlparity.steps import lora
 
 POLICY = "actor_rollout_ref"
 ACTOR, ROLLOUT = f"{POLICY}.actor", f"{POLICY}.rollout"
@@ -125,7 +126,14 @@ def _needed_beside(settings: Settings) -> dict[str, Any]:
         paths[f"{ACTOR}.calculate_sum_pi_squared"] = True
     if settings.get("rollout_is") or settings.get("bypass_mode"):
         paths[f"{ROLLOUT}.calculate_log_probs"] = True
+    if settings.get(LORA):
+        paths |= adapters_of(f"{POLICY}.model")
+        paths[f"{ROLLOUT}.name"] = "sglang"  # Or it would ask vLLM which ranks it serves.
     return paths | (_for_the_engine_of_0_7(settings) if settings.get(WORKERS) == "disable" else {})
+
+
+def adapters_of(model: str) -> dict[str, Any]:
+    return {f"{model}.{LORA}": lora.RANK, f"{model}.lora_alpha": lora.ALPHA}
 
 
 def _for_the_engine_of_0_7(settings: Settings) -> dict[str, Any]:

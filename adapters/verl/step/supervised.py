@@ -17,8 +17,9 @@ from rlparity.adapters import data_rows
 from rlparity.adapters.hardware import verl_engine, verl_workers
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, sizes_of
-from rlparity.adapters.hardware.verl_workers import NO_CLIPPING, Workers
+from rlparity.adapters.hardware.verl_workers import LORA, NO_CLIPPING, Workers
 from rlparity.adapters.logged import logged
+from rlparity.adapters.verl.step.config import adapters_of
 from rlparity.api import Declined, Job, Settings, Update
 from rlparity.configs import tiny_checkpoint
 
@@ -46,6 +47,7 @@ ON_AN_ENGINE = Supervised(
         "enable_gradient_checkpointing": "model.enable_gradient_checkpointing",
         "use_fused_kernels": "model.use_fused_kernels",
         SEQUENCE_PARALLEL: f"engine.{SEQUENCE_PARALLEL}",
+        LORA: f"model.{LORA}",
     },
     has_engine=True,
 )
@@ -60,6 +62,7 @@ _LEGACY = Supervised(
         SEQUENCE_PARALLEL: SEQUENCE_PARALLEL,
         MULTI_TURN: f"data.{MULTI_TURN}",
         "balance_dp_token": "data.balance_dp_token",
+        LORA: f"model.{LORA}",
     },
     has_engine=False,
 )
@@ -169,6 +172,7 @@ def _config(era: Supervised, job: Job, settings: Settings, file: Path) -> Any:
         paths |= {"model.partial_pretrain": model, "data.val_files": str(file)}
         paths |= {"data.prompt_key": "prompt", "data.response_key": "completion"}
     config = pickle.loads(_pickled_defaults(era.config))
-    for path, value in (paths | {key: settings[name] for name, key in era.keys.items()}).items():
+    paths |= {key: settings[name] for name, key in era.keys.items()}
+    for path, value in (paths | (adapters_of("model") if settings[LORA] else {})).items():
         OmegaConf.update(config, path, value)
     return config

@@ -15,11 +15,12 @@ def covering_pairs(
     factors: Factors,
     allowed: Callable[[Settings], bool] = lambda _: True,
     besides: Iterable[Settings] = (),
+    size: int = 2,
 ) -> list[Settings]:
     """Greedily, the combination with the most pairs that neither it nor `besides` has so far."""
 
     def pairs_of(settings: Settings) -> set[object]:
-        return set(combinations([(k, settings[k]) for k in factors], min(len(factors), 2)))
+        return set(combinations([(k, settings[k]) for k in factors], min(len(factors), size)))
 
     candidates = [(each, pairs_of(each)) for each in filter(allowed, _candidates(factors))]
     missing = set().union(*(pairs for _, pairs in candidates)).difference(*map(pairs_of, besides))
@@ -29,6 +30,11 @@ def covering_pairs(
         chosen.append(best)
         missing -= pairs
     return chosen
+
+
+def covering_values(factors: Factors, allowed: Callable[[Settings], bool]) -> list[Settings]:
+    """Fewer still, with each value but the first of its factor."""
+    return covering_pairs(factors, allowed, [{k: x[0] for k, x in factors.items()}], size=1)
 
 
 def _candidates(factors: Factors) -> Iterator[Settings]:

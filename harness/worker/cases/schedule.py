@@ -10,7 +10,7 @@ from rlparity.families.group_fields import GROUP_SIZE, HALF_TIED
 from rlparity.model.recipe import ORDINARY_LOG_RATIO, Recipe
 from rlparity.model.requests import Plan
 from rlparity.model.witness import Setting, Settings
-from rlparity.worker.cases.pairs import covering_pairs
+from rlparity.worker.cases.pairs import covering_pairs, covering_values
 from rlparity.worker.targets.subject import Subject
 
 RICH = 4
@@ -121,6 +121,10 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     # The first two recipes differ in ranks and in whether the embeddings are tied.
     for each in covering_pairs(factors, partial(_takes, subject, busy)) if factors else ():
         yield from (Planned(r, _with_companions(subject, busy | each)) for r in recipes[:2])
+    # LoRA is not among the pairs, where it would hide the gradient of what it freezes.
+    for adapted in (busy | each for each in alone if trainer.lora in each):
+        for each in covering_values(factors, partial(_takes, subject, adapted)):
+            yield Planned(recipes[0], _with_companions(subject, adapted | each))
 
 
 def _with_companions(subject: Subject, settings: Settings) -> Settings:

@@ -17,6 +17,7 @@ from rlparity.model.findings import Line
 from rlparity.model.requests import UpstreamSource
 from rlparity.model.witness import Settings
 from rlparity.references.core.tiny_model import SHAPES
+from rlparity.steps import lora
 from rlparity.steps.dealing import job_for, micro_batches_seen, with_twins_swapped
 from rlparity.steps.trainer import Declined, Update
 from rlparity.worker.ranks.blame import Raised
@@ -92,7 +93,7 @@ class StepCalls:
         trainer, settings = subject.trainer, subject.all_settings(call.settings)
         if not trainer.takes(settings):
             raise Declined("the upstream does not support it beside the other settings")
-        scored = Scored(call.tensors, trainer.temperature(settings))
+        scored = trainer.scored(call.tensors, settings)
         job = job_for(scored, subject.domain, call.split, trainer.least_ranks(settings))
         self.made += 1
         reports = [each for each in run_in_ranks(subject, job, settings) if each is not None]
@@ -159,7 +160,9 @@ def as_update(gradients: Tensors) -> Measurement:
 
 
 def _gradient(updates: list[Update]) -> Measurement:
-    for name, gradient in (pair for update in updates for pair in update.gradients.items()):
+    for name, gradient in (
+        pair for each in updates for pair in lora.merged(each.gradients).items()
+    ):
         if SHAPES.get(name) != gradient.shape:
             raise RankLost(f"the model has no parameter {name} of shape {list(gradient.shape)}")
     first, *others = (
@@ -169,7 +172,7 @@ def _gradient(updates: list[Update]) -> Measurement:
     gaps = [(two - one).flatten() for other in others for _, one, two in first.beside(other)]
     gap = torch.cat([torch.zeros(1), *gaps])
     apart = {BETWEEN_RANKS: gap.abs().max()[None].double()} if gap.any() else {}
-    return as_update(first.gradients | apart)
+    return as_update(lora.merged(first.gradients) | apart)
 
 
 def _metrics(update: Update) -> Tensors:

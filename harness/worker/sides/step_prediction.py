@@ -17,7 +17,7 @@ FLOOR = 0.1
 
 
 def scored_for(subject: Subject, call: Call) -> Scored:
-    return Scored(call.tensors, subject.trainer.temperature(subject.all_settings(call.settings)))
+    return subject.trainer.scored(call.tensors, subject.all_settings(call.settings))
 
 
 def as_it_ran(subject: Subject, scored: Scored, seen: Observation) -> Call:

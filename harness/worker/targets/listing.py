@@ -12,6 +12,7 @@ from rlparity.model.witness import Settings
 from rlparity.redaction import redacted
 from rlparity.references import Reference
 from rlparity.references.core.conventions import formula_part, parts
+from rlparity.steps import lora
 from rlparity.worker.targets.coverage import of_registered, of_settings
 from rlparity.worker.targets.loading import Suite
 from rlparity.worker.targets.subject import Subject, version_of
@@ -58,7 +59,7 @@ def spelled(settings: Settings) -> str:
 
 
 def describe(subject: Subject) -> TargetInfo:
-    target, source = subject.target, subject.source
+    target, source, trainer = subject.target, subject.source, subject.target.trainer
     return TargetInfo(
         id=subject.id,
         upstream=source.release.name if isinstance(source, UpstreamSource) else None,
@@ -66,13 +67,13 @@ def describe(subject: Subject) -> TargetInfo:
         description=target.description,
         reach=target.reach,
         location=locate(target.location),
-        stand_ins=list(target.stand_ins),
+        stand_ins=[*target.stand_ins, *[lora.STAND_IN] * bool(trainer and trainer.lora)],
         claims=[describe_claim(subject, o, _first_settings(subject, o)) for o in target.claims],
         defaults=subject.defaults,
         requires=dict(target.requires),
         exempt=dict(target.exempt),
         topic=target.topic,
-        not_checked=list(target.trainer.not_checked) if target.trainer else [],
+        not_checked=list(trainer.not_checked) if trainer else [],
     )
 
 

@@ -1,4 +1,4 @@
-"""Faults written into copies of verl and TRL are caught, each at its stage."""
+"""Faults written into copies of the frameworks are caught, each at its stage."""
 
 import pytest
 from release_runs import search
@@ -74,3 +74,26 @@ def test_labels_padded_wrongly_only_where_the_rejected_rows_are_longer(tmp_path)
     edit = Edit("trl/experimental/orpo/orpo_trainer.py", f"{chosen} or", f"{chosen} and")
     found = search(with_fault("trl", tmp_path, edit), ["step/orpo"], only_defaults=True)
     assert found.failing("step/orpo", "gradient") == [{}]
+
+
+UNDER_LORA = {
+    ("trl", "use_peft", "the reference keeps the adapter"): Edit(
+        GRPO, 'adapter_name="ref" if "ref" in model.peft_config else None', '"default"'
+    ),
+    ("verl", "lora_rank", "the reference keeps the adapter"): Edit(
+        "verl/trainer/ppo/v1/trainer_base.py",
+        '["no_lora_adapter"] = True',
+        '["no_lora_adapter"] = 0',
+    ),
+    ("openrlhf", "ds.lora.rank", "alpha is not handed on"): Edit(
+        "openrlhf/models/actor.py", "lora_alpha=lora_alpha,", ""
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "option", "fault"), UNDER_LORA)
+def test_a_fault_that_only_lora_meets_is_caught_and_said_to_take_it(tmp_path, name, option, fault):
+    copy = with_fault(name, tmp_path, UNDER_LORA[name, option, fault])
+    found = search(copy, ["step"], only_defaults=True, varying=[option])
+    (settings,) = found.failing("step", "gradient")
+    assert option in settings

@@ -1,6 +1,6 @@
 from itertools import combinations, product
 
-from rlparity.worker.cases.pairs import covering_pairs
+from rlparity.worker.cases.pairs import covering_pairs, covering_values
 
 FACTORS = {name: [False, True] for name in "abcde"} | {"stage": [0, 1, 2, 3]}
 
@@ -34,3 +34,9 @@ def test_too_many_combinations_to_list_are_still_covered():
     factors = {name: [0, 1, 2] for name in "abcdefghij"}
     assert len(pairs_in(chosen := covering_pairs(factors))) == 45 * 9
     assert len(chosen) <= 30
+
+
+def test_each_value_is_met_in_as_few_combinations_as_the_longest_factor_needs():
+    chosen = covering_values({"stage": [0, 1, 2], "packed": [False, True]}, lambda _: True)
+    assert sorted(each["stage"] for each in chosen) == [1, 2]
+    assert any(each["packed"] for each in chosen)

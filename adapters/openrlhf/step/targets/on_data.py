@@ -10,7 +10,8 @@ from rlparity.adapters.openrlhf import claims
 from rlparity.adapters.openrlhf.claims import IPO, MARGIN
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.step import machine, on_data
-from rlparity.adapters.openrlhf.step.targets.ppo import OFF_THE_CPU
+from rlparity.adapters.openrlhf.step.config import LORA
+from rlparity.adapters.openrlhf.step.targets.ppo import OFF_THE_CPU, under_lora
 from rlparity.api import Claim, Target, Trainer, training
 from rlparity.families.examples import EXAMPLES, SCORED, WITHOUT_CONTEXT
 
@@ -34,6 +35,7 @@ def _step(
         prepare=machine.prepare,
         layouts=list(LAYOUTS),
         companions={IPO: {"model.nll_loss_coef": 0.2}, "model.loss_type": {MARGIN: True}},
+        lora=LORA if LORA in varied else None,
         not_checked=NOT_CHECKED,
     )
     fields["stand_ins"] = (*fields.get("stand_ins", ()), on_data.STAND_IN, *machine.OF_THE_GPU)
@@ -56,7 +58,7 @@ def sft(flags: Flags) -> Target:
     return _supervised(
         flags,
         on_data.sft,
-        LAYOUTS,
+        LAYOUTS | under_lora(),
         domain=ROWS,
         description="train_sft, from prompts and completions to the optimiser",
     )
@@ -92,7 +94,7 @@ def dpo(flags: Flags) -> Target:
         replace(flags, script="train_dpo"),
         partial(on_data.on_pairs, script="train_dpo"),
         Claim(claims.chosen_preference, "the papers that DPOLoss names"),
-        {**own, IPO: [True], **LAYOUTS},
+        {**own, IPO: [True], **LAYOUTS, **under_lora()},
         domain=PAIRS,
         description="train_dpo, from chosen and rejected texts to the optimiser",
         covers=["DPOLoss"],

@@ -9,9 +9,10 @@ from rlparity.adapters.openrlhf.claims import CLIP, CORRECTION, GAMMA, KL_COEF, 
 from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.step import claims, drivers, machine
 from rlparity.adapters.openrlhf.step.claims import STOP_PROPERLY, USE_KL_LOSS
-from rlparity.adapters.openrlhf.step.config import DYNAMIC, ESTIMATOR
+from rlparity.adapters.openrlhf.step.config import DYNAMIC, ESTIMATOR, LORA
 from rlparity.adapters.openrlhf.targets.policy import clip_options
 from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
+from rlparity.steps import lora
 
 TEMPERATURE, ENTROPY = "rollout.temperature", "actor.entropy_coef"
 CHECKPOINTING = "actor.gradient_checkpointing_enable"
@@ -40,7 +41,8 @@ OFF_THE_CPU = (
     "bf16 and fp16, with DeepSpeed's optimisers for them: the comparison needs float32",
     "flash attention, ring attention, Liger and flash-attn's cross entropy: they need a GPU",
     "tensor parallelism, offloading, sleep mode, DeepCompile: they need bf16, a GPU or a compiler",
-    "LoRA, the MoE auxiliary loss and images: the tiny model has none",
+    "the MoE auxiliary loss and images: the tiny model has none",
+    "LoRA where `peft` is not installed, or on the critic or a reward model",
 )
 NOT_CHECKED = (
     *OFF_THE_CPU,
@@ -55,6 +57,10 @@ def _supported(settings: Settings) -> bool:
     if settings.get(MODE) == "clip" and (settings[LEVEL] == "seq" or not by_ratio):
         return False
     return by_ratio or " " not in str(settings[THRESHOLD])
+
+
+def under_lora() -> dict[str, list[Any]]:
+    return {LORA: [lora.RANK]} if machine.has_peft() else {}
 
 
 def _shared_options(flags: Flags) -> dict[str, Option]:
@@ -78,6 +84,7 @@ def _step(flags: Flags, trained: str, busy: dict[str, Any], *more: str, **target
         layouts=list(LAYOUTS),
         busy={TEMPERATURE: 0.7, KL_COEF: 0.5} | busy,
         companions={k: v for k, v in COMPANIONS.items() if k.partition("=")[0] in options},
+        lora=LORA if LORA in options else None,
         takes=_supported,
         not_checked=[*NOT_CHECKED, *more],
     )
@@ -102,6 +109,7 @@ def actor(flags: Flags) -> Target:
         "algo.kl.unbiased_gradient": [True],
         ENABLE: [True],
         **{name: [] for name in (TYPE, LEVEL, MODE, GATING)},
+        **under_lora(),
     }
     options = flags.options(own) | _shared_options(flags)
     options |= {

@@ -1,12 +1,13 @@
 """What the targets of all TRL's steps share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 from rlparity.adapters.logged import LOSS
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import launching, machine
-from rlparity.adapters.trl.step.training import LIGER
+from rlparity.adapters.trl.step.training import LIGER, PEFT
 from rlparity.adapters.trl.step.training import STAND_INS as OF_TRAINING
 from rlparity.api import Claim, Job, Option, Settings, Target, Trainer, Update, training
 
@@ -16,7 +17,8 @@ STAND_INS = (*OF_TRAINING, launching.STAND_IN, *machine.STAND_INS)
 NOT_CHECKED = (
     "flash attention, Liger's layers and the fused head's Triton kernel: they need a GPU",
     "bfloat16, the default: its rounding would hide faults",
-    "PEFT, quantised, mixture-of-experts and vision models: the tiny model is none of these",
+    "quantised, mixture-of-experts and vision models: the tiny model is none of these",
+    "LoRA where `peft` is not installed, or in trainers other than GRPO, RLOO, SFT, DPO and KTO",
 )
 LAYOUTS = (
     "accelerate_config",
@@ -29,6 +31,8 @@ LAYOUTS = (
     "precompute_ref_log_probs",
     LIGER,
 )
+ADAPTED = ("GRPO", "RLOO", "SFT", "DPO", "KTO")
+"""The trainers that also run under LoRA."""
 FSDP, ZERO = ("fsdp1", "fsdp2"), ("zero1", "zero2", "zero3")
 
 
@@ -62,11 +66,14 @@ def step_target(
     if algorithm.has_a_liger_loss:
         options = {**options, **algorithm.option(LIGER, [True])}
         stand_ins = (*stand_ins, machine.LIGER_STAND_IN)
+    if is_adapted := algorithm.name in ADAPTED and find_spec("peft") is not None:
+        options = {**options, PEFT: Option(False, [True])}  # An argument of the `trl` command.
     trainer = Trainer(
         step=step,
         prepare=machine.prepare,
         layouts=[name for name in LAYOUTS if name in options],
         fused_losses=[LIGER] if LIGER in options else [],
+        lora=PEFT if is_adapted else None,
         not_checked=(*NOT_CHECKED, *not_checked),
         **of_the_trainer or {},
     )

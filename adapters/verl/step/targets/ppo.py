@@ -9,7 +9,7 @@ import torch
 from rlparity.adapters.declaring import varying
 from rlparity.adapters.hardware import verl_workers
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
-from rlparity.adapters.hardware.verl_workers import Model
+from rlparity.adapters.hardware.verl_workers import LORA, Model
 from rlparity.adapters.verl.claims import terms
 from rlparity.adapters.verl.claims.aggregation import modes
 from rlparity.adapters.verl.claims.correction import BYPASS_LOSSES
@@ -21,11 +21,13 @@ from rlparity.adapters.verl.step.trainers import LOOPS, Loop, prepare, take_step
 from rlparity.api import Claim, Domain, Option, Release, Settings, Target, Trainer, training
 from rlparity.families import Field
 from rlparity.families.rollouts import ROLLOUTS
+from rlparity.steps import lora
 
 OFF_THE_CPU = (
     "Megatron, VeOmni and TorchTitan: they need GPUs",
     "flash attention, bfloat16, torch.compile, Liger and Triton in a step: they need a GPU",
-    "LoRA, offloading, experts and images: the tiny model has none",
+    "offloading, experts and images: the tiny model has none",
+    "LoRA on the critic, or from a trained adapter: only a new one on the policy is run",
 )
 NOT_CHECKED = (
     *OFF_THE_CPU,
@@ -56,6 +58,7 @@ OF_THE_ACTOR: shipped.Varied = {
     "kl_loss_type": ("k2",),
     "kl_loss_coef": (),
     "balance_batch": (False,),
+    LORA: (lora.RANK,),
 }
 OF_CORRECTION: shipped.Varied = {
     "rollout_is": ("token",),
@@ -122,6 +125,7 @@ def _step(
         temperature=lambda settings: settings.get("temperature", 1.0),
         busy=busy,
         companions=companions,
+        lora=LORA if LORA in options else None,
         not_checked=NOT_CHECKED,
         **laid_out(),
     )

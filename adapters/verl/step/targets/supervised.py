@@ -7,11 +7,15 @@ from rlparity.adapters.data_rows import CHAT_STAND_IN, ROWS
 from rlparity.adapters.declaring import varying
 from rlparity.adapters.hardware import verl_engine
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
+from rlparity.adapters.hardware.verl_workers import LORA
 from rlparity.adapters.verl.claims.terms import SUPERVISED
 from rlparity.adapters.verl.step import supervised
 from rlparity.adapters.verl.step.targets.ppo import LAYOUTS, OFF_THE_CPU, laid_out
 from rlparity.api import Release, Target, Trainer, training
 from rlparity.families.examples import EXAMPLES
+from rlparity.steps import lora
+
+TRIED = {**LAYOUTS, LORA: (lora.RANK,)}
 
 
 def sft_target(release: Release, era: supervised.Supervised | None = None) -> Target:
@@ -21,6 +25,7 @@ def sft_target(release: Release, era: supervised.Supervised | None = None) -> Ta
         step=partial(supervised.take_step, era),
         prepare=partial(supervised.prepare, era),
         companions={SEQUENCE_PARALLEL: {"use_remove_padding": True}},
+        lora=LORA,
         not_checked=(*OFF_THE_CPU, "the SFT trainer on Ray, and rows that `max_length` cuts"),
         **laid_out(),
     )
@@ -29,7 +34,7 @@ def sft_target(release: Release, era: supervised.Supervised | None = None) -> Ta
     return Target(
         **fields,
         claims={"loss": SUPERVISED},
-        options={k: varying(x, LAYOUTS.get(k, [True])) for k, x in defaults.items()},
+        options={k: varying(x, TRIED.get(k, [True])) for k, x in defaults.items()},
         # The older trainer takes one turn unless it is told otherwise.
         domain=replace(ROWS, holes=era.has_engine),
         stand_ins=[
