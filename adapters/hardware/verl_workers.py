@@ -160,6 +160,8 @@ class Workers:
         if name not in USES:
             return call()
         (model, role), job = USES[name], self.job
+        if model == "ref" and not any(map(vars(worker).get, ("ref", "ref_module_fsdp"))):
+            model, role = "actor", "old"  # Under LoRA. It has to switch the adapters off itself.
         if role == "policy" and model != self.judged:
             return _no_metrics(name)
         module, optimizer = _module_and_optimizer(worker, model)

@@ -251,3 +251,22 @@ def test_what_a_framework_refuses_comes_with_its_message(read, write, command, m
 def test_gold_with_a_teacher_of_another_tokenizer_reaches_its_own_step(read, write):
     recipe = write("gold.yaml", "model_name_or_path: any\nuse_uld_loss: true\nlmbda: 0.0\n")
     assert read(file=recipe).run.targets == ["trl/step/gold_uld"]
+
+
+@pytest.mark.parametrize(
+    ("command", "target", "option", "remarks"),
+    [
+        ("trl dpo --use_peft --use_dora", "trl/step/dpo", "use_peft", ["use_dora=True"]),
+        (f"{VERL} actor_rollout_ref.model.lora_rank=64", "verl/step", "lora_rank", []),
+        (
+            f"{OPENRLHF} --algo.advantage.estimator rloo --ds.lora.rank 64",
+            "openrlhf/step",
+            "ds.lora.rank",
+            [],
+        ),
+    ],
+)
+def test_a_run_under_lora_has_its_step_under_lora(read, command, target, option, remarks):
+    reading = read(command)
+    assert settings_of(reading, target)[option]
+    assert [each.partition(":")[0] for each in reading.run.not_checked] == remarks
