@@ -58,6 +58,16 @@ def test_openrlhf_counts_over_its_ranks_from_0_10_3_and_over_the_whole_step_from
     assert release("openrlhf==0.10.4").failing("step", "split").count({}) == 0
 
 
+def test_openrlhfs_scheduler_raised_under_lora_in_0_10_0():
+    """Its issue 1225."""
+
+    def raising(subject):
+        found = search(subject, ["step/sft"], only_defaults=True, varying=["ds.lora.rank"])
+        return found.failing("step/sft", "runs")
+
+    assert (raising("openrlhf==0.10.0"), raising("openrlhf")) == ([{"ds.lora.rank": 16}], [])
+
+
 def test_verls_default_trainer_raises_for_four_estimators():
     found = [f for f in release("verl==0.9.1").wrong() if set(f.settings) == {"adv_estimator"}]
     named = {each["adv_estimator"] for f in found for each in (f.settings, *f.also_with)}

@@ -67,3 +67,10 @@ def test_in_1_9_a_long_pair_was_cut_by_the_length_of_its_answer_and_not_of_its_p
         return any("max_length" in each.settings for each in found.wrong())
 
     assert (is_cut_wrongly("trl==1.9.0"), is_cut_wrongly("trl")) == (True, False)
+
+
+@pytest.mark.history
+def test_in_1_9_ktos_liger_loss_had_no_reference_model_under_lora():
+    both = {"use_peft": True, "use_liger_kernel": True}
+    found = search("trl==1.9.1", ["step/kto"], only_defaults=True, varying=list(both))
+    assert found.failing("step/kto", "gradient") == [both]
