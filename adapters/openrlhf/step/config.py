@@ -5,8 +5,7 @@ from math import ceil
 from typing import Any
 
 from rlparity.adapters.openrlhf.drivers.loading import arguments, flag
-from rlparity.api import Declined, Job, Settings
-from rlparity.steps import lora
+from rlparity.api import Declined, Job, Settings, lora
 
 ESTIMATOR = "algo.advantage.estimator"
 DYNAMIC = "train.dynamic_batch_enable"

@@ -14,8 +14,7 @@ from rlparity.adapters.logged import logged
 from rlparity.adapters.trl.drivers.configs import class_of
 from rlparity.adapters.trl.step import machine
 from rlparity.adapters.trl.step.launching import launched_with
-from rlparity.api import Declined, Job, Settings, Update
-from rlparity.steps import lora
+from rlparity.api import Declined, Job, Settings, Update, lora
 
 STAND_INS = (
     "earlier updates: the policy's weights are loaded as a step begins",

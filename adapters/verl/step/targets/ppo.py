@@ -18,10 +18,9 @@ from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import claims, generation
 from rlparity.adapters.verl.step.config import ACTOR_SECTIONS, CRITIC_SECTIONS, default_of, path_of
 from rlparity.adapters.verl.step.trainers import LOOPS, Loop, prepare, take_step
-from rlparity.api import Claim, Domain, Option, Release, Settings, Target, Trainer, training
+from rlparity.api import Claim, Domain, Option, Release, Settings, Target, Trainer, lora, training
 from rlparity.families import Field
 from rlparity.families.rollouts import ROLLOUTS
-from rlparity.steps import lora
 
 OFF_THE_CPU = (
     "Megatron, VeOmni and TorchTitan: they need GPUs",
