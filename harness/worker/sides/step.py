@@ -15,7 +15,7 @@ from rlparity.families.case import Call, Measurement
 from rlparity.families.scoring import Scored
 from rlparity.model.findings import Line
 from rlparity.model.requests import UpstreamSource
-from rlparity.model.witness import Settings
+from rlparity.model.witness import Setting, Settings
 from rlparity.references.core.tiny_model import SHAPES
 from rlparity.steps import lora
 from rlparity.steps.dealing import job_for, micro_batches_seen, with_twins_swapped
@@ -48,10 +48,10 @@ class StepCalls:
         self.subject = subject
         self.made = 0
         self._known: dict[Hashable, Observation] = {}
-        self._declined: dict[tuple[str, object], str] = {}
+        self._declined: dict[tuple[str, Setting], str] = {}
         self._any_answer = False
         self._first_refusal: str | None = None
-        self._answered: Counter[tuple[str, object]] = Counter()
+        self._answered: Counter[tuple[str, Setting]] = Counter()
 
     def __call__(self, call: Call) -> Observation:
         settings = self.subject.overrides(call.settings)
