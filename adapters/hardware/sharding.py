@@ -1,23 +1,13 @@
-"""DeepSpeed and FSDP1 on a CPU, and a way to read a gradient however it is sharded."""
+"""DeepSpeed and FSDP1 on a CPU."""
 
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import partialmethod
 from importlib import import_module
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.distributed.fsdp import (
-    FullyShardedDataParallel,
-    MixedPrecision,
-    MixedPrecisionPolicy,
-    _init_utils,
-)
-from torch.distributed.tensor import DTensor
-
-from rlparity.api import Job, plain_name
+from torch.distributed.fsdp import MixedPrecision, MixedPrecisionPolicy, _init_utils
 
 ZERO_STAND_IN = "ZeRO's bucket sizes and thresholds, which are scaled down to the tiny model"
 # In elements. By default a bucket takes 2 GB, and ZeRO-3 would keep all of so small a model whole.
@@ -85,42 +75,3 @@ def as_on_a_stream(collective: Callable[..., Any]) -> Callable[..., Any]:
         return handle
 
     return finished
-
-
-class Recorder(torch.optim.Optimizer):
-    """Sets each parameter to its gradient, whose shards are then gathered as weights are."""
-
-    def __init__(self, parameters: Any, lr: float = 1.0, **_: Any) -> None:
-        super().__init__(parameters, {"lr": lr})
-
-    @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for parameter in (each for group in self.param_groups for each in group["params"]):
-            parameter.zero_() if parameter.grad is None else parameter.copy_(parameter.grad)
-
-
-def load(job: Job, model: torch.nn.Module, role: Any) -> None:
-    with _whole(model):
-        job.load(model, role)
-
-
-def recorded(model: torch.nn.Module) -> dict[str, Tensor]:
-    """What a `Recorder` has left in the parameters."""
-    with _whole(model), torch.no_grad():
-        return {
-            plain_name(name): (x.full_tensor() if isinstance(x, DTensor) else x).detach().clone()
-            for name, x in model.named_parameters()
-            if x.requires_grad
-        }
-
-
-def _whole(model: torch.nn.Module) -> AbstractContextManager[Any]:
-    parameters = list(model.parameters())
-    if isinstance(model, FullyShardedDataParallel):
-        return FullyShardedDataParallel.summon_full_params(model)
-    if not hasattr(parameters[0], "ds_id"):  # ZeRO-3 marks what it shards.
-        return nullcontext()
-    import deepspeed
-
-    gathered: AbstractContextManager[Any] = deepspeed.zero.GatheredParameters(parameters, 0)
-    return gathered

@@ -11,12 +11,10 @@ from typing import Any
 from unittest import mock
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
 
-from rlparity.adapters.hardware import flash_attention, sharding
-from rlparity.api import Job, gradients_of, plain_name
+from rlparity.adapters.hardware import flash_attention, parameters, sharding
 
 STAND_INS = (
     "the GPU: a CPU in float32, with gloo for NCCL and no autocast or torch.compile",
@@ -145,63 +143,14 @@ def patched_model_class(patches: dict[str, Any]) -> Iterator[None]:
         patches["forward"] = Model.forward
 
 
-def _flat_parameters(module: torch.nn.Module) -> Iterator[tuple[Any, list[tuple[str | None, Any]]]]:
-    """Each FSDP1 unit's handle, with the name and shape of each stretch. A gap has no name."""
-    for prefix, unit in module.named_modules():
-        if (handle := vars(unit).get("_handle")) is not None:
-            flat = handle.flat_param
-            names = (plain_name(f"{prefix}.{name}".lstrip(".")) for name in flat._fqns)
-            named = zip(names, flat._shapes, strict=True)
-            sizes = zip(flat._numels_with_padding, flat._is_padding_mask, strict=True)
-            yield handle, [(None, torch.Size([n])) if gap else next(named) for n, gap in sizes]
-
-
-@torch.no_grad()
-def load_weights(job: Job, module: torch.nn.Module, role: Any) -> None:
-    """`job.load` for a module under FSDP1 or FSDP2, which a forward pass may have left gathered."""
-    units, weights = list(_flat_parameters(module)), job.weights(role)
-    for handle, stretches in units:
-        flat = handle.flat_param
-        if handle.uses_sharded_strategy and _is_gathered(handle):
-            handle.reshard(True)
-        whole = torch.cat([weights.get(n or "", torch.zeros(s)).flatten() for n, s in stretches])
-        start = handle.rank * len(flat) if handle.uses_sharded_strategy else 0
-        flat.data.copy_(pad(whole, (0, len(flat)))[start : start + len(flat)])
-    if units:
-        module.zero_grad()
-        return
-    for unit in module.modules():
-        getattr(unit, "reshard", lambda: None)()
-    job.load(module, role)
-
-
-def _is_gathered(handle: Any) -> bool:
-    return hasattr(handle.flat_param, "_full_param_padded") and not handle.needs_unshard()
-
-
-def whole_gradients(module: torch.nn.Module) -> dict[str, Tensor]:
-    """Of a module under FSDP1 or FSDP2, without a critic's bias. Every rank must call it."""
-    units = list(_flat_parameters(module))
-    found = {} if units else gradients_of(module.named_parameters())
-    for handle, stretches in units:
-        flat = handle.flat_param
-        whole = shard = torch.zeros_like(flat) if flat.grad is None else flat.grad.clone()
-        if handle.uses_sharded_strategy:
-            whole = shard.new_empty(handle.world_size * len(shard))
-            dist.all_gather_into_tensor(whole, shard, handle.process_group)
-        sizes = [shape.numel() for _, shape in stretches]
-        pieces = zip(stretches, whole[: sum(sizes)].split(sizes), strict=True)
-        found |= {name: piece.view(shape).clone() for (name, shape), piece in pieces if name}
-    return {name: gradient for name, gradient in found.items() if not name.endswith("score.bias")}
-
-
 @contextmanager
 def gradients_reaching(optimizer: Any, module: torch.nn.Module) -> Iterator[dict[str, Tensor]]:
     """Fills the dict in the place of the optimiser's step. It stays empty if verl skips that."""
     found: dict[str, Tensor] = {}
 
     def step() -> None:
-        found.update(whole_gradients(module))
+        whole = parameters.gradients(module).items()
+        found.update({name: g for name, g in whole if not name.endswith("score.bias")})
 
     with mock.patch.object(optimizer, "step", step):
         yield found

@@ -12,7 +12,13 @@ from unittest import mock
 
 from torch import Tensor
 
-from rlparity.adapters.hardware import flash_attention, quick_omegaconf, verl_cluster, verl_engine
+from rlparity.adapters.hardware import (
+    flash_attention,
+    parameters,
+    quick_omegaconf,
+    verl_cluster,
+    verl_engine,
+)
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
 from rlparity.api import Job, Settings
@@ -167,7 +173,7 @@ class Workers:
         module, optimizer = _module_and_optimizer(worker, model)
         weights = role if role != "policy" else job.models if job.second_update else "old"
         if self.kept.loaded.get(id(module)) != weights:
-            verl_engine.load_weights(job, module, role)
+            parameters.load(job, module, role)
             self.kept.loaded[id(module)] = weights
         if role != "policy":
             return call()

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.distributed.device_mesh import init_device_mesh
 
-from rlparity.adapters.hardware import flash_attention, sharding
+from rlparity.adapters.hardware import flash_attention, parameters, sharding
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.openrlhf.drivers.loading import load, load_without
 from rlparity.adapters.openrlhf.step import cluster
@@ -66,7 +66,7 @@ def prepare() -> None:
     sharding.import_deepspeed()
     for name in HEAVY:
         import_module(name)
-    vars(import_module("deepspeed.ops.adam"))["FusedAdam"] = sharding.Recorder
+    vars(import_module("deepspeed.ops.adam"))["FusedAdam"] = parameters.Recorder
     vars(torch.cuda).update(
         current_device=sharding.current_device, set_device=nothing, synchronize=nothing
     )

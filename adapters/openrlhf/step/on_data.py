@@ -7,7 +7,7 @@ from unittest import mock
 
 from rlparity.adapters import data_rows
 from rlparity.adapters.data_rows import Row
-from rlparity.adapters.hardware import sharding
+from rlparity.adapters.hardware import parameters
 from rlparity.adapters.logged import logged
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.adapters.openrlhf.step.config import on_a_cpu, require_even_parts
@@ -86,12 +86,12 @@ def _train(
 
     def fit(self: Any, *given: Any) -> None:
         engine = self.model if script == "train_rm" else self.model.model
-        sharding.load(job, engine.module, "policy")
+        parameters.load(job, engine.module, "policy")
         if script == "train_dpo":
-            sharding.load(job, self.ref_model.model.module, "ref")
+            parameters.load(job, self.ref_model.model.module, "ref")
         try:
             theirs(self, *given)
-            raise _Fitted(sharding.recorded(engine.module) if engine.global_steps else {})
+            raise _Fitted(parameters.recorded(engine.module) if engine.global_steps else {})
         finally:
             engine.destroy()
 

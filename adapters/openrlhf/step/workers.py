@@ -5,7 +5,7 @@ from unittest import mock
 
 import torch
 
-from rlparity.adapters.hardware import sharding
+from rlparity.adapters.hardware import parameters
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.adapters.openrlhf.step.cluster import Handle
 from rlparity.api import Job
@@ -37,7 +37,7 @@ class Worker:
         model = getattr(self.theirs, "model" if role == "ref" else role)
         self.engine = model if role == "critic" else model.model
         self.job = job
-        sharding.load(job, self.engine.module, "ref" if role == "ref" else "old")
+        parameters.load(job, self.engine.module, "ref" if role == "ref" else "old")
 
     def forward_only(self, name: str, *given: Any, **named: Any) -> Any:
         """For a model whose update is not the one under test."""
@@ -47,11 +47,11 @@ class Worker:
 
     def in_training(self, name: str, *given: Any, **named: Any) -> Any:
         if name == "fit":
-            sharding.load(self.job, self.engine.module, "policy")
+            parameters.load(self.job, self.engine.module, "policy")
         return getattr(self.theirs, name)(*given, **named)
 
     def gradients(self) -> dict[str, torch.Tensor]:
-        return sharding.recorded(self.engine.module) if self.engine.global_steps else {}
+        return parameters.recorded(self.engine.module) if self.engine.global_steps else {}
 
 
 def actor_group(call: Any, ranks: int) -> Any:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlparity.adapters.hardware import sharding
+from rlparity.adapters.hardware import parameters
 from rlparity.adapters.logged import logged
 from rlparity.adapters.trl.drivers.configs import class_of
 from rlparity.adapters.trl.step import machine
@@ -48,7 +48,7 @@ class Training:
         class Moving(transformers.TrainerCallback):
             def on_step_begin(self, _: Any, state: Any, *__: Any, **___: Any) -> None:
                 role = "policy" if state.global_step == last else "old"
-                sharding.load(job, trainer.model_wrapped, role)
+                parameters.load(job, trainer.model_wrapped, role)
 
         if job.models.adapted:
             arguments["peft_config"] = _lora_config()
@@ -58,7 +58,7 @@ class Training:
             train_dataset=datasets.Dataset.from_list(rows),
             callbacks=[Moving()],
         )
-        trainer.optimizer_cls_and_kwargs = sharding.Recorder, {}
+        trainer.optimizer_cls_and_kwargs = parameters.Recorder, {}
         trainer.remove_callback(transformers.PrinterCallback)
         return trainer
 
@@ -66,7 +66,7 @@ class Training:
 def update_of(trainer: Any) -> Update:
     trainer.train()
     last = [each for each in trainer.state.log_history if "loss" in each][-1]
-    return Update(sharding.recorded(trainer.model_wrapped), metrics=logged(last))
+    return Update(parameters.recorded(trainer.model_wrapped), metrics=logged(last))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from unittest import mock
 import torch
 
 from rlparity.adapters import data_rows
-from rlparity.adapters.hardware import verl_engine, verl_workers
+from rlparity.adapters.hardware import parameters, verl_engine, verl_workers
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, sizes_of
 from rlparity.adapters.hardware.verl_workers import LORA, NO_CLIPPING, Workers
@@ -123,7 +123,7 @@ def take_step(era: Supervised, job: Job, own: Settings) -> Update:
     def fit(self: Any) -> None:
         owner = self.engine if era.has_engine else self
         module = owner.module if era.has_engine else owner.fsdp_model
-        verl_engine.load_weights(job, module, "policy")
+        parameters.load(job, module, "policy")
         with verl_engine.gradients_reaching(owner.optimizer, module) as found:
             theirs(self)
         gradients.update(found)
