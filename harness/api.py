@@ -18,7 +18,6 @@ from rlparity.model.targets import Reach
 from rlparity.model.witness import Setting
 from rlparity.references import Reference
 from rlparity.references.core.conventions import parts
-from rlparity.steps import lora as lora
 from rlparity.steps.job import Job as Job
 from rlparity.steps.job import Rollout as Rollout
 from rlparity.steps.job import gradients_of as gradients_of

@@ -51,13 +51,16 @@ def load(job: Job, model: torch.nn.Module, role: Any) -> None:
 @torch.no_grad()
 def recorded(model: torch.nn.Module) -> dict[str, Tensor]:
     """What a `Recorder` has left in the parameters that are trained."""
-    trained = {plain_name(name): x for name, x in model.named_parameters() if x.requires_grad}
-    if found := _out_of_fsdp1(model, lambda flat: flat._local_shard):
-        return {name: found[name] for name in trained}
+    named = {plain_name(name): x for name, x in model.named_parameters()}
+    frozen = {name for name, x in named.items() if not x.requires_grad}
+    # FSDP1 freezes a whole unit, or with `use_orig_params` any of its parameters.
+    if found := _out_of_fsdp1(model, lambda flat: flat._local_shard * flat.requires_grad):
+        return {name: x for name, x in found.items() if name not in frozen}
     with _out_of_zero_3(model):
         return {
             name: (x.full_tensor() if isinstance(x, DTensor) else x).detach().clone()
-            for name, x in trained.items()
+            for name, x in named.items()
+            if name not in frozen
         }
 
 
@@ -68,7 +71,6 @@ def gradients(model: torch.nn.Module) -> dict[str, Tensor]:
 
 
 def _fsdp1_units(model: torch.nn.Module) -> Iterator[tuple[Any, Stretches]]:
-    """`summon_full_params` would be shorter, but raises where tied embeddings are frozen."""
     for prefix, unit in model.named_modules():
         if (handle := vars(unit).get("_handle")) is not None:
             flat = handle.flat_param

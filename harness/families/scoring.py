@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
+from rlparity.families import lora
 from rlparity.families.field import Tensors
 from rlparity.references.core import tiny_model
 from rlparity.references.core.tiny_model import EOS, LINEAR, Weights
@@ -42,17 +43,18 @@ class Models:
     def ref(self) -> Weights:
         return tiny_model.weights(self.tied, "reference", REFERENCE_DISTANCE)
 
-    def trains(self, name: str) -> bool:
-        return name in LINEAR or not self.adapted
-
     def _trained(self, weights: Weights) -> Weights:
-        frozen = self.ref
-        return {name: x if self.trains(name) else frozen[name] for name, x in weights.items()}
+        return self.ref | {name: weights[name] for name in LINEAR} if self.adapted else weights
 
 
 @lru_cache(maxsize=16)
 def _leaves(models: Models) -> Weights:
     return {name: x.clone().requires_grad_() for name, x in models.policy.items()}
+
+
+@lru_cache(maxsize=16)
+def _wrapped(models: Models) -> Weights:
+    return lora.factored(models.policy, models.ref)
 
 
 class ScoredRow:
@@ -151,4 +153,5 @@ class Scored:
                 if own.any():
                     flat += row.pulled_back(name, own)
         pieces = zip(leaves.items(), flat.split(sizes), strict=True)
-        return {k: piece.view(x.shape) for (k, x), piece in pieces if self.models.trains(k)}
+        found = {name: piece.view(leaf.shape) for (name, leaf), piece in pieces}
+        return lora.on_the_factors(found, _wrapped(self.models)) if self.models.adapted else found

@@ -9,9 +9,10 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import Tensor
 
+from rlparity.families import lora
 from rlparity.families.scoring import Models
-from rlparity.references.core.tiny_model import EOS, PAD, SHAPES, Weights, predictions
-from rlparity.steps import lora, pretrained
+from rlparity.references.core.tiny_model import EOS, PAD, Weights, predictions
+from rlparity.steps import pretrained
 
 Kept = TypeVar("Kept")
 Role = Literal["old", "policy", "ref"]
@@ -117,7 +118,7 @@ def forget_kept() -> None:
 def plain_name(name: str) -> str:
     """A parameter's name without what wrappers add to it. An unknown one stays as it is."""
     plain = ".".join(part for part in name.split(".") if not part.startswith("_"))
-    return next((k for k in (*SHAPES, *lora.NAMES) if f".{plain}".endswith(f".{k}")), name)
+    return next((k for k in lora.PARAMETERS if f".{plain}".endswith(f".{k}")), name)
 
 
 def gradients_of(parameters: Iterable[tuple[str, Tensor]]) -> Weights:

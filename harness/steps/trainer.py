@@ -58,7 +58,7 @@ class Trainer:
     fused_losses: Sequence[str] = ()
     """Switches among them that bring other code for the loss, so each option is tried with them."""
     lora: str | None = None
-    """The option that has it train adapters. Whatever its value, they are those of `steps.lora`."""
+    """The option that has it train adapters, which are always those of `families.lora`."""
     busy: Mapping[str, Any] = field(default_factory=dict)
     """Settings under which the step does the most, for the cases that vary the layout."""
     companions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

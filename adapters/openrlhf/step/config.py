@@ -5,7 +5,8 @@ from math import ceil
 from typing import Any
 
 from rlparity.adapters.openrlhf.drivers.loading import arguments, flag
-from rlparity.api import Declined, Job, Settings, lora
+from rlparity.api import Declined, Job, Settings
+from rlparity.families import lora
 
 ESTIMATOR = "algo.advantage.estimator"
 DYNAMIC = "train.dynamic_batch_enable"

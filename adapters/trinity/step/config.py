@@ -9,8 +9,9 @@ from typing import Any
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
 from rlparity.adapters.hardware.verl_workers import LORA, NO_CLIPPING
 from rlparity.adapters.trinity.step.algorithms import algorithm_of, algorithm_section
-from rlparity.api import Job, Settings, lora
+from rlparity.api import Job, Settings
 from rlparity.configs import tiny_checkpoint
+from rlparity.families import lora
 
 Paths = Mapping[str, Any]
 """Values by dotted path."""

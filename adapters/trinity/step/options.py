@@ -5,6 +5,7 @@ from typing import Any
 
 from rlparity.adapters.declaring import varying
 from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL
+from rlparity.adapters.hardware.verl_workers import LORA
 from rlparity.adapters.trinity.drivers import registries
 from rlparity.adapters.trinity.drivers.algorithm import KINDS
 from rlparity.adapters.trinity.step.algorithms import (
@@ -104,6 +105,7 @@ def companions() -> dict[str, Settings]:
         # One penalty meets an algorithm whose advantages are made before the trainer sees them.
         "kl_penalty_fn=k2": {"algorithm_type": "grpo", PENALTY_COEF: 0.5},
         "kl_loss_fn": {"kl_coef": 0.5},
+        LORA: {"kl_coef": 0.5},
         PENALTY_COEF: {"kl_penalty_fn": "k1"},
     }
 

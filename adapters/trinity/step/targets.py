@@ -14,8 +14,8 @@ from rlparity.adapters.trinity.eras import Era
 from rlparity.adapters.trinity.step import claims, experiences, options
 from rlparity.adapters.trinity.step.config import TASK_TEMPERATURE
 from rlparity.adapters.trinity.step.training import prepare, take_step
-from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, lora, training
-from rlparity.families import Field
+from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
+from rlparity.families import Field, lora
 from rlparity.families.rollouts import ROLLOUTS
 
 LAYOUTS = (

@@ -12,7 +12,7 @@ from rlparity.adapters.trl.run.parsing import (
     defaults_of,
     parse,
 )
-from rlparity.adapters.trl.run.sharding import sharding_of
+from rlparity.adapters.trl.run.sharding import Sharding, sharding_of
 from rlparity.configs import Launch, Resolved, RunReader, RunShape, Setting, TargetUse, differing
 
 OF_THE_LOSS = (
@@ -73,7 +73,7 @@ def read(launch: Launch) -> Resolved:
         on_policy=parsed.trainer == "grpo" and _one_update(config),
     )
     functions = {"grpo": _of_grpo, "rloo": _of_rloo, "dpo": _of_dpo}.get(parsed.trainer)
-    steps, remarks = _step(parsed.trainer, config, sharding.name, values)
+    steps, remarks = _step(parsed.trainer, config, sharding, values)
     uses = [*steps, *(functions(config, values) if functions else ())]
     remarks += [f"{each}, which is not here: DDP ran instead" for each in sharding.unread]
     where = f"{sharding.name or 'DDP'} on {shape.ranks if is_known else 'several'} GPUs"
@@ -93,16 +93,17 @@ def read(launch: Launch) -> Resolved:
 
 
 def _step(
-    trainer: str, config: Any, sharding: str | None, values: dict[str, Setting]
+    trainer: str, config: Any, spread: Sharding, values: dict[str, Setting]
 ) -> tuple[list[TargetUse], list[str]]:
     """With what of the run it leaves out."""
     if trainer == "dpo" and len(config.loss_type) > 1:
         return [], ["the whole step with several loss types: only their functions ran"]
-    remarks = []
+    sharding, remarks = spread.name, []
     if sharding and (trainer not in SHARDED or values.get("packing")):
         sharding, remarks = None, [f"{sharding} in this step: DDP ran instead"]
     attention = "eager" if values.get("attn_implementation") == "eager" else None
     instead: dict[str, Setting] = {"accelerate_config": sharding, "attn_implementation": attention}
+    instead |= spread.of_fsdp1 if sharding else {}
     if trainer == "grpo":
         return [TargetUse("trl/step", instead | {"use_vllm": _is_corrected(config)})], remarks
     if "distillation_topk" in values:

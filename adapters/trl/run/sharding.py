@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.adapters.trl.run.parsing import Parsed
+from rlparity.adapters.trl.step.launching import OF_FSDP1
 from rlparity.configs import Launch, as_the_framework
 
 USUAL_COUNTS = [8, 7, 6, 5, 4, 3, 2, 1, 16, 32, 64]
@@ -19,6 +20,8 @@ class Sharding:
     name: str | None
     """Of the accelerate config that TRL ships for it."""
     unread: list[str]
+    of_fsdp1: dict[str, bool]
+    """Where the run differs from that config."""
 
 
 def sharding_of(launch: Launch, parsed: Parsed) -> Sharding:
@@ -43,14 +46,18 @@ def sharding_of(launch: Launch, parsed: Parsed) -> Sharding:
     own_file = options.get("deepspeed_config_file") or zero.get("deepspeed_config_file")
     in_json = table(parsed.written.get("deepspeed") or own_file).get("zero_optimization", {})
     stage = in_json.get("stage") or options.get("zero_stage") or zero.get("zero_stage")
-    name = None
+    name, of_fsdp1 = None, {}
     if in_json or kind == "DEEPSPEED" or "use_deepspeed" in options:
         name = f"zero{stage}" if str(stage) in ("1", "2", "3") else None
     elif kind == "FSDP" or "use_fsdp" in options or parsed.written.get("fsdp"):
         own = table(parsed.written.get("fsdp_config"))
         version = (fsdp | own | options).get("fsdp_version") or own.get("version", 1)
         name = f"fsdp{version}"
-    return Sharding(_processes(launch, options, config), name, unread)
+        written = options | {f"fsdp_{k.removeprefix('fsdp_')}": x for k, x in own.items()} | fsdp
+        ours = {k: str(written.get(k, x)).lower() == "true" for k, x in OF_FSDP1.items()}
+        theirs = table("fsdp1")["fsdp_config"]
+        of_fsdp1 = {k: x for k, x in ours.items() if name == "fsdp1" and x != theirs.get(k)}
+    return Sharding(_processes(launch, options, config), name, unread, of_fsdp1)
 
 
 def _processes(launch: Launch, options: dict[str, Any], config: dict[str, Any]) -> list[int]:

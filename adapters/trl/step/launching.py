@@ -1,21 +1,26 @@
 """The variables that `accelerate launch` gives a rank, for a config that TRL ships."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from unittest import mock
 
 STAND_IN = "`accelerate launch`: it reads its config, and starts no process"
+OF_FSDP1 = {"fsdp_forward_prefetch": False, "fsdp_use_orig_params": True}
+"""With accelerate's defaults. A run's own take the place of those in TRL's config."""
 
 
 @contextmanager
-def launched_with(config: str | None, accumulation: int) -> Iterator[None]:
+def launched_with(
+    config: str | None, accumulation: int, own: Mapping[str, bool | None]
+) -> Iterator[None]:
     """A trainer leaves variables and ZeRO-3's config behind, and the next must not meet them."""
     from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
-    with mock.patch.dict(os.environ, _variables(config, accumulation) if config else {}):
+    changed = {name.upper(): str(on).lower() for name, on in own.items() if on is not None}
+    with mock.patch.dict(os.environ, _variables(config, accumulation) | changed if config else {}):
         try:
             yield
         finally:

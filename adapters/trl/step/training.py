@@ -13,8 +13,9 @@ from rlparity.adapters.hardware import parameters
 from rlparity.adapters.logged import logged
 from rlparity.adapters.trl.drivers.configs import class_of
 from rlparity.adapters.trl.step import machine
-from rlparity.adapters.trl.step.launching import launched_with
-from rlparity.api import Declined, Job, Settings, Update, lora
+from rlparity.adapters.trl.step.launching import OF_FSDP1, launched_with
+from rlparity.api import Declined, Job, Settings, Update
+from rlparity.families import lora
 
 STAND_INS = (
     "earlier updates: the policy's weights are loaded as a step begins",
@@ -85,11 +86,12 @@ def training(
         raise Declined(PRECOMPUTED)
     chosen, accumulation = dict(settings), share // job.micro_batch
     launcher, _ = chosen.pop("accelerate_config", None), chosen.pop(PEFT, None)
+    of_fsdp = {name: chosen.pop(name, None) for name in OF_FSDP1}
     if attention := chosen.pop("attn_implementation", None):
         chosen["model_init_kwargs"] = {"attn_implementation": attention}
     # Before the config, since under ZeRO-3 any model that is made from then on is sharded.
     checkpoint = str(job.keep(("checkpoint", job.tied), partial(_saved, job)))
-    with launched_with(launcher, accumulation), tempfile.TemporaryDirectory() as folder:
+    with launched_with(launcher, accumulation, of_fsdp), tempfile.TemporaryDirectory() as folder:
         ours = {
             "per_device_train_batch_size": job.micro_batch // unit,
             "gradient_accumulation_steps": accumulation,

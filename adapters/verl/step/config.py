@@ -8,8 +8,9 @@ from rlparity.adapters.hardware.verl_sizes import SEQUENCE_PARALLEL, Sizes
 from rlparity.adapters.hardware.verl_workers import LORA, NO_CLIPPING, float32
 from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import teacher
-from rlparity.api import Job, Settings, lora
+from rlparity.api import Job, Settings
 from rlparity.configs import tiny_checkpoint
+from rlparity.families import lora
 
 POLICY = "actor_rollout_ref"
 ACTOR, ROLLOUT = f"{POLICY}.actor", f"{POLICY}.rollout"

@@ -122,8 +122,8 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     for each in covering_pairs(factors, partial(_takes, subject, busy)) if factors else ():
         yield from (Planned(r, _with_companions(subject, busy | each)) for r in recipes[:2])
     # LoRA is not among the pairs, where it would hide the gradient of what it freezes.
-    for adapted in (busy | each for each in alone if trainer.lora in each):
-        for each in covering_values(factors, partial(_takes, subject, adapted)) or [{}]:
+    for adapted in (each for each in alone if trainer.lora in each and factors):
+        for each in covering_values(factors, partial(_takes, subject, adapted)):
             yield Planned(recipes[0], _with_companions(subject, adapted | each))
 
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from rlparity.families.case import Measurement
+from rlparity.families.lora import PARAMETERS
 from rlparity.model.witness import Aspect
-from rlparity.references.core.tiny_model import SHAPES
 from rlparity.worker.checks.effect import Trains
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.search.across import view_of
@@ -106,7 +106,7 @@ def _account_of_a_step(
 
 
 def _is_update(measured: Measurement, field: str) -> bool:
-    return any(name in SHAPES for name in (field, *measured.gradients))
+    return any(name in PARAMETERS for name in (field, *measured.gradients))
 
 
 def _update(measured: Measurement, other: Measurement) -> str:
@@ -114,7 +114,7 @@ def _update(measured: Measurement, other: Measurement) -> str:
     text = f"a gradient of norm {float(measured.value):.6g}"
     if BETWEEN_RANKS in measured.gradients:
         text += " on rank 0, and another on rank 1"
-    pairs = [(one, two) for name, one, two in measured.beside(other) if name in SHAPES]
+    pairs = [(one, two) for name, one, two in measured.beside(other) if name in PARAMETERS]
     norms = float(measured.value * other.value)
     if measured is other or not norms > 0 or any(a.shape != b.shape for a, b in pairs):
         return text

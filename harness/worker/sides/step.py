@@ -12,12 +12,11 @@ import torch
 
 from rlparity.families import Tensors
 from rlparity.families.case import Call, Measurement
+from rlparity.families.lora import PARAMETERS
 from rlparity.families.scoring import Scored
 from rlparity.model.findings import Line
 from rlparity.model.requests import UpstreamSource
 from rlparity.model.witness import Setting, Settings
-from rlparity.references.core.tiny_model import SHAPES
-from rlparity.steps import lora
 from rlparity.steps.dealing import job_for, micro_batches_seen, with_twins_swapped
 from rlparity.steps.trainer import Declined, Update
 from rlparity.worker.ranks.blame import Raised
@@ -160,10 +159,8 @@ def as_update(gradients: Tensors) -> Measurement:
 
 
 def _gradient(updates: list[Update]) -> Measurement:
-    for name, gradient in (
-        pair for each in updates for pair in lora.merged(each.gradients).items()
-    ):
-        if SHAPES.get(name) != gradient.shape:
+    for name, gradient in (pair for update in updates for pair in update.gradients.items()):
+        if PARAMETERS.get(name) != gradient.shape:
             raise RankLost(f"the model has no parameter {name} of shape {list(gradient.shape)}")
     first, *others = (
         Measurement(torch.zeros(()), {name: g.double() for name, g in update.gradients.items()})
@@ -172,7 +169,7 @@ def _gradient(updates: list[Update]) -> Measurement:
     gaps = [(two - one).flatten() for other in others for _, one, two in first.beside(other)]
     gap = torch.cat([torch.zeros(1), *gaps])
     apart = {BETWEEN_RANKS: gap.abs().max()[None].double()} if gap.any() else {}
-    return as_update(lora.merged(first.gradients) | apart)
+    return as_update(first.gradients | apart)
 
 
 def _metrics(update: Update) -> Tensors:

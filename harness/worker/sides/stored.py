@@ -4,13 +4,15 @@ import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from rlparity.families.case import Call, Measurement
+from rlparity.families.lora import PARAMETERS, factored
 from rlparity.model.witness import Array, Exhibit, Numbers
-from rlparity.references.core.tiny_model import SHAPES, noise
+from rlparity.references.core.tiny_model import noise
 from rlparity.worker.sides.side import Observation
 
 
@@ -27,11 +29,16 @@ class StoredSide:
         return Observation(call, outputs, raised=self.exhibit.raised)
 
 
+@cache
+def _directions() -> dict[str, Tensor]:
+    return noise("sketch") | factored(noise("sketch"), noise("start"))
+
+
 def sketched(measured: Measurement) -> Measurement:
     """A model's gradient is too large to store, so two numbers stand for each parameter tensor:
     its norm, and its component in a fixed direction."""
     gradients = dict(measured.gradients)
-    for name, direction in noise("sketch").items():
+    for name, direction in _directions().items():
         if (whole := gradients.get(name)) is not None:
             along = (whole * direction).sum() / direction.norm()
             gradients[name] = torch.stack([whole.norm(), along]).float().double()
@@ -40,7 +47,7 @@ def sketched(measured: Measurement) -> Measurement:
 
 def to_numbers(measured: Measurement) -> Numbers:
     gradients = {
-        name: to_array(gradient.float() if name in SHAPES else gradient)
+        name: to_array(gradient.float() if name in PARAMETERS else gradient)
         for name, gradient in sketched(measured).gradients.items()
     }
     return Numbers(value=to_array(measured.value), gradients=gradients)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import torch
 
+from rlparity.families import lora
 from rlparity.model.requests import FileSource, Listing, ListTargets, Source, UpstreamSource
 from rlparity.model.targets import ClaimInfo, Coverage, TargetInfo
 from rlparity.model.witness import Settings
 from rlparity.redaction import redacted
 from rlparity.references import Reference
 from rlparity.references.core.conventions import formula_part, parts
-from rlparity.steps import lora
 from rlparity.worker.targets.coverage import of_registered, of_settings
 from rlparity.worker.targets.loading import Suite
 from rlparity.worker.targets.subject import Subject, version_of

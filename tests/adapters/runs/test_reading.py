@@ -270,3 +270,13 @@ def test_a_run_under_lora_has_its_step_under_lora(read, command, target, option,
     reading = read(command)
     assert settings_of(reading, target)[option]
     assert [each.partition(":")[0] for each in reading.run.not_checked] == remarks
+
+
+def test_trls_step_takes_what_a_runs_own_fsdp1_config_has_otherwise_than_the_shipped_one(
+    read, write
+):
+    write("own.yaml", "distributed_type: FSDP\nfsdp_config: {fsdp_use_orig_params: true}")
+    own, shipped = (read(f"trl grpo --accelerate_config {each}") for each in ("own.yaml", "fsdp1"))
+    assert settings_of(own, "trl/step")["fsdp_forward_prefetch"] is False
+    assert "fsdp_use_orig_params" not in settings_of(own, "trl/step")
+    assert "fsdp_forward_prefetch" not in settings_of(shipped, "trl/step")

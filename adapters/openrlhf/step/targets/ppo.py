@@ -11,7 +11,8 @@ from rlparity.adapters.openrlhf.step import claims, drivers, machine
 from rlparity.adapters.openrlhf.step.claims import STOP_PROPERLY, USE_KL_LOSS
 from rlparity.adapters.openrlhf.step.config import DYNAMIC, ESTIMATOR, LORA
 from rlparity.adapters.openrlhf.targets.policy import clip_options
-from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, lora, training
+from rlparity.api import Claim, Domain, Option, Settings, Target, Trainer, training
+from rlparity.families import lora
 
 TEMPERATURE, ENTROPY = "rollout.temperature", "actor.entropy_coef"
 CHECKPOINTING = "actor.gradient_checkpointing_enable"

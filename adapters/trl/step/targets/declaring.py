@@ -46,7 +46,14 @@ def options_of(algorithm: Algorithm, varied: Varied) -> dict[str, Option]:
 def sharded(names: Sequence[str]) -> dict[str, Option]:
     """An argument of the `trl` command. Left unset, the ranks run DDP."""
     offered = [name for name in names if name in FSDP or machine.has_deepspeed()]
-    return {"accelerate_config": Option(None, offered)}
+    return {"accelerate_config": Option(None, offered)} | dict.fromkeys(
+        launching.OF_FSDP1, Option(None)
+    )
+
+
+def _least_ranks(settings: Settings) -> int:
+    """On one rank FSDP1 shards nothing, and torch's code for that raises with frozen weights."""
+    return 2 if settings.get(PEFT) and settings.get("accelerate_config") == "fsdp1" else 1
 
 
 def step_target(
@@ -73,6 +80,7 @@ def step_target(
         prepare=machine.prepare,
         layouts=[name for name in LAYOUTS if name in options],
         fused_losses=[LIGER] if LIGER in options else [],
+        least_ranks=_least_ranks,
         lora=PEFT if is_adapted else None,
         not_checked=(*NOT_CHECKED, *not_checked),
         **of_the_trainer or {},

@@ -18,8 +18,8 @@ from rlparity.adapters.verl.drivers import shipped
 from rlparity.adapters.verl.step import claims, generation
 from rlparity.adapters.verl.step.config import ACTOR_SECTIONS, CRITIC_SECTIONS, default_of, path_of
 from rlparity.adapters.verl.step.trainers import LOOPS, Loop, prepare, take_step
-from rlparity.api import Claim, Domain, Option, Release, Settings, Target, Trainer, lora, training
-from rlparity.families import Field
+from rlparity.api import Claim, Domain, Option, Release, Settings, Target, Trainer, training
+from rlparity.families import Field, lora
 from rlparity.families.rollouts import ROLLOUTS
 
 OFF_THE_CPU = (
@@ -70,6 +70,7 @@ COMPANIONS: dict[str, Settings] = {
     "use_kl_in_reward": {"kl_coef": 0.5},
     "use_kl_loss": {"kl_loss_coef": 0.5},
     "kl_loss_type": {"use_kl_loss": True, "kl_loss_coef": 0.5},
+    LORA: {"use_kl_loss": True, "kl_loss_coef": 0.5},  # The reference then has its adapters off.
     "norm_adv_by_std_in_grpo": GRPO,
     "loss_scale_factor": {"loss_agg_mode": "seq-mean-token-sum-norm"},
     SEQUENCE_PARALLEL: {"use_remove_padding": True},

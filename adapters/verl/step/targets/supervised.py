@@ -11,7 +11,8 @@ from rlparity.adapters.hardware.verl_workers import LORA
 from rlparity.adapters.verl.claims.terms import SUPERVISED
 from rlparity.adapters.verl.step import supervised
 from rlparity.adapters.verl.step.targets.ppo import LAYOUTS, OFF_THE_CPU, laid_out
-from rlparity.api import Release, Target, Trainer, lora, training
+from rlparity.api import Release, Target, Trainer, training
+from rlparity.families import lora
 from rlparity.families.examples import EXAMPLES
 
 TRIED = {**LAYOUTS, LORA: (lora.RANK,)}

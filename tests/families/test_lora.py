@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from rlparity.families import lora
 from rlparity.families.scoring import Models
 from rlparity.references.core.tiny_model import LINEAR, SHAPES, predictions
-from rlparity.steps import lora
 from rlparity.steps.job import plain_name
 
 MODELS = Models(tied=False, drift=0.05, adapted=True)
@@ -44,14 +44,14 @@ def test_the_three_models_differ_in_every_linear_layer_and_nowhere_else():
         assert [name for name in SHAPES if not one[name].equal(other[name])] == list(LINEAR)
 
 
-@pytest.mark.parametrize(("trained", "times"), [("lora_", 1), ("_proj.", 2)])
-def test_adapters_have_their_layers_gradient_and_a_base_that_is_not_frozen_shows(trained, times):
-    plain = leaves(MODELS.policy, MODELS.trains)
-    parameters = leaves(lora.factored(MODELS.policy, MODELS.ref), lambda name: trained in name)
+def test_both_factors_of_each_adapter_have_the_gradient_that_autograd_gives():
+    plain, wrapped = leaves(MODELS.policy, lambda _: True), lora.factored(MODELS.policy, MODELS.ref)
+    parameters = leaves(wrapped, lambda name: "lora_" in name)
     loss_of(plain).backward()
     loss_of(with_adapters(parameters)).backward()
-    expected = {name: times * gradient for name, gradient in gradients(plain).items()}
-    torch.testing.assert_close(lora.merged(gradients(parameters)), expected)
+    found = lora.on_the_factors(gradients(plain), wrapped)
+    torch.testing.assert_close(found, gradients(parameters))
+    assert all(gradient.any() for gradient in found.values())
 
 
 def test_a_factor_keeps_its_name_under_the_wrappers_of_peft_and_fsdp():
