@@ -122,7 +122,7 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     for each in covering_pairs(factors, partial(_takes, subject, busy)) if factors else ():
         yield from (Planned(r, _with_companions(subject, busy | each)) for r in recipes[:2])
     # LoRA is not among the pairs, where it would hide the gradient of what it freezes.
-    for adapted in (each for each in alone if trainer.lora in each and factors):
+    if factors and (adapted := next((each for each in alone if trainer.lora in each), None)):
         for each in covering_values(factors, partial(_takes, subject, adapted)):
             yield Planned(recipes[0], _with_companions(subject, adapted | each))
 

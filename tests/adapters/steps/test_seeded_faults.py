@@ -95,5 +95,4 @@ UNDER_LORA = {
 def test_a_fault_that_only_lora_meets_is_caught_and_said_to_take_it(tmp_path, name, option, fault):
     copy = with_fault(name, tmp_path, UNDER_LORA[name, option, fault])
     found = search(copy, ["step"], only_defaults=True, varying=[option])
-    (settings,) = found.failing("step", "gradient")
-    assert option in settings
+    assert [option in each for each in found.failing("step", "gradient")] == [True]

@@ -57,7 +57,7 @@ OF_THE_ACTOR: shipped.Varied = {
     "kl_loss_type": ("k2",),
     "kl_loss_coef": (),
     "balance_batch": (False,),
-    LORA: (lora.RANK,),
+    LORA: (lora.RANK, 2 * lora.RANK),  # Without a critic, and beside one.
 }
 OF_CORRECTION: shipped.Varied = {
     "rollout_is": ("token",),
@@ -71,6 +71,7 @@ COMPANIONS: dict[str, Settings] = {
     "use_kl_loss": {"kl_loss_coef": 0.5},
     "kl_loss_type": {"use_kl_loss": True, "kl_loss_coef": 0.5},
     LORA: {"use_kl_loss": True, "kl_loss_coef": 0.5},  # The reference then has its adapters off.
+    f"{LORA}={lora.RANK}": GRPO,
     "norm_adv_by_std_in_grpo": GRPO,
     "loss_scale_factor": {"loss_agg_mode": "seq-mean-token-sum-norm"},
     SEQUENCE_PARALLEL: {"use_remove_padding": True},
