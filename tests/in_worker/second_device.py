@@ -66,10 +66,12 @@ class _Operations(TorchDispatchMode):
 
 
 class _FromPython(TorchFunctionMode):
-    """These make their tensor before any operation is dispatched."""
+    """These make or replace a tensor without any operation being dispatched."""
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
+        if function == torch.Tensor.data.__set__ and all(isinstance(x, Far) for x in args):
+            args[0].held = args[1].held
         if function is torch.Tensor.new_tensor:
             kwargs = {"device": args[0].device, "dtype": args[0].dtype} | kwargs
             function, args = torch.tensor, args[1:]
