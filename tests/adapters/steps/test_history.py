@@ -133,3 +133,8 @@ def test_a_step_that_needs_triton_is_not_checked_and_says_why():
     assert {(each.outcome, "Triton" in each.reason) for each in checked.results} == {
         ("not_reached", True)
     }
+
+
+def test_under_trls_fsdp1_config_the_first_adapter_gets_no_gradient_after_the_reference():
+    finding = only("trl==1.20.0", {"beta": 0.5, "use_peft": True, "accelerate_config": "fsdp1"})
+    assert "No gradient reaches model.layers.0.self_attn.q_proj.lora_A" in finding.known
