@@ -68,8 +68,10 @@ def micro_batches_seen(job: Job, forwards: list[list[list[int]]], cut: bool) -> 
     rows = [bytes(each.prompt.tolist() + each.response.tolist()) for each in job.rollouts]
     # The longest first, since a short row may occur inside another.
     for row, text in sorted(enumerate(rows), key=lambda each: -len(each[1])):
-        # Nothing follows the last token, so some trainers leave it out.
-        found = ((k, n, t) for t in (text, text[:-1]) for k, n in places if t in texts[k][n])
+        # Some trainers leave out the last token, which nothing follows, or cut a long response.
+        least = min(len(job.rollouts[row].prompt) + 1, len(text) - 1)
+        starts = (text[:length] for length in range(len(text), least - 1, -1))
+        found = ((k, n, t) for t in starts for k, n in places if t in texts[k][n])
         rank, part, text = next(found, (0, 0, b""))
         if not text:
             return None

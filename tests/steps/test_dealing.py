@@ -22,6 +22,7 @@ JOB = SimpleNamespace(
         pytest.param([[A + B, C]], [[[0, 1], [2]]], id="a row inside another"),
         pytest.param([[[0, 0, *C, *A]], [B]], [[[0, 2]], [[1]]], id="padded, on two ranks"),
         pytest.param([[A[:-1], B[:-1] + C]], [[[0], [1, 2]]], id="without last tokens"),
+        pytest.param([[B + C, A[:2]]], [[[1, 2], [0]]], id="a long row cut"),
         pytest.param([[A, C], [B, A]], [[[0], [2]], [[1]]], id="a copy that fills a rank up"),
         pytest.param([[A, C]], None, id="a row is missing"),
     ],
