@@ -85,7 +85,7 @@ def _is_gathered(handle: Any) -> bool:
 
 
 def _out_of_fsdp1(model: torch.nn.Module, shard_of: Callable[[Any], Tensor]) -> dict[str, Tensor]:
-    found = {}
+    found: dict[str, Tensor] = {}
     for handle, stretches in _fsdp1_units(model):
         whole = shard = shard_of(handle.flat_param).detach().clone()
         if handle.uses_sharded_strategy:
