@@ -28,7 +28,8 @@ def test_verl_0_9_1_changes_gspos_gradient_under_the_default_config(tmp_path):
 @pytest.mark.history
 def test_verl_0_8_changes_the_default_steps_gradient_in_micro_batches(tmp_path):
     _, run = upgrade(tmp_path, "verl", "0.7.1", "0.8.0", "-k", "verl/step", "--jobs", 2)
-    (change,) = [c for c in run.changes if (c.target, c.settings) == ("verl/step", {})]
+    by_default = [c for c in run.changes if (c.target, c.settings) == ("verl/step", {})]
+    (change,) = [c for c in by_default if c.output == "loss"]
     assert (change.kind, change.checks) == ("fixed", ["split"])
     assert change.witness.aspect == "gradient"
 
