@@ -31,15 +31,8 @@ class Recorder(torch.optim.Optimizer):
 @torch.no_grad()
 def load(job: Job, model: torch.nn.Module, role: Any) -> None:
     """`job.load`, also where a forward pass has left the model gathered."""
-    units, weights = list(_fsdp1_units(model)), job.weights(role)
-    for handle, stretches in units:
-        flat = handle.flat_param
-        if handle.uses_sharded_strategy and _is_gathered(handle):
-            handle.reshard(True)
-        whole = torch.cat([weights.get(n or "", torch.zeros(s)).flatten() for n, s in stretches])
-        start = handle.rank * len(flat) if handle.uses_sharded_strategy else 0
-        flat.data.copy_(pad(whole, (0, len(flat)))[start : start + len(flat)])
-    if units:
+    if units := list(_fsdp1_units(model)):
+        _into_fsdp1(units, job.weights(role))
         model.zero_grad()
         return
     for unit in model.modules():
@@ -82,6 +75,16 @@ def _fsdp1_units(model: torch.nn.Module) -> Iterator[tuple[Any, Stretches]]:
 
 def _is_gathered(handle: Any) -> bool:
     return hasattr(handle.flat_param, "_full_param_padded") and not handle.needs_unshard()
+
+
+def _into_fsdp1(units: list[tuple[Any, Stretches]], weights: dict[str, Tensor]) -> None:
+    for handle, stretches in units:
+        flat = handle.flat_param
+        if handle.uses_sharded_strategy and _is_gathered(handle):
+            handle.reshard(True)
+        whole = torch.cat([weights.get(n or "", torch.zeros(s)).flatten() for n, s in stretches])
+        start = handle.rank * len(flat) if handle.uses_sharded_strategy else 0
+        flat.data.copy_(pad(whole, (0, len(flat)))[start : start + len(flat)])
 
 
 def _out_of_fsdp1(model: torch.nn.Module, shard_of: Callable[[Any], Tensor]) -> dict[str, Tensor]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ TRAINED = ("logp", "entropy", "new_values")
 """Those with one number a token, from which a step's gradient can be put together."""
 PASSES_FOR_A_JACOBIAN, LONGEST_JACOBIAN = 6, 24
 Ids = tuple[int, ...]
+Role = Literal["old", "policy", "ref"]
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,11 @@ def _leaves(models: Models) -> Weights:
     return {name: x.clone().requires_grad_() for name, x in models.policy.items()}
 
 
-@lru_cache(maxsize=16)
-def _wrapped(models: Models) -> Weights:
-    return lora.factored(models.policy, models.ref)
+@lru_cache(maxsize=32)
+def parameters(models: Models, role: Role) -> Weights:
+    """Under LoRA, also by the names that the wrapped layers have."""
+    plain: Weights = getattr(models, role)
+    return plain | lora.factored(plain, models.ref) if models.adapted else plain
 
 
 class ScoredRow:
@@ -154,4 +158,6 @@ class Scored:
                     flat += row.pulled_back(name, own)
         pieces = zip(leaves.items(), flat.split(sizes), strict=True)
         found = {name: piece.view(leaf.shape) for (name, leaf), piece in pieces}
-        return lora.on_the_factors(found, _wrapped(self.models)) if self.models.adapted else found
+        if self.models.adapted:
+            return lora.on_the_factors(found, parameters(self.models, "policy"))
+        return found

@@ -4,18 +4,17 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from rlparity.families import lora
-from rlparity.families.scoring import Models
+from rlparity.families.scoring import Models, Role, parameters
 from rlparity.references.core.tiny_model import EOS, PAD, Weights, predictions
 from rlparity.steps import pretrained
 
 Kept = TypeVar("Kept")
-Role = Literal["old", "policy", "ref"]
 MOST_KEPT = 12
 _KEPT: dict[Hashable, Any] = {}
 
@@ -77,9 +76,7 @@ class Job:
 
     def weights(self, role: Role) -> Weights:
         """In float32. With `score.weight`, a critic's head, and without a head that is tied."""
-        found: Weights = getattr(self.models, role)
-        wrapped = lora.factored(found, self.models.ref) if self.models.adapted else {}
-        return {name: x.float() for name, x in (found | wrapped).items()}
+        return {name: x.float() for name, x in parameters(self.models, role).items()}
 
     def logits(self, role: Role, ids: Tensor) -> Tensor:
         """Of each token but the first, for a stand-in of a server that scores sequences."""
@@ -121,9 +118,9 @@ def plain_name(name: str) -> str:
     return next((k for k in lora.PARAMETERS if f".{plain}".endswith(f".{k}")), name)
 
 
-def gradients_of(parameters: Iterable[tuple[str, Tensor]]) -> Weights:
+def gradients_of(named: Iterable[tuple[str, Tensor]]) -> Weights:
     """Whole copies of the gradients of named parameters. Under FSDP2 every rank must call it."""
-    found = {plain_name(name): p.grad for name, p in parameters if p.grad is not None}
+    found = {plain_name(name): p.grad for name, p in named if p.grad is not None}
     return {
         name: (g.full_tensor() if hasattr(g, "full_tensor") else g).detach().clone()
         for name, g in found.items()
