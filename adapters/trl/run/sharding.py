@@ -46,17 +46,18 @@ def sharding_of(launch: Launch, parsed: Parsed) -> Sharding:
     own_file = options.get("deepspeed_config_file") or zero.get("deepspeed_config_file")
     in_json = table(parsed.written.get("deepspeed") or own_file).get("zero_optimization", {})
     stage = in_json.get("stage") or options.get("zero_stage") or zero.get("zero_stage")
-    name, of_fsdp1 = None, {}
+    name, of_fsdp1, own = None, {}, {}
     if in_json or kind == "DEEPSPEED" or "use_deepspeed" in options:
         name = f"zero{stage}" if str(stage) in ("1", "2", "3") else None
     elif kind == "FSDP" or "use_fsdp" in options or parsed.written.get("fsdp"):
         own = table(parsed.written.get("fsdp_config"))
         version = (fsdp | own | options).get("fsdp_version") or own.get("version", 1)
         name = f"fsdp{version}"
+    if name == "fsdp1":
         written = options | {f"fsdp_{k.removeprefix('fsdp_')}": x for k, x in own.items()} | fsdp
         ours = {k: str(written.get(k, x)).lower() == "true" for k, x in OF_FSDP1.items()}
         theirs = table("fsdp1")["fsdp_config"]
-        of_fsdp1 = {k: x for k, x in ours.items() if name == "fsdp1" and x != theirs.get(k)}
+        of_fsdp1 = {k: x for k, x in ours.items() if x != theirs.get(k)}
     return Sharding(_processes(launch, options, config), name, unread, of_fsdp1)
 
 
