@@ -4,6 +4,8 @@ A layer's weight is W + α/r · B·A. An adapter has full rank and one of its fa
 so the other can hold any change to that weight.
 """
 
+from importlib.util import find_spec
+
 import torch
 
 from rlparity.references.core.tiny_model import HIDDEN, LINEAR, SHAPES, VALUE_HEAD, Weights
@@ -11,6 +13,10 @@ from rlparity.references.core.tiny_model import HIDDEN, LINEAR, SHAPES, VALUE_HE
 RANK, ALPHA = HIDDEN, 2 * HIDDEN
 SCALE = ALPHA / RANK
 STAND_IN = f"under LoRA, its shape: rank {RANK} and alpha {ALPHA} on every linear layer, no dropout"
+
+
+def has_peft() -> bool:
+    return find_spec("peft") is not None
 
 
 def _part(name: str, part: str) -> str:

@@ -58,11 +58,13 @@ class Trainer:
     fused_losses: Sequence[str] = ()
     """Switches among them that bring other code for the loss, so each option is tried with them."""
     lora: str | None = None
-    """The option that has it train adapters, which are always those of `families.lora`."""
+    """The option, if the target has it, that has it train the adapters of `families.lora`."""
     busy: Mapping[str, Any] = field(default_factory=dict)
     """Settings under which the step does the most, for the cases that vary the layout."""
     companions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By "option" or "option=value": the settings without which it would have no effect."""
+    combinations: Sequence[Mapping[str, Any]] = ()
+    """Settings that get a case as they stand, if the target has them all."""
     takes: Callable[[Mapping[str, Any]], bool] = Always(True)
     """False for a combination of settings that the upstream documents as unsupported."""
     built_on: Sequence[str] = ()
@@ -71,4 +73,4 @@ class Trainer:
     """Paths through the upstream's step that are not run, each with the reason."""
 
     def scored(self, tensors: Tensors, settings: Mapping[str, Any]) -> Scored:
-        return Scored(tensors, self.temperature(settings), bool(self.lora and settings[self.lora]))
+        return Scored(tensors, self.temperature(settings), bool(settings.get(self.lora or "")))

@@ -32,7 +32,8 @@ def check_with_defaults(suite, request):
     if trainer := subject.target.trainer:
         layouts = [name for name in trainer.layouts if name in varying]
         fused = [name for name in trainer.fused_losses if name in varying]
-        trainer = replace(trainer, layouts=layouts, fused_losses=fused)
+        together = [each for each in trainer.combinations if each.keys() & varying]
+        trainer = replace(trainer, layouts=layouts, fused_losses=fused, combinations=together)
     return check_subject(subject.having(options=options, trainer=trainer), request.plan)
 
 

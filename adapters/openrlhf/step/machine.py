@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from rlparity.adapters.hardware import flash_attention, parameters, sharding
 from rlparity.adapters.hardware.sharding import nothing
 from rlparity.adapters.openrlhf.drivers.loading import load, load_without
 from rlparity.adapters.openrlhf.step import cluster
+from rlparity.families.lora import has_peft
 
 OF_THE_GPU = (
     flash_attention.STAND_IN,
@@ -33,10 +33,6 @@ HEAVY = (
     "transformers.models.qwen2.modeling_qwen2",
     "transformers.models.auto.tokenization_auto",
 )
-
-
-def has_peft() -> bool:
-    return find_spec("peft") is not None
 
 
 def _silent_bar(items: Any, **_: Any) -> Any:

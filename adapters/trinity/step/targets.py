@@ -67,7 +67,7 @@ def _target(
         least_ranks=lambda settings: int({**fixed, **settings}[SEQUENCE_PARALLEL]),
         sequence_parallel=lambda settings: {**fixed, **settings}[SEQUENCE_PARALLEL] > 1,
         layouts=layouts,
-        lora=LORA if LORA in tried else None,
+        lora=LORA,
         built_on=["verl"],
         takes=partial(options.is_supported, fixed),
         **{"busy": BUSY, "not_checked": NOT_CHECKED, **(of_the_trainer or {})},

@@ -108,6 +108,9 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     ]
     for each in alone:
         yield Planned(recipes[0], _with_companions(subject, each), spares=recipes[1:RICH])
+    for together in map(dict, trainer.combinations):
+        if together.keys() <= options.keys():
+            yield Planned(recipes[0], subject.overrides(together), spares=recipes[1:RICH])
     numbers: Settings = {k: x for each in alone for k, x in each.items() if isinstance(x, float)}
     if numbers and _takes(subject, {}, numbers):  # A sum over a long row may overflow under them.
         longest = max(recipes, key=lambda each: each.width)

@@ -60,6 +60,7 @@ def spelled(settings: Settings) -> str:
 
 def describe(subject: Subject) -> TargetInfo:
     target, source, trainer = subject.target, subject.source, subject.target.trainer
+    is_adapted = trainer is not None and trainer.lora in target.options
     return TargetInfo(
         id=subject.id,
         upstream=source.release.name if isinstance(source, UpstreamSource) else None,
@@ -67,7 +68,7 @@ def describe(subject: Subject) -> TargetInfo:
         description=target.description,
         reach=target.reach,
         location=locate(target.location),
-        stand_ins=[*target.stand_ins, *[lora.STAND_IN] * bool(trainer and trainer.lora)],
+        stand_ins=[*target.stand_ins, *[lora.STAND_IN] * is_adapted],
         claims=[describe_claim(subject, o, _first_settings(subject, o)) for o in target.claims],
         defaults=subject.defaults,
         requires=dict(target.requires),

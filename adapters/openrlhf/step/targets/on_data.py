@@ -35,7 +35,7 @@ def _step(
         prepare=machine.prepare,
         layouts=list(LAYOUTS),
         companions={IPO: {"model.nll_loss_coef": 0.2}, "model.loss_type": {MARGIN: True}},
-        lora=LORA if LORA in varied else None,
+        lora=LORA,
         not_checked=NOT_CHECKED,
     )
     fields["stand_ins"] = (*fields.get("stand_ins", ()), on_data.STAND_IN, *machine.OF_THE_GPU)

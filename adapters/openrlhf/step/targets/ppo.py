@@ -60,7 +60,7 @@ def _supported(settings: Settings) -> bool:
 
 
 def under_lora() -> dict[str, list[Any]]:
-    return {LORA: [lora.RANK]} if machine.has_peft() else {}
+    return {LORA: [lora.RANK]} if lora.has_peft() else {}
 
 
 def _shared_options(flags: Flags) -> dict[str, Option]:
@@ -84,7 +84,7 @@ def _step(flags: Flags, trained: str, busy: dict[str, Any], *more: str, **target
         layouts=list(LAYOUTS),
         busy={TEMPERATURE: 0.7, KL_COEF: 0.5} | busy,
         companions={k: v for k, v in COMPANIONS.items() if k.partition("=")[0] in options},
-        lora=LORA if LORA in options else None,
+        lora=LORA,
         takes=_supported,
         not_checked=[*NOT_CHECKED, *more],
     )

@@ -1,7 +1,6 @@
 """What the targets of all TRL's steps share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from importlib.util import find_spec
 from typing import Any
 
 from rlparity.adapters.logged import LOSS
@@ -10,6 +9,7 @@ from rlparity.adapters.trl.step import launching, machine
 from rlparity.adapters.trl.step.training import LIGER, PEFT
 from rlparity.adapters.trl.step.training import STAND_INS as OF_TRAINING
 from rlparity.api import Claim, Job, Option, Settings, Target, Trainer, Update, training
+from rlparity.families.lora import has_peft
 
 Varied = dict[str, Sequence[Any]]
 """By setting, the values to try. One with none keeps its default, and a run may set it."""
@@ -73,7 +73,7 @@ def step_target(
     if algorithm.has_a_liger_loss:
         options = {**options, **algorithm.option(LIGER, [True])}
         stand_ins = (*stand_ins, machine.LIGER_STAND_IN)
-    if is_adapted := algorithm.name in ADAPTED and find_spec("peft") is not None:
+    if algorithm.name in ADAPTED and has_peft():
         options = {**options, PEFT: Option(False, [True])}  # An argument of the `trl` command.
     trainer = Trainer(
         step=step,
@@ -81,7 +81,7 @@ def step_target(
         layouts=[name for name in LAYOUTS if name in options],
         fused_losses=[LIGER] if LIGER in options else [],
         least_ranks=_least_ranks,
-        lora=PEFT if is_adapted else None,
+        lora=PEFT,
         not_checked=(*NOT_CHECKED, *not_checked),
         **of_the_trainer or {},
     )

@@ -15,6 +15,7 @@ from rlparity.adapters.trl.step.targets.declaring import (
     sharded,
     step_target,
 )
+from rlparity.adapters.trl.step.training import PEFT
 from rlparity.api import Claim, Domain, Option, Settings, Target
 
 BASIS = "the docstring of GRPOConfig"
@@ -59,7 +60,7 @@ COMPANIONS: dict[str, Settings] = {
     "loss_type=luspo": {"importance_sampling_level": "sequence"},
     "delta": {"epsilon": 0.1},  # It must lie above 1 + epsilon.
     "use_bias_correction_kl": {"beta": 0.5},
-    "use_peft": {"beta": 0.5},  # The reference is then the model with its adapters off.
+    PEFT: {"beta": 0.5},  # The reference is then the model with its adapters off.
     "vllm_importance_sampling_mode": {"use_vllm": True},
     "vllm_importance_sampling_correction": {"use_vllm": True},
 }

@@ -57,7 +57,7 @@ OF_THE_ACTOR: shipped.Varied = {
     "kl_loss_type": ("k2",),
     "kl_loss_coef": (),
     "balance_batch": (False,),
-    LORA: (lora.RANK, 2 * lora.RANK),  # Without a critic, and beside one.
+    LORA: (lora.RANK,),
 }
 OF_CORRECTION: shipped.Varied = {
     "rollout_is": ("token",),
@@ -66,12 +66,13 @@ OF_CORRECTION: shipped.Varied = {
     **dict.fromkeys(("rollout_rs", "rollout_rs_threshold", "rollout_rs_threshold_lower"), ()),
 }
 GRPO = {"adv_estimator": "grpo"}
+KL_LOSS: dict[str, Any] = {"use_kl_loss": True, "kl_loss_coef": 0.5}
+LORA_BESIDE_A_CRITIC = KL_LOSS | {LORA: lora.RANK}
 COMPANIONS: dict[str, Settings] = {
     "use_kl_in_reward": {"kl_coef": 0.5},
     "use_kl_loss": {"kl_loss_coef": 0.5},
-    "kl_loss_type": {"use_kl_loss": True, "kl_loss_coef": 0.5},
-    LORA: {"use_kl_loss": True, "kl_loss_coef": 0.5},  # The reference then has its adapters off.
-    f"{LORA}={lora.RANK}": GRPO,
+    "kl_loss_type": KL_LOSS,
+    LORA: GRPO | KL_LOSS,  # The reference then has its adapters off.
     "norm_adv_by_std_in_grpo": GRPO,
     "loss_scale_factor": {"loss_agg_mode": "seq-mean-token-sum-norm"},
     SEQUENCE_PARALLEL: {"use_remove_padding": True},
@@ -126,7 +127,8 @@ def _step(
         temperature=lambda settings: settings.get("temperature", 1.0),
         busy=busy,
         companions=companions,
-        lora=LORA if LORA in options else None,
+        combinations=[LORA_BESIDE_A_CRITIC],
+        lora=LORA,
         not_checked=NOT_CHECKED,
         **laid_out(),
     )
@@ -158,7 +160,7 @@ def actor_target(
         **LAYOUTS,
     }
     companions = {f"loss_mode={name}": GRPO | dict(loss.required) for name, loss in known.items()}
-    busy = GRPO | {"temperature": 0.7, "use_kl_loss": True, "kl_loss_coef": 0.5}
+    busy = GRPO | KL_LOSS | {"temperature": 0.7}
     return _step(
         loop or release.pick(LOOPS),
         "actor",
