@@ -61,6 +61,8 @@ WRONG = {
     ("value/td_lambda", "advantage", "lmbda"): [None],
     ("value/vtrace", "advantage"): ["likeliest action"],
     ("value/vtrace", "value_target"): ["likeliest action"],
+    ("value/vtrace_with_a_network", "advantage"): ["likeliest action"],
+    ("value/vtrace_with_a_network", "value_target"): ["likeliest action"],
 }
 SLOW_AND_SOUND = [
     f"torchrl/{name}"
@@ -79,7 +81,7 @@ SLOW_AND_FAULTY = [
     for names in (
         ("iql", "discrete_iql", "discrete_sac", "discrete_cql", "cql_lagrange", "sac", "redq"),
         ("dreamer/actor", "dreamer/model", "dreamer_v3/actor", "dreamer_v3/model"),
-        ("distributional_dqn", "value/gae_with_a_network"),
+        ("distributional_dqn", "value/gae_with_a_network", "value/vtrace_with_a_network"),
     )
     for name in names
 ]

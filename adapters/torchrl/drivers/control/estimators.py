@@ -73,14 +73,14 @@ def run_estimator(name: str, batch: Batch, settings: Settings) -> Outputs:
     return estimates(built(name, settings), rollout(batch, settings), settings)
 
 
-def run_with_a_network(name: str, batch: Batch, settings: Settings) -> Outputs:
+def run_with_a_network(run: Callable[..., Outputs], batch: Batch, settings: Settings) -> Outputs:
     """With a budget for every truncation, no step is dropped."""
     arguments = dict(settings)
     if "shifted_budget" in inspect.signature(value.GAE).parameters:
         arguments["shifted_budget"] = batch.mask.shape[1] + 1
     if settings.get("num_chunks"):  # The two exclude each other.
         arguments["value_chunk_size"] = None
-    return run_estimator(name, batch, arguments)
+    return run(batch, arguments)
 
 
 def run_team_gae(batch: Batch, settings: Settings) -> Outputs:

@@ -51,8 +51,7 @@ DREAMERS = {
     "dreamer_v3/actor": "DreamerV3ActorLoss",
     "dreamer_v3/value": "DreamerV3ValueLoss",
 }
-WITH_A_NETWORK = ("gae", "td0", "td1", "td_lambda")
-ESTIMATORS = (*WITH_A_NETWORK, "vtrace")
+ESTIMATORS = ("gae", "td0", "td1", "td_lambda", "vtrace")
 
 REASONS = reasons(
     {
@@ -106,7 +105,7 @@ def control_catalogue(release: Release) -> Catalogue:
             )
     for name in (*ESTIMATORS, *["team_gae"] * ("MultiAgentGAE" in registered)):
         targets[f"torchrl/value/{name}"] = partial(build, __name__, f"estimators.{name}", release)
-    for name in WITH_A_NETWORK:
+    for name in ESTIMATORS:
         targets[f"torchrl/value/{name}_with_a_network"] = partial(
             build, __name__, "estimators.with_a_network", name, release
         )

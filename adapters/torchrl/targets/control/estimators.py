@@ -165,20 +165,25 @@ def vtrace(release: Release) -> Target:
 
 def with_a_network(name: str, release: Release) -> Target:
     """Only what bears on the network's calls is varied. The plain target varies the rest."""
-    plain = {"gae": gae, "td0": td0, "td1": td1, "td_lambda": td_lambda}[name](release)
+    builders = {"gae": gae, "td0": td0, "td1": td1, "td_lambda": td_lambda, "vtrace": vtrace}
+    plain = builders[name](release)
     (estimator,) = plain.covers
+    run = drivers.run_vtrace if name == "vtrace" else partial(drivers.run_estimator, estimator)
     fixed = {k: Option(each.default) for k, each in plain.options.items()}
     varied = options_of(plain.location, **OF_THE_NETWORK)
     if name == "gae":  # The others find the dimension of time with the same code.
         varied |= options_of(plain.location, time_dim=trying(0))
     return replace(
         plain,
-        run=partial(drivers.run_with_a_network, estimator),
+        run=partial(drivers.run_with_a_network, run),
         options=fixed | varied | {"value_network": Option("alone")},
         family=UNBROKEN_EPISODES,
         domain=UNMASKED,
         optional_mask=False,
         twins=[],
         description=f"{estimator}, with a value network that it calls itself",
-        stand_ins=["the critic: a network whose value is its input"],
+        stand_ins=[
+            "the critic: a network whose value is its input",
+            *(each for each in plain.stand_ins if each != GIVEN_VALUES),
+        ],
     )
