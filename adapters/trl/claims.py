@@ -1,6 +1,6 @@
 """What the docs of its GRPO, RLOO and DPO configs say that each setting computes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from rlparity import references as ref
 from rlparity.adapters.declaring import AGGREGATIONS as AGGREGATIONS
 from rlparity.adapters.declaring import logged, sum_of
+from rlparity.adapters.trl.drivers.configs import numbers_in
 from rlparity.api import Claim, Settings
 from rlparity.references import Reference, from_code
 from rlparity.references.advantages.filtering import AmongScored
@@ -263,10 +264,15 @@ MIXED = ("sigmoid", "hinge", "apo_zero")
 
 
 def weighted_losses(settings: Settings) -> Reference | None:
-    weights = map(float, (settings["loss_weights"] or "1 1 1").split())
     plain = {**settings, "f_divergence_type": "reverse_kl", "ld_alpha": None}
-    terms = (FORMULAS[name](plain) for name in MIXED)
-    return sum_of([ref.Scaled(inner=x, factor=w) for x, w in zip(terms, weights, strict=True)])
+    return weighted([FORMULAS[name](plain) for name in MIXED], settings)
+
+
+def weighted(terms: Sequence[Reference | None], settings: Settings) -> Reference | None:
+    weights = numbers_in(settings["loss_weights"]) or [1.0] * len(terms)
+    pairs = zip(terms, weights, strict=False)
+    scaled: list[Reference] = [ref.Scaled(inner=x, factor=w) for x, w in pairs if x is not None]
+    return sum_of(scaled) if len(scaled) == len(terms) else None
 
 
 def _logged_reward(of: Any, settings: Settings) -> Reference | None:

@@ -19,6 +19,11 @@ def snake_case(name: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])|(?<=IW)(?=OPD)", "_", name).lower()
 
 
+def numbers_in(setting: str | float | None) -> list[float] | None:
+    """A config's list, which a setting holds as one number or as words."""
+    return None if setting is None else [float(each) for each in str(setting).split()]
+
+
 def class_of(algorithm: str, kind: str) -> Any:
     """A trainer or its config, from `trl.experimental` until it has become stable."""
     trl, name = import_module("trl"), algorithm + kind

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from rlparity.adapters.trl.drivers.configs import numbers_in
+
 PAD, EOS, WORD = 0, 1, 2
 
 
@@ -85,7 +87,7 @@ def fresh_trainer(algorithm: str, settings: Mapping[str, Any], reward_count: int
     """A copy with no history, whose backward pass only collects the losses in `losses`."""
     config = dict(settings)
     for name in filter(config.get, ("reward_weights", "reward_clip_range", "loss_weights")):
-        config[name] = [float(number) for number in config[name].split()]
+        config[name] = numbers_in(config[name])
     with (
         torch.device("cpu")
         if (device := torch.get_default_device()).type != "cpu"

@@ -96,16 +96,17 @@ def _step(
     trainer: str, config: Any, spread: Sharding, values: dict[str, Setting]
 ) -> tuple[list[TargetUse], list[str]]:
     """With what of the run it leaves out."""
-    if trainer == "dpo" and len(config.loss_type) > 1:
-        return [], ["the whole step with several loss types: only their functions ran"]
     sharding, remarks = spread.name, []
-    if sharding and (trainer not in SHARDED or values.get("packing")):
+    if sharding and trainer not in SHARDED:
         sharding, remarks = None, [f"{sharding} in this step: DDP ran instead"]
     attention = "eager" if values.get("attn_implementation") == "eager" else None
     instead: dict[str, Setting] = {"accelerate_config": sharding, "attn_implementation": attention}
     instead |= spread.of_fsdp1 if sharding else {}
     if trainer == "grpo":
         return [TargetUse("trl/step", instead | {"use_vllm": _is_corrected(config)})], remarks
+    if values.get("packing") and values["packing_strategy"] == "wrapped":
+        instead["packing_strategy"] = "bfd"
+        remarks.append("wrapped packing, whose rows see each other by design: bfd ran instead")
     if "distillation_topk" in values:
         instead["distillation_topk"] = 5  # The tiny model has few words.
     if trainer == "gold" and config.use_uld_loss:

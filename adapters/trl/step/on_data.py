@@ -8,12 +8,14 @@ import torch
 
 from rlparity.adapters import data_rows
 from rlparity.adapters.data_rows import Row
+from rlparity.adapters.trl.drivers.configs import numbers_in
 from rlparity.adapters.trl.drivers.dpo_trainer import SORTS
 from rlparity.adapters.trl.step.training import training, update_of
 from rlparity.api import Declined, Job, Rollout, Settings, Update
 
 MARGINS = "margins"
 """Our own setting: the data set has that column."""
+SPLITS_ROWS = "packing that splits a row between packs: its tokens lose their context by design"
 KTO_STAND_IN = "KTO's baseline, a KL on mismatched completions: it is taken as the trainer logs it"
 
 
@@ -32,13 +34,21 @@ def sft(
 ) -> Update:
     limit = settings.get("max_length")
     is_cut = limit and any(len(x.prompt) + len(x.response) > limit for x in job.rollouts)
-    if is_cut and (settings["packing"] or settings["padding_free"]):
-        raise Declined("rows are cut only where they are neither packed nor free of padding")
+    strategy = settings.get("packing_strategy", "bfd")
+    if settings["packing"] and (strategy == "wrapped" or (is_cut and strategy != "bfd")):
+        raise Declined(SPLITS_ROWS)
     if is_cut and all(len(each.prompt) >= (limit or 0) for each in job.rollouts):
         raise Declined("`max_length` leaves no token to train on")
-    sizes = _for_packing(job) if settings["packing"] else {"max_length": limit if is_cut else None}
+    sizes: dict[str, Any] = {"max_length": limit if is_cut else None}
+    if settings["packing"] and not is_cut:
+        sizes = _for_packing(job)
     with training("SFT", job, settings, **sizes) as run:
-        trainer = run.trainer([format_of(each) for each in job.rollouts])
+        try:
+            trainer = run.trainer([format_of(each) for each in job.rollouts])
+        except ValueError as error:
+            if "`max_length` is not enforced" not in str(error):
+                raise
+            raise Declined("this release refuses `padding_free` beside a `max_length`") from None
         at_once = job.ranks * run.config.per_device_train_batch_size
         if job.ranks > 1 and len(trainer.train_dataset) % at_once:
             raise Declined("at the end of an epoch, the sampler repeats rows to fill each rank")
@@ -57,9 +67,12 @@ def _require_room_for_responses(job: Job, settings: Settings) -> None:
 
 
 def dpo(job: Job, settings: Settings) -> Update:
-    if job.micro_batch < len(job.rollouts) and settings["loss_type"].startswith("aot"):
+    if job.micro_batch < len(job.rollouts) and "aot" in settings["loss_type"]:
         raise Declined(SORTS)
-    return on_pairs("DPO", job, {**settings, "loss_type": [settings["loss_type"]]})
+    names, weights = settings["loss_type"].split(), numbers_in(settings["loss_weights"])
+    if weights and len(weights) != len(names):
+        raise Declined("it takes one weight for each loss type")
+    return on_pairs("DPO", job, {**settings, "loss_type": names, "loss_weights": weights})
 
 
 def on_pairs(algorithm: str, job: Job, settings: Settings) -> Update:

@@ -160,7 +160,7 @@ def test_a_name_with_dots_in_a_verl_file_is_no_path(read, write):
         ("trl sft --assistant_only_loss", ["step/sft_chat"]),
         ("trl sft --completion_only_loss false", ["step/sft_text"]),
         ("trl dpo --loss_type hinge", ["step/dpo", "dpo/hinge"]),
-        ("trl dpo --loss_type hinge sft", ["dpo/hinge", "dpo/sft"]),
+        ("trl dpo --loss_type hinge sft", ["step/dpo", "dpo/hinge", "dpo/sft"]),
         ("trl kto", ["step/kto"]),
         ("trl reward", ["step/reward"]),
     ],
@@ -173,6 +173,14 @@ def test_a_script_of_an_experimental_trainer_reaches_its_step(read, write):
     parser = "args = TrlParser((ScriptArguments, OnlineDPOConfig)).parse_args_and_config()"
     write("own.py", f"from trl import TrlParser\n{parser}\nOnlineDPOTrainer(args=args[1])")
     assert settings_of(read("python own.py --beta 0.5"), "trl/step/online_dpo")["beta"] == 0.5
+
+
+def test_trls_step_packs_under_the_runs_sharding_and_says_that_it_does_not_wrap_rows(read):
+    reading = read("trl sft --packing --packing_strategy wrapped --accelerate_config fsdp2")
+    step = settings_of(reading, "trl/step/sft")
+    assert (step["packing"], step["accelerate_config"]) == (True, "fsdp2")
+    assert step.get("packing_strategy", "bfd") == "bfd"
+    assert any(each.startswith("wrapped packing") for each in reading.run.not_checked)
 
 
 def test_a_file_that_fits_several_of_trls_trainers_is_not_guessed_at(read, write):

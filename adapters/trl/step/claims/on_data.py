@@ -2,7 +2,7 @@
 
 from rlparity import references as ref
 from rlparity.adapters.declaring import plus
-from rlparity.adapters.trl.claims import FORMULAS
+from rlparity.adapters.trl.claims import FORMULAS, weighted
 from rlparity.adapters.trl.step.on_data import MARGINS
 from rlparity.api import Settings
 from rlparity.families.rollouts import LONGEST_PROMPT, MOST_TOKENS
@@ -27,8 +27,7 @@ from rlparity.references.supervised.log_probs import CrossEntropy
 
 def _truncated(loss: Reference | None, settings: Settings) -> Reference | None:
     limit = settings.get("max_length")
-    # No generated row is so long, and a pack has room for all of its own.
-    is_cut = limit and limit < LONGEST_PROMPT + MOST_TOKENS and not settings.get("packing")
+    is_cut = limit and limit < LONGEST_PROMPT + MOST_TOKENS  # No generated row is longer.
     return WithinLength(inner=loss, limit=int(limit or 0)) if loss and is_cut else loss
 
 
@@ -46,12 +45,13 @@ def _of_every_token(settings: Settings) -> TokenLoss | None:
 
 
 def dpo(settings: Settings) -> Reference | None:
-    return _truncated(_of_whole_pairs(settings), settings)
+    terms = [_of_whole_pairs(name, settings) for name in settings["loss_type"].split()]
+    is_alone = len(terms) == 1 and settings["loss_weights"] is None
+    return _truncated(terms[0] if is_alone else weighted(terms, settings), settings)
 
 
-def _of_whole_pairs(settings: Settings) -> Reference | None:
+def _of_whole_pairs(name: str, settings: Settings) -> Reference | None:
     """Only `sigmoid` has a reference with another divergence, or with a weight on the tail."""
-    name = settings["loss_type"]
     is_plain = settings["f_divergence_type"] == "reverse_kl" and settings["ld_alpha"] is None
     if settings.get("use_weighting"):
         return WPO(beta=settings["beta"]) if is_plain and name == "sigmoid" else None

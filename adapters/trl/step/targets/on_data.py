@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 from rlparity.adapters.data_rows import CHAT_STAND_IN, PAIRS, ROWS
+from rlparity.adapters.trl.claims import MIXED
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import on_data
 from rlparity.adapters.trl.step.claims import on_data as claims
@@ -16,7 +18,11 @@ from rlparity.families.rollouts import LONGEST_PROMPT
 
 LAST_BATCH = "the smaller last step of an epoch"
 DROPPED = "rows that `max_length` drops"
+SEVERAL = " ".join(MIXED)
 SHARDINGS = ("fsdp2", "zero3")
+PACKED: Varied = {"packing": [True], "packing_strategy": []}
+CUTTING = (4, 7)
+"""Values of `max_length`. The first leaves some rows only their prompt."""
 
 
 def _basis(algorithm: Algorithm, from_code: str = "") -> str:
@@ -24,28 +30,27 @@ def _basis(algorithm: Algorithm, from_code: str = "") -> str:
     return f"the docstring of {algorithm.name}Config, and the paper of this loss{taken}"
 
 
-def _packs_without_sharding(settings: Settings) -> bool:
-    return not (settings["packing"] and settings["accelerate_config"])
-
-
 def _weighs_only_unsorted_pairs(settings: Settings) -> bool:
-    return not (settings.get("use_weighting") and settings["loss_type"].startswith("aot"))
+    return not (settings.get("use_weighting") and "aot" in settings["loss_type"])
 
 
 def sft(algorithm: Algorithm) -> Target:
     varied: Varied = {"loss_type": ["nll", "dft"], "packing": [True], "padding_free": [True]}
-    varied["label_smoothing_factor"] = [0.1]
-    varied["max_length"] = [4, 7]  # The first leaves some rows only their prompt.
+    varied |= {"label_smoothing_factor": [0.1], "packing_strategy": ["bfd_split"]}
+    varied["max_length"] = CUTTING
     return step_target(
         algorithm,
         on_data.sft,
         {"loss": Claim(claims.sft, _basis(algorithm))},
         options_of(algorithm, varied | {"pad_to_multiple_of": [8]}) | sharded(SHARDINGS),
-        {"takes": _packs_without_sharding},
-        not_checked=(
-            LAST_BATCH,
-            "packing under FSDP or ZeRO, and the strategies that cut a row between packs",
-        ),
+        {
+            "companions": {"packing_strategy": {"packing": True}},
+            "combinations": [
+                {layout: True, "max_length": limit}
+                for layout, limit in product(("packing", "padding_free"), CUTTING)
+            ],
+        },
+        not_checked=(LAST_BATCH, on_data.SPLITS_ROWS),
         family=TAUGHT,
         domain=ROWS,
         description="SFTTrainer.train(), from prompts and completions to the optimiser",
@@ -57,8 +62,7 @@ def sft_on_conversations(algorithm: Algorithm) -> Target:
         algorithm,
         on_data.sft_on_conversations,
         {"loss": Claim(claims.sft, _basis(algorithm))},
-        options_of(algorithm, {"loss_type": [], "packing": [True], "padding_free": []})
-        | sharded(()),
+        options_of(algorithm, {"loss_type": [], "padding_free": []} | PACKED) | sharded(()),
         stand_ins=[CHAT_STAND_IN],
         family=EXAMPLES,
         domain=replace(ROWS, holes=True),
@@ -73,7 +77,7 @@ def sft_on_whole_texts(algorithm: Algorithm) -> Target:
         algorithm,
         on_data.sft_on_whole_texts,
         {"loss": Claim(claims.sft, _basis(algorithm))},
-        options_of(algorithm, varied | {"packing": [True], "padding_free": [True]}) | sharded(()),
+        options_of(algorithm, varied | PACKED | {"padding_free": [True]}) | sharded(()),
         family=WITHOUT_CONTEXT,
         domain=ROWS,
         description="SFTTrainer.train() with a loss on every token, as on plain text",
@@ -82,7 +86,9 @@ def sft_on_whole_texts(algorithm: Algorithm) -> Target:
 
 def dpo(algorithm: Algorithm) -> Target:
     varied: Varied = {
-        "loss_type": algorithm.loss_types(),
+        "loss_type": [*algorithm.loss_types(), SEVERAL],
+        "loss_weights": ["0.8 0.2 1.5"],
+        "padding_free": [True],
         "beta": [0.5],
         "ld_alpha": [0.5],
         "use_weighting": [True],
@@ -99,14 +105,11 @@ def dpo(algorithm: Algorithm) -> Target:
         {"loss": Claim(claims.dpo, _basis(algorithm))},
         options_of(algorithm, varied | {name: [] for name in read}) | sharded(SHARDINGS),
         {
-            "companions": {each: {"label_smoothing": 0.1} for each in smoothed},
+            "companions": {each: {"label_smoothing": 0.1} for each in smoothed}
+            | {"loss_weights": {"loss_type": SEVERAL}},
             "takes": _weighs_only_unsorted_pairs,
         },
-        not_checked=(
-            LAST_BATCH,
-            PRECOMPUTED,
-            "several loss types at once, and sync_ref_model",
-        ),
+        not_checked=(LAST_BATCH, PRECOMPUTED, "sync_ref_model"),
         covers=[f"DPO loss_type={name}" for name in algorithm.loss_types()],
         family=TAUGHT,
         domain=PAIRS,
