@@ -2,8 +2,11 @@
 
 import tempfile
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 from unittest import mock
+
+import torch
 
 from rlparity.adapters import data_rows
 from rlparity.adapters.data_rows import Row
@@ -12,11 +15,13 @@ from rlparity.adapters.logged import logged
 from rlparity.adapters.openrlhf.drivers.loading import load
 from rlparity.adapters.openrlhf.step.config import on_a_cpu, require_even_parts
 from rlparity.adapters.openrlhf.step.workers import tokenizer
-from rlparity.api import Declined, Job, Settings, Update
+from rlparity.api import Declined, Job, Rollout, Settings, Update
 from rlparity.families.examples import text_of
 
 STAND_IN = "`datasets` and `torchdata`: a list of the rows, and torch's own loader"
 PRETRAINING = "model.pretrain_mode_enable"
+OVERLONG = "overlong_rows"
+"""Our own setting: the data set has rows that `max_len` cuts."""
 TRAINERS = {"train_sft": "SFTTrainer", "train_dpo": "DPOTrainer", "train_rm": "RewardModelTrainer"}
 
 
@@ -55,17 +60,20 @@ def sft(job: Job, settings: Settings, *, flat: bool) -> Update:
         "data.input_template": "{}",
     }
     # With the eos, since it drops a row whose completion is empty.
+    job, settings = _with_rows_to_cut(job, settings)
     rows = (data_rows.completed(x) | {"completion": text_of(x.response)} for x in job.rollouts)
     return _train("train_sft", job, rows, settings, keys, flat)
 
 
 def sft_on_conversations(job: Job, settings: Settings, *, flat: bool) -> Update:
     keys = {"data.input_key": "messages", "data.apply_chat_template": True, "data.multiturn": True}
+    job, settings = _with_rows_to_cut(job, settings)
     return _train("train_sft", job, map(data_rows.conversation, job.rollouts), settings, keys, flat)
 
 
 def sft_on_whole_texts(job: Job, settings: Settings, *, flat: bool) -> Update:
     keys = {"data.input_key": "text", PRETRAINING: True}
+    job, settings = _with_rows_to_cut(job, settings, ends_them=False)
     return _train("train_sft", job, map(data_rows.whole_text, job.rollouts), settings, keys, flat)
 
 
@@ -73,7 +81,37 @@ def on_pairs(job: Job, settings: Settings, *, script: str, flat: bool) -> Update
     keys = {f"data.{name}_key": name for name in ("prompt", "chosen", "rejected")}
     if any(each.response.tolist() == each.prompt[-1:].tolist() for each in job.rollouts):
         raise Declined("it adds no eos to a text that ends with one, as this prompt does")
+    job, settings = _with_rows_to_cut(job, settings)
     return _train(script, job, data_rows.pairs(job, script == "train_rm"), settings, keys, flat)
+
+
+def _with_rows_to_cut(job: Job, settings: Settings, ends_them: bool = True) -> tuple[Job, Settings]:
+    """The longest rows go on past `max_len`, so that cutting them gives the job's own rows.
+
+    `ends_them` says that the script makes the last token that it keeps an eos.
+    """
+    config = dict(settings)
+    if not config.pop(OVERLONG):
+        return job, config
+    limit = max(len(each.prompt) + len(each.response) for each in job.rollouts)
+    if any(_before_the_last_turn(each) >= limit - 2 for each in job.rollouts):
+        raise Declined("it drops a row whose prompt nearly fills `max_len`, which shrinks the step")
+    ending = torch.tensor([job.eos_id + 1, job.eos_id + 2, job.eos_id])
+
+    def overlong(row: Rollout) -> Rollout:
+        if len(row.prompt) + len(row.response) < limit:
+            return row
+        response = torch.cat([row.response[:-1] if ends_them else row.response, ending])
+        mask = torch.cat([row.mask, row.mask[-1:].repeat(len(response) - len(row.mask))])
+        return replace(row, response=response, mask=mask)
+
+    rollouts = [overlong(each) for each in job.rollouts]
+    return replace(job, rollouts=rollouts), config | {"data.max_len": limit}
+
+
+def _before_the_last_turn(row: Rollout) -> int:
+    *_, last = row.mask.unique_consecutive(return_counts=True)[1].tolist()
+    return len(row.prompt) + len(row.response) - int(last)
 
 
 def _train(

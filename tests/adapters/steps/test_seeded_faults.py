@@ -76,6 +76,35 @@ def test_labels_padded_wrongly_only_where_the_rejected_rows_are_longer(tmp_path)
     assert found.failing("step/orpo", "gradient") == [{}]
 
 
+ON_DATA = {
+    ("trl", "step/dpo", ("loss_type", "loss_weights")): Edit(
+        "trl/trainer/dpo_trainer.py", "args.loss_weights or [1.0]", "[1.0]"
+    ),
+    ("trl", "step/sft", ("max_length", "packing")): Edit(
+        "trl/trainer/sft_trainer.py",
+        "pack_dataset(dataset, args.max_length,",
+        "pack_dataset(dataset, args.max_length + 1,",
+    ),
+    ("openrlhf", "step/sft", ("overlong_rows",)): Edit(
+        "openrlhf/datasets/sft_dataset.py", "input_ids[0][-1] = self.tokenizer.eos_token_id", "pass"
+    ),
+    ("openrlhf", "step/dpo", ("overlong_rows",)): Edit(
+        "openrlhf/datasets/reward_dataset.py",
+        'reject_token["input_ids"][0][-1] = self.tokenizer.eos_token_id',
+        "pass",
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "target", "options"), ON_DATA)
+def test_a_fault_in_weighing_or_cutting_rows_is_said_to_take_those_settings(
+    tmp_path, name, target, options
+):
+    copy = with_fault(name, tmp_path, ON_DATA[name, target, options])
+    found = search(copy, [target], only_defaults=True, varying=options)
+    assert set(options) in map(set, found.failing(target, "gradient"))
+
+
 UNDER_LORA = {
     ("trl", "use_peft", "the reference keeps the adapter"): Edit(
         GRPO, 'adapter_name="ref" if "ref" in model.peft_config else None', '"default"'

@@ -12,7 +12,7 @@ from rlparity.adapters.openrlhf.drivers.flags import Flags
 from rlparity.adapters.openrlhf.step import machine, on_data
 from rlparity.adapters.openrlhf.step.config import LORA
 from rlparity.adapters.openrlhf.step.targets.ppo import OFF_THE_CPU, under_lora
-from rlparity.api import Claim, Target, Trainer, training
+from rlparity.api import Claim, Option, Target, Trainer, training
 from rlparity.families.examples import EXAMPLES, SCORED, WITHOUT_CONTEXT
 
 LAYOUTS: dict[str, list[Any]] = {
@@ -24,7 +24,7 @@ PACKED_OR_NOT: dict[str, list[Any]] = LAYOUTS | {
     "ds.zero_stage": [2],
     "model.gradient_checkpointing_enable": [False],
 }
-NOT_CHECKED = (*OFF_THE_CPU, "the last step of an epoch, and rows that `max_len` cuts")
+NOT_CHECKED = (*OFF_THE_CPU, "the last step of an epoch, and rows that `max_len` drops")
 
 
 def _step(
@@ -33,8 +33,10 @@ def _step(
     trainer = Trainer(
         step=partial(step, flat=flags.flat),
         prepare=machine.prepare,
-        layouts=list(LAYOUTS),
+        layouts=[*LAYOUTS, on_data.OVERLONG],
         companions={IPO: {"model.nll_loss_coef": 0.2}, "model.loss_type": {MARGIN: True}},
+        # For one more recipe, in which the longest row is a rejected one too.
+        busy={on_data.OVERLONG: True} if fields["domain"].pairs else {},
         lora=LORA,
         not_checked=NOT_CHECKED,
     )
@@ -43,7 +45,7 @@ def _step(
     return Target(
         **training(trainer) | fields,
         claims={"loss": claim},
-        options=flags.options(varied),
+        options=flags.options(varied) | {on_data.OVERLONG: Option(False, [True])},
         location=f"cli/{flags.script}.py, train",
     )
 
