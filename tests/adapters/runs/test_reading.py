@@ -123,7 +123,7 @@ def test_trl_takes_a_recipe_its_overrides_and_its_launchers_config(read, write):
             "reward_weights=1.0 2.0 3.0",
         ),
         ("trl dpo --logging_steps 3 --truncation_mode keep_end", "truncation_mode=keep_end"),
-        (f"{VERL} {ACTOR}.pad_to_length=True", f"{ACTOR}.pad_to_length=True"),
+        (f"{VERL} {ACTOR}.use_prefix_grouper=True", f"{ACTOR}.use_prefix_grouper=True"),
         (
             f"{OPENRLHF} --critic.model_name_or_path a --critic.freezing_steps 3",
             "critic.freezing_steps=3",

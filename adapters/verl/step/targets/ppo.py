@@ -57,6 +57,7 @@ OF_THE_ACTOR: shipped.Varied = {
     "kl_loss_type": ("k2",),
     "kl_loss_coef": (),
     "balance_batch": (False,),
+    "pad_to_length": (True,),
     LORA: (lora.RANK,),
 }
 OF_CORRECTION: shipped.Varied = {
@@ -65,15 +66,21 @@ OF_CORRECTION: shipped.Varied = {
     **dict.fromkeys(("rollout_is_threshold", "rollout_is_batch_normalize", "loss_type"), ()),
     **dict.fromkeys(("rollout_rs", "rollout_rs_threshold", "rollout_rs_threshold_lower"), ()),
 }
-GRPO = {"adv_estimator": "grpo"}
+GRPO: dict[str, Any] = {"adv_estimator": "grpo"}
 KL_LOSS: dict[str, Any] = {"use_kl_loss": True, "kl_loss_coef": 0.5}
-LORA_BESIDE_A_CRITIC = KL_LOSS | {LORA: lora.RANK}
+PADDED = GRPO | {"pad_to_length": True, "use_remove_padding": True, "temperature": 0.7}
+COMBINATIONS: tuple[Settings, ...] = (
+    KL_LOSS | {LORA: lora.RANK},  # Beside a critic.
+    PADDED | {SEQUENCE_PARALLEL: 2},
+    PADDED | {"use_fused_kernels": True},
+)
 COMPANIONS: dict[str, Settings] = {
     "use_kl_in_reward": {"kl_coef": 0.5},
     "use_kl_loss": {"kl_loss_coef": 0.5},
     "kl_loss_type": KL_LOSS,
     LORA: GRPO | KL_LOSS,  # The reference then has its adapters off.
     "norm_adv_by_std_in_grpo": GRPO,
+    "pad_to_length": PADDED,
     "loss_scale_factor": {"loss_agg_mode": "seq-mean-token-sum-norm"},
     SEQUENCE_PARALLEL: {"use_remove_padding": True},
 }
@@ -127,7 +134,7 @@ def _step(
         temperature=lambda settings: settings.get("temperature", 1.0),
         busy=busy,
         companions=companions,
-        combinations=[LORA_BESIDE_A_CRITIC],
+        combinations=COMBINATIONS,
         lora=LORA,
         not_checked=NOT_CHECKED,
         **laid_out(),
