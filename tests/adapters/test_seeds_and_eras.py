@@ -29,6 +29,7 @@ TARGETS = {
     "prime-rl": ["head", "step/sft"],
     "torchrl": [
         *("value/gae_with_a_network", "value/team_gae", "mappo", "ippo", "redq", "gail/mixing"),
+        "value/vtrace_with_a_network",
         *("sac_value", "sac_value/critics", "discrete_cql", "discrete_iql", "discrete_sac"),
     ],
 }

@@ -22,6 +22,8 @@ STAND_INS = (
     "AdamW and gradient clipping: an optimiser that only records its gradient",
 )
 LIGER, PEFT = "use_liger_kernel", "use_peft"
+LAST_STEP = "end_of_an_epoch"
+"""Our own setting: the data set ends before the step has all its micro-batches."""
 PRECOMPUTED = (
     "precompute_ref_log_probs with several ranks or sharding: the ranks share the log-probs "
     "through the data set's file, and this one is in memory"
@@ -85,6 +87,7 @@ def training(
     ):
         raise Declined(PRECOMPUTED)
     chosen, accumulation = dict(settings), share // job.micro_batch
+    accumulation += chosen.pop(LAST_STEP, False)
     launcher, _ = chosen.pop("accelerate_config", None), chosen.pop(PEFT, None)
     of_fsdp = {name: chosen.pop(name, None) for name in OF_FSDP1}
     if attention := chosen.pop("attn_implementation", None):

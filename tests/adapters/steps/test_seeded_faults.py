@@ -76,7 +76,18 @@ def test_labels_padded_wrongly_only_where_the_rejected_rows_are_longer(tmp_path)
     assert found.failing("step/orpo", "gradient") == [{}]
 
 
-ON_DATA = {
+UNDER_SETTINGS = {
+    ("verl", "step", ("pad_to_length",)): Edit(
+        ENGINE,
+        "pad_packed_inputs(input_ids_rmpad_rolled, None, static_pad_size)",
+        "torch.nn.functional.pad(input_ids_rmpad_rolled, (static_pad_size, 0)), None",
+    ),
+    ("trl", "step/dpo", ("end_of_an_epoch",)): Edit(
+        "trl/trainer/dpo_trainer.py",
+        "return self._compute_loss(model, inputs, return_outputs)",
+        "return self._compute_loss(model, inputs, return_outputs)"
+        " * self.current_gradient_accumulation_steps / self.args.gradient_accumulation_steps",
+    ),
     ("trl", "step/dpo", ("loss_type", "loss_weights")): Edit(
         "trl/trainer/dpo_trainer.py", "args.loss_weights or [1.0]", "[1.0]"
     ),
@@ -96,11 +107,11 @@ ON_DATA = {
 }
 
 
-@pytest.mark.parametrize(("name", "target", "options"), ON_DATA)
-def test_a_fault_in_weighing_or_cutting_rows_is_said_to_take_those_settings(
+@pytest.mark.parametrize(("name", "target", "options"), UNDER_SETTINGS)
+def test_a_fault_that_only_some_settings_meet_is_caught_and_said_to_take_them(
     tmp_path, name, target, options
 ):
-    copy = with_fault(name, tmp_path, ON_DATA[name, target, options])
+    copy = with_fault(name, tmp_path, UNDER_SETTINGS[name, target, options])
     found = search(copy, [target], only_defaults=True, varying=options)
     assert set(options) in map(set, found.failing(target, "gradient"))
 

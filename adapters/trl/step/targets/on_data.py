@@ -16,7 +16,7 @@ from rlparity.api import Claim, Option, Settings, Target
 from rlparity.families.examples import EXAMPLES, SCORED, TAUGHT, WITH_A_BASELINE, WITHOUT_CONTEXT
 from rlparity.families.rollouts import LONGEST_PROMPT
 
-LAST_BATCH = "the smaller last step of an epoch"
+LAST_BATCH = "a last micro-batch of an epoch that has fewer rows"
 DROPPED = "rows that `max_length` drops"
 SEVERAL = " ".join(MIXED)
 SHARDINGS = ("fsdp2", "zero3")
