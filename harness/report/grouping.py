@@ -182,7 +182,7 @@ def _kind_of_note(finding: Finding) -> str:
 
 def _behind(finding: Finding, findings: list[Finding]) -> Finding:
     """A setting that is ignored explains whatever else differs only under it."""
-    if finding.diagnosis:
+    if finding.checks == ["effect"] or (finding.diagnosis and finding.line):
         return finding
     place = attrgetter("target", "version", "severity", "output", "settings")
     ignored = (each for each in findings if each.checks == ["effect"])

@@ -33,6 +33,16 @@ def test_an_accepted_finding_is_not_grouped_with_a_new_one_of_the_same_cause():
     ]
 
 
+def test_an_ignored_setting_leads_what_differs_only_under_it_and_not_another_such_setting():
+    def under_both(diagnosis, check):
+        settings = {"margin": True, "scale": 2.0}
+        return finding("a/x", diagnosis=diagnosis, checks=[check], settings=settings)
+
+    found = [under_both("Takes margins as 0.", "value"), under_both("No margin.", "effect")]
+    groups = group_findings(run_of([*found, under_both("No scale.", "effect")]))
+    assert {g.headline: len(g.findings) for g in groups} == {"No margin.": 2, "No scale.": 1}
+
+
 def test_the_line_decides_and_not_the_sentence():
     assert targets_by_cause(
         finding("a/x", diagnosis=PADDED, line=LINE),
