@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
+
+import torch
 
 from rlparity.api import Domain, Job, Rollout
 from rlparity.families.examples import text_of
@@ -12,6 +14,27 @@ Row = dict[str, Any]
 ROWS = Domain(padding="right", holes=False, empty_rows=False, equal_parts=True, dtype="float32")
 PAIRS = replace(ROWS, pairs=True)
 CHAT_STAND_IN = "the chat template: one that adds no token, and marks the assistant's turns"
+
+
+def longest(job: Job) -> int:
+    return max(len(each.prompt) + len(each.response) for each in job.rollouts)
+
+
+def overlong(job: Job, where: Literal["left", "right", "before the eos"]) -> Job:
+    """With more tokens in its longest rows, so that cutting them there gives the job's own rows."""
+    more, limit = torch.tensor([job.eos_id + 1, job.eos_id + 2]), longest(job)
+
+    def extended(row: Rollout) -> Rollout:
+        if len(row.prompt) + len(row.response) < limit:
+            return row
+        if where == "left":
+            return replace(row, prompt=torch.cat([more, row.prompt]))
+        kept = row.response if where == "right" else row.response[:-1]
+        response = torch.cat([kept, more, row.response[-1:]])
+        mask = torch.cat([row.mask, row.mask[-1:].repeat(len(response) - len(row.mask))])
+        return replace(row, response=response, mask=mask)
+
+    return replace(job, rollouts=[extended(each) for each in job.rollouts])
 
 
 def completion_of(rollout: Rollout) -> str:

@@ -2,11 +2,8 @@
 
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 from unittest import mock
-
-import torch
 
 from rlparity.adapters import data_rows
 from rlparity.adapters.data_rows import Row
@@ -86,27 +83,14 @@ def on_pairs(job: Job, settings: Settings, *, script: str, flat: bool) -> Update
 
 
 def _with_rows_to_cut(job: Job, settings: Settings, ends_them: bool = True) -> tuple[Job, Settings]:
-    """The longest rows go on past `max_len`, so that cutting them gives the job's own rows.
-
-    `ends_them` says that the script makes the last token that it keeps an eos.
-    """
-    config = dict(settings)
+    """`ends_them` says that the script makes the last token that it keeps an eos."""
+    config, limit = dict(settings), data_rows.longest(job)
     if not config.pop(OVERLONG):
         return job, config
-    limit = max(len(each.prompt) + len(each.response) for each in job.rollouts)
     if any(_before_the_last_turn(each) >= limit - 2 for each in job.rollouts):
         raise Declined("it drops a row whose prompt nearly fills `max_len`, which shrinks the step")
-    ending = torch.tensor([job.eos_id + 1, job.eos_id + 2, job.eos_id])
-
-    def overlong(row: Rollout) -> Rollout:
-        if len(row.prompt) + len(row.response) < limit:
-            return row
-        response = torch.cat([row.response[:-1] if ends_them else row.response, ending])
-        mask = torch.cat([row.mask, row.mask[-1:].repeat(len(response) - len(row.mask))])
-        return replace(row, response=response, mask=mask)
-
-    rollouts = [overlong(each) for each in job.rollouts]
-    return replace(job, rollouts=rollouts), config | {"data.max_len": limit}
+    longer = data_rows.overlong(job, "before the eos" if ends_them else "right")
+    return longer, config | {"data.max_len": limit}
 
 
 def _before_the_last_turn(row: Rollout) -> int:

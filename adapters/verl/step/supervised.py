@@ -23,7 +23,7 @@ from rlparity.adapters.verl.step.config import adapters_of
 from rlparity.api import Declined, Job, Settings, Update
 from rlparity.configs import tiny_checkpoint
 
-MULTI_TURN = "multiturn.enable"
+MULTI_TURN, TRUNCATION = "multiturn.enable", "truncation"
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ ON_AN_ENGINE = Supervised(
         "use_fused_kernels": "model.use_fused_kernels",
         SEQUENCE_PARALLEL: f"engine.{SEQUENCE_PARALLEL}",
         LORA: f"model.{LORA}",
+        TRUNCATION: f"data.{TRUNCATION}",
     },
     has_engine=True,
 )
@@ -63,6 +64,7 @@ _LEGACY = Supervised(
         MULTI_TURN: f"data.{MULTI_TURN}",
         "balance_dp_token": "data.balance_dp_token",
         LORA: f"model.{LORA}",
+        TRUNCATION: f"data.{TRUNCATION}",
     },
     has_engine=False,
 )
@@ -128,8 +130,10 @@ def take_step(era: Supervised, job: Job, own: Settings) -> Update:
             theirs(self)
         gradients.update(found)
 
+    is_cut = settings[TRUNCATION] != "error"
+    written = data_rows.overlong(job, settings[TRUNCATION]) if is_cut else job
     with (
-        _data_file(job, era.has_engine or settings[MULTI_TURN]) as file,
+        _data_file(written, era.has_engine or settings[MULTI_TURN]) as file,
         Workers(job, settings, "actor").running(),
         mock.patch.object(trainer, "fit", fit),
         mock.patch.object(main, "Tracking", return_value=(tracker := mock.Mock())),
@@ -165,6 +169,8 @@ def _config(era: Supervised, job: Job, settings: Settings, file: Path) -> Any:
         "trainer.resume_mode": "disable",
         "trainer.device": "cpu",
     }
+    if settings[TRUNCATION] != "error":
+        paths["data.max_length"] = data_rows.longest(job)
     if era.has_engine:
         paths |= {"model.path": model, "model.tokenizer_path": str(job.tokenizer_folder)}
         paths |= {"data.max_token_len_per_gpu": sizes.token_budget, "engine.model_dtype": "fp32"}

@@ -136,3 +136,17 @@ def test_a_fault_that_only_lora_meets_is_caught_and_said_to_take_it(tmp_path, na
     copy = with_fault(name, tmp_path, UNDER_LORA[name, option, fault])
     found = search(copy, ["step"], only_defaults=True, varying=[option])
     assert [option in each for each in found.failing("step", "gradient")] == [True]
+
+
+def test_verls_left_truncation_passes_once_it_keeps_the_end_of_a_row(tmp_path):
+    def failing(subject):
+        found = search(subject, ["step/sft"], only_defaults=True, varying=["truncation"])
+        return found.failing("step/sft", "gradient")
+
+    comment = "# truncate input_ids if it is longer than max_length"
+    keeping_the_end = """if self.truncation == "left":
+                input_ids, loss_mask = input_ids[-self.max_length :], loss_mask[-self.max_length :]
+                position_ids = position_ids[..., : self.max_length]"""
+    mended = Edit("verl/utils/dataset/multiturn_sft_dataset.py", comment, keeping_the_end)
+    assert failing("verl") == [{"truncation": "left"}]
+    assert failing(with_fault("verl", tmp_path, mended)) == []

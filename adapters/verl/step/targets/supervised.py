@@ -15,7 +15,7 @@ from rlparity.api import Release, Target, Trainer, training
 from rlparity.families import lora
 from rlparity.families.examples import EXAMPLES
 
-TRIED = {**LAYOUTS, LORA: (lora.RANK,)}
+TRIED = {**LAYOUTS, LORA: (lora.RANK,), supervised.TRUNCATION: ("right", "left")}
 
 
 def sft_target(release: Release, era: supervised.Supervised | None = None) -> Target:
@@ -26,7 +26,7 @@ def sft_target(release: Release, era: supervised.Supervised | None = None) -> Ta
         prepare=partial(supervised.prepare, era),
         companions={SEQUENCE_PARALLEL: {"use_remove_padding": True}},
         lora=LORA,
-        not_checked=(*OFF_THE_CPU, "the SFT trainer on Ray, and rows that `max_length` cuts"),
+        not_checked=(*OFF_THE_CPU, "the SFT trainer on Ray"),
         **laid_out(),
     )
     fields = training(trainer)
