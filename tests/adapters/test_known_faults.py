@@ -78,6 +78,7 @@ def test_verls_older_sft_trainer_shifted_its_mask_and_scaled_too_late_until_0_6(
         shifted = [each.settings for each in found if "gradient" in each.checks]
         return shifted, any("multiplied by the number" in (each.diagnosis or "") for each in found)
 
-    assert faults("0.5.0") == ([{"multiturn.enable": True}], True)
+    # Cut on the left, a row keeps the mask of its whole prompt.
+    assert faults("0.5.0") == ([{"multiturn.enable": True}, {"truncation": "left"}], True)
     # The mended mask suits conversations, and no longer the data set of one turn.
     assert faults("0.6.0") == ([{}], False)
