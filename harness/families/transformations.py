@@ -138,6 +138,12 @@ class Transformations(Rearranging):
             return False
         return bool(torch.isin(case.tensors["rewards"], torch.tensor([0.0, 1.0])).all())
 
+    def with_one_reward(self, case: Case) -> Case:
+        """The same case, if it has no second kind of reward."""
+        second = case.tensors.get("second_rewards")
+        has_two = second is not None and second.any()
+        return case.having(second_rewards=0 * case.tensors["second_rewards"]) if has_two else case
+
     def rewarded(self, case: Case) -> Case:
         """The first row's reward is higher, and equal to no other."""
         rewards = case.tensors["rewards"].clone()

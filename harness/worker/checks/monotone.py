@@ -29,17 +29,21 @@ class Better(Probe):
         has_rivals = len(trial.case.mask) > 1  # Whitening one row leaves only its rounding error.
         if not (base.finite and base.value.dim() and has_rivals and self.applies(trial, output)):
             return
-        variant, seen = trial.varied(self, lambda: self.variant(trial.case, trial.transform))
-        if output not in seen.outputs or not seen.outputs[output].finite:
+        # Of two kinds that are standardised apart and then together, one's rise may lower the sum.
+        case = trial.transform.with_one_reward(trial.case)
+        plain = trial if case is trial.case else trial.related("one reward", lambda: case)
+        variant, seen = plain.varied(self, lambda: self.variant(case, trial.transform))
+        if not all(output in x.outputs and x.outputs[output].finite for x in (plain.base, seen)):
             return
-        rounding = trial.ruler.tolerance.relative * float(trial.ruler.own_scale(base))
+        base = plain.base.outputs[output]
+        rounding = plain.ruler.tolerance.relative * float(plain.ruler.own_scale(base))
         before, after = (_of_the_first(x, variant) for x in (base, seen.outputs[output]))
         # Whitening takes from some of a row's tokens what it gives to others.
         moves_within = self.keeps_the_tokens and bool((after - before > rounding).any())
         if moves_within or after.max() >= before.max() - rounding:
             yield self.check
         else:
-            exhibits = trial.exhibit, (variant.label, seen)
+            exhibits = plain.exhibit, (variant.label, seen)
             yield self.mismatch(trial, output, Quantity("value"), exhibits)
 
     def expected(self, trial: Trial, output: str, causes: Explanation) -> Prediction | None:

@@ -9,6 +9,7 @@ from quality.loss_parts import by_group
 
 from rlparity.api import Claim, Target
 from rlparity.families import GROUPS
+from rlparity.families.field import Field
 from rlparity.model.recipe import Recipe
 from rlparity.references.advantages.shaping import LengthPenalisedAdvantage
 
@@ -59,3 +60,25 @@ def test_whitening_may_lower_a_rows_largest_advantage_while_another_rises():
         run=whitened, claims={"advantages": Claim()}, family=replace(GROUPS, recipes=recipes)
     )
     assert outcomes(check(target, cases=0))["monotone"] == "pass"
+
+
+@pytest.mark.parametrize(("sign", "outcome"), [(1, "pass"), (-1, "fail")])
+def test_two_rewards_that_are_standardised_apart_are_judged_one_at_a_time(sign, outcome):
+    def standardised(x):
+        return (x - x.mean()) / (x.std() + 1e-4) if len(x) > 1 else 0 * x
+
+    def decoupled(batch, settings):
+        first = by_group(batch, standardised)
+        return {"advantages": standardised(sign * first + standardised(batch.second_rewards))}
+
+    def given(name, *values):
+        return Field(name, lambda _: torch.tensor(values), axis="row")
+
+    family = GROUPS.having(
+        given("group", 0, 0, 0),
+        given("rewards", 1.0, 1.0, 0.0),
+        given("second_rewards", 1.0, 0.0, 1.0),
+    )
+    family = replace(family, recipes=[Recipe(rows=3, width=1, layout="full")])
+    target = Target(run=decoupled, claims={"advantages": Claim()}, family=family)
+    assert outcomes(check(target, cases=0))["monotone"] == outcome
