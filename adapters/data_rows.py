@@ -14,6 +14,9 @@ Row = dict[str, Any]
 ROWS = Domain(padding="right", holes=False, empty_rows=False, equal_parts=True, dtype="float32")
 PAIRS = replace(ROWS, pairs=True)
 CHAT_STAND_IN = "the chat template: one that adds no token, and marks the assistant's turns"
+OVERLONG = "overlong_rows"
+"""Our own setting: some rows go on past the trainer's limit, which cuts them."""
+ALONG_THE_RESPONSE = ("mask", "old_logp", "ref_logp", "rollout_logp", "advantages")
 
 
 def longest(job: Job) -> int:
@@ -31,8 +34,9 @@ def overlong(job: Job, where: Literal["left", "right", "before the eos"]) -> Job
             return replace(row, prompt=torch.cat([more, row.prompt]))
         kept = row.response if where == "right" else row.response[:-1]
         response = torch.cat([kept, more, row.response[-1:]])
-        mask = torch.cat([row.mask, row.mask[-1:].repeat(len(response) - len(row.mask))])
-        return replace(row, response=response, mask=mask)
+        sources = torch.arange(len(response)).clamp(max=len(row.response) - 1)
+        others = {name: getattr(row, name)[sources] for name in ALONG_THE_RESPONSE}
+        return replace(row, response=response, **others)
 
     return replace(job, rollouts=[extended(each) for each in job.rollouts])
 

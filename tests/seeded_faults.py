@@ -24,8 +24,9 @@ def with_fault(subject, folder: Path, *edits: Edit) -> str:
     packages = folder / spec.paths[0]
     for installed in environment.paths:
         for name in spec.packages:
-            if (installed / name).is_dir() and not (packages / name).exists():
-                shutil.copytree(installed / name, packages / name)
+            # A namespace package, as prime-rl is, has parts in several folders.
+            if (installed / name).is_dir() and not (packages / name / "__init__.py").exists():
+                shutil.copytree(installed / name, packages / name, dirs_exist_ok=True)
     (folder / "version.txt").write_text(environment.release.version)
     for edit in edits:
         file = packages / edit.file

@@ -17,8 +17,6 @@ from rlparity.families.examples import text_of
 
 STAND_IN = "`datasets` and `torchdata`: a list of the rows, and torch's own loader"
 PRETRAINING = "model.pretrain_mode_enable"
-OVERLONG = "overlong_rows"
-"""Our own setting: the data set has rows that `max_len` cuts."""
 TRAINERS = {"train_sft": "SFTTrainer", "train_dpo": "DPOTrainer", "train_rm": "RewardModelTrainer"}
 
 
@@ -85,7 +83,7 @@ def on_pairs(job: Job, settings: Settings, *, script: str, flat: bool) -> Update
 def _with_rows_to_cut(job: Job, settings: Settings, ends_them: bool = True) -> tuple[Job, Settings]:
     """`ends_them` says that the script makes the last token that it keeps an eos."""
     config, limit = dict(settings), data_rows.longest(job)
-    if not config.pop(OVERLONG):
+    if not config.pop(data_rows.OVERLONG):
         return job, config
     if any(_before_the_last_turn(each) >= limit - 2 for each in job.rollouts):
         raise Declined("it drops a row whose prompt nearly fills `max_len`, which shrinks the step")

@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 import torch.distributed as dist
 
+from rlparity.adapters.data_rows import OVERLONG, longest
 from rlparity.adapters.prime_rl.step.eras import Era
 from rlparity.adapters.prime_rl.step.orchestrating import own_settings
 from rlparity.api import Job, Settings
@@ -25,8 +26,9 @@ def loss_configs(era: Era) -> dict[str, Any]:
 
 def trainer_config(era: Era, job: Job, settings: Settings, folder: Path) -> Any:
     loss = loss_configs(era)[settings["loss.type"]]
+    seq_len = longest(job) if settings[OVERLONG] else _token_budget(job)
     return resolve_name(era.trainer_configs)(
-        model=model_config(era, job, settings) | {"seq_len": _token_budget(job)},
+        model=model_config(era, job, settings) | {"seq_len": seq_len},
         loss=loss(**own_settings(loss, settings)),
         rollout_transport={"type": "filesystem"},
         output_dir=folder,

@@ -36,6 +36,10 @@ def own_settings(config: Any, settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name in config.model_fields}
 
 
+def counts_lengths(settings: Settings) -> bool:
+    return any(value for name, value in settings.items() if name.startswith("length_"))
+
+
 def in_the_loop(configs: str, config: str, job: Job, settings: Settings, _: Path) -> Shipment:
     """To v0.5.0 the orchestrator is one function. These are its calls, in its order."""
     from prime_rl.orchestrator.advantage import compute_advantages
@@ -160,8 +164,7 @@ def _sink(
 
 
 def _advantage_config(config: Any, job: Job, settings: Settings) -> Any:
-    by_length = any(value for name, value in settings.items() if name.startswith("length_"))
-    if by_length and not all(rollout.mask.any() for rollout in job.rollouts):
+    if counts_lengths(settings) and not all(rollout.mask.any() for rollout in job.rollouts):
         raise Declined("a rollout whose length counts has sampled at least one token")
     return config(**own_settings(config, settings))
 

@@ -12,11 +12,12 @@ from unittest.mock import patch
 import torch.distributed as dist
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from rlparity.adapters.data_rows import OVERLONG, overlong
 from rlparity.adapters.prime_rl.step.configuring import trainer_config
 from rlparity.adapters.prime_rl.step.device import OnCpu, attention_restored
 from rlparity.adapters.prime_rl.step.eras import Era
-from rlparity.adapters.prime_rl.step.orchestrating import send
-from rlparity.api import Job, Settings, Update, gradients_of
+from rlparity.adapters.prime_rl.step.orchestrating import Shipment, counts_lengths, send
+from rlparity.api import Declined, Job, Settings, Update, gradients_of
 
 _MESHES: dict[tuple[int, int], Any] = {}
 """Kept for the rank's life, since their process groups are."""
@@ -31,12 +32,25 @@ def take_step(era: Era, job: Job, settings: Settings) -> Update:
 
     with shared_folder(job) as folder:
         config, run_folder = trainer_config(era, job, settings, folder), folder / "run_default"
-        shipment = era.ship(job, settings, run_folder)
+        shipment = _shipped(era, job, settings, run_folder)
         if not shipment.samples:  # The orchestrator drops an empty batch, so no step is taken.
             return Update({}, shipment.computed)
         if job.rank == 0:
             send(shipment.samples, run_folder, config.rollout_transport)
         return Update(gradients_of(trained(train, job, config)), shipment.computed)
+
+
+def _shipped(era: Era, job: Job, settings: Settings, folder: Path) -> Shipment:
+    if not settings[OVERLONG]:
+        return era.ship(job, settings, folder)
+    if counts_lengths(settings):
+        raise Declined("the tokens that the packer cuts count in a rollout's length")
+    shipment = era.ship(overlong(job, "right"), settings, folder)
+    kept = {
+        name: {row: x[: len(job.rollouts[row].response)] for row, x in rows.items()}
+        for name, rows in shipment.computed.items()
+    }
+    return Shipment(shipment.samples, kept)
 
 
 def trained(train: Any, job: Job, config: Any) -> list[tuple[str, Any]]:

@@ -1,6 +1,7 @@
 """One step of the SFT trainer in one rank: its data set, its packer and `train()`."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from itertools import count
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ from unittest.mock import patch
 
 from torch.utils.data import DataLoader
 
+from rlparity.adapters.data_rows import OVERLONG, longest
 from rlparity.adapters.prime_rl.step.configuring import model_config
 from rlparity.adapters.prime_rl.step.eras import Era
 from rlparity.adapters.prime_rl.step.running import shared_folder, trained
@@ -30,14 +32,18 @@ def take_step(era: Era, job: Job, settings: Settings) -> Update:
     from prime_rl.trainer.sft import data, train
 
     shards = settings["cp"]
-    seq_len, packs = _sizes(job, job.ranks // shards, shards)
+    unit = 2 * shards  # The trainer asks for a multiple of it.
+    shortest = unit * math.ceil((longest(job) - 1) / unit)
+    if settings[OVERLONG]:
+        seq_len, packs = shortest, _one_pack_for_each_row(job, job.ranks // shards)
+    else:
+        seq_len, packs = _sizes(job, job.ranks // shards, count(shortest, unit))
+    render = partial(_rendered, job, seq_len if settings[OVERLONG] else None)
     rows = [{"messages": [{"role": "user", "content": str(n)}]} for n in range(len(job.rollouts))]
     renderer = SimpleNamespace(get_stop_token_ids=lambda: [job.eos_id])
     with (
         shared_folder(job) as folder,
-        patch.multiple(
-            data, StatefulDataLoader=_Loader, build_training_sample=partial(_rendered, job)
-        ),
+        patch.multiple(data, StatefulDataLoader=_Loader, build_training_sample=render),
         patch.multiple(
             train,
             create_renderer=lambda *_: renderer,
@@ -53,24 +59,33 @@ def take_step(era: Era, job: Job, settings: Settings) -> Update:
         return Update(gradients_of(trained(train, job, config)))
 
 
-def _rendered(job: Job, _: Any, messages: list[dict[str, str]], **__: Any) -> Any:
+def _rendered(job: Job, past: int | None, _: Any, messages: list[dict[str, str]], **__: Any) -> Any:
+    """With `past`, masked tokens fill that many places, and tokens to train on follow them."""
     row = job.rollouts[int(messages[0]["content"])]
+    ids = [*row.prompt.tolist(), *row.response.tolist()]
+    mask = [False] * len(row.prompt) + row.mask.tolist()
+    if past is not None:
+        room = past + 1 - len(ids)  # The last token is a target alone, and takes no place.
+        ids += [job.eos_id + 1] * (room + 1) + [job.eos_id]
+        mask += [False] * room + [True, True]
     return SimpleNamespace(
-        token_ids=[*row.prompt.tolist(), *row.response.tolist()],
-        loss_mask=[False] * len(row.prompt) + row.mask.tolist(),
-        multi_modal_data=None,
-        mm_token_type_ids=None,
+        token_ids=ids, loss_mask=mask, multi_modal_data=None, mm_token_type_ids=None
     )
 
 
-def _sizes(job: Job, ranks: int, shards: int) -> tuple[int, int]:
+def _one_pack_for_each_row(job: Job, ranks: int) -> int:
+    if len(job.rollouts) % ranks:
+        raise Declined("each rank needs as many packs")
+    return len(job.rollouts)
+
+
+def _sizes(job: Job, ranks: int, seq_lens: Iterable[int]) -> tuple[int, int]:
     """The length and the number of packs with which one step holds each row once and whole."""
     lengths = [len(each.prompt) + len(each.response) - 1 for each in job.rollouts]
     if len(lengths) < ranks:
         raise Declined("each rank needs a row")
     most = math.ceil(len(lengths) / ranks / job.micro_batch)
-    unit = 2 * shards  # The trainer asks for a multiple of it.
-    for seq_len in count(unit * math.ceil(max(lengths) / unit), unit):
+    for seq_len in seq_lens:
         packs = {_packs(lengths[rank::ranks], seq_len) for rank in range(ranks)}
         if len(packs) == 1 and max(packs) <= most:
             return seq_len, max(packs) * ranks

@@ -8,7 +8,7 @@ from operator import itemgetter
 from pkgutil import resolve_name
 from typing import Any, get_args
 
-from rlparity.adapters.data_rows import ROWS
+from rlparity.adapters.data_rows import OVERLONG, ROWS
 from rlparity.adapters.prime_rl.drivers.advantages import config_class
 from rlparity.adapters.prime_rl.drivers.options import options_of
 from rlparity.adapters.prime_rl.step import claims, supervised
@@ -113,7 +113,7 @@ def sft_target(era: Era) -> Target:
         step=partial(supervised.take_step, era),
         temperature=lambda _: 1.0,
         busy={},
-        not_checked=[*NOT_CHECKED[:3], "a loss on other roles, and rows that `seq_len` cuts"],
+        not_checked=[*NOT_CHECKED[:3], "a loss on other roles, and rows that `seq_len` drops"],
     )
     claim = Claim(claims.SUPERVISED, "a comment in its training loop")
     fields: dict[str, Any] = {"family": EXAMPLES}
@@ -169,7 +169,8 @@ def _layout_options(era: Era) -> dict[str, Option]:
         **({"cp": [2]} if era.context_parallel else {}),
     }
     options = {name: Option(getattr(model, name), values) for name, values in tried.items()}
-    return options | {"ac.mode": Option(model.ac and model.ac.mode, [None, *modes])}
+    options["ac.mode"] = Option(model.ac and model.ac.mode, [None, *modes])
+    return options | {OVERLONG: Option(False, [True])}
 
 
 def _companions(era: Era) -> dict[str, Settings]:

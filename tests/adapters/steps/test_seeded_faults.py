@@ -104,6 +104,14 @@ UNDER_SETTINGS = {
         'reject_token["input_ids"][0][-1] = self.tokenizer.eos_token_id',
         "pass",
     ),
+    ("prime-rl", "step", ("overlong_rows",)): Edit(
+        "prime_rl/trainer/batch.py", "inference_logprobs[:cut]", "inference_logprobs[-cut:]"
+    ),
+    ("prime-rl", "step/sft", ("overlong_rows",)): Edit(
+        "prime_rl/trainer/sft/data.py",
+        "packed[k][:seq_len] for",
+        'packed[k][-seq_len if k == "loss_mask" else 0 :][:seq_len] for',
+    ),
 }
 
 

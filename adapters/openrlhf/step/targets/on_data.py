@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rlparity.adapters.data_rows import CHAT_STAND_IN, PAIRS, ROWS
+from rlparity.adapters.data_rows import CHAT_STAND_IN, OVERLONG, PAIRS, ROWS
 from rlparity.adapters.openrlhf import claims
 from rlparity.adapters.openrlhf.claims import IPO, MARGIN
 from rlparity.adapters.openrlhf.drivers.flags import Flags
@@ -33,10 +33,10 @@ def _step(
     trainer = Trainer(
         step=partial(step, flat=flags.flat),
         prepare=machine.prepare,
-        layouts=[*LAYOUTS, on_data.OVERLONG],
+        layouts=[*LAYOUTS, OVERLONG],
         companions={IPO: {"model.nll_loss_coef": 0.2}, "model.loss_type": {MARGIN: True}},
         # For one more recipe, in which the longest row is a rejected one too.
-        busy={on_data.OVERLONG: True} if fields["domain"].pairs else {},
+        busy={OVERLONG: True} if fields["domain"].pairs else {},
         lora=LORA,
         not_checked=NOT_CHECKED,
     )
@@ -45,7 +45,7 @@ def _step(
     return Target(
         **training(trainer) | fields,
         claims={"loss": claim},
-        options=flags.options(varied) | {on_data.OVERLONG: Option(False, [True])},
+        options=flags.options(varied) | {OVERLONG: Option(False, [True])},
         location=f"cli/{flags.script}.py, train",
     )
 
