@@ -16,7 +16,6 @@ PAIRS = replace(ROWS, pairs=True)
 CHAT_STAND_IN = "the chat template: one that adds no token, and marks the assistant's turns"
 OVERLONG = "overlong_rows"
 """Our own setting: some rows go on past the trainer's limit, which cuts them."""
-ALONG_THE_RESPONSE = ("mask", "old_logp", "ref_logp", "rollout_logp", "advantages")
 
 
 def longest(job: Job) -> int:
@@ -35,10 +34,14 @@ def overlong(job: Job, where: Literal["left", "right", "before the eos"]) -> Job
         kept = row.response if where == "right" else row.response[:-1]
         response = torch.cat([kept, more, row.response[-1:]])
         sources = torch.arange(len(response)).clamp(max=len(row.response) - 1)
-        others = {name: getattr(row, name)[sources] for name in ALONG_THE_RESPONSE}
-        return replace(row, response=response, **others)
+        along: Row = {k: x[sources] for k, x in vars(row).items() if _is_along_the_response(k, x)}
+        return replace(row, **along | {"response": response})
 
     return replace(job, rollouts=[extended(each) for each in job.rollouts])
+
+
+def _is_along_the_response(name: str, field: object) -> bool:
+    return isinstance(field, torch.Tensor) and name != "prompt"
 
 
 def completion_of(rollout: Rollout) -> str:

@@ -26,9 +26,8 @@ def loss_configs(era: Era) -> dict[str, Any]:
 
 def trainer_config(era: Era, job: Job, settings: Settings, folder: Path) -> Any:
     loss = loss_configs(era)[settings["loss.type"]]
-    seq_len = longest(job) if settings[OVERLONG] else _token_budget(job)
     return resolve_name(era.trainer_configs)(
-        model=model_config(era, job, settings) | {"seq_len": seq_len},
+        model=model_config(era, job, settings) | {"seq_len": _token_budget(job, settings)},
         loss=loss(**own_settings(loss, settings)),
         rollout_transport={"type": "filesystem"},
         output_dir=folder,
@@ -55,8 +54,10 @@ def is_custom(settings: Settings) -> bool:
     return bool(settings["impl"] == "custom")
 
 
-def _token_budget(job: Job) -> int:
-    """`job.micro_batch` rows of average length. The packer would cut a row that is longer."""
+def _token_budget(job: Job, settings: Settings) -> int:
+    """`job.micro_batch` rows of average length. The packer cuts a row that is longer."""
+    if settings[OVERLONG]:
+        return longest(job)
     lengths = [len(rollout.prompt) + len(rollout.response) for rollout in job.rollouts]
     return max(math.ceil(sum(lengths) * job.micro_batch / len(lengths)), *lengths)
 

@@ -32,13 +32,15 @@ def take_step(era: Era, job: Job, settings: Settings) -> Update:
     from prime_rl.trainer.sft import data, train
 
     shards = settings["cp"]
+    data_ranks = job.ranks // shards
     unit = 2 * shards  # The trainer asks for a multiple of it.
     shortest = unit * math.ceil((longest(job) - 1) / unit)
     if settings[OVERLONG]:
-        seq_len, packs = shortest, _one_pack_for_each_row(job, job.ranks // shards)
+        seq_len, packs = shortest, _one_pack_for_each_row(job, data_ranks)
+        render = partial(_rendered, job, seq_len)
     else:
-        seq_len, packs = _sizes(job, job.ranks // shards, count(shortest, unit))
-    render = partial(_rendered, job, seq_len if settings[OVERLONG] else None)
+        seq_len, packs = _sizes(job, data_ranks, count(shortest, unit))
+        render = partial(_rendered, job, None)
     rows = [{"messages": [{"role": "user", "content": str(n)}]} for n in range(len(job.rollouts))]
     renderer = SimpleNamespace(get_stop_token_ids=lambda: [job.eos_id])
     with (
