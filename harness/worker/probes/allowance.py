@@ -5,12 +5,13 @@ import math
 import torch
 
 from rlparity.causes.cause import Explanation, Parts
-from rlparity.families.case import Measurement, Variant
+from rlparity.families.case import Call, Measurement, Variant
 from rlparity.worker.rule.trial import Trial
+from rlparity.worker.sides.side import Observation
 
 
 def expectations(
-    trial: Trial, output: str, causes: Explanation, variant: Variant
+    trial: Trial, output: str, causes: Explanation, variant: Variant, observation: Observation
 ) -> list[Measurement]:
     """What the variant may give. The fault's predicted change is divided or subtracted out."""
     base = trial.base.outputs[output]
@@ -18,11 +19,9 @@ def expectations(
         return [base]
     before, moved = trial.predicted(output, causes), trial.predicted(output, causes, variant)
     if before is None or moved is None:
-        factor = math.prod(c.factor(variant.call) / c.factor(trial.base.call) for c in causes)
-        parts = next(filter(None, (cause.parts(variant.call, None) for cause in causes)), None)
-        plain = (parts and _from_parts_alone(trial, output, parts)) or base
-        gradients = {name: gradient * factor for name, gradient in plain.gradients.items()}
-        return [Measurement(plain.value * factor, gradients)]
+        # A trainer that is asked to split may deal the rows in an order of its own.
+        calls = observation.readings if variant.call.split else [variant.call]
+        return [_from_its_own_numbers(trial, output, causes, call) for call in calls]
     if not moved.finite or base.value.shape != before.value.shape:
         return [base]
     after = variant.restored(moved)
@@ -43,6 +42,16 @@ def expectations(
         return Measurement(shift(base.value, before.value, after.value), gradients)
 
     return [shifted(by_ratio=True), shifted(by_ratio=False)]
+
+
+def _from_its_own_numbers(
+    trial: Trial, output: str, causes: Explanation, call: Call
+) -> Measurement:
+    factor = math.prod(cause.factor(call) / cause.factor(trial.base.call) for cause in causes)
+    parts = next(filter(None, (cause.parts(call, None) for cause in causes)), None)
+    plain = (parts and _from_parts_alone(trial, output, parts)) or trial.base.outputs[output]
+    gradients = {name: gradient * factor for name, gradient in plain.gradients.items()}
+    return Measurement(plain.value * factor, gradients)
 
 
 def _from_parts_alone(trial: Trial, output: str, parts: Parts) -> Measurement | None:

@@ -105,7 +105,7 @@ def difference(
     seen = variant.restored(seen)
     found = [
         differ(trial, output, base, seen, compares, causes=causes, expected=expected, masked=masked)
-        for expected in expectations(trial, output, causes, variant)
+        for expected in expectations(trial, output, causes, variant, observation)
     ]
     return found[0] if all(found) else None
 

@@ -30,7 +30,7 @@ class Observation:
     """It raised nothing, but returned what `raised` says."""
     adapter_failed: bool = False
     declined: bool = False
-    """Of a step: the trainer's own rules do not allow the call. That is no pass and no failure."""
+    """A trainer's own rules forbid the call, or our adapter failed. No pass and no failure."""
     computed: Tensors = field(default_factory=dict)
     """Of a step: the fields that the trainer worked out on its way."""
     ran_as: Split | None = None
@@ -42,6 +42,12 @@ class Observation:
     raised_at: Line | None = None
     raised_during: Stage | None = None
     """Both of a step, whose frames are in another process."""
+
+    @property
+    def readings(self) -> list[Call]:
+        """The call with the micro-batches that were made of it, in each way that fits."""
+        splits = self.ran_as or self.call.split, *self.or_as
+        return [replace(self.call, split=split) for split in splits]
 
     def as_returned(self) -> "Observation":
         return replace(self, outputs=self.outputs | self.unmasked)

@@ -3,22 +3,26 @@
 from dataclasses import replace
 
 import torch
-from in_process import subject_of, wrong
-from quality.faulty_steps import last_row_alone
+from in_process import check, subject_of, wrong
+from quality.faulty_steps import last_row_alone, mean
 from quality.loss_parts import log_ratio, token_mean
+from quality.step_parts import in_pieces, padded
 
-from rlparity.api import Claim, Option, Target
+from rlparity.api import Claim, Option, Target, Trainer, Update, gradients_of, training
 from rlparity.families import GROUPS, PAIRS
 from rlparity.host.acceptance.rules import pin_finding, with_stored
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Plan
 from rlparity.references import BehaviourCloning
 from rlparity.references.preference.dpo import FDPO
+from rlparity.steps import pretrained
 from rlparity.worker.checks.monotone import HigherReward
 from rlparity.worker.diagnosis import triage
 from rlparity.worker.handlers.check import check_subject
+from rlparity.worker.ranks import rank
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.search import collect
+from rlparity.worker.sides import step
 from rlparity.worker.targets.loading import declared_target
 
 
@@ -119,3 +123,19 @@ def test_the_rounding_of_one_whitened_row_is_no_fall():
 
     assert verdicts(1) == []
     assert [each.check for each in verdicts(2)] == ["monotone"]
+
+
+def summed_in_an_order_of_its_own(job, _):
+    model = pretrained.causal_model(job.tied)
+    job.load(model, "policy")
+    for piece in in_pieces(sorted(job.rollouts, key=lambda x: len(x.response)), job.micro_batch):
+        mean(padded(model, piece), piece).backward()
+    return Update(gradients_of(model.named_parameters()))
+
+
+def test_with_no_reference_a_cause_is_tried_on_the_micro_batches_that_were_made(monkeypatch):
+    trainer = Trainer(step=summed_in_an_order_of_its_own)
+    monkeypatch.setattr(step, "run_in_ranks", lambda _, *job: [rank._report(trainer.step, *job)])
+    target = Target(**training(trainer) | {"ranks": False})
+    (finding,) = wrong(check(target, cases=0))
+    assert "multiplied by the number of micro-batches" in finding.diagnosis
