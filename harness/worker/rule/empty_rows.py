@@ -10,12 +10,13 @@ from rlparity.model.witness import Settings
 from rlparity.references import Reference
 from rlparity.references.core.conventions import conventions, with_convention
 from rlparity.worker.cases.generate import build_case
-from rlparity.worker.sides.side import Observation, Side
+from rlparity.worker.sides.local import LocalSide
+from rlparity.worker.sides.side import Observation
 from rlparity.worker.targets.subject import Subject
 
 
 class EmptyRows:
-    def __init__(self, subject: Subject, side: Side, dtype: torch.dtype | None) -> None:
+    def __init__(self, subject: Subject, side: LocalSide, dtype: torch.dtype | None) -> None:
         self.subject, self.side, self.dtype = subject, side, dtype
         self._seen: dict[str, list[Observation]] = {}
 
@@ -53,4 +54,5 @@ class EmptyRows:
         mask = torch.zeros_like(case.mask)
         mask[kept] = True
         cases = case.having(mask=mask), self.subject.transform.keeping_rows(case, kept)
-        return [self.side(each.call()) for each in cases]
+        with self.side.insisting():  # A guess here would be a false alarm elsewhere.
+            return [self.side(each.call()) for each in cases]

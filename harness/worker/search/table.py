@@ -85,6 +85,8 @@ def results(side: LocalSide, judged: Counter[str], failed: set[str], ran: bool) 
             reason = f"exempt: {exempt}" if exempt else reason
             outcome = "not_applicable" if reason else "not_reached"
             reason = reason or "no case that this check can judge ran"
+        if side.adapter_failure and outcome in ("pass", "not_reached"):
+            outcome, reason = "error", side.adapter_failure
         found.append(
             Result(
                 target=subject.id,

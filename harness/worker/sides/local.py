@@ -3,8 +3,8 @@
 import numbers
 import time
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from rlparity.worker.seeding import seed_everything
 from rlparity.worker.sides.backward import Backward
 from rlparity.worker.sides.side import AdapterError, Observation
 from rlparity.worker.sides.step import StepCalls
-from rlparity.worker.targets.listing import brief
+from rlparity.worker.targets.listing import brief, spelled
 from rlparity.worker.targets.subject import Subject
 
 LONG_ROW = 2000
@@ -35,6 +35,10 @@ class LocalSide:
     def __init__(self, subject: Subject, device: str = "cpu", forgiving: bool = False) -> None:
         """With `forgiving`, an adapter that fails spoils one observation and raises nothing."""
         self.subject, self.device, self.forgiving = subject, device, forgiving
+        self.goes_on = False
+        """A call on which the adapter fails then gets no verdict, and raises nothing."""
+        self.adapter_failure: str | None = None
+        """The first of those."""
         self.change: Change = nullcontext
         self.calls = 0
         self.seconds_in_target = 0.0
@@ -47,9 +51,18 @@ class LocalSide:
     def __call__(self, call: Call) -> Observation:
         backward = Backward()
         seen = self._from_the_start(call, backward)
-        while backward.is_waiting and seen.raised is None:
+        while backward.is_waiting and seen.outputs:
             seen = self._from_the_start(call, backward)
         return seen
+
+    @contextmanager
+    def insisting(self) -> Iterator[None]:
+        """For calls whose answer the rest depends on."""
+        before, self.goes_on = self.goes_on, False
+        try:
+            yield
+        finally:
+            self.goes_on = before
 
     def _from_the_start(self, call: Call, backward: Backward) -> Observation:
         if call.seed is not None:
@@ -61,10 +74,15 @@ class LocalSide:
                     self._observe(step, Backward())
                 return self._observe(call, backward)
         except AdapterError as error:
-            if not self.forgiving:
+            if self.forgiving:
+                text = f"the adapter failed on {self.subject.version}: {error}"
+                return Observation(call, {}, raised=text, adapter_failed=True)
+            if not self.goes_on:
                 raise
-            text = f"the adapter failed on {self.subject.version}: {error}"
-            return Observation(call, {}, raised=text, adapter_failed=True)
+            changed = self.subject.overrides(call.settings)
+            where = f"with {spelled(changed)}" if changed else "on some cases"
+            self.adapter_failure = self.adapter_failure or f"the adapter failed {where}: {error}"
+            return Observation(call, {}, declined=True)
 
     def _step(self, steps: StepCalls, call: Call) -> Observation:
         made, started = steps.made, time.perf_counter()

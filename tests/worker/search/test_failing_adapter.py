@@ -1,0 +1,72 @@
+"""An adapter that fails on some calls makes the target incomplete, and loses no finding."""
+
+from dataclasses import replace
+from itertools import count
+from zlib import crc32
+
+import pytest
+from in_process import outcomes, subject_of, wrong
+from quality.correct_losses import CORRECT
+from quality.loss_parts import token_mean
+
+from rlparity.api import Option, Target
+from rlparity.model.requests import Plan, Release, UpstreamSource
+from rlparity.worker.handlers.check import check_subject
+
+RELEASE = Release(name="toy", version="1.0", number=(1, 0))
+TOY = UpstreamSource(release=RELEASE, adapter="toy", packages=["toyrl"])
+
+
+def checked_as_an_upstreams(target):
+    subject = replace(subject_of(target), source=TOY)
+    return check_subject(subject, Plan(seed=0, recipes=[], illustrate=False))
+
+
+def error_of(checked):
+    (reason,) = {each.reason for each in checked.results if each.outcome == "error"}
+    return reason
+
+
+def test_what_the_other_cases_show_is_kept_and_nothing_passes():
+    def run(batch, settings):
+        if settings["fused"]:
+            raise AttributeError("the stand-in has no kernel")
+        return token_mean(batch.logp, batch.mask) / batch.mask.shape[1]
+
+    checked = checked_as_an_upstreams(Target(run=run, options={"fused": Option(False, [True])}))
+    assert [each.checks for each in wrong(checked)] == [["padding"]]
+    assert set(outcomes(checked).values()) == {"fail", "error", "not_applicable"}
+    assert "with fused=True: AttributeError: the stand-in has no kernel" in error_of(checked)
+
+
+def test_one_that_fails_from_the_start_is_given_up_at_once():
+    checked = checked_as_an_upstreams(Target(run=lambda *_: 1 / 0))
+    assert (set(outcomes(checked).values()), checked.calls) == ({"error"}, 1)
+
+
+def test_no_convention_is_guessed_where_the_call_that_would_tell_it_fails():
+    target = subject_of(CORRECT["kl_k1_rows_with_empty"]).target
+
+    def run(batch, settings):
+        if batch.mask.any(1).tolist() == [True] * 4 + [False] * 4:
+            raise IndexError("the stand-in has no such row")
+        return target.run(batch, settings)
+
+    checked = checked_as_an_upstreams(replace(target, run=run))
+    assert (checked.findings, "the stand-in has no such row" in error_of(checked)) == ([], True)
+
+
+@pytest.mark.parametrize("name", sorted(CORRECT)[::4])
+def test_calls_without_an_answer_are_no_fault_of_a_correct_loss(name):
+    target, calls = subject_of(CORRECT[name]).target, count()
+    field = "run" if target.run else "run_step"
+
+    def now_and_then(*given):
+        if (n := next(calls)) > 60 and crc32(bytes(n)) % 3 == 0:
+            raise IndexError("the stand-in has no such row")
+        return getattr(target, field)(*given)
+
+    checked = checked_as_an_upstreams(replace(target, **{field: now_and_then}))
+    assert wrong(checked) == []
+    assert "the stand-in has no such row" in error_of(checked)
+    assert checked.cases > 10
