@@ -91,3 +91,13 @@ def test_until_0_11_2_openrlhfs_pretraining_trained_on_the_padding_after_a_short
         return [each.stage for each in found.wrong()]
 
     assert (stages("0.11.1"), stages("0.11.2")) == (["log-probs"], [])
+
+
+def test_until_0_11_2_openrlhfs_sft_counted_tokens_by_epoch_in_a_step_that_spans_two():
+    def faults(release):
+        varied = {"only_defaults": True, "varying": ["across_epochs"]}
+        found = search(f"openrlhf=={release}", ["step/sft"], **varied)
+        assert found.errors == set()
+        return [(each.settings, each.stage) for each in found.wrong()]
+
+    assert (faults("0.11.1"), faults("0.11.2")) == ([({"across_epochs": True}, "accumulation")], [])

@@ -15,7 +15,12 @@ from rlparity.adapters.openrlhf.step.workers import tokenizer
 from rlparity.api import Declined, Job, Rollout, Settings, Update
 from rlparity.families.examples import text_of
 
-STAND_IN = "`datasets` and `torchdata`: a list of the rows, and torch's own loader"
+STAND_IN = (
+    "`datasets` and `torchdata`: a list of the rows, and torch's own loader, "
+    "which does not shuffle with `across_epochs`"
+)
+ACROSS_EPOCHS = "across_epochs"
+"""Our own setting: the step starts with the last micro-batch of one epoch, and ends in the next."""
 PRETRAINING = "model.pretrain_mode_enable"
 TRAINERS = {"train_sft": "SFTTrainer", "train_dpo": "DPOTrainer", "train_rm": "RewardModelTrainer"}
 
@@ -96,11 +101,21 @@ def _before_the_last_turn(row: Rollout) -> int:
     return len(row.prompt) + len(row.response) - int(last)
 
 
+def _after_one_of_two_steps(job: Job, engine: Any) -> None:
+    if engine.global_steps > 1:
+        raise _Fitted(parameters.recorded(engine.module))
+    parameters.load(job, engine.module, "policy")
+
+
 def _train(
     script: str, job: Job, rows: Iterable[Row], settings: Settings, keys: Settings, flat: bool
 ) -> Update:
     require_even_parts(job)
-    main, table = load(f"cli.{script}"), Table(rows)
+    main, config, rows = load(f"cli.{script}"), dict(settings), list(rows)
+    steps = 2 if config.pop(ACROSS_EPOCHS) else 1
+    micro_batch = job.micro_batch * len(rows) // len(job.rollouts)
+    # With its last micro-batch again: in this order the second step has the first one's rows.
+    table = Table(rows + rows[-micro_batch * job.ranks :] * (steps - 1))
     trainer = getattr(main, TRAINERS[script])
     theirs = trainer.fit
 
@@ -109,9 +124,14 @@ def _train(
         parameters.load(job, engine.module, "policy")
         if script == "train_dpo":
             parameters.load(job, self.ref_model.model.module, "ref")
+        if steps > 1:
+            self.train_dataloader.sampler.shuffle = False
+            log.side_effect = lambda *_: _after_one_of_two_steps(job, engine)
         try:
             theirs(self, *given)
-            raise _Fitted(parameters.recorded(engine.module) if engine.global_steps else {})
+            raise _Fitted(
+                parameters.recorded(engine.module) if engine.global_steps >= steps else {}
+            )
         finally:
             engine.destroy()
 
@@ -125,14 +145,14 @@ def _train(
     ):
         of_the_job = {
             "model.model_name_or_path": job.model_folder,
-            "train.batch_size": len(table),
-            "train.micro_batch_size": job.micro_batch * len(table) // len(job.rollouts),
-            "train.max_epochs": 1,
+            "train.batch_size": len(rows),
+            "train.micro_batch_size": micro_batch,
+            "train.max_epochs": steps,
             "max_norm": 0.0,
             "ckpt.output_dir": folder,
         }
         try:
-            main.train(on_a_cpu(script, {**settings, **keys, **of_the_job}, flat))
+            main.train(on_a_cpu(script, {**config, **keys, **of_the_job}, flat))
         except _Fitted as fitted:
             return Update(
                 fitted.args[0], metrics=logged(log.call_args.args[3] if log.called else {})

@@ -24,7 +24,8 @@ PACKED_OR_NOT: dict[str, list[Any]] = LAYOUTS | {
     "ds.zero_stage": [2],
     "model.gradient_checkpointing_enable": [False],
 }
-NOT_CHECKED = (*OFF_THE_CPU, "the last step of an epoch, and rows that `max_len` drops")
+OUR_SETTINGS = (OVERLONG, on_data.ACROSS_EPOCHS)
+NOT_CHECKED = (*OFF_THE_CPU, "rows that `max_len` drops, and a run that is resumed")
 
 
 def _step(
@@ -45,7 +46,7 @@ def _step(
     return Target(
         **training(trainer) | fields,
         claims={"loss": claim},
-        options=flags.options(varied) | {OVERLONG: Option(False, [True])},
+        options=flags.options(varied) | dict.fromkeys(OUR_SETTINGS, Option(False, [True])),
         location=f"cli/{flags.script}.py, train",
     )
 
