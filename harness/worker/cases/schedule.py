@@ -127,7 +127,7 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     # LoRA is not among the pairs, where it would hide the gradient of what it freezes.
     if factors and (adapted := next((each for each in alone if trainer.lora in each), None)):
         for each in covering_values(factors, partial(_takes, subject, adapted)):
-            yield Planned(recipes[0], _with_companions(subject, adapted | each))
+            yield from (Planned(r, _with_companions(subject, adapted | each)) for r in recipes[:2])
 
 
 def _with_companions(subject: Subject, settings: Settings) -> Settings:

@@ -19,3 +19,10 @@ def test_a_trainers_combination_gets_a_case_without_the_companions_of_its_settin
 
 def test_a_combination_is_left_out_if_the_release_lacks_one_of_its_settings():
     assert settings_of_cases(combinations=[{"kl": True, "newer": 1}]) == settings_of_cases()
+
+
+def test_under_lora_each_layout_meets_tied_and_untied_embeddings():
+    trainer = Trainer(step=print, layouts=["kl"], lora="rank")
+    cases = fixed_cases(subject_of(Target(**training(trainer), options=OPTIONS)))
+    both = [each for each in cases if each.settings == {"kl": True, "rank": 16}]
+    assert {dict(each.recipe.own)["tied"] for each in both} == {False, True}
