@@ -88,6 +88,10 @@ class Measurement:
             pairs.append((name, first, second))
         return pairs
 
+    def plus(self, other: "Measurement", times: float = 1.0) -> "Measurement":
+        gradients = {name: one + times * two for name, one, two in self.beside(other)}
+        return Measurement(self.value + times * other.value, gradients)
+
     def is_parallel_to(self, other: "Measurement | None") -> bool:
         """Whether the gradients differ by a positive factor at most."""
         if other is None or not (pairs := self.beside(other)):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from rlparity.causes.cause import Explanation
+from rlparity.families.case import Measurement
 from rlparity.worker.probes.probe import Check, Conduct, Mismatch, Probe, Scope, Verdict
 from rlparity.worker.rule.differ import Compares, differ
 from rlparity.worker.rule.trial import Trial
@@ -32,6 +33,10 @@ class AgainstReference(Probe):
         for aspect in aspects:
             found = differ(trial, output, trial.base.outputs[output], predicted, aspect)
             yield self.mismatch(trial, output, found, check=aspect) if found else aspect
+
+    def compared(self, trial: Trial, output: str) -> tuple[Measurement, Measurement] | None:
+        predicted = trial.predicted(output)
+        return predicted and (trial.base.outputs[output], predicted)
 
     def reach(self, lead: Mismatch) -> set[str]:
         return {self.check, *self.also_judges}

@@ -16,6 +16,7 @@ from rlparity.steps.dealing import may_be_more
 from rlparity.worker.cases.schedule import RICH, fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.diagnosis.diagnose import LEAST_VOTES, diagnose
+from rlparity.worker.diagnosis.guises import earlier_fault_behind
 from rlparity.worker.diagnosis.votes import Evidence
 from rlparity.worker.probes.joint import JointLaws
 from rlparity.worker.probes.probe import Effort, Mismatch, Verdict
@@ -117,6 +118,10 @@ class CheckSearch(Search[Fault]):
         fault, left = self._with_a_cause(fault, pending) or (fault, fault.take(pending))
         if same := next((each for each in self.faults if _is_the_same(fault, each)), None):
             same.members += fault.members
+        elif behind := earlier_fault_behind(fault, self.faults):
+            same, its_own = behind
+            same.members += its_own
+            left += [each for each in fault.members if each not in its_own]
         elif not any(_refines(fault, earlier) for earlier in diagnosed):
             self._record(fault)
         return left

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from rlparity.causes.cause import Explanation
-from rlparity.families.case import Variant
+from rlparity.families.case import Measurement, Variant
 from rlparity.worker.probes.allowance import expectations
 from rlparity.worker.probes.probe import Probe, Verdict, failed_to_run
 from rlparity.worker.rule.differ import Compares, Quantity, differ, off_every_edge
@@ -55,6 +55,11 @@ class Law(Probe):
         else:
             mismatch = self.mismatch(trial, output, found, exhibits)
             yield replace(mismatch, raised_in=observation.raised_in)
+
+    def compared(self, trial: Trial, output: str) -> tuple[Measurement, Measurement] | None:
+        variant, observation = self.observe(trial)
+        seen, base = observation.outputs.get(output), trial.base.outputs.get(output)
+        return seen and base and (variant.restored(seen), base)
 
     def _moved(self, trial: Trial, output: str, causes: Explanation) -> Quantity | None:
         how = self.compares(trial), not self.forbids_leaks

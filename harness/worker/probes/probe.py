@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias, dataclass_transform
 
 from rlparity.causes.cause import Explanation
 from rlparity.families import Field as BatchField
-from rlparity.families.case import Case, Variant
+from rlparity.families.case import Case, Measurement, Variant
 from rlparity.families.transformations import Transformations
 from rlparity.model.checks import CHECKS, Severity
 from rlparity.model.witness import Aspect, Settings
@@ -128,6 +128,10 @@ class Probe:
     def expected(self, trial: Trial, output: str, causes: Explanation) -> Prediction | None:
         """What a witness shows beside the target's numbers."""
         return trial.predicted(output, causes) if trial.tokens else None
+
+    def compared(self, trial: Trial, output: str) -> tuple[Measurement, Measurement] | None:
+        """What the target gave and what it should have, with no fault allowed for."""
+        return None
 
     def takes(self, trial: Trial) -> bool:
         is_misfit = trial.input is Input.ORDINARY and trial.misfit is not None
