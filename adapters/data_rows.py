@@ -35,7 +35,7 @@ def overlong(job: Job, where: Literal["left", "right", "before the eos"]) -> Job
         response = torch.cat([kept, more, row.response[-1:]])
         sources = torch.arange(len(response)).clamp(max=len(row.response) - 1)
         along: Row = {k: x[sources] for k, x in vars(row).items() if _is_along_the_response(k, x)}
-        return replace(row, **along | {"response": response})
+        return replace(replace(row, **along), response=response)
 
     return replace(job, rollouts=[extended(each) for each in job.rollouts])
 

@@ -36,7 +36,7 @@ class AgainstReference(Probe):
 
     def compared(self, trial: Trial, output: str) -> tuple[Measurement, Measurement] | None:
         predicted = trial.predicted(output)
-        return predicted and (trial.base.outputs[output], predicted)
+        return (trial.base.outputs[output], predicted) if predicted else None
 
     def reach(self, lead: Mismatch) -> set[str]:
         return {self.check, *self.also_judges}

@@ -82,7 +82,6 @@ class CheckSearch(Search[Fault]):
         telling = len(trial.case.mask) > 1 or self.subject.domain.max_rows == 1
         if telling and trial.input is Input.ORDINARY and not trial.base.declined:
             self.ran |= trial.misfit is None
-            self.examiner.side.goes_on = self.ran
             self.first_misfit = self.first_misfit or trial.misfit
         elif not trial.base.declined:
             self.ran_on_others += trial.base.raised is None

@@ -105,6 +105,7 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
         filter(None, (refusal(search.examiner, s, keys) for s in search.every_own)), None
     ):
         return replace(_unjudged(info, why), refused=why)
+    search.examiner.side.goes_on = lambda: search.ran
     mismatches = search.collect(may_pause=lambda: search.ran)
     if reason := _why_nothing_ran(search):
         return _unjudged(info, reason)
@@ -173,9 +174,10 @@ def _findings(search: CheckSearch, batches: list[SavedBatch]) -> tuple[list[Find
         finding = replace(finding, impacts=[each[fault.id] for each in sizes if fault.id in each])
         if _is_measured(finding.severity, plan):
             started, measured = time.perf_counter(), _as_it_is_met(fault.alone or fault, search)
-            finding = with_its_size(finding, measured)
-            if located:
-                finding = with_a_cure(finding, Bench(measured, shown), located)
+            with search.examiner.side.insisting():
+                finding = with_its_size(finding, measured)
+                if located:
+                    finding = with_a_cure(finding, Bench(measured, shown), located)
             on_cures += time.perf_counter() - started
         if plan.illustrate and TABLE[finding.checks[0]].asserts != "a change":
             script, plots = write_script(subject, finding), illustrate(search.examiner, finding)

@@ -59,7 +59,7 @@ class Law(Probe):
     def compared(self, trial: Trial, output: str) -> tuple[Measurement, Measurement] | None:
         variant, observation = self.observe(trial)
         seen, base = observation.outputs.get(output), trial.base.outputs.get(output)
-        return seen and base and (variant.restored(seen), base)
+        return (variant.restored(seen), base) if seen and base else None
 
     def _moved(self, trial: Trial, output: str, causes: Explanation) -> Quantity | None:
         how = self.compares(trial), not self.forbids_leaks

@@ -35,8 +35,8 @@ class LocalSide:
     def __init__(self, subject: Subject, device: str = "cpu", forgiving: bool = False) -> None:
         """With `forgiving`, an adapter that fails spoils one observation and raises nothing."""
         self.subject, self.device, self.forgiving = subject, device, forgiving
-        self.goes_on = False
-        """A call on which the adapter fails then gets no verdict, and raises nothing."""
+        self.goes_on: Callable[[], bool] = lambda: False
+        """If so, a call on which the adapter fails gets no verdict, and raises nothing."""
         self.adapter_failure: str | None = None
         """The first of those."""
         self.change: Change = nullcontext
@@ -57,8 +57,8 @@ class LocalSide:
 
     @contextmanager
     def insisting(self) -> Iterator[None]:
-        """For calls whose answer the rest depends on."""
-        before, self.goes_on = self.goes_on, False
+        """For callers that cannot do without an answer, or that handle its lack themselves."""
+        before, self.goes_on = self.goes_on, lambda: False
         try:
             yield
         finally:
@@ -77,7 +77,7 @@ class LocalSide:
             if self.forgiving:
                 text = f"the adapter failed on {self.subject.version}: {error}"
                 return Observation(call, {}, raised=text, adapter_failed=True)
-            if not self.goes_on:
+            if not self.goes_on():
                 raise
             changed = self.subject.overrides(call.settings)
             where = f"with {spelled(changed)}" if changed else "on some cases"

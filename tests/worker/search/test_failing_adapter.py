@@ -11,15 +11,16 @@ from quality.loss_parts import token_mean
 
 from rlparity.api import Option, Target
 from rlparity.model.requests import Plan, Release, UpstreamSource
+from rlparity.worker.cases.schedule import REALISTIC
 from rlparity.worker.handlers.check import check_subject
 
 RELEASE = Release(name="toy", version="1.0", number=(1, 0))
 TOY = UpstreamSource(release=RELEASE, adapter="toy", packages=["toyrl"])
 
 
-def checked_as_an_upstreams(target):
+def checked_as_an_upstreams(target, **plan):
     subject = replace(subject_of(target), source=TOY)
-    return check_subject(subject, Plan(seed=0, recipes=[], illustrate=False))
+    return check_subject(subject, Plan(seed=0, recipes=[], illustrate=False, **plan))
 
 
 def error_of(checked):
@@ -37,6 +38,17 @@ def test_what_the_other_cases_show_is_kept_and_nothing_passes():
     assert [each.checks for each in wrong(checked)] == [["padding"]]
     assert set(outcomes(checked).values()) == {"fail", "error", "not_applicable"}
     assert "with fused=True: AttributeError: the stand-in has no kernel" in error_of(checked)
+
+
+def test_a_size_that_cannot_be_measured_spoils_no_check():
+    def run(batch, settings):
+        if batch.mask.shape == (REALISTIC[0].rows, REALISTIC[0].width):
+            raise MemoryError("the stand-in has no room")
+        return token_mean(batch.logp, batch.mask) / batch.mask.shape[1]
+
+    checked = checked_as_an_upstreams(Target(run=run), locate=True)
+    assert ["no room" in each.unmeasured for each in wrong(checked)] == [True]
+    assert "error" not in outcomes(checked).values()
 
 
 def test_one_that_fails_from_the_start_is_given_up_at_once():
