@@ -138,8 +138,7 @@ def gspo_correction(flags: Flags) -> Target:
         ["old_logp", "advantages", "rollout_logp"],
         claims={"loss": Claim(claims.corrected_gspo, "the help of the is_correction flags")},
         options=flags.option("actor.eps_clip")
-        # A row's mean ratio seldom leaves the wider band.
-        | flags.option(claims.CORRECTION + "threshold", ["0.8 1.25", "0.98 1.02"]),
+        | flags.option(claims.CORRECTION + "threshold", ["0.8 1.25"]),
         family=WITH_ROLLOUT,
         domain=Domain(equal_parts=True, row_advantages=True),
         description="GSPO, with the rows that lie too far from vLLM's log-probs dropped",
