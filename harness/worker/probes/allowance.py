@@ -60,7 +60,8 @@ def _from_parts_alone(trial: Trial, output: str, parts: Parts) -> Measurement | 
     value = torch.zeros(())
     gradients = {name: torch.zeros_like(gradient) for name, gradient in base.gradients.items()}
     for rows, weight in parts:
-        alone = trial.alone(rows).base.outputs.get(output)
+        part = trial.alone(rows)  # A trainer's micro-batch may cut through a group.
+        alone = part.base.outputs.get(output) if trial.domain.admits(part.case.tensors) else None
         if alone is None or alone.value.dim():
             return None
         value = value + weight * alone.value

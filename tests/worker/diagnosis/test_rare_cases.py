@@ -1,5 +1,6 @@
 """A case that only some seeds draw adds no finding to a fault that is already found."""
 
+from collections import Counter
 from dataclasses import replace
 
 import torch
@@ -8,7 +9,7 @@ from quality.faulty_steps import last_row_alone, mean
 from quality.loss_parts import log_ratio, token_mean
 from quality.step_parts import in_pieces, padded
 
-from rlparity.api import Claim, Option, Target, Trainer, Update, gradients_of, training
+from rlparity.api import Claim, Domain, Option, Target, Trainer, Update, gradients_of, training
 from rlparity.families import GROUPS, PAIRS
 from rlparity.host.acceptance.rules import pin_finding, with_stored
 from rlparity.model.recipe import Recipe
@@ -133,9 +134,25 @@ def summed_in_an_order_of_its_own(job, _):
     return Update(gradients_of(model.named_parameters()))
 
 
+def findings_and_jobs(monkeypatch, **fields):
+    trainer, jobs = Trainer(step=summed_in_an_order_of_its_own), []
+
+    def in_this_process(_, job, settings):
+        jobs.append(job)
+        return [rank._report(trainer.step, job, settings)]
+
+    monkeypatch.setattr(step, "run_in_ranks", in_this_process)
+    return wrong(check(Target(**training(trainer) | {"ranks": False}, **fields), cases=0)), jobs
+
+
 def test_with_no_reference_a_cause_is_tried_on_the_micro_batches_that_were_made(monkeypatch):
-    trainer = Trainer(step=summed_in_an_order_of_its_own)
-    monkeypatch.setattr(step, "run_in_ranks", lambda _, *job: [rank._report(trainer.step, *job)])
-    target = Target(**training(trainer) | {"ranks": False})
-    (finding,) = wrong(check(target, cases=0))
+    (finding,), _ = findings_and_jobs(monkeypatch)
     assert "multiplied by the number of micro-batches" in finding.diagnosis
+
+
+def test_a_micro_batch_is_not_run_alone_if_the_trainer_takes_no_such_step(monkeypatch):
+    domain = Domain(padding="right", dtype="float32", groups="equal", min_group=2)
+    found, jobs = findings_and_jobs(monkeypatch, domain=domain)
+    sizes = [set(Counter(row.group for row in job.rollouts).values()) for job in jobs]
+    assert found
+    assert all(len(each) == 1 and min(each) >= 2 for each in sizes)
