@@ -132,11 +132,11 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
         info = replace(info, computes=computes(subject, findings))
     never_run = steps.never_run() if steps else search.left_out
     info = replace(info, not_checked=[*info.not_checked, *never_run])
+    idle = idle_settings(search.examiner, search.own)  # The adapter may fail in these calls too.
     failed = {check for f in search.faults if not f.lead.probe.aside for check in f.checks}
     judged = results(search.examiner.side, search.judged, failed, search.ran)
     if subject.target.exempt and not any(each.cases for each in judged):
         return _unjudged(info, "every check that applies to it is exempted")
-    idle = idle_settings(search.examiner, search.own)
     return Checked(
         info=info,
         results=judged,

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import import_module
 
 from rlparity.model.checks import CHECKS
 from rlparity.model.run import Outcome, Result
 from rlparity.worker.checks.empty import Empty
+from rlparity.worker.checks.runs import Runs
 from rlparity.worker.probes.joint import JointLaws
 from rlparity.worker.probes.probe import Check, Conduct, Effort, Mismatch, Probe, Verdict
 from rlparity.worker.rule.trial import Input, Trial
@@ -85,8 +86,6 @@ def results(side: LocalSide, judged: Counter[str], failed: set[str], ran: bool) 
             reason = f"exempt: {exempt}" if exempt else reason
             outcome = "not_applicable" if reason else "not_reached"
             reason = reason or "no case that this check can judge ran"
-        if side.adapter_failure and outcome in ("pass", "not_reached"):
-            outcome, reason = "error", side.adapter_failure
         found.append(
             Result(
                 target=subject.id,
@@ -97,4 +96,15 @@ def results(side: LocalSide, judged: Counter[str], failed: set[str], ran: bool) 
                 reason=reason,
             )
         )
-    return found
+    return _incomplete(found, side.adapter_failure) if side.adapter_failure else found
+
+
+def _incomplete(found: list[Result], why: str) -> list[Result]:
+    """What did not fail may yet on the cases that did not run. One result at least must say so."""
+    open_checks = {each.check for each in found if each.outcome in ("pass", "not_reached")}
+    return [
+        replace(each, outcome="error", reason=why)
+        if each.check in (open_checks or {Runs.check})
+        else each
+        for each in found
+    ]

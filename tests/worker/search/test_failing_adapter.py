@@ -10,6 +10,7 @@ from quality.correct_losses import CORRECT
 from quality.loss_parts import token_mean
 
 from rlparity.api import Option, Target
+from rlparity.model.checks import CHECKS
 from rlparity.model.requests import Plan, Release, UpstreamSource
 from rlparity.worker.cases.schedule import REALISTIC
 from rlparity.worker.handlers.check import check_subject
@@ -82,3 +83,31 @@ def test_calls_without_an_answer_are_no_fault_of_a_correct_loss(name):
     assert wrong(checked) == []
     assert "the stand-in has no such row" in error_of(checked)
     assert checked.cases > 10
+
+
+def test_it_is_shown_where_no_check_would_have_passed():
+    def run(batch, settings):
+        if settings["fused"]:
+            raise AttributeError("the stand-in has no kernel")
+        return token_mean(batch.logp, batch.mask) / batch.mask.shape[1]
+
+    exempt = dict.fromkeys(CHECKS.keys() - {"padding"}, "not meant for it")
+    target = Target(run=run, options={"fused": Option(False, [True])}, exempt=exempt)
+    checked = checked_as_an_upstreams(target)
+    assert outcomes(checked)["padding"] == "fail"
+    assert "the stand-in has no kernel" in error_of(checked)
+
+
+def test_so_it_is_where_it_first_fails_in_the_search_for_idle_settings(monkeypatch):
+    def run(batch, settings):
+        if settings["fused"]:
+            raise AttributeError("the stand-in has no kernel")
+        return token_mean(batch.logp, batch.mask)
+
+    def idle_settings(examiner, own):
+        assert examiner.trial(REALISTIC[0], {"fused": True}).base.declined
+        return []
+
+    monkeypatch.setattr("rlparity.worker.handlers.check.idle_settings", idle_settings)
+    checked = checked_as_an_upstreams(Target(run=run, options={"fused": Option(False, [])}))
+    assert "the stand-in has no kernel" in error_of(checked)
