@@ -115,9 +115,7 @@ class CheckSearch(Search[Fault]):
             if any(lead.has_settings(member.settings) for member in earlier.members):
                 fault.allowed = earlier.causes
         fault, left = self._with_a_cause(fault, pending) or (fault, fault.take(pending))
-        if same := next((each for each in self.faults if _is_the_same(fault, each)), None):
-            same.members += fault.members
-        elif behind := earlier_fault_behind(fault, self.faults):
+        if behind := earlier_fault_behind(fault, self.faults):
             same, its_own = behind
             same.members += its_own
             left += [each for each in fault.members if each not in its_own]
@@ -236,18 +234,6 @@ def _is_beyond_prediction(lead: Mismatch, causes: Explanation) -> bool:
         return not trial.representable(lead.output, causes)
     except UNDEFINED:
         return False
-
-
-def _is_the_same(fault: Fault, earlier: Fault) -> bool:
-    """With no cause, what needs the same settings is one, whichever others its cases drew."""
-    if any(each.causes or not each.lead.numeric for each in (fault, earlier)):
-        return False
-    one, other = (
-        (f.settings.keys(), f.allowed, f.lead.output, f.lead.severity, f.lead.symptom, f.lead.kept)
-        for f in (fault, earlier)
-    )
-    # An id holds no values, so one finding may already stand for several.
-    return one == other and any(each.has_settings(fault.settings) for each in earlier.members)
 
 
 def _is_another(fault: Fault, earlier: Fault) -> bool:
