@@ -34,14 +34,14 @@ def overlong(job: Job, where: Literal["left", "right", "before the eos"]) -> Job
         kept = row.response if where == "right" else row.response[:-1]
         response = torch.cat([kept, more, row.response[-1:]])
         sources = torch.arange(len(response)).clamp(max=len(row.response) - 1)
-        along: Row = {k: x[sources] for k, x in vars(row).items() if _is_along_the_response(k, x)}
-        return replace(replace(row, **along), response=response)
+        along: Row = {k: x[sources] for k, x in vars(row).items() if _is_of_each_token(k, x)}
+        return replace(row, response=response, **along)
 
     return replace(job, rollouts=[extended(each) for each in job.rollouts])
 
 
-def _is_along_the_response(name: str, field: object) -> bool:
-    return isinstance(field, torch.Tensor) and name != "prompt"
+def _is_of_each_token(name: str, field: object) -> bool:
+    return isinstance(field, torch.Tensor) and name not in ("prompt", "response")
 
 
 def completion_of(rollout: Rollout) -> str:

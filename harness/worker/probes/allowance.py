@@ -1,6 +1,7 @@
 """What a law expects of a target that has a known fault."""
 
 import math
+from dataclasses import replace
 
 import torch
 
@@ -20,7 +21,8 @@ def expectations(
     before, moved = trial.predicted(output, causes), trial.predicted(output, causes, variant)
     if before is None or moved is None:
         # A trainer that is asked to split may deal the rows in an order of its own.
-        calls = observation.readings if variant.call.split else [variant.call]
+        splits = observation.splits if variant.call.split else [None]
+        calls = [replace(variant.call, split=split) for split in splits]
         return [_from_its_own_numbers(trial, output, causes, call) for call in calls]
     if not moved.finite or base.value.shape != before.value.shape:
         return [base]

@@ -44,10 +44,9 @@ class Observation:
     """Both of a step, whose frames are in another process."""
 
     @property
-    def readings(self) -> list[Call]:
-        """The call with the micro-batches that were made of it, in each way that fits."""
-        splits = self.ran_as or self.call.split, *self.or_as
-        return [replace(self.call, split=split) for split in splits]
+    def splits(self) -> list[Split | None]:
+        """The micro-batches that were made of the call, in each way that fits."""
+        return [self.ran_as or self.call.split, *self.or_as]
 
     def as_returned(self) -> "Observation":
         return replace(self, outputs=self.outputs | self.unmasked)

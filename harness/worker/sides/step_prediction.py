@@ -29,7 +29,7 @@ def as_it_ran(subject: Subject, scored: Scored, seen: Observation) -> Call:
     for name, x in seen.computed.items():
         if name in subject.results and x[mask].isfinite().all():
             fields[name] = x.nan_to_num(0, 0, 0).to(fields.get(name, x).dtype)
-    return replace(seen.readings[0], tensors=fields)
+    return replace(seen.call, tensors=fields, split=seen.splits[0])
 
 
 def predict_step(
@@ -42,7 +42,7 @@ def predict_step(
         on_tokens = predict(reference, family, given, causes, False)
         return replace(on_tokens, weights=None)
     by_parts = any(cause.parts(call, reference) for cause in causes)
-    readings = [replace(c, tensors=call.tensors) for c in seen.readings] if by_parts else [call]
+    readings = [replace(call, split=split) for split in seen.splits] if by_parts else [call]
     found = [_of_the_update(scored, predict(reference, family, c, causes)) for c in readings]
     got = seen.outputs.get(output)
     return min(found, key=partial(_distance, got)) if got and found[1:] else found[0]
