@@ -1,10 +1,11 @@
 """Valid input raises no exception. With no reference, the result must be finite too."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rlparity.causes.cause import Explanation
 from rlparity.model.witness import Aspect
-from rlparity.worker.probes.probe import Check, Probe, Verdict, failed_to_run
+from rlparity.worker.probes.probe import Check, Mismatch, Probe, Verdict, failed_to_run
 from rlparity.worker.rule.differ import Quantity
 from rlparity.worker.rule.trial import Input, Trial
 
@@ -36,6 +37,18 @@ class Runs(Probe):
             # With no reference, nothing else would object to a target that always gives NaN.
             aspect: Aspect = "gradient" if seen.value.isfinite().all() else "value"
             yield failed_to_run(self, trial, output, aspect, trial.exhibit)
+
+
+def on_two_tokens(lead: Mismatch) -> Mismatch | None:
+    """A failure that was met on one token may need something else of its case, and be wrong."""
+    if lead.check != Runs.check or (trial := lead.trial()).tokens != 1:
+        return None
+    if trial.domain.max_width == 1:
+        return None
+    column = int(trial.case.mask.nonzero()[0, 1])
+    case = replace(trial.transform.keeping_columns(trial.case, [column, column]), recipe=None)
+    found = lead.again(Trial(trial.examiner, case)) if trial.domain.admits(case.tensors) else None
+    return found if found and found.severity != lead.severity else None
 
 
 CHECK = Check([Runs], asserts="finite")

@@ -14,6 +14,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Plan
 from rlparity.steps.dealing import may_be_more
 from rlparity.worker.cases.schedule import RICH, fixed_recipes
+from rlparity.worker.checks.runs import on_two_tokens
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.diagnosis.diagnose import LEAST_VOTES, diagnose
 from rlparity.worker.diagnosis.guises import earlier_fault_behind
@@ -106,6 +107,8 @@ class CheckSearch(Search[Fault]):
             if fails and _is_beyond_prediction(lead, fault.causes):
                 fault.members.append(lead)
                 return None
+        if graver := on_two_tokens(lead):
+            return Fault(graver, members=[graver])
         return Fault(lead, unexplained_by=[(), *(fault.causes for fault in diagnosed)])
 
     def explain(self, fault: Fault, pending: list[Mismatch]) -> list[Mismatch]:

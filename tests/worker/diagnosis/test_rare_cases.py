@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+import pytest
 import torch
 from in_process import check, subject_of, wrong
 from quality.faulty_steps import last_row_alone, mean
@@ -17,6 +18,7 @@ from rlparity.model.requests import Plan
 from rlparity.references import BehaviourCloning
 from rlparity.references.preference.dpo import FDPO
 from rlparity.steps import pretrained
+from rlparity.worker.cases.storing import store_case
 from rlparity.worker.checks.monotone import HigherReward
 from rlparity.worker.diagnosis import triage
 from rlparity.worker.handlers.check import check_subject
@@ -25,6 +27,8 @@ from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.search import collect
 from rlparity.worker.sides import step
 from rlparity.worker.targets.loading import declared_target
+
+RARE = -0.8125
 
 
 def checked_on(recipe, target, count=12):
@@ -156,3 +160,19 @@ def test_a_micro_batch_is_not_run_alone_if_the_trainer_takes_no_such_step(monkey
     sizes = [set(Counter(row.group for row in job.rollouts).values()) for job in jobs]
     assert found
     assert all(len(each) == 1 and min(each) >= 2 for each in sizes)
+
+
+@pytest.mark.parametrize(("needs_one_token", "severity"), [(True, "fragile"), (False, "wrong")])
+def test_an_exception_that_was_met_on_one_token_is_graded_on_two(needs_one_token, severity):
+    def run(batch, settings):
+        is_rare = settings["fused"] and len(batch.mask) == 1 and (batch.logp == RARE).any()
+        if is_rare and not (needs_one_token and batch.mask.sum() > 1):
+            raise IndexError("no such row")
+        return token_mean(batch.logp, batch.mask)
+
+    subject = subject_of(Target(run=run, options={"fused": Option(False, [True])}))
+    case = Examiner(subject).trial(Recipe(rows=1, width=1, layout="full"), {"fused": True}).case
+    case = case.having(logp=torch.full_like(case.tensors["logp"], RARE))
+    plan = Plan(seed=0, recipes=[], stored=[store_case(case, case.tensors)], illustrate=False)
+    (finding,) = check_subject(subject, plan).findings
+    assert (finding.checks, finding.severity) == (["runs"], severity)
