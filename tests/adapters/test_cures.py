@@ -55,7 +55,7 @@ def test_what_spares_the_gradient_or_cannot_arise_is_a_note():
 
 
 @pytest.mark.parametrize("name", upstream_names())
-def test_each_patch_removes_its_finding_from_a_copy(name, tmp_path):
+def test_each_patch_removes_its_finding_from_a_copy_and_breaks_nothing(name, tmp_path):
     left = [each for each in functions_of(name).findings if each.remedy.patch]
     for count in range(len(left)):
         if not left:
@@ -71,7 +71,7 @@ def test_each_patch_removes_its_finding_from_a_copy(name, tmp_path):
                 by_target[finding.target] = finding
         assert by_target, left[0].remedy.patch
         left = [each for each in left if by_target.get(each.target) is not each]
-        with Worker(environment_of(copy)) as worker:
+        with Worker(environment_of(copy)) as worker, Worker(environment_of(name)) as unpatched:
             for finding in by_target.values():
                 plan = Plan(seed=0, recipes=[], stored=[finding.witness.case], illustrate=False)
                 checked = worker.ask(CheckTarget(target=finding.target, plan=plan))
@@ -81,6 +81,11 @@ def test_each_patch_removes_its_finding_from_a_copy(name, tmp_path):
                     assert all(
                         each in finding.also_with for each in [rest.settings, *rest.also_with]
                     )
+                for rest in (each for each in checked.findings if each.severity == "wrong"):
+                    request = ReplayWitness(
+                        target=rest.target, output=rest.output, witness=rest.witness
+                    )
+                    assert unpatched.ask(request).state != "holds", (finding.id, rest.summary)
 
 
 def applies(patch, folder):

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import product
 
 from rlparity.references.core.conventions import conventions
+from rlparity.worker.locating.bystanders import Bystanders
 from rlparity.worker.locating.confirming import Bench
 from rlparity.worker.locating.lines import Frames
 from rlparity.worker.locating.preview import Preview
@@ -26,6 +27,7 @@ from rlparity.worker.locating.scope import Scope, keywords_in, scope_of
 from rlparity.worker.locating.snippet import Rewrite, Snippet
 from rlparity.worker.locating.source import Edit, Statement, names_read, statements_that_ran
 from rlparity.worker.locating.trace import ESCAPES, Trace, traced
+from rlparity.worker.sides.local import Change
 
 MOST_RUNS, MOST_AT_A_LINE = 700, 150
 """Of edits, for one fault. Counts, so that a slower machine finds the same."""
@@ -81,6 +83,7 @@ class EditSearch:
     def __init__(self, bench: Bench, frames: Frames) -> None:
         trace = frames.trace
         self.bench, self.frames, self.trace = bench, frames, trace
+        self.bystanders = Bystanders(bench)
         trial, fault = bench.failures[0].trial(), bench.fault
         reference, predicted = (
             trial.reference(fault.lead.output),
@@ -114,12 +117,19 @@ class EditSearch:
                 with suppress(Exception):  # Most edits are nonsense, and may break anything.
                     if self.bench.mends_the_failures(change):
                         confirmations += 1
-                        if self._reaches_the_output(edit) and self.bench.is_confirmed(change):
+                        if self._is_a_cure(edit, change):
                             found[edit.statement] = edit
             # One in a helper that others use may only make up for a fault that needs a later round.
             if runs > most or not all(self.frames.is_shared(each.code) for each in found):
                 break
         return list(found.values())
+
+    def _is_a_cure(self, edit: Edit, change: Change) -> bool:
+        return (
+            self._reaches_the_output(edit)
+            and self.bench.is_confirmed(change)
+            and self.bystanders.are_spared_by(change, edit.statement.code)
+        )
 
     def _reaches_the_output(self, edit: Edit) -> bool:
         """Any edit may stop a logged metric from raising, and no check sees what it then logs."""

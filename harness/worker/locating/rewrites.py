@@ -174,8 +174,9 @@ def over_valid_tokens(whole: Snippet, node: ast.expr) -> Iterator[str]:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
         for one, other in (node.left, node.right), (node.right, node.left):
             if "mask" in (text := whole.operand(other)):
-                mask = text if text in whole.scope.masks else f"{text}.bool()"
-                yield f"{whole.operand(one)}.where({mask}, 0)"
+                # A mask that is boolean in this call may hold numbers in another caller's.
+                for mask in [text] * (text in whole.scope.masks) + [f"{text}.bool()"]:
+                    yield f"{whole.operand(one)}.where({mask}, 0)"
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
         count = whole.operand(node.right)
         for each in (f"{count}.clamp(min=1)", f"({count} - 1)", f"({count} - 1).clamp(min=1)"):

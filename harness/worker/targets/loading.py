@@ -5,6 +5,7 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -47,8 +48,16 @@ class Suite:
         """As it was declared. Raises whatever its builder raises."""
         if target_id not in self._built:
             target = self.catalogue.targets[target_id]()
-            self._built[target_id] = Subject(target_id, target, self.source)
+            neighbours = partial(self._functions_beside, target_id)
+            self._built[target_id] = Subject(target_id, target, self.source, neighbours=neighbours)
         return self._built[target_id]
+
+    def _functions_beside(self, target_id: str) -> list[Subject]:
+        found = []
+        for other in (each for each in self.catalogue.targets if each != target_id):
+            with suppress(Exception):  # Its own check says why it cannot be built.
+                found.append(self.subject(other))
+        return [each for each in found if not (each.target.trainer or each.target.slow)]
 
 
 def load_suite(source: Source) -> Suite:

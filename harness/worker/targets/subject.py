@@ -1,7 +1,8 @@
 """A target under test, and what another worker needs to know of it."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
@@ -26,6 +27,8 @@ class Subject:
     source: Source
     run: Reached | None = None
     """The one run whose settings and shape its cases have."""
+    neighbours: Callable[[], Iterable["Subject"]] = field(default=tuple, compare=False)
+    """The other function targets of its file or upstream, which may share its code."""
 
     def as_in(self, run: Reached | None) -> "Subject":
         """Without the checks whose input that run's trainer never makes."""
@@ -130,7 +133,7 @@ def version_of(source: Source) -> str:
 def outline_of(subject: Subject) -> Subject:
     """Without the code of its adapter and its upstream, so that another worker can be sent it."""
     target, family = subject.target, subject.target.family
-    return subject.having(
+    return replace(subject, neighbours=tuple).having(
         run=target.run and elsewhere,
         run_step=target.run_step and elsewhere,
         trainer=target.trainer
