@@ -13,7 +13,7 @@ def cloning(batch):
 
 
 @rlparity.target(BehaviourCloning(aggregation="token_sum"))
-def by_the_wrong_helper(batch):
+def by_a_wrong_helper(batch):
     return cloning(batch)
 
 
@@ -27,10 +27,10 @@ def loosely_averaged(batch):
 
 
 @rlparity.target(BY_TOKEN)
-def one_of_two_victims(batch):
+def is_a_victim(batch):
     return loosely_averaged(batch)
 
 
 @rlparity.target(BY_TOKEN)
-def the_other_victim(batch):
+def another_victim(batch):
     return loosely_averaged(batch)

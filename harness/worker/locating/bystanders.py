@@ -1,7 +1,8 @@
 """What a patch must leave alone: the target's other settings, and the other targets that run it."""
 
+import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,8 @@ from types import CodeType
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.locating.confirming import Bench
+from rlparity.worker.locating.forking import last_in_a_fork
+from rlparity.worker.locating.trace import Trace
 from rlparity.worker.probes.probe import Effort, Mismatch
 from rlparity.worker.rule.differ import differ
 from rlparity.worker.rule.trial import Examiner, Trial
@@ -18,6 +21,9 @@ from rlparity.worker.sides.local import Change
 from rlparity.worker.sides.side import AdapterError
 
 RECIPES = 2
+SECONDS_FOR_A_NEIGHBOUR = 5
+Named = tuple[str, str]
+"""A function by its file and name, which an edit keeps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +54,8 @@ class Bystander:
 
 
 class Bystanders:
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
+    def __init__(self, bench: Bench, trace: Trace) -> None:
+        self.bench, self.traced = bench, set(map(_named, trace.functions))
         self._by_target: dict[str, list[Bystander]] = {}
         self._harmed: list[Bystander] = []
 
@@ -79,10 +85,16 @@ class Bystanders:
         return self._by_target[subject.id]
 
     @cached_property
-    def _neighbours(self) -> list[tuple[Examiner, set[tuple[str, str]]]]:
-        """Each with the functions that it calls at its defaults."""
-        examiners = map(Examiner, self.bench.subject.neighbours())
-        return [(each, _functions_called(each)) for each in examiners]
+    def _neighbours(self) -> list[tuple[Examiner, set[Named]]]:
+        """One that hangs or dies is left out, since nothing of it was right."""
+        left = list(map(Examiner, self.bench.subject.neighbours()))
+        found: list[tuple[Examiner, set[Named]]] = []
+        while left:
+            longest = SECONDS_FOR_A_NEIGHBOUR * len(left)
+            called: list[set[Named]] = last_in_a_fork(_calling(left, self.traced), [], longest)
+            found += zip(left, called, strict=False)
+            del left[: len(called) + 1]
+        return found
 
 
 def _one_step_from(needed: Settings, examiner: Examiner) -> list[Settings]:
@@ -100,17 +112,20 @@ def _runs(trial: Trial) -> bool:
     return False
 
 
-def _functions_called(examiner: Examiner) -> set[tuple[str, str]]:
-    trial, called = examiner.trial(fixed_recipes(examiner.subject)[0], {}), set[CodeType]()
-    before = sys.gettrace()
+def _calling(neighbours: Sequence[Examiner], traced: set[Named]) -> Iterator[list[set[Named]]]:
+    """For each so far, which of the traced functions it calls at its defaults. It needs a fork."""
+    found, called = list[set[Named]](), set[CodeType]()
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     sys.settrace(lambda frame, *_: called.add(frame.f_code))
-    try:
-        return set(map(_named, [*called])) if _runs(trial) else set()
-    finally:
-        sys.settrace(before)
+    for each in neighbours:
+        signal.alarm(SECONDS_FOR_A_NEIGHBOUR)
+        called.clear()
+        ran = _runs(each.trial(fixed_recipes(each.subject)[0], {}))
+        found.append(traced.intersection(map(_named, [*called])) if ran else set())
+        yield found
 
 
-def _named(code: CodeType) -> tuple[str, str]:
+def _named(code: CodeType) -> Named:
     return code.co_filename, code.co_qualname
 
 

@@ -83,7 +83,7 @@ class EditSearch:
     def __init__(self, bench: Bench, frames: Frames) -> None:
         trace = frames.trace
         self.bench, self.frames, self.trace = bench, frames, trace
-        self.bystanders = Bystanders(bench)
+        self.bystanders = Bystanders(bench, trace)
         trial, fault = bench.failures[0].trial(), bench.fault
         reference, predicted = (
             trial.reference(fault.lead.output),

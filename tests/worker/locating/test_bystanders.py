@@ -32,14 +32,27 @@ def finding_of(found, name):
 
 
 def test_a_helper_that_another_caller_needs_is_not_patched(before):
-    assert finding_of(before, "by_the_wrong_helper").remedy.patch is None
+    assert finding_of(before, "by_a_wrong_helper").remedy.patch is None
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git applies the patch")
 def test_a_helper_that_is_wrong_for_all_its_callers_is_patched(before, tmp_path):
-    victims = [finding_of(before, name) for name in ("one_of_two_victims", "the_other_victim")]
+    victims = [finding_of(before, name) for name in ("is_a_victim", "another_victim")]
     after = checked(tmp_path, victims[0].remedy.patch)
     assert before.keys() - after.keys() == {each.id for each in victims}
+
+
+@pytest.mark.parametrize("body", ["time.sleep(3600)", "os._exit(3)", "raise KeyError"])
+def test_a_broken_neighbour_costs_no_patch_and_hides_no_other_caller(body, tmp_path):
+    broken = f"import os, time\n\n@rlparity.target(BY_TOKEN)\ndef broken(batch):\n    {body}\n\n"
+    source = user_file("bystanders.py").replace("def cloning(", f"{broken}def cloning(")
+    (tmp_path / "bystanders.py").write_text(source)
+    run = run_check("bystanders.py", "--cases", 0, "-k", "_a_", cwd=tmp_path)
+    patched = {f.target: bool(f.remedy.patch) for f in run.findings if f.severity == "wrong"}
+    assert patched == {
+        "bystanders/by_a_wrong_helper": False,
+        "bystanders/is_a_victim": True,
+    }
 
 
 def test_no_setting_that_was_right_is_broken():
