@@ -250,7 +250,10 @@ def _is_rounding(
 
 
 def _repeats_itself(trial: Trial, output: str) -> bool:
-    """If the same call gives another value, jitter measures no rounding."""
+    """If the same call gives another result, jitter measures no rounding."""
     again = trial.varied("again", lambda: Variant("called again", trial.case.call()))[1]
-    second = again.outputs.get(output)
-    return second is not None and torch.equal(trial.base.outputs[output].value, second.value)
+    first, second = trial.base.outputs[output], again.outputs.get(output)
+    if second is None or not (second.finite and torch.equal(first.value, second.value)):
+        return False
+    # Not bit for bit, since a GPU's backward pass adds in any order.
+    return _off_own(trial.ruler, second, first, "gradient", masked=True) is None

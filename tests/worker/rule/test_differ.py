@@ -1,13 +1,14 @@
 """Properties of the one rule, on drawn cases."""
 
 import math
+import random
 from dataclasses import replace
 from typing import get_args
 
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from in_process import subject_of
+from in_process import check, outcomes, subject_of
 from quality.loss_parts import ppo_claim, ppo_terms, token_mean
 
 from rlparity.api import Claim, Target
@@ -123,3 +124,15 @@ def test_a_huge_reference_excuses_nothing_between_two_sides_that_are_far_from_it
 
     ours = capped(10)
     assert differ(ours, "loss", seen_in(ours), seen_in(capped(11))).aspect == "value"
+
+
+def test_a_gradient_that_differs_from_call_to_call_is_not_put_down_to_rounding():
+    """As when a hand-written backward pass reads memory that is not its own."""
+    garbage = random.Random(0)
+
+    def run(batch, settings):
+        logp = batch.logp.where(batch.mask, 0)
+        stray = (logp - logp.detach()).sum() * garbage.uniform(-1e6, 1e6)
+        return logp.sum() / batch.mask.sum().clamp(min=1) + stray
+
+    assert outcomes(check(Target(run=run), cases=0))["purity"] == "fail"
