@@ -55,8 +55,6 @@ def _of_grpo(kind: str, loss_types: Sequence[str]) -> tuple[dict[str, Any], Vari
     elif kind != "cispo":
         varied |= {f"{k}_{side}": [0.28] for k in ("eps", "epsilon") for side in ("low", "high")}
         varied["delta"] = [1.5]
-    if kind == "luspo":  # Its paper has one ratio a row.
-        return {"loss_type": kind, "importance_sampling_level": "sequence"}, varied
     if kind != "ppo":
         return {"loss_type": kind}, varied
     return {"max_completion_length": LONGEST}, varied | {
@@ -80,6 +78,8 @@ def grpo(kernel: str, kind: str) -> Target:
     options |= options_of(function if is_triton else function.forward, of_the_call)
     if kind == "cispo":  # It is the cap itself, so its default would cap every ratio below 1.
         options["eps_high" if is_triton else "epsilon_high"] = Option(5.0, [1.2])
+    if kind == "luspo":  # Its paper has one ratio a row, and its default one a token.
+        options["importance_sampling_level"] = Option("sequence", ["token"])
     family = TOKENS.having(replace(TOKENS.by_name["logp"], poison=False))  # It comes from a model.
     which = "a clipped ratio" if kind == "ppo" else f'loss_type="{kind}"'
     return _target(
