@@ -22,7 +22,7 @@ class Always:
 
 
 class Declined(Exception):
-    """The trainer's own rules do not allow this job, so the case gets no verdict."""
+    """The upstream's own rules do not allow this case, or it is too large: it gets no verdict."""
 
 
 @dataclass(frozen=True)

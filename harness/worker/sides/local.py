@@ -15,6 +15,7 @@ from torch import Tensor
 from rlparity.families import Batch, Tensors
 from rlparity.families.case import Call, Measurement
 from rlparity.model.requests import UpstreamSource
+from rlparity.steps.trainer import Declined
 from rlparity.worker.seeding import seed_everything
 from rlparity.worker.sides.backward import Backward
 from rlparity.worker.sides.side import AdapterError, Observation
@@ -102,6 +103,8 @@ class LocalSide:
         started = time.perf_counter()
         try:
             returned = self._run(call, inputs)
+        except Declined:
+            return Observation(call, {}, declined=True)
         except (Exception, SystemExit) as error:
             if not (may_refuse or self._is_targets(error)):
                 raise AdapterError(brief(error)) from error
@@ -146,6 +149,7 @@ class LocalSide:
         theirs = {name.partition(".")[0] for name in (*source.packages, *source.release.plugins)}
         # What an interpreter of kernels cannot do says nothing of the compiled kernel.
         is_ours = isinstance(error, ImportError) or type(error).__name__ == "InterpreterError"
+        is_ours |= _is_out_of_memory(error)  # Another machine would give another finding.
         return not is_ours and any(
             frame.f_globals.get("__name__", "").partition(".")[0] in theirs
             for frame, _ in traceback.walk_tb(error.__traceback__)
@@ -227,6 +231,12 @@ class Inputs:
             unfit=unfit,
             raised_in=None if unfit else _where(error),
         )
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    # On a CPU, torch raises a plain RuntimeError.
+    is_named = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+    return is_named or "DefaultCPUAllocator" in str(error)
 
 
 def _where(error: BaseException) -> tuple[str, int]:

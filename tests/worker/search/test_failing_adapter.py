@@ -1,15 +1,17 @@
 """An adapter that fails on some calls makes the target incomplete, and loses no finding."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from zlib import crc32
 
 import pytest
+import torch
 from in_process import outcomes, subject_of, wrong
 from quality.correct_losses import CORRECT
 from quality.loss_parts import token_mean
 
-from rlparity.api import Option, Target
+from rlparity.api import Declined, Option, Target
 from rlparity.model.checks import CHECKS
 from rlparity.model.requests import Plan, Release, UpstreamSource
 from rlparity.worker.cases.schedule import REALISTIC
@@ -83,6 +85,36 @@ def test_calls_without_an_answer_are_no_fault_of_a_correct_loss(name):
     assert wrong(checked) == []
     assert "the stand-in has no such row" in error_of(checked)
     assert checked.cases > 10
+
+
+@pytest.mark.parametrize(("slots", "outcome"), [(2**60, "error"), (-1, "fail")])
+def test_an_upstream_that_runs_out_of_memory_has_no_finding(slots, outcome):
+    upstream = {"__name__": "toyrl", "torch": torch}
+    exec("def reserve(slots): torch.empty(slots, dtype=torch.uint8)", upstream)
+
+    def run(batch, settings):
+        upstream["reserve"](slots if settings["fused"] else 0)
+        return token_mean(batch.logp, batch.mask)
+
+    checked = checked_as_an_upstreams(Target(run=run, options={"fused": Option(False, [True])}))
+    assert (outcomes(checked)["runs"], bool(wrong(checked))) == (outcome, outcome == "fail")
+
+
+def test_a_case_that_the_adapter_declines_is_neither_an_error_nor_counted():
+    def run(batch, settings, widest):
+        if batch.mask.shape[1] > widest:
+            raise Declined("it would take too much memory")
+        return token_mean(batch.logp, batch.mask)
+
+    some, every = (
+        checked_as_an_upstreams(Target(run=partial(run, widest=n))) for n in (100, 2**20)
+    )
+    assert (outcomes(some), wrong(some)) == (outcomes(every), [])
+    assert [
+        0 < a.cases < b.cases
+        for a, b in zip(some.results, every.results, strict=True)
+        if a.check == "runs"
+    ] == [True]
 
 
 def test_it_is_shown_where_no_check_would_have_passed():

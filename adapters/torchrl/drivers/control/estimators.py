@@ -1,6 +1,7 @@
 """How the value estimators are called, on given values or with a network that gives them."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,12 +18,13 @@ from rlparity.adapters.torchrl.drivers.control.stand_ins import (
     in_one_dimension,
     outcome,
 )
-from rlparity.api import Outputs, Settings
+from rlparity.api import Declined, Outputs, Settings
 from rlparity.families import Batch
 from rlparity.families.transitions import EPISODES
 
 OF_THE_CALL = ("steps_to_next_obs", "value_network")
 """Settings of our own, which say how it is called."""
+MOST_BYTES = 4 * 2**30
 
 
 class Multiple(torch.nn.Module):
@@ -91,7 +93,16 @@ def run_team_gae(batch: Batch, settings: Settings) -> Outputs:
     return {name: x[..., 1] for name, x in estimates(estimator, data, settings).items()}
 
 
+def _convolved_bytes(batch: Batch, settings: Settings) -> float:
+    """Vectorised, each padding slot is an episode, and is convolved at the longest one's length."""
+    longest, decay = int(batch.mask.sum(1).max()), settings["gamma"] * settings["lmbda"]
+    taps = min(longest, math.log(1e-7, decay)) if 0 < decay < 1 else longest
+    return float(int((~batch.mask).sum()) * longest * taps * batch.values.element_size())
+
+
 def run_masked_gae(batch: Batch, settings: Settings) -> Outputs:
+    if settings["vectorized"] and _convolved_bytes(batch, settings) > MOST_BYTES:
+        raise Declined("it would take too much memory")
     estimator, data = built("GAE", settings), rollout(batch, settings)
     if not batch.omit_mask:
         estimator.set_keys(valid=("collector", "mask"))
