@@ -214,7 +214,8 @@ def _cause(finding: Finding, is_step: bool) -> Hashable:
         # A step is many functions, so to break one check in it does not make two findings alike.
         return (*scope, _said(finding) if raises else (finding.checks[0], repr(finding.settings)))
     # Other settings switch on other code, so what needs them is another fault.
-    within = finding.severity == "wrong" and (finding.output, *sorted(finding.settings))
+    needs = sorted({*finding.settings, *finding.requires})
+    within = finding.severity == "wrong" and (finding.output, *needs)
     place = (finding.location or finding.target, within)
     return (*scope, finding.checks[0], finding.witness.aspect, place)
 

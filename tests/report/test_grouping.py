@@ -57,6 +57,12 @@ def test_with_no_line_and_no_diagnosis_other_settings_make_another_cause():
     assert targets_by_cause(*found) == [["a/x", "a/y"], ["a/z"]]
 
 
+def test_so_do_those_that_switch_their_targets_on():
+    needs = {"a/x": {"level": "seq"}, "a/y": {"level": "seq", "gating": "kl"}}
+    found = [finding(id, requires=own, location="a.py, Loss") for id, own in needs.items()]
+    assert targets_by_cause(*found) == [["a/x"], ["a/y"]]
+
+
 def test_callers_of_one_faulty_helper_are_one_cause():
     callers = [
         finding(f"a/{n}", "split", line=Line(file="a.py", number=n, code=""), inner_line=LINE)
