@@ -45,7 +45,7 @@ def test_on_five_seeds_only_luspo_and_a_head_on_frozen_states_are_wrong():
 @pytest.mark.parametrize(("version", "is_faulty"), [("0.8.5", True), ("0.8.6", False)])
 def test_tritons_luspo_follows_the_padding_and_once_had_a_wrong_backward_pass(version, is_faulty):
     forward, *backward = search(f"liger=={version}", [LUSPO[1]]).wrong()
-    assert (forward.settings, "padding" in forward.checks) == ({}, True)
+    assert (forward.settings, {"padding", "gradient"} <= set(forward.checks)) == ({}, True)
     # It reads another row's weight, or past the end. What else fails depends on what lies there.
     levels = {each.settings["importance_sampling_level"] for each in backward}
     assert levels == ({"token"} if is_faulty else set())
