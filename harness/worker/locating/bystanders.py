@@ -61,12 +61,14 @@ class Bystanders:
 
     def are_spared_by(self, change: Change, code: CodeType) -> bool:
         """`code` is the function that it edits."""
-        harmed = next((each for each in self._of(code) if each.is_harmed_by(change)), None)
-        self._harmed += [harmed] if harmed and harmed not in self._harmed else []
+        if any(each.is_harmed_by(change) for each in self._harmed):
+            return False  # They are the likeliest to refute this edit too.
+        others = (each for each in self._of(code) if each not in self._harmed)
+        harmed = next((each for each in others if each.is_harmed_by(change)), None)
+        self._harmed += [harmed] if harmed else []
         return harmed is None
 
     def _of(self, code: CodeType) -> Iterator[Bystander]:
-        yield from self._harmed  # They are the likeliest to refute the next edit too.
         yield from self._around(self.bench.examiner, self.bench.fault.settings)
         for examiner, ran in self._neighbours:
             if _named(code) in ran:
