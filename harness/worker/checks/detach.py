@@ -35,6 +35,8 @@ class Detach(Probe):
         if not self.can_vary(trial) or not trial.base.outputs[output].gradients:
             return
         _, seen = trial.varied(self, lambda: self.variant(trial.case, trial.transform))
+        if seen.declined:
+            return
         gradients = seen.outputs[output].gradients if output in seen.outputs else {}
         reached = ", ".join(k for k in _frozen(trial) if k in gradients and gradients[k].any())
         found, exhibits = Quantity("gradient", reached), ((trial.size, seen),)

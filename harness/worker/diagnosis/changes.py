@@ -18,6 +18,7 @@ from rlparity.worker.search.batches import fields_needed
 from rlparity.worker.search.collect import Search
 from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import Whole
+from rlparity.worker.sides.declines import Declines
 from rlparity.worker.sides.remote import RemoteSide
 from rlparity.worker.targets.subject import Subject
 
@@ -81,12 +82,15 @@ class VersionSearch(Search[VersionFault]):
         """Those that the old and the new version gave, on calls that both survived."""
         self.both_raised: str | None = None
         self.adapter_failed: str | None = None
+        self.declines = Declines()
+        """Of either version."""
         self.gaps: dict[str, None] = {}
 
     def examine(self, trial: Trial, thorough: bool) -> Iterator[Verdict]:
         for view in views(trial, self.old, Effort.EVERY if thorough else Effort.SAMPLE):
             probe = Across(self.old, view)
             new, old = probe.calls(trial)
+            self.declines.note(new.call.settings, new.declined or old.declined)
             if failed := next((each for each in (old, new) if each.adapter_failed), None):
                 self.adapter_failed = self.adapter_failed or failed.raised
             elif old.declined or new.declined:

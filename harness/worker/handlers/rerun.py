@@ -37,7 +37,8 @@ def rerun_step(
         if isinstance(found, Mismatch) and found.check == check:
             raise AssertionError(summarise(found, found.expected(causes), bool(causes)))
     if not verdicts:
-        raise RuntimeError(f"the case cannot be judged: {trial.base.raised or 'it was declined'}")
+        why = trial.base.raised or trial.base.declined or "a call was declined"
+        raise RuntimeError(f"the case cannot be judged: {why}")
 
 
 def _source(given: dict[str, Any]) -> Source:

@@ -33,8 +33,10 @@ def compare(old: RemoteSide, new: Subject, plan: Plan) -> Compared:
     outputs = [output for output in search.outputs[1] if output in search.outputs[0]]
     if not outputs and not mismatches and search.both_raised:
         gaps.append(f"every case raises in both versions: {search.both_raised}")
-    elif not outputs and not mismatches and new.target.trainer:
-        gaps.append("there is no case that the trainers of both versions can run here")
+    elif why := search.declines.why_nothing_ran():
+        gaps.append(f"there is no case that both versions can run here: {why}")
+    else:
+        gaps += search.declines.left_out(new.target.trainer is not None)
     comparison = Comparison(
         target=new.id,
         cases=search.cases if outputs or mismatches else 0,

@@ -145,7 +145,7 @@ class Probe:
         exempt = trial.subject.target.exempt
         if exempt and all(check in exempt for check in (self.check, *self.also_judges)):
             return []
-        if self.needs_result and output not in trial.base.outputs:
+        if trial.base.declined or (self.needs_result and output not in trial.base.outputs):
             return []
         return [each for each in self.judge(trial, output, causes) if check_of(each) not in exempt]
 

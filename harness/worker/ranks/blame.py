@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import torch
 import torch.distributed as dist
 
 from rlparity.model.findings import Stage
@@ -44,12 +45,13 @@ class Raised:
     failed_import: bool
     lacks_hardware: bool
     """It asked for a GPU, or for a part that a stand-in does not have."""
+    lacks_memory: bool
 
     def is_the_upstreams(self, theirs: Collection[str]) -> bool:
         """A stand-in that the upstream called is ours, and so is a library that we called."""
         packages = (each.package for each in self.frames)
         nearest = next((name for name in packages if name in ("rlparity", *theirs)), None)
-        return nearest in theirs and not self.lacks_hardware
+        return nearest in theirs and not (self.lacks_hardware or self.lacks_memory)
 
     @property
     def stage(self) -> Stage | None:
@@ -80,4 +82,11 @@ def describe_raised(error: BaseException) -> Raised:
         or bool(_COLLECTIVE.search(str(error))),
         failed_import=isinstance(error, ImportError),
         lacks_hardware=of_a_stand_in or bool(_NO_GPU.search(str(error))),
+        lacks_memory=is_out_of_memory(error),
     )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """It is no finding, since another machine would give another."""
+    is_named = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+    return is_named or "DefaultCPUAllocator" in str(error)  # On a CPU it is a plain RuntimeError.

@@ -16,8 +16,10 @@ from rlparity.families import Batch, Tensors
 from rlparity.families.case import Call, Measurement
 from rlparity.model.requests import UpstreamSource
 from rlparity.steps.trainer import Declined
+from rlparity.worker.ranks.blame import is_out_of_memory
 from rlparity.worker.seeding import seed_everything
 from rlparity.worker.sides.backward import Backward
+from rlparity.worker.sides.declines import Declines
 from rlparity.worker.sides.side import AdapterError, Observation
 from rlparity.worker.sides.step import StepCalls
 from rlparity.worker.targets.listing import brief, spelled
@@ -40,6 +42,7 @@ class LocalSide:
         """If so, a call on which the adapter fails gets no verdict, and raises nothing."""
         self.adapter_failure: str | None = None
         """The first of those."""
+        self.declines = Declines()
         self.change: Change = nullcontext
         self.calls = 0
         self.seconds_in_target = 0.0
@@ -73,7 +76,7 @@ class LocalSide:
                 for count, tensors in enumerate(call.earlier):
                     step = replace(call, tensors=tensors, earlier=call.earlier[:count], split=None)
                     self._observe(step, Backward())
-                return self._observe(call, backward)
+                seen = self._observe(call, backward)
         except AdapterError as error:
             if self.forgiving:
                 text = f"the adapter failed on {self.subject.version}: {error}"
@@ -83,7 +86,9 @@ class LocalSide:
             changed = self.subject.overrides(call.settings)
             where = f"with {spelled(changed)}" if changed else "on some cases"
             self.adapter_failure = self.adapter_failure or f"the adapter failed {where}: {error}"
-            return Observation(call, {}, declined=True)
+            return Observation(call, {}, declined=self.adapter_failure)
+        self.declines.note(self.subject.overrides(call.settings), seen.declined)
+        return seen
 
     def _step(self, steps: StepCalls, call: Call) -> Observation:
         made, started = steps.made, time.perf_counter()
@@ -103,10 +108,10 @@ class LocalSide:
         started = time.perf_counter()
         try:
             returned = self._run(call, inputs)
-        except Declined:
-            return Observation(call, {}, declined=True)
+        except Declined as reason:
+            return Observation(call, {}, declined=reason.why)
         except (Exception, SystemExit) as error:
-            if not (may_refuse or self._is_targets(error)):
+            if not self._is_targets(error, may_refuse):
                 raise AdapterError(brief(error)) from error
             return inputs.failure(error)
         else:
@@ -114,6 +119,8 @@ class LocalSide:
                 returned = self._by_name(returned, call, whole=not may_refuse)
                 outputs = self._measure(returned, call, inputs.leaves, backward)
             except (UnfitOutput, RuntimeError) as error:
+                if not self._is_targets(error, whoever_raised=True):
+                    raise AdapterError(brief(error)) from error
                 return inputs.failure(error)
         finally:
             self.seconds_in_target += (took := time.perf_counter() - started)
@@ -142,14 +149,17 @@ class LocalSide:
             step = [[inputs.batch(rows) for rows in rank] for rank in call.split]
             return target.run_step(step, settings)
 
-    def _is_targets(self, error: BaseException) -> bool:
+    def _is_targets(self, error: BaseException, whoever_raised: bool) -> bool:
         source = self.subject.source
         if not isinstance(source, UpstreamSource):
+            return True
+        if is_out_of_memory(error):
+            return False
+        if whoever_raised:
             return True
         theirs = {name.partition(".")[0] for name in (*source.packages, *source.release.plugins)}
         # What an interpreter of kernels cannot do says nothing of the compiled kernel.
         is_ours = isinstance(error, ImportError) or type(error).__name__ == "InterpreterError"
-        is_ours |= _is_out_of_memory(error)  # Another machine would give another finding.
         return not is_ours and any(
             frame.f_globals.get("__name__", "").partition(".")[0] in theirs
             for frame, _ in traceback.walk_tb(error.__traceback__)
@@ -231,12 +241,6 @@ class Inputs:
             unfit=unfit,
             raised_in=None if unfit else _where(error),
         )
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    # On a CPU, torch raises a plain RuntimeError.
-    is_named = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
-    return is_named or "DefaultCPUAllocator" in str(error)
 
 
 def _where(error: BaseException) -> tuple[str, int]:

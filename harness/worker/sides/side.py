@@ -29,8 +29,8 @@ class Observation:
     unfit: bool = False
     """It raised nothing, but returned what `raised` says."""
     adapter_failed: bool = False
-    declined: bool = False
-    """A trainer's own rules forbid the call, or our adapter failed. No pass and no failure."""
+    declined: str | None = None
+    """Why the adapter would not make the call, or how it failed. No pass and no failure."""
     computed: Tensors = field(default_factory=dict)
     """Of a step: the fields that the trainer worked out on its way."""
     ran_as: Split | None = None

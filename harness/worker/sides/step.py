@@ -3,7 +3,6 @@
 import linecache
 import math
 import sys
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import ClassVar
@@ -16,7 +15,7 @@ from rlparity.families.lora import PARAMETERS
 from rlparity.families.scoring import Scored
 from rlparity.model.findings import Line
 from rlparity.model.requests import UpstreamSource
-from rlparity.model.witness import Setting, Settings
+from rlparity.model.witness import Settings
 from rlparity.steps.dealing import job_for, micro_batches_seen, with_twins_swapped
 from rlparity.steps.trainer import Declined, Update
 from rlparity.worker.ranks.blame import Raised
@@ -47,10 +46,6 @@ class StepCalls:
         self.subject = subject
         self.made = 0
         self._known: dict[Hashable, Observation] = {}
-        self._declined: dict[tuple[str, Setting], str] = {}
-        self._any_answer = False
-        self._first_refusal: str | None = None
-        self._answered: Counter[tuple[str, Setting]] = Counter()
 
     def __call__(self, call: Call) -> Observation:
         settings = self.subject.overrides(call.settings)
@@ -62,30 +57,16 @@ class StepCalls:
                 del self._known[next(iter(self._known))]
         return replace(self._known[key], call=call)
 
-    def why_nothing_ran(self) -> str | None:
-        """If the trainer declined every case."""
-        return None if self._any_answer else self._first_refusal
-
-    def never_run(self) -> list[str]:
-        """The settings for which the trainer declined every case."""
-        missed = {k: why for k, why in self._declined.items() if not self._answered[k]}
-        return [f"{spelled({name: value})}: {why}" for (name, value), why in missed.items()]
-
     def _observed(self, call: Call, changed: Settings) -> Observation:
         blank = Observation(call, {}, frozenset(call.tensors))
         try:
-            seen = self._taken(blank)
+            return self._taken(blank)
         except Declined as reason:
-            self._declined |= dict.fromkeys(changed.items(), str(reason))
-            self._first_refusal = self._first_refusal or str(reason)
-            return replace(blank, declined=True)
+            return replace(blank, declined=reason.why)
         except RankLost as lost:
             if isinstance(lost, PackageMissing) or not changed:
                 raise
             raise RankLost(f"with {spelled(changed)}, {lost}") from None
-        self._any_answer = True
-        self._answered.update(changed.items())
-        return seen
 
     def _taken(self, blank: Observation) -> Observation:
         subject, call = self.subject, blank.call
@@ -142,9 +123,8 @@ class StepCalls:
             return
         if raised.failed_import:
             raise PackageMissing(raised.text)
-        if not (
-            raised.is_the_upstreams(self._theirs()) or self.subject.invalid_setting(call.settings)
-        ):
+        may_refuse = self.subject.invalid_setting(call.settings) and not raised.lacks_memory
+        if not (may_refuse or raised.is_the_upstreams(self._theirs())):
             raise AdapterError(raised.text)
 
 

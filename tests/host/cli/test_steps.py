@@ -106,6 +106,15 @@ def test_a_step_that_cannot_run_here_is_shown_as_not_checked(cli, write, upstrea
     assert cli("check", "toy", *QUICK).code == 3  # Alone, it would be a run that checked nothing.
 
 
+def test_a_setting_that_never_ran_is_named_by_a_check_and_by_an_upgrade(cli, upstream, monkeypatch):
+    monkeypatch.setenv("TOY_CANNOT_PACK", "1")
+    why = "packing=True: packing needs a GPU"
+    assert cli("check", "toy==v1.2", *QUICK).code == 0
+    assert why in latest().targets[0].not_checked
+    done = cli("upgrade", "toy", "v1.0", "v1.2", *QUICK)
+    assert (done.code, latest().comparisons[0].not_compared) == (0, [why])
+
+
 def test_steps_can_be_left_out(cli, upstream):
     for command in (["check", "toy"], ["upgrade", "toy", "v1.0", "v1.1"]):
         done = cli(*command, "--no-steps", *QUICK)

@@ -17,6 +17,8 @@ def step(job, settings):
         raise IndexError("the stand-in has no such row")
     if reason := os.environ.get("TOY_DECLINES"):
         raise Declined(reason)
+    if settings["packing"] and os.environ.get("TOY_CANNOT_PACK"):
+        raise Declined("packing needs a GPU")
     leaves = {name: x.double().requires_grad_() for name, x in job.weights("policy").items()}
     rows = [predictions(leaves, x.prompt, x.response, 1.0)["logp"][x.mask] for x in job.rollouts]
     loss = toyrl.accumulate(rows, job.micro_batch, **settings)

@@ -13,6 +13,10 @@ def divide(engine):
 
 def wants_a_gpu(engine):
     raise RuntimeError("Torch not compiled with CUDA enabled")
+
+def wants_more_memory(engine):
+    import torch
+    torch.empty(2**60, dtype=torch.uint8)
 """
 STAND_INS = """
 class Lacking: ...
@@ -36,6 +40,7 @@ def module(name, source):
         ("step", "Lacking", False),
         ("step", "Crashing", False),
         ("wants_a_gpu", "Lacking", False),
+        ("wants_more_memory", "Lacking", False),
     ],
 )
 def test_whose_fault(function, stand_in, theirs):

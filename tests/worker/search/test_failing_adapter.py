@@ -100,7 +100,36 @@ def test_an_upstream_that_runs_out_of_memory_has_no_finding(slots, outcome):
     assert (outcomes(checked)["runs"], bool(wrong(checked))) == (outcome, outcome == "fail")
 
 
-def test_a_case_that_the_adapter_declines_is_neither_an_error_nor_counted():
+def test_nor_has_one_that_runs_out_of_it_in_the_backward_pass():
+    def run(batch, settings):
+        loss = token_mean(batch.logp, batch.mask)
+        loss.register_hook(lambda x: x + torch.zeros(2**58 if settings["fused"] else 0).sum())
+        return loss
+
+    checked = checked_as_an_upstreams(Target(run=run, options={"fused": Option(False, [True])}))
+    assert ("allocate memory" in error_of(checked), checked.findings) == (True, [])
+
+
+def test_lack_of_memory_is_no_refusal_of_an_invalid_setting():
+    def run(batch, settings):
+        torch.empty(2**60 if settings["mode"] == "unknown" else 0, dtype=torch.uint8)
+        return token_mean(batch.logp, batch.mask)
+
+    target = Target(run=run, options={"mode": Option("mean", [], invalid=["unknown"])})
+    checked = checked_as_an_upstreams(target)
+    assert "with mode='unknown'" in error_of(checked)
+    assert checked.findings == []
+
+
+def test_a_function_that_declines_every_case_says_why():
+    def run(batch, settings):
+        raise Declined("it needs a GPU")
+
+    results = checked_as_an_upstreams(Target(run=run)).results
+    assert {(each.outcome, each.reason) for each in results} == {("not_reached", "it needs a GPU")}
+
+
+def test_a_case_that_the_adapter_declines_is_named_and_neither_an_error_nor_counted():
     def run(batch, settings, widest):
         if batch.mask.shape[1] > widest:
             raise Declined("it would take too much memory")
@@ -110,11 +139,22 @@ def test_a_case_that_the_adapter_declines_is_neither_an_error_nor_counted():
         checked_as_an_upstreams(Target(run=partial(run, widest=n))) for n in (100, 2**20)
     )
     assert (outcomes(some), wrong(some)) == (outcomes(every), [])
-    assert [
-        0 < a.cases < b.cases
-        for a, b in zip(some.results, every.results, strict=True)
-        if a.check == "runs"
-    ] == [True]
+    assert some.info.not_checked == ["some cases: it would take too much memory"]
+    assert every.info.not_checked == []
+    fewer = {a.check for a, b in zip(some.results, every.results, strict=True) if a.cases < b.cases}
+    assert fewer >= {"runs", "padding", "order", "purity"}
+
+
+def test_a_declined_call_passes_no_check_and_fails_none():
+    def run(batch, settings):
+        if settings["mode"] == "unknown" or batch.old_logp.requires_grad:
+            raise Declined("it needs a GPU")
+        return token_mean(batch.logp - batch.old_logp, batch.mask)
+
+    target = Target(run=run, options={"mode": Option("mean", [], invalid=["unknown"])})
+    checked = checked_as_an_upstreams(target)
+    assert [outcomes(checked)[each] for each in ("validation", "detach")] == ["not_reached"] * 2
+    assert checked.info.not_checked == ["mode='unknown': it needs a GPU"]
 
 
 def test_it_is_shown_where_no_check_would_have_passed():
