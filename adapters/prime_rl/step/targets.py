@@ -134,7 +134,9 @@ def _loss_options(era: Era) -> dict[str, Option]:
     options = {"loss.type": Option(getattr(loss, "type", "default"), list(configs))}
     for config in reversed(configs.values()):
         options |= _without_invalid(options_of(config))
-    return options
+    # No probability of the tiny model's rises by as much as the default bound.
+    rises = options.keys() & {"dppo_mask_high", "ipo_mask_high"}
+    return options | {name: replace(options[name], values=(0.04,)) for name in rises}
 
 
 def _orchestrator_options(era: Era) -> dict[str, Option]:

@@ -40,6 +40,8 @@ class Planned:
     """Gets every probe, and not only the cheap ones and a sample of the rest."""
     spares: Sequence[Recipe] = ()
     """For a step: they take the recipe's place in turn, if on it there is nothing to learn."""
+    about: str | None = None
+    """For a step: the setting whose one case it is."""
 
 
 def fixed_recipes(subject: Subject) -> list[Recipe]:
@@ -106,11 +108,12 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
         for value in option.values
         if name not in trainer.layouts and value != option.default
     ]
+    spares = recipes[1:]
     for each in alone:
-        yield Planned(recipes[0], _with_companions(subject, each), spares=recipes[1:RICH])
+        yield Planned(recipes[0], _with_companions(subject, each), spares=spares, about=min(each))
     for together in map(dict, trainer.combinations):
         if together.keys() <= options.keys():
-            yield Planned(recipes[0], subject.overrides(together), spares=recipes[1:RICH])
+            yield Planned(recipes[0], subject.overrides(together), spares=spares)
     numbers: Settings = {k: x for each in alone for k, x in each.items() if isinstance(x, float)}
     if numbers and _takes(subject, {}, numbers):  # A sum over a long row may overflow under them.
         longest = max(recipes, key=lambda each: each.width)

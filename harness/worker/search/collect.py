@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Generic, TypeVar
 
 from rlparity.families.case import Case
@@ -21,6 +22,7 @@ from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.batches import fields_needed, trials_of
 from rlparity.worker.search.fault import Fault
 from rlparity.worker.sides.local import LONG_ROW
+from rlparity.worker.targets.listing import spelled
 from rlparity.worker.targets.subject import Subject
 
 KEPT_TRIALS = 300
@@ -52,8 +54,8 @@ class Search(ABC, Generic[Found]):
         self.cases = self.failing_cases = 0
         self.judged: Counter[str] = Counter()
         """The cases on which each check gave a verdict."""
-        self.left_out: list[str] = []
-        """Cases that were not run, each with the reason."""
+        self.left_out: dict[str, None] = {}
+        """What no case was run for, each with the reason."""
         self.faults: list[Found] = []
         self._seen: Counter[Hashable] = Counter()
         self._waiting, self._is_drawing = self.planned(), False
@@ -98,19 +100,26 @@ class Search(ABC, Generic[Found]):
 
     def telling_trial(self, planned: Planned) -> Trial:
         """A step's setting gets one case, whose gradient has no verdict if it lies on an edge."""
-        trial = self.first_that_trains(planned)
+        trial = self.first_that_tells(planned)
         is_in_vain = planned.spares and trial.is_on_an_edge and not trial.nudged.is_on_an_edge
         return trial.nudged if is_in_vain else trial
 
-    def first_that_trains(self, planned: Planned) -> Trial:
-        """Where the gradient is rightly 0, as when no reward passes a gate, no setting can show."""
-        first = self.examiner.trial(planned.recipe, planned.settings)
-        if not (planned.spares and first.trains_nothing):
+    def first_that_tells(self, planned: Planned) -> Trial:
+        """No setting shows where the gradient is rightly 0, nor a bound where no token meets it."""
+        first, name = self.examiner.trial(planned.recipe, planned.settings), planned.about
+        if not (planned.spares and first.base.outputs):
             return first
         spares = (self.examiner.trial(each, planned.settings) for each in planned.spares)
-        return next(
-            (each for each in spares if each.base.outputs and not each.trains_nothing), first
-        )
+        training = []
+        for each in chain([first], spares):
+            if each.base.outputs and not each.trains_nothing:
+                if name is None or not each.is_blind_to(name):
+                    return each
+                training.append(each)
+        if name is not None and training:
+            setting = spelled({name: planned.settings[name]})
+            self.left_out[f"what {setting} does: no fixed case tells it from the default"] = None
+        return next(iter(training), first)
 
     def _is_too_slow_for(self, recipe: Recipe) -> bool:
         """A user's loop over tokens, or tokens × tokens matrix, may never end on the longest rows.
@@ -123,9 +132,9 @@ class Search(ABC, Generic[Found]):
         )
         if width < 10 * LONG_ROW or not isinstance(self.subject.source, FileSource):
             return False
-        if (is_slow := min(seconds, default=0.0) > SLOW_ON_LONG_ROWS) and not self.left_out:
+        if is_slow := min(seconds, default=0.0) > SLOW_ON_LONG_ROWS:
             took = f"a call on {LONG_ROW:,} already takes over {SLOW_ON_LONG_ROWS} s"
-            self.left_out.append(f"rows of {width:,} slots: {took}")
+            self.left_out[f"rows of {width:,} slots: {took}"] = None
         return is_slow
 
     def collect(self, may_pause: Callable[[], bool] = lambda: False) -> list[Mismatch]:

@@ -96,6 +96,9 @@ UNDER_SETTINGS = {
         "pack_dataset(dataset, args.max_length,",
         "pack_dataset(dataset, args.max_length + 1,",
     ),
+    ("openrlhf", "step", ("actor.eps_clip_low_high",)): Edit(
+        "openrlhf/trainer/ray/ppo_actor.py", "eps_clip_low_high[1]", "eps_clip_low_high[0]"
+    ),
     ("openrlhf", "step/sft", ("overlong_rows",)): Edit(
         "openrlhf/datasets/sft_dataset.py", "input_ids[0][-1] = self.tokenizer.eos_token_id", "pass"
     ),

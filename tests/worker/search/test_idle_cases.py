@@ -3,7 +3,7 @@
 import pytest
 from in_process import subject_of
 
-from rlparity.api import Claim, Target
+from rlparity.api import Claim, Option, Target
 from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Plan
 from rlparity.references import PPO, BehaviourCloning
@@ -24,7 +24,21 @@ def test_which_case_is_taken(claim, spares, taken):
     subject = subject_of(Target(run=gated, claims={"loss": Claim(claim)}))
     search = CheckSearch(Examiner(subject), Plan(seed=0, recipes=[]))
     planned = Planned(Recipe(rows=2), {}, spares=[Recipe(rows=n) for n in spares])
-    assert len(search.first_that_trains(planned).case.mask) == taken
+    assert len(search.first_that_tells(planned).case.mask) == taken
+
+
+@pytest.mark.parametrize(("spares", "taken"), [(["zero", "spread"], "spread"), (["zero"], "tiny")])
+def test_a_bound_is_tried_where_it_acts_or_else_is_named(spares, taken):
+    def claim(settings):
+        return PPO(clip_low=0.2, clip_high=settings["high"], aggregation="token_sum")
+
+    options = {"high": Option(0.2, [0.28])}
+    subject = subject_of(Target(run=gated, claims={"loss": Claim(claim)}, options=options))
+    search = CheckSearch(Examiner(subject), Plan(seed=0, recipes=[]))
+    first, *others = (Recipe(rows=5, ratios=each) for each in ("tiny", *spares))
+    trial = search.first_that_tells(Planned(first, {"high": 0.28}, spares=others, about="high"))
+    assert trial.case.recipe.ratios == taken
+    assert ["high=0.28" in each for each in search.left_out] == [True] * (taken == "tiny")
 
 
 def test_a_settings_one_case_is_moved_off_an_edge():
