@@ -102,8 +102,8 @@ def companions() -> dict[str, Settings]:
             f"advantage_fn={name}": {"algorithm_type": types[_in_the_trainer(str(name))]}
             for name in _named_by_no_type("advantage_fn").values
         },
-        # One penalty meets an algorithm whose advantages are made before the trainer sees them.
         "kl_penalty_fn": {PENALTY_COEF: 0.5},  # At its default the penalty is lost in rounding.
+        # One penalty meets an algorithm whose advantages are made before the trainer sees them.
         "kl_penalty_fn=k2": {"algorithm_type": "grpo"},
         "kl_loss_fn": {"kl_coef": 0.5},
         LORA: {"kl_coef": 0.5},

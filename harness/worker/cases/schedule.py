@@ -110,7 +110,8 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
     ]
     spares = recipes[1:]
     for each in alone:
-        yield Planned(recipes[0], _with_companions(subject, each), spares=spares, about=min(each))
+        (name,) = each
+        yield Planned(recipes[0], _with_companions(subject, each), spares=spares, about=name)
     for together in map(dict, trainer.combinations):
         if together.keys() <= options.keys():
             yield Planned(recipes[0], subject.overrides(together), spares=spares)

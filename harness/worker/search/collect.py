@@ -43,6 +43,11 @@ def _lightened(found: list[Mismatch], trial: Trial, build: Callable[[], Trial]) 
     ]
 
 
+def _off_an_edge(trial: Trial) -> Trial:
+    """On one, a step's gradient has no verdict."""
+    return trial.nudged if trial.is_on_an_edge and not trial.nudged.is_on_an_edge else trial
+
+
 class Search(ABC, Generic[Found]):
     """A subclass says what a case is compared with, and what may explain a fault."""
 
@@ -99,13 +104,10 @@ class Search(ABC, Generic[Found]):
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
 
     def telling_trial(self, planned: Planned) -> Trial:
-        """A step's setting gets one case, whose gradient has no verdict if it lies on an edge."""
-        trial = self.first_that_tells(planned)
-        is_in_vain = planned.spares and trial.is_on_an_edge and not trial.nudged.is_on_an_edge
-        return trial.nudged if is_in_vain else trial
+        """A step's setting gets one case, which must be able to show it.
 
-    def first_that_tells(self, planned: Planned) -> Trial:
-        """No setting shows where the gradient is rightly 0, nor a bound where no token meets it."""
+        None shows where the gradient is rightly 0, nor a bound where no token meets it.
+        """
         first, name = self.examiner.trial(planned.recipe, planned.settings), planned.about
         if not (planned.spares and first.base.outputs):
             return first
@@ -113,13 +115,13 @@ class Search(ABC, Generic[Found]):
         training = []
         for each in chain([first], spares):
             if each.base.outputs and not each.trains_nothing:
-                if name is None or not each.is_blind_to(name):
-                    return each
-                training.append(each)
+                training.append(trial := _off_an_edge(each))
+                if name is None or not trial.is_blind_to(name):
+                    return trial
         if name is not None and training:
             setting = spelled({name: planned.settings[name]})
             self.left_out[f"what {setting} does: no fixed case tells it from the default"] = None
-        return next(iter(training), first)
+        return training[0] if training else _off_an_edge(first)
 
     def _is_too_slow_for(self, recipe: Recipe) -> bool:
         """A user's loop over tokens, or tokens × tokens matrix, may never end on the longest rows.

@@ -24,7 +24,7 @@ def test_which_case_is_taken(claim, spares, taken):
     subject = subject_of(Target(run=gated, claims={"loss": Claim(claim)}))
     search = CheckSearch(Examiner(subject), Plan(seed=0, recipes=[]))
     planned = Planned(Recipe(rows=2), {}, spares=[Recipe(rows=n) for n in spares])
-    assert len(search.first_that_tells(planned).case.mask) == taken
+    assert len(search.telling_trial(planned).case.mask) == taken
 
 
 @pytest.mark.parametrize(("spares", "taken"), [(["zero", "spread"], "spread"), (["zero"], "tiny")])
@@ -36,7 +36,7 @@ def test_a_bound_is_tried_where_it_acts_or_else_is_named(spares, taken):
     subject = subject_of(Target(run=gated, claims={"loss": Claim(claim)}, options=options))
     search = CheckSearch(Examiner(subject), Plan(seed=0, recipes=[]))
     first, *others = (Recipe(rows=5, ratios=each) for each in ("tiny", *spares))
-    trial = search.first_that_tells(Planned(first, {"high": 0.28}, spares=others, about="high"))
+    trial = search.telling_trial(Planned(first, {"high": 0.28}, spares=others, about="high"))
     assert trial.case.recipe.ratios == taken
     assert ["high=0.28" in each for each in search.left_out] == [True] * (taken == "tiny")
 
