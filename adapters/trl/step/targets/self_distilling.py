@@ -21,7 +21,7 @@ SHARED: Varied = {
     "distillation_mode": ["sampled_token", "full_logits", "topk_logits"],
     "distillation_alpha": [0.0, 0.5, 1.0],
     "distillation_add_tail": [True],
-    "distillation_is_clip": [None, 0.7],
+    "distillation_is_clip": [None, 1.1],
 }
 FEW_WORDS = {"distillation_topk": Option(5)}
 """SDFT's 100 are more than the tiny model has, and SDPO has no default."""
