@@ -24,9 +24,8 @@ class Always:
 class Declined(Exception):
     """The upstream's own rules do not allow this case, or it is too large: it gets no verdict."""
 
-    @property
-    def why(self) -> str:
-        return str(self) or "the adapter declines it"
+    def __str__(self) -> str:
+        return super().__str__() or "the adapter declines it"
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,9 @@ class Effect(Probe):
     @classmethod
     def of(cls, trial: Trial, effort: Effort) -> Iterable[Self]:
         run, settings = trial.subject.run, trial.case.settings
-        if run is None:  # Each value of each option meets the first fixed cases alone.
-            is_alone = len(settings) == 1 and trial.case.seed <= FIRST_CASES
-            return map(cls, settings) if is_alone else ()
+        if run is None:  # Each value meets the first fixed cases alone, and a spare one thoroughly.
+            is_its_case = trial.case.seed <= FIRST_CASES or effort is Effort.THOROUGH
+            return map(cls, settings) if len(settings) == 1 and is_its_case else ()
         names = run.given if effort.includes_costly(trial) else ()
         return [cls(name) for name in names if name in settings]
 
@@ -44,7 +44,9 @@ class Effect(Probe):
 
     def varied_trial(self, trial: Trial) -> Trial | None:
         settings = self.otherwise(trial.subject, trial.case.settings)
-        return None if settings is None else trial.under(settings)
+        return (
+            None if settings is None else trial.once("under", self, lambda: trial.under(settings))
+        )
 
     def moves(self, trial: Trial, output: str) -> bool | None:
         """By any amount at all. None if it gives no result under one of the two values."""
@@ -54,7 +56,7 @@ class Effect(Probe):
 
     def judge(self, trial: Trial, output: str, causes: Explanation) -> Iterator[Verdict]:
         subject, other = trial.subject, self.varied_trial(trial)
-        if other is None or not depends(subject, output, trial.case.settings, other.case.settings):
+        if other is None or not subject.depends(output, trial.case.settings, other.case.settings):
             return
         if (moves := self.moves(trial, output)) or (causes and _agrees(trial, output, causes)):
             yield self.check
@@ -85,10 +87,6 @@ class Trains(Probe):
             yield self.mismatch(trial, output, Quantity("value", ", ".join(trained)))
 
 
-def depends(subject: Subject, output: str, settings: Settings, others: Settings) -> bool:
-    return subject.reference(output, settings) != subject.reference(output, others)
-
-
 def _should_move(trial: Trial, other: Trial, output: str) -> bool:
     """The result, which is the same under both, follows one reference and not the other."""
     both = [(each, each.predicted(output)) for each in (trial, other)]
@@ -114,7 +112,7 @@ def why_not(conduct: Conduct) -> str | None:
     if subject.run is not None:
         return "the run sets no key that its formula depends on"
     alone = ({name: each} for name, o in subject.target.options.items() for each in o.values)
-    if any(depends(subject, output, each, {}) for each in alone for output in subject.results):
+    if any(subject.depends(output, each, {}) for each in alone for output in subject.results):
         return None
     return "it has no setting that a reference depends on"
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.schedule import RICH, fixed_recipes
-from rlparity.worker.checks.effect import Effect, depends
+from rlparity.worker.checks.effect import Effect
 from rlparity.worker.rule.trial import Examiner, Trial
 
 OF_A_STEP = 2
@@ -33,7 +33,7 @@ def _is_idle(name: str, trials: Sequence[Trial]) -> bool:
     scale = {} if subject.reference(output, own) else subject.run.suited
     if subject.reference(output, own | scale) is None:
         return False
-    if not any(depends(subject, each, own | scale, others | scale) for each in subject.results):
+    if not any(subject.depends(each, own | scale, others | scale) for each in subject.results):
         return all(probe.moves(each, output) is False for each in trials)
     if not (first.is_step and subject.run.shape.on_policy and name in own):
         return False

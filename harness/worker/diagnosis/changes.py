@@ -18,7 +18,6 @@ from rlparity.worker.search.batches import fields_needed
 from rlparity.worker.search.collect import Search
 from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import Whole
-from rlparity.worker.sides.declines import Declines
 from rlparity.worker.sides.remote import RemoteSide
 from rlparity.worker.targets.subject import Subject
 
@@ -82,9 +81,6 @@ class VersionSearch(Search[VersionFault]):
         """Those that the old and the new version gave, on calls that both survived."""
         self.both_raised: str | None = None
         self.adapter_failed: str | None = None
-        self.declines = Declines()
-        """Of either version."""
-        self.gaps: dict[str, None] = {}
 
     def examine(self, trial: Trial, thorough: bool) -> Iterator[Verdict]:
         for view in views(trial, self.old, Effort.EVERY if thorough else Effort.SAMPLE):

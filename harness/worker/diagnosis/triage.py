@@ -41,6 +41,7 @@ class CheckSearch(Search[Fault]):
     def __init__(self, examiner: Examiner, plan: Plan) -> None:
         subject = examiner.subject
         super().__init__(examiner, plan, subject.overrides(plan.profile or {}), subject)
+        examiner.side.note = self.declines.note
         self.joint: JointLaws | None = JointLaws()
         self.ran = False
         """On an ordinary case of several rows."""

@@ -109,8 +109,7 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     mismatches = search.collect(may_pause=lambda: search.ran)
     if reason := _why_nothing_ran(search):
         return _unjudged(info, reason)
-    declines = search.examiner.side.declines
-    if reason := declines.why_nothing_ran():
+    if reason := search.declines.why_nothing_ran():
         return _unjudged(info, reason, "not_reached")
     search.group(each for each in mismatches if search.ran or each.check == Runs.check)
     search.resume()
@@ -130,8 +129,7 @@ def _searched(subject: Subject, info: TargetInfo, search: CheckSearch) -> Checke
     # The formula is read off float64 calls on the CPU.
     if info.topic and plan.device == "cpu" and plan.dtype is None and not plan.run:
         info = replace(info, computes=computes(subject, findings))
-    left_out = [*declines.left_out(info.is_step), *search.left_out]
-    info = replace(info, not_checked=[*info.not_checked, *left_out])
+    info = replace(info, not_checked=[*info.not_checked, *search.left_out])
     idle = idle_settings(search.examiner, search.own)  # The adapter may fail in these calls too.
     failed = {check for f in search.faults if not f.lead.probe.aside for check in f.checks}
     judged = results(search.examiner.side, search.judged, failed, search.ran)

@@ -22,7 +22,7 @@ def compare(old: RemoteSide, new: Subject, plan: Plan) -> Compared:
     search = VersionSearch(new, old, plan)
     mismatches = search.collect()
     search.group(mismatches)
-    batches, gaps, error = list(map(SavedBatch, plan.batches)), list(_left_out(search)), None
+    batches, gaps, error = list(map(SavedBatch, plan.batches)), list(_in_one_version(search)), None
     for batch in batches:
         try:
             search.add_batch(batch)
@@ -36,18 +36,18 @@ def compare(old: RemoteSide, new: Subject, plan: Plan) -> Compared:
     elif why := search.declines.why_nothing_ran():
         gaps.append(f"there is no case that both versions can run here: {why}")
     else:
-        gaps += search.declines.left_out(new.target.trainer is not None)
+        gaps += search.left_out
     comparison = Comparison(
         target=new.id,
         cases=search.cases if outputs or mismatches else 0,
         outputs=outputs,
-        not_compared=[*gaps, *search.gaps],
+        not_compared=gaps,
     )
     changes = make_changes(search, batches)
     return Compared(comparison=comparison, changes=changes, error=search.adapter_failed or error)
 
 
-def _left_out(search: VersionSearch) -> Iterator[str]:
+def _in_one_version(search: VersionSearch) -> Iterator[str]:
     shared = search.varied.target.options
     if search.plan.run is not None:
         return  # It tries no other setting.

@@ -26,8 +26,7 @@ class JointLaws:
     def holding(self, trial: Trial, probes: Sequence[Probe]) -> list[Law]:
         """Those of the probes that one call shows to hold, on every output."""
         laws = [each for each in probes if isinstance(each, Law) and self._may_join(trial, each)]
-        outputs = trial.base.outputs.values()
-        if len(laws) < 2 or not outputs or not all(each.finite for each in outputs):
+        if len(laws) < 2 or not all(each.finite for each in trial.base.outputs.values()):
             return []
         variant = _varied_at_once(trial, sorted(laws, key=lambda law: law.joins or 0))
         seen = trial.examiner.side(variant.call)

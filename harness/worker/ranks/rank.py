@@ -63,7 +63,7 @@ def _report(step: TakeStep, job: Job, settings: Mapping[str, Any]) -> RankReport
         with _watching() as forwards, fused_norm(job.fused_norm), torch.enable_grad():
             return RankReport(step(job, settings), forwards=forwards)
     except Declined as reason:
-        return RankReport(declined=reason.why)
+        return RankReport(declined=str(reason))
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         forget_kept()

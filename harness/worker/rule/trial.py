@@ -235,21 +235,6 @@ class Trial:
             return False
         return (predicted := self.predicted(output)) is None or not _has_a_gradient(predicted)
 
-    def is_blind_to(self, name: str) -> bool:
-        """Whether the setting changes a formula, and yet on this case none of its results."""
-        plain = self.under({k: x for k, x in self.case.settings.items() if k != name})
-        changed = [
-            output
-            for output in self.subject.results
-            if output in self.base.outputs
-            if self.subject.reference(output, self.case.settings)
-            != self.subject.reference(output, plain.case.settings)
-        ]
-        if not changed or not plain.base.outputs:
-            return False
-        pairs = ((plain.predicted(output), self.predicted(output)) for output in changed)
-        return all(one and two and self.ruler.agrees(one, two) for one, two in pairs)
-
     @property
     def is_on_an_edge(self) -> bool:
         """Whether rounding decides the branch of the main output's formula for some token."""

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Generic, TypeVar
 
 from rlparity.families.case import Case
@@ -15,14 +14,15 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import FileSource, Plan
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.saved import SavedBatch
-from rlparity.worker.cases.schedule import Planned, drawn_cases, fixed_cases
+from rlparity.worker.cases.schedule import drawn_cases, fixed_cases
 from rlparity.worker.cases.storing import restore_case, store_case
 from rlparity.worker.probes.probe import Mismatch, Verdict, check_of
 from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.search.batches import fields_needed, trials_of
 from rlparity.worker.search.fault import Fault
+from rlparity.worker.search.telling import TellingCases
+from rlparity.worker.sides.declines import Declines
 from rlparity.worker.sides.local import LONG_ROW
-from rlparity.worker.targets.listing import spelled
 from rlparity.worker.targets.subject import Subject
 
 KEPT_TRIALS = 300
@@ -43,11 +43,6 @@ def _lightened(found: list[Mismatch], trial: Trial, build: Callable[[], Trial]) 
     ]
 
 
-def _off_an_edge(trial: Trial) -> Trial:
-    """On one, a step's gradient has no verdict."""
-    return trial.nudged if trial.is_on_an_edge and not trial.nudged.is_on_an_edge else trial
-
-
 class Search(ABC, Generic[Found]):
     """A subclass says what a case is compared with, and what may explain a fault."""
 
@@ -59,8 +54,10 @@ class Search(ABC, Generic[Found]):
         self.cases = self.failing_cases = 0
         self.judged: Counter[str] = Counter()
         """The cases on which each check gave a verdict."""
-        self.left_out: dict[str, None] = {}
-        """What no case was run for, each with the reason."""
+        self.declines = Declines()
+        self.gaps: dict[str, None] = {}
+        """What else was not run or not explained, each with the reason."""
+        self._telling = TellingCases(examiner)
         self.faults: list[Found] = []
         self._seen: Counter[Hashable] = Counter()
         self._waiting, self._is_drawing = self.planned(), False
@@ -88,40 +85,24 @@ class Search(ABC, Generic[Found]):
     def explain(self, fault: Found, pending: list[Mismatch]) -> list[Mismatch]:
         """Records the fault, and returns the mismatches that are left."""
 
+    @property
+    def left_out(self) -> list[str]:
+        declined = self.declines.left_out(self.subject.target.trainer is not None)
+        return [*declined, *self.gaps, *self._telling.left_out]
+
     def planned(self) -> Iterator[tuple[Callable[[], Trial], bool]]:
         """How to build each case, and whether it is to be examined thoroughly."""
         plan, examiner, started = self.plan, self.examiner, time.monotonic()
         for stored in plan.stored:
             yield partial(Trial, examiner, restore_case(self.varied, stored)), True
         for each in fixed_cases(self.varied, *self.every_own):
-            if self._is_too_slow_for(each.recipe):
-                continue
-            yield partial(self.telling_trial, each), each.thorough
+            if not self._is_too_slow_for(each.recipe):
+                yield from self._telling.of(each)
         self._is_drawing = True
         for each in drawn_cases(self.varied, plan, self.own):
             if plan.seconds is not None and time.monotonic() - started > plan.seconds:
                 return
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
-
-    def telling_trial(self, planned: Planned) -> Trial:
-        """A step's setting gets one case, which must be able to show it.
-
-        None shows where the gradient is rightly 0, nor a bound where no token meets it.
-        """
-        first, name = self.examiner.trial(planned.recipe, planned.settings), planned.about
-        if not (planned.spares and first.base.outputs):
-            return first
-        spares = (self.examiner.trial(each, planned.settings) for each in planned.spares)
-        training = []
-        for each in chain([first], spares):
-            if each.base.outputs and not each.trains_nothing:
-                training.append(trial := _off_an_edge(each))
-                if name is None or not trial.is_blind_to(name):
-                    return trial
-        if name is not None and training:
-            setting = spelled({name: planned.settings[name]})
-            self.left_out[f"what {setting} does: no fixed case tells it from the default"] = None
-        return training[0] if training else _off_an_edge(first)
 
     def _is_too_slow_for(self, recipe: Recipe) -> bool:
         """A user's loop over tokens, or tokens × tokens matrix, may never end on the longest rows.
@@ -136,7 +117,7 @@ class Search(ABC, Generic[Found]):
             return False
         if is_slow := min(seconds, default=0.0) > SLOW_ON_LONG_ROWS:
             took = f"a call on {LONG_ROW:,} already takes over {SLOW_ON_LONG_ROWS} s"
-            self.left_out[f"rows of {width:,} slots: {took}"] = None
+            self.gaps[f"rows of {width:,} slots: {took}"] = None
         return is_slow
 
     def collect(self, may_pause: Callable[[], bool] = lambda: False) -> list[Mismatch]:

@@ -54,6 +54,8 @@ def examine(
         if trial.input is Input.ORDINARY:
             yield from _on_each_output(trial, Empty(), only)
         trial = trial.filled
+    if trial.base.declined:
+        return
     probes = [probe for probe in probes_for(trial, effort) if probe.takes(trial)]
     holding = joint.holding(trial, probes) if joint and effort is Effort.SAMPLE else []
     for probe in probes:

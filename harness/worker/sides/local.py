@@ -15,11 +15,11 @@ from torch import Tensor
 from rlparity.families import Batch, Tensors
 from rlparity.families.case import Call, Measurement
 from rlparity.model.requests import UpstreamSource
+from rlparity.model.witness import Settings
 from rlparity.steps.trainer import Declined
 from rlparity.worker.ranks.blame import is_out_of_memory
 from rlparity.worker.seeding import seed_everything
 from rlparity.worker.sides.backward import Backward
-from rlparity.worker.sides.declines import Declines
 from rlparity.worker.sides.side import AdapterError, Observation
 from rlparity.worker.sides.step import StepCalls
 from rlparity.worker.targets.listing import brief, spelled
@@ -42,7 +42,8 @@ class LocalSide:
         """If so, a call on which the adapter fails gets no verdict, and raises nothing."""
         self.adapter_failure: str | None = None
         """The first of those."""
-        self.declines = Declines()
+        self.note: Callable[[Settings, str | None], None] = lambda *_: None
+        """Is told each call's changed settings, and why it was declined if it was."""
         self.change: Change = nullcontext
         self.calls = 0
         self.seconds_in_target = 0.0
@@ -87,7 +88,7 @@ class LocalSide:
             where = f"with {spelled(changed)}" if changed else "on some cases"
             self.adapter_failure = self.adapter_failure or f"the adapter failed {where}: {error}"
             return Observation(call, {}, declined=self.adapter_failure)
-        self.declines.note(self.subject.overrides(call.settings), seen.declined)
+        self.note(self.subject.overrides(call.settings), seen.declined)
         return seen
 
     def _step(self, steps: StepCalls, call: Call) -> Observation:
@@ -109,9 +110,9 @@ class LocalSide:
         try:
             returned = self._run(call, inputs)
         except Declined as reason:
-            return Observation(call, {}, declined=reason.why)
+            return Observation(call, {}, declined=str(reason))
         except (Exception, SystemExit) as error:
-            if not self._is_targets(error, may_refuse):
+            if self._lacks_memory(error) or not (may_refuse or self._is_targets(error)):
                 raise AdapterError(brief(error)) from error
             return inputs.failure(error)
         else:
@@ -119,7 +120,7 @@ class LocalSide:
                 returned = self._by_name(returned, call, whole=not may_refuse)
                 outputs = self._measure(returned, call, inputs.leaves, backward)
             except (UnfitOutput, RuntimeError) as error:
-                if not self._is_targets(error, whoever_raised=True):
+                if self._lacks_memory(error):
                     raise AdapterError(brief(error)) from error
                 return inputs.failure(error)
         finally:
@@ -149,13 +150,12 @@ class LocalSide:
             step = [[inputs.batch(rows) for rows in rank] for rank in call.split]
             return target.run_step(step, settings)
 
-    def _is_targets(self, error: BaseException, whoever_raised: bool) -> bool:
+    def _lacks_memory(self, error: BaseException) -> bool:
+        return isinstance(self.subject.source, UpstreamSource) and is_out_of_memory(error)
+
+    def _is_targets(self, error: BaseException) -> bool:
         source = self.subject.source
         if not isinstance(source, UpstreamSource):
-            return True
-        if is_out_of_memory(error):
-            return False
-        if whoever_raised:
             return True
         theirs = {name.partition(".")[0] for name in (*source.packages, *source.release.plugins)}
         # What an interpreter of kernels cannot do says nothing of the compiled kernel.

@@ -62,7 +62,7 @@ class StepCalls:
         try:
             return self._taken(blank)
         except Declined as reason:
-            return replace(blank, declined=reason.why)
+            return replace(blank, declined=str(reason))
         except RankLost as lost:
             if isinstance(lost, PackageMissing) or not changed:
                 raise

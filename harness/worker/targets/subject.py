@@ -117,6 +117,10 @@ class Subject:
         claim = self.target.claims.get(output)
         return None if claim is None else self.resolve(claim.reference, settings)
 
+    def depends(self, output: str, settings: Settings, others: Settings) -> bool:
+        """Whether the output has another formula under the one than under the other."""
+        return self.reference(output, settings) != self.reference(output, others)
+
     def resolve(self, formula: Formula, settings: Settings) -> Reference | None:
         if formula is None or isinstance(formula, Reference):
             return formula

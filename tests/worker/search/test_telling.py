@@ -1,0 +1,99 @@
+"""A setting is tried on a case that can show its effect."""
+
+import pytest
+import torch
+from in_process import check, outcomes, subject_of, wrong
+from quality.loss_parts import token_mean
+
+from rlparity.api import Claim, Option, Target
+from rlparity.model.recipe import Recipe
+from rlparity.references import PPO, BehaviourCloning
+from rlparity.worker.cases.schedule import Planned
+from rlparity.worker.rule.trial import Examiner
+from rlparity.worker.search.telling import TellingCases
+
+HIGH = {"high": Option(0.2, [0.28])}
+
+
+def gated(batch, settings):
+    return -batch.logp.where(batch.mask, 0).sum() * (len(batch.mask) == 5)
+
+
+def clipped(settings):
+    return PPO(clip_low=0.2, clip_high=settings["high"], aggregation="token_sum")
+
+
+def run_for(planned, claim, run=gated):
+    """The trials that are run, and what is named as left out."""
+    target = Target(run=run, claims={"loss": Claim(claim)}, options=HIGH)
+    telling = TellingCases(Examiner(subject_of(target)))
+    return [build() for build, _ in telling.of(planned)], telling.left_out
+
+
+def about_high(*ratios, is_the_only):
+    first, *spares = (Recipe(rows=5, ratios=each) for each in ratios)
+    about = "high", 0.28
+    return Planned(first, dict([about]), about=about, spares=spares, is_the_only=is_the_only)
+
+
+@pytest.mark.parametrize(
+    ("claim", "spares", "taken"),
+    [(None, [3, 5, 6], 5), (None, [3], 2), (BehaviourCloning(aggregation="token_sum"), [5], 2)],
+)
+def test_a_steps_one_case_is_the_first_that_trains(claim, spares, taken):
+    planned = Planned(Recipe(rows=2), {}, spares=[Recipe(rows=n) for n in spares], is_the_only=True)
+    assert [len(each.case.mask) for each in run_for(planned, claim)[0]] == [taken]
+
+
+@pytest.mark.parametrize(
+    ("ratios", "is_the_only", "taken"),
+    [
+        (["tiny", "zero", "spread"], True, ["spread"]),
+        (["tiny", "zero"], True, ["tiny"]),
+        (["tiny", "zero", "spread"], False, ["tiny", "spread"]),
+        (["tiny", "zero"], False, ["tiny"]),
+        (["spread", "row"], False, ["spread"]),
+    ],
+)
+def test_a_bound_is_tried_where_it_acts_or_else_is_named(ratios, is_the_only, taken):
+    trials, left_out = run_for(about_high(*ratios, is_the_only=is_the_only), clipped)
+    assert [each.case.recipe.ratios for each in trials] == taken
+    assert ["high=0.28" in each for each in left_out] == [True] * ("spread" not in taken)
+
+
+@pytest.mark.parametrize(
+    ("under", "taken"), [({0.28}, ["zero", "spread"]), ({0.2, 0.28}, ["spread"])]
+)
+def test_a_spare_that_only_the_setting_breaks_is_judged_too(under, taken):
+    def run(batch, settings):
+        if settings["high"] in under and (batch.logp == batch.old_logp)[batch.mask].all():
+            raise ZeroDivisionError("no token moved")
+        return gated(batch, settings)
+
+    trials, _ = run_for(about_high("tiny", "zero", "spread", is_the_only=True), clipped, run)
+    assert [each.case.recipe.ratios for each in trials] == taken
+
+
+def test_a_steps_one_case_is_moved_off_an_edge():
+    at_one = PPO(clip_low=0.0, clip_high=0.0, aggregation="token_sum")
+    on_policy = Recipe(rows=5, ratios="zero")
+    for is_the_only in (False, True):
+        (trial,), _ = run_for(Planned(on_policy, {}, is_the_only=is_the_only), at_one)
+        assert trial.is_on_an_edge != is_the_only
+
+
+@pytest.mark.parametrize("is_ignored", [False, True])
+def test_the_fixed_cases_judge_a_bound_that_the_first_of_them_do_not_meet(is_ignored):
+    def run(batch, settings):
+        ratio, gain = (batch.logp - batch.old_logp).where(batch.mask, 0).exp(), batch.advantages
+        loss = -torch.minimum(ratio * gain, ratio.clamp(0.8, 1.2) * gain)
+        cap = -gain * (1e4 if is_ignored else settings["cap"])
+        return token_mean(loss.where(gain >= 0, torch.minimum(loss, cap)), batch.mask)
+
+    def claim(settings):
+        return PPO(clip_low=0.2, clip_high=0.2, dual_clip=settings["cap"], aggregation="token_mean")
+
+    target = Target(run=run, claims={"loss": Claim(claim)}, options={"cap": Option(1e4, [1e9])})
+    checked = check(target, cases=0)
+    assert [each.settings for each in wrong(checked)] == [{"cap": 1e9}] * is_ignored
+    assert outcomes(checked)["effect"] == ("fail" if is_ignored else "pass")
