@@ -40,12 +40,10 @@ class Planned:
     settings: Settings
     thorough: bool = False
     """Gets every probe, and not only the cheap ones and a sample of the rest."""
-    about: tuple[str, Setting] | None = None
-    """The value of a setting that it is meant to show."""
     spares: Sequence[Recipe] = ()
-    """Tried in turn, if neither it nor a case before it can."""
-    is_the_only: bool = False
-    """Of a step: a spare runs in its place, and must have a gradient."""
+    """For a step: they take the recipe's place in turn, if on it there is nothing to learn."""
+    about: str | None = None
+    """For a step: the setting whose one case it is."""
 
 
 def fixed_recipes(subject: Subject) -> list[Recipe]:
@@ -70,19 +68,30 @@ def fixed_cases(subject: Subject, *own: Settings) -> Iterator[Planned]:
             yield Planned(recipe, settings, thorough=index < 2)
     rare = [r for r in recipes if r.empty == "all" or abs(r.magnitude) > ORDINARY_LOG_RATIO]
     rare += [r for r in recipes if r.rewards == "equal" or (r.rows, r.width) == (1, 1)]
-    spares = [r for r in recipes[2:] if r not in rare and r.rows * r.width <= LARGEST_SPARE]
     for name, option in options.items():
-        for value in (each for each in option.values if each != option.default):
-            switches, alone = _switches_code(option, value), {name: value}
-            for index, recipe in enumerate(recipes[:2]):
-                theirs = spares if index else ()
-                yield Planned(recipe, alone, switches and not index, (name, value), theirs)
-            if switches and not subject.target.slow:
-                yield from (Planned(recipe, alone) for recipe in recipes[2:RICH] + rare)
+        for value in option.values:
+            if value == option.default:
+                continue
+            switches = _switches_code(option, value)
+            is_wide = switches and not subject.target.slow
+            for index, recipe in enumerate(recipes[:RICH] + rare if is_wide else recipes[:2]):
+                yield Planned(recipe, {name: value}, thorough=switches and index == 0)
     for index, settings in enumerate(_combinations(subject)):
         yield Planned(replace(recipes[index % RICH], seed=100 + index), settings)
     for name, option in options.items():
         yield from (Planned(Recipe(), {name: value}) for value in option.invalid)
+
+
+def spare_cases(subject: Subject, name: str, value: Setting) -> Iterator[Planned]:
+    """For a function's setting that no case has shown: alone, and then beside each other value."""
+    recipes, options = fixed_recipes(subject), subject.target.options
+    for recipe in recipes[2:]:
+        is_ordinary = recipe.empty != "all" and abs(recipe.magnitude) <= ORDINARY_LOG_RATIO
+        if is_ordinary and recipe.rows * recipe.width <= LARGEST_SPARE:
+            yield Planned(recipe, {name: value})
+    others = ({k: x} for k, option in options.items() if k != name for x in option.values)
+    for other in filter(subject.overrides, others):
+        yield from (Planned(recipe, other | {name: value}) for recipe in recipes[:2])
 
 
 def _combinations(subject: Subject) -> list[Settings]:
@@ -113,13 +122,13 @@ def _fixed_steps(subject: Subject, own: Sequence[Settings]) -> Iterator[Planned]
         for value in option.values
         if name not in trainer.layouts and value != option.default
     ]
-    once = partial(Planned, recipes[0], spares=recipes[1:], is_the_only=True)
+    spares = recipes[1:]
     for each in alone:
-        (about,) = each.items()
-        yield once(_with_companions(subject, each), about=about)
+        (name,) = each
+        yield Planned(recipes[0], _with_companions(subject, each), spares=spares, about=name)
     for together in map(dict, trainer.combinations):
         if together.keys() <= options.keys():
-            yield once(subject.overrides(together))
+            yield Planned(recipes[0], subject.overrides(together), spares=spares)
     numbers: Settings = {k: x for each in alone for k, x in each.items() if isinstance(x, float)}
     if numbers and _takes(subject, {}, numbers):  # A sum over a long row may overflow under them.
         longest = max(recipes, key=lambda each: each.width)

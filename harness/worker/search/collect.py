@@ -14,7 +14,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import FileSource, Plan
 from rlparity.model.witness import Settings
 from rlparity.worker.cases.saved import SavedBatch
-from rlparity.worker.cases.schedule import drawn_cases, fixed_cases
+from rlparity.worker.cases.schedule import drawn_cases, fixed_cases, spare_cases
 from rlparity.worker.cases.storing import restore_case, store_case
 from rlparity.worker.probes.probe import Mismatch, Verdict, check_of
 from rlparity.worker.rule.trial import Examiner, Trial
@@ -97,7 +97,10 @@ class Search(ABC, Generic[Found]):
             yield partial(Trial, examiner, restore_case(self.varied, stored)), True
         for each in fixed_cases(self.varied, *self.every_own):
             if not self._is_too_slow_for(each.recipe):
-                yield from self._telling.of(each)
+                yield from ((build, each.thorough) for build in self._telling.of(each))
+        for value in () if self.subject.target.trainer else self._telling.wanting:
+            spares = spare_cases(self.varied, *value)
+            yield from ((build, True) for build in self._telling.to_show(value, spares))
         self._is_drawing = True
         for each in drawn_cases(self.varied, plan, self.own):
             if plan.seconds is not None and time.monotonic() - started > plan.seconds:
