@@ -52,12 +52,17 @@ class TellingCases:
         return [partial(_itself, each) for each in self._for_a_step(planned.about, first, spares)]
 
     def to_show(self, value: Value, spares: Iterable[Planned]) -> Iterator[Build]:
-        """Those of them that show more of it than any before, or that it breaks."""
+        """Those of them that show more of it than any before, and the first that it breaks."""
+        has_broken = False
         for planned in spares:
             if (so_far := self._shown[value]) is Shown.WHOLLY:
                 return
             trial = self._trial(planned)
-            if _is_broken_by(trial, [value[0]]) or (self._note(trial, value[0]) or 0) > so_far:
+            if _is_broken_by(trial, [value[0]]):
+                is_news, has_broken = not has_broken, True
+            else:
+                is_news = (self._note(trial, value[0]) or Shown.NOT) > so_far
+            if is_news:
                 yield partial(_itself, trial)
 
     def _trial(self, planned: Planned) -> Trial:
@@ -79,7 +84,7 @@ class TellingCases:
         return shows
 
     def _for_a_step(self, about: str | None, first: Trial, spares: Iterable[Trial]) -> list[Trial]:
-        """Its one case, after any on the way there that its settings break."""
+        """Its one case, after the first on the way there that its settings break."""
         broken, blind = [], []
         for each in chain([first], spares):
             if _is_broken_by(each, each.case.settings):
@@ -87,9 +92,9 @@ class TellingCases:
             elif each.base.outputs and not each.trains_nothing:
                 trial = _off_an_edge(each)
                 if about is None or self._note(trial, about) is not Shown.NOT:
-                    return [*broken, trial]
+                    return [*broken[:1], trial]
                 blind.append(trial)
-        return broken + blind[:1] or [_off_an_edge(first)]
+        return broken[:1] + blind[:1] or [_off_an_edge(first)]
 
 
 def _itself(trial: Trial) -> Trial:

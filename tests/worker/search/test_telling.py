@@ -61,7 +61,7 @@ def test_a_spare_that_only_the_setting_breaks_is_judged_too(under, taken):
             raise ZeroDivisionError("no token moved")
         return gated(batch, settings)
 
-    trials, _ = run_for(about_high("tiny", "zero", "spread"), clipped, run)
+    trials, _ = run_for(about_high("tiny", "zero", "zero", "spread"), clipped, run)
     assert [each.case.recipe.ratios for each in trials] == taken
 
 
