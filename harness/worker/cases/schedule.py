@@ -66,7 +66,7 @@ def fixed_cases(subject: Subject, *own: Settings) -> Iterator[Planned]:
     for settings in [{}, *filter(None, own)]:
         for index, recipe in enumerate(recipes):
             yield Planned(recipe, settings, thorough=index < 2)
-    rare = [r for r in recipes if r.empty == "all" or abs(r.magnitude) > ORDINARY_LOG_RATIO]
+    rare = [r for r in recipes if not _is_ordinary(r)]
     rare += [r for r in recipes if r.rewards == "equal" or (r.rows, r.width) == (1, 1)]
     for name, option in options.items():
         for value in option.values:
@@ -86,12 +86,15 @@ def spare_cases(subject: Subject, name: str, value: Setting) -> Iterator[Planned
     """For a function's setting that no case has shown: alone, and then beside each other value."""
     recipes, options = fixed_recipes(subject), subject.target.options
     for recipe in recipes[2:]:
-        is_ordinary = recipe.empty != "all" and abs(recipe.magnitude) <= ORDINARY_LOG_RATIO
-        if is_ordinary and recipe.rows * recipe.width <= LARGEST_SPARE:
+        if _is_ordinary(recipe) and recipe.rows * recipe.width <= LARGEST_SPARE:
             yield Planned(recipe, {name: value})
     others = ({k: x} for k, option in options.items() if k != name for x in option.values)
     for other in filter(subject.overrides, others):
         yield from (Planned(recipe, other | {name: value}) for recipe in recipes[:2])
+
+
+def _is_ordinary(recipe: Recipe) -> bool:
+    return recipe.empty != "all" and abs(recipe.magnitude) <= ORDINARY_LOG_RATIO
 
 
 def _combinations(subject: Subject) -> list[Settings]:

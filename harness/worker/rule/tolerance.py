@@ -62,7 +62,7 @@ class Ruler:
         return ~((seen - expected).abs() <= self.tolerance.relative * scale) & scale.isfinite()
 
     def off_value(self, seen: Measurement, predicted: Prediction, slack: float = 1.0) -> bool:
-        if predicted.floor is not None or predicted.jump_distance <= self.tolerance.edge_band:
+        if predicted.floor is not None or self.is_on_a_jump(predicted):
             return False
         differs = partial(self.value_differs, seen.value, predicted.value)
         if not differs(scale := slack * predicted.scale):
@@ -121,6 +121,9 @@ class Ruler:
     def is_on_an_edge(self, predicted: Prediction) -> bool:
         distance = predicted.kink_distance
         return distance is not None and bool((distance <= self.tolerance.edge_band).any())
+
+    def is_on_a_jump(self, predicted: Prediction) -> bool:
+        return predicted.jump_distance <= self.tolerance.edge_band
 
     def agrees(self, seen: Measurement, predicted: Prediction) -> bool:
         return not self.off_value(seen, predicted) and self.off_gradient(seen, predicted) is None

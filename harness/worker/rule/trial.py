@@ -260,7 +260,7 @@ class Trial:
             predicted = self.predicted_by(settled, output)
         except UNDEFINED:
             return False
-        return predicted.jump_distance <= self.ruler.tolerance.edge_band
+        return self.ruler.is_on_a_jump(predicted)
 
     def representable(self, output: str, causes: Explanation = ()) -> bool:
         """Whether the true result is known to fit the dtype, with room for the sums on the way."""

@@ -138,5 +138,5 @@ def _apart(ruler: Ruler, plain: Prediction | None, varied: Prediction | None) ->
     if ruler.off_value(plain, varied):
         return Shown.IN_PART if plain.gradients or varied.gradients else Shown.WHOLLY
     # The setting may settle what the default leaves to chance.
-    settles = plain.jump_distance <= ruler.tolerance.edge_band < varied.jump_distance
+    settles = ruler.is_on_a_jump(plain) and not ruler.is_on_a_jump(varied)
     return Shown.WHOLLY if settles else Shown.NOT
