@@ -9,9 +9,9 @@ from quality.faulty_losses import FAULTY
 from rlparity.host.limits import DEFAULT_CASES
 
 
-def caught(name, seed, cases):
+def caught(name, seed, cases, **plan):
     fault = FAULTY[name]
-    checked = check(fault.function, seed, cases)
+    checked = check(fault.function, seed, cases, **plan)
     found = [f for f in checked.findings if fault.check in f.checks]
     found = [f for f in found if f.severity == fault.severity]
     assert found, f"{name} was missed on seed {seed}"
@@ -28,6 +28,12 @@ def caught(name, seed, cases):
 @pytest.mark.parametrize("name", FAULTY)
 def test_the_fixed_cases_catch(name):
     assert caught(name, seed=0, cases=0).cases_to_find <= 55
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", FAULTY)
+def test_they_catch_the_same_on_a_gpu(name):
+    caught(name, seed=0, cases=0, device="cuda")
 
 
 @pytest.mark.power

@@ -34,7 +34,7 @@ from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import TABLE, results
 from rlparity.worker.sides.remote import SideLost
 from rlparity.worker.sides.side import AdapterError
-from rlparity.worker.targets.devices import held_to, why_device_is_missing
+from rlparity.worker.targets.devices import DeviceLost, held_to, why_device_is_missing
 from rlparity.worker.targets.listing import brief, describe, describe_or_explain
 from rlparity.worker.targets.loading import Suite, SuiteError
 from rlparity.worker.targets.subject import Subject
@@ -85,7 +85,7 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
     except PackageMissing as failure:
         checked = _unjudged(info, f"its trainer needs a package that is missing: {failure}")
         checked = replace(checked, lacks_packages=True)
-    except (RankLost, SuiteError, TooLargeToShow) as failure:
+    except (DeviceLost, RankLost, SuiteError, TooLargeToShow) as failure:
         checked = _unjudged(info, str(failure))
     except Exception as failure:
         traceback.print_exc()

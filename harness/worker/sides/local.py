@@ -22,6 +22,7 @@ from rlparity.worker.seeding import seed_everything
 from rlparity.worker.sides.backward import Backward
 from rlparity.worker.sides.side import AdapterError, Observation
 from rlparity.worker.sides.step import StepCalls
+from rlparity.worker.targets.devices import require_still_usable
 from rlparity.worker.targets.listing import brief, spelled
 from rlparity.worker.targets.subject import Subject
 
@@ -112,17 +113,13 @@ class LocalSide:
         except Declined as reason:
             return Observation(call, {}, declined=str(reason))
         except (Exception, SystemExit) as error:
-            if self._lacks_memory(error) or not (may_refuse or self._is_targets(error)):
-                raise AdapterError(brief(error)) from error
-            return inputs.failure(error)
+            return self._failure(inputs, error, may_refuse or self._is_targets(error))
         else:
             try:
                 returned = self._by_name(returned, call, whole=not may_refuse)
                 outputs = self._measure(returned, call, inputs.leaves, backward)
             except (UnfitOutput, RuntimeError) as error:
-                if self._lacks_memory(error):
-                    raise AdapterError(brief(error)) from error
-                return inputs.failure(error)
+                return self._failure(inputs, error, is_targets=True)
         finally:
             self.seconds_in_target += (took := time.perf_counter() - started)
             self.seconds_on_long_rows += [took] * (call.mask.shape[1] >= LONG_ROW)
@@ -150,8 +147,13 @@ class LocalSide:
             step = [[inputs.batch(rows) for rows in rank] for rank in call.split]
             return target.run_step(step, settings)
 
-    def _lacks_memory(self, error: BaseException) -> bool:
-        return isinstance(self.subject.source, UpstreamSource) and is_out_of_memory(error)
+    def _failure(self, inputs: "Inputs", error: BaseException, is_targets: bool) -> Observation:
+        changed = self.subject.overrides(inputs.call.settings)
+        require_still_usable(self.device, f"with {spelled(changed) or 'the defaults'}")
+        lacks_memory = isinstance(self.subject.source, UpstreamSource) and is_out_of_memory(error)
+        if lacks_memory or not is_targets:
+            raise AdapterError(brief(error)) from error
+        return inputs.failure(error)
 
     def _is_targets(self, error: BaseException) -> bool:
         source = self.subject.source

@@ -18,9 +18,28 @@ def why_device_is_missing(device: str) -> str | None:
         # Reading a number back also refuses `meta`, which holds none.
         torch.ones(1, device=device).item()
     except Exception as error:  # Each backend raises a kind of its own.
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        cause = _first_sentence(error)
         return f"the device {device} is not available to torch {torch.__version__}: {cause}"
     return None
+
+
+class DeviceLost(Exception):
+    """Every later call in this process would fail as well, whatever its case."""
+
+
+def require_still_usable(device: str, settings: str) -> None:
+    """After a call has failed. CUDA never recovers from a kernel's assertion or stray address."""
+    try:
+        torch.zeros(1, device=device)
+    except RuntimeError as error:
+        raise DeviceLost(
+            f"a call {settings} left {device} unusable: {_first_sentence(error)}. "
+            "Without --device, the same call may give a finding"
+        ) from None
+
+
+def _first_sentence(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].partition(". ")[0]
 
 
 class WrongDevice(Exception):

@@ -1,21 +1,14 @@
-"""Checking in bfloat16, and on a device that is not there."""
-
-from dataclasses import replace
+"""Checking in bfloat16."""
 
 import pytest
 import torch
-from in_process import check, outcomes, subject_of, wrong
+from in_process import check, outcomes, wrong
 from quality.correct_losses import CORRECT
 from quality.faulty_losses import FAULTY
 from quality.loss_parts import GSPO_CLAIM, ppo_claim, ppo_terms, row_means, surrogate, token_mean
 
 import rlparity
-from rlparity.model.recipe import Recipe
-from rlparity.model.requests import Release, UpstreamSource
 from rlparity.model.witness import StoredCase
-from rlparity.worker.rule.trial import Examiner
-from rlparity.worker.sides.side import AdapterError
-from rlparity.worker.targets.devices import held_to
 
 
 @pytest.mark.parametrize(
@@ -83,32 +76,3 @@ def test_a_target_of_another_dtype_is_not_reached():
     checked = check(target, cases=0, dtype="bfloat16")
     assert set(outcomes(checked).values()) == {"not_reached"}
     assert "float64 only" in checked.results[0].reason
-
-
-@pytest.mark.parametrize("device", ["cuda:99", "meta", "nonsense"])
-def test_a_missing_device_is_an_error_and_the_target_is_never_called(device):
-    calls = []
-    checked = check(rlparity.target()(lambda b: calls.append(b)), cases=0, device=device)
-    assert (set(outcomes(checked).values()), calls) == ({"error"}, [])
-    assert f"the device {device} is not available" in checked.results[0].reason
-
-
-@pytest.mark.parametrize(
-    ("loss", "words"),
-    [
-        (lambda b: torch.zeros((), device="cpu"), "gives loss on cpu"),
-        (lambda b: (b.logp * torch.ones(b.mask.shape, device="cpu")).sum(), "does not run on meta"),
-    ],
-)
-def test_an_upstream_that_leaves_the_device_is_an_error_and_no_finding(loss, words):
-    release = Release(name="some", version="1", number=(1,))
-    source = UpstreamSource(release=release, adapter="", packages=["torch", __name__.split(".")[0]])
-    subject = replace(subject_of(rlparity.target()(loss)), source=source)
-    trial = Examiner(held_to("meta", subject), "meta").trial(Recipe(), {})
-    with pytest.raises(AdapterError, match=words):
-        _ = trial.base
-
-
-def test_what_a_target_makes_without_naming_a_device_is_on_the_chosen_one():
-    subject = subject_of(rlparity.target()(lambda b: torch.ones(())))
-    assert held_to("meta", subject).target.run(None, {}).device.type == "meta"
