@@ -15,7 +15,6 @@ from rlparity.worker.rule.differ import differ_on_call
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.sides.local import LocalSide
 from rlparity.worker.sides.side import AdapterError
-from rlparity.worker.targets.devices import held_to
 
 
 def figures(suite, request):
@@ -86,7 +85,7 @@ def on_a_second_device(suite, request):
     for trial, here in zip(trials, wire.decode(on_the_cpu), strict=True):
         try:
             with second_device() as device:
-                there = LocalSide(held_to(device, subject), device)(here.call)
+                there = LocalSide(subject, device)(here.call)
         except AdapterError as error:
             found.add(str(error))
             continue

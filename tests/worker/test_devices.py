@@ -11,7 +11,7 @@ from rlparity.model.recipe import Recipe
 from rlparity.model.requests import Release, UpstreamSource
 from rlparity.worker.rule.trial import Examiner
 from rlparity.worker.sides.side import AdapterError
-from rlparity.worker.targets.devices import held_to
+from rlparity.worker.targets.devices import run_on
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "meta", "nonsense"])
@@ -33,14 +33,14 @@ def test_an_upstream_that_leaves_the_device_is_an_error_and_no_finding(loss, wor
     release = Release(name="some", version="1", number=(1,))
     source = UpstreamSource(release=release, adapter="", packages=["torch", __name__.split(".")[0]])
     subject = replace(subject_of(rlparity.target()(loss)), source=source)
-    trial = Examiner(held_to("meta", subject), "meta").trial(Recipe(), {})
+    trial = Examiner(subject, "meta").trial(Recipe(), {})
     with pytest.raises(AdapterError, match=words):
         _ = trial.base
 
 
 def test_what_a_target_makes_without_naming_a_device_is_on_the_chosen_one():
-    subject = subject_of(rlparity.target()(lambda b: torch.ones(())))
-    assert held_to("meta", subject).target.run(None, {}).device.type == "meta"
+    subject = subject_of(rlparity.target()(lambda b: b.logp.sum()))
+    assert run_on("meta", subject, lambda: torch.ones(())).device.type == "meta"
 
 
 def test_a_call_that_spoils_the_device_is_an_error_and_no_finding(monkeypatch):

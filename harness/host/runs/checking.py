@@ -46,7 +46,7 @@ class Checking:
         if self.only_own_runs:
             self._pool.worth_an_import = 0  # A step takes longer than one.
         environments = [
-            replace(each, large_tensors=bool(self.plan.batches), on_a_gpu=self.plan.device != "cpu")
+            replace(each, large_tensors=bool(self.plan.batches), device=self.plan.device)
             for each in environments
         ]
         self._metadata = {each.label: ScriptMetadata(each) for each in environments}
@@ -83,8 +83,8 @@ class Checking:
                 self.refusal = UsageError(problems[0])
         if self.only_own_runs:
             return self._with_own_runs(run, visits)
-        if self.plan.dtype is not None:
-            return run  # A finding that needs another dtype is not gone.
+        if self.plan.dtype is not None or self.plan.device != "cpu":
+            return run  # A finding that needs another dtype or device is not gone.
         return replace(run, stale=stale_findings(run, self.project.accepted))
 
     def _with_own_runs(self, run: Run, visits: Sequence[Visit[requests.Checked]]) -> Run:

@@ -61,10 +61,11 @@ class NewerReleases:
     def _gone_in(self, new: Environment, findings: list[Finding]) -> Iterator[Finding]:
         """Its witness holds there, and the fixed cases of a function do not find it again."""
         announce(f"Trying {new.label} as a cure")
-        with Worker(new, self.timeout) as worker:
+        plan = Plan(seed=self.plan.seed, recipes=[], dtype=self.plan.dtype, illustrate=False)
+        plan = replace(plan, device=self.plan.device)
+        with Worker(replace(new, device=plan.device), self.timeout) as worker:
             listing = worker.ask(ListTargets())
             steps = {each.id for each in listing.targets if each.is_step}
-            plan = Plan(seed=self.plan.seed, recipes=[], dtype=self.plan.dtype, illustrate=False)
 
             @cache
             def checked(target: str) -> Checked:

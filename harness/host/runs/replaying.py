@@ -1,7 +1,7 @@
 """Findings and changes of earlier runs, by id, and what each of them gives on another version."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +27,8 @@ class Replayable:
     """Where it was found; of a change, the new version."""
     witness: Witness | None
     allowed: list[StoredCause] = field(default_factory=list)
+    device: str = "cpu"
+    """Where it was found, if its result says so."""
 
     def outcome(self, worker: Worker, listing: Listing) -> Replayed:
         info = next((each for each in listing.targets if each.id == self.target), None)
@@ -44,10 +46,14 @@ class Replayable:
                     output=self.output,
                     witness=self.witness,
                     allowed=self.allowed,
+                    device=worker.environment.device,
                 )
             )
         except WorkerFailed as error:
             return Replayed(None, str(error))
+        if replayed.state == "holds" and worker.environment.device == "cpu" != self.device:
+            advice = f"That is on the CPU, and it was found with --device {self.device}."
+            return Replayed("holds", f"{replayed.summary} {advice}")
         if replayed.state != "fails" or replayed.same_outputs:
             return replayed
         return Replayed("fails", f"{replayed.summary} On {self.version} it gave other numbers.")
@@ -97,8 +103,10 @@ def find_stored(given: str, result: Path | None, project: Project) -> Replayable
 
 
 def _in_run(run: Run) -> dict[str, Replayable]:
+    device = run.tools.get("device", "cpu")
     return {change.id: stored_change(change, run) for change in run.changes} | {
-        each.id: stored_finding(each, each.allowed_causes) for each in run.findings
+        each.id: replace(stored_finding(each, each.allowed_causes), device=device)
+        for each in run.findings
     }
 
 

@@ -58,7 +58,7 @@ class Environment:
     origin: str = ""
     """Where its version came from, in words."""
     large_tensors: bool = False
-    on_a_gpu: bool = False
+    device: str = "cpu"
     find_upstream: "Callable[[str], Environment | Upstream] | None" = None
     """Of a user's file: where the NAME[==VERSION] that a target claims to equal runs."""
 
@@ -100,7 +100,8 @@ class Environment:
         variables = os.environ | dict.fromkeys(THREADS, "1") | OFFLINE
         variables |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
         if self.spec:
-            variables |= self.spec.environment | (self.spec.on_a_gpu if self.on_a_gpu else {})
+            variables |= self.spec.environment
+            variables |= {} if self.device == "cpu" else self.spec.on_a_gpu
         if self.large_tensors:
             # Without huge pages, two thirds of the time on a large batch goes to page faults.
             variables.setdefault("THP_MEM_ALLOC_ENABLE", "1")

@@ -34,7 +34,7 @@ from rlparity.worker.search.fault import Fault
 from rlparity.worker.search.table import TABLE, results
 from rlparity.worker.sides.remote import SideLost
 from rlparity.worker.sides.side import AdapterError
-from rlparity.worker.targets.devices import DeviceLost, held_to, why_device_is_missing
+from rlparity.worker.targets.devices import DeviceLost, why_device_is_missing
 from rlparity.worker.targets.listing import brief, describe, describe_or_explain
 from rlparity.worker.targets.loading import Suite, SuiteError
 from rlparity.worker.targets.subject import Subject
@@ -76,7 +76,7 @@ def check_subject(subject: Subject, plan: Plan) -> Checked:
         return _unjudged(info, reason, "not_reached")
     if subject.target.trainer and plan.device != "cpu":
         return _unjudged(info, "a step is checked on the CPU only", "not_reached")
-    search = CheckSearch(Examiner(held_to(plan.device, subject), plan.device, plan.dtype), plan)
+    search = CheckSearch(Examiner(subject, plan.device, plan.dtype), plan)
     try:
         with warnings.catch_warnings(action="ignore"):
             checked = _searched(subject, info, search)
@@ -178,8 +178,8 @@ def _findings(search: CheckSearch, batches: list[SavedBatch]) -> tuple[list[Find
                     finding = with_a_cure(finding, Bench(measured, shown), located)
             on_cures += time.perf_counter() - started
         if plan.illustrate and TABLE[finding.checks[0]].asserts != "a change":
-            script, plots = write_script(subject, finding), illustrate(search.examiner, finding)
-            finding = replace(finding, script=script, plots=plots)
+            script = write_script(subject, finding, plan.device)
+            finding = replace(finding, script=script, plots=illustrate(search.examiner, finding))
         findings.append(finding)
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)), on_cures
 

@@ -18,10 +18,13 @@ from rlparity.worker.search.across import observe
 from rlparity.worker.search.table import parse_probe
 from rlparity.worker.sides.side import AdapterError, Observation
 from rlparity.worker.sides.stored import StoredSide, sketched
+from rlparity.worker.targets.devices import why_device_is_missing
 from rlparity.worker.targets.loading import Suite
 
 
 def _trial(suite: Suite, request: ReplayWitness) -> Trial:
+    if missing := why_device_is_missing(request.device):
+        raise AdapterError(missing)
     subject = subject_of(suite, request.target)
     return Trial(Examiner(subject, request.device), restore_case(subject, request.witness.case))
 

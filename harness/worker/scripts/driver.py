@@ -67,7 +67,7 @@ def literal(value: Any) -> str:
     raise NotCopyable(f"a {type(value).__name__} has no literal")
 
 
-def driver_for(subject: Subject, twin: str | None) -> Driver:
+def driver_for(subject: Subject, twin: str | None, device: str) -> Driver:
     source, target = subject.source, subject.target
     if isinstance(source, FileSource):
         return _users_function(subject, Path(source.path).resolve())
@@ -81,8 +81,9 @@ def driver_for(subject: Subject, twin: str | None) -> Driver:
     try:
         text, routes = _copied(functions)
     except NotCopyable as reason:
-        return _through_adapter(subject, source, twin, f"{needs}, and rlparity ({reason})")
-    return Driver(surrounded(text, source), routes, needs)
+        text, routes = _through_adapter(subject, source, twin)
+        needs += f", and rlparity ({reason})"
+    return Driver(surrounded(text, source, device), routes, needs)
 
 
 @lru_cache(maxsize=8)
@@ -120,12 +121,14 @@ def _callables(value: Any, nested: bool = False) -> Iterator[Callable[..., Any]]
         yield value
 
 
-def surrounded(text: str, source: UpstreamSource) -> str:
+def surrounded(text: str, source: UpstreamSource, device: str = "cpu") -> str:
     """With what the worker had around the upstream: its environment and the user's plugins."""
     lines = []
     description = importlib.resources.files(source.adapter) / "upstream.toml"
     if description.is_file():
-        environment = tomllib.loads(description.read_text("utf-8")).get("environment", {})
+        tables = tomllib.loads(description.read_text("utf-8"))
+        environment = tables.get("environment", {})
+        environment |= {} if device == "cpu" else tables.get("on_a_gpu", {})
         lines = [
             f"os.environ.setdefault({literal(k)}, {literal(v)})" for k, v in environment.items()
         ]
@@ -143,8 +146,8 @@ def surrounded(text: str, source: UpstreamSource) -> str:
 
 
 def _through_adapter(
-    subject: Subject, source: UpstreamSource, twin: str | None, needs: str
-) -> Driver:
+    subject: Subject, source: UpstreamSource, twin: str | None
+) -> tuple[str, list[tuple[str, str]]]:
     text = (
         f"{_PRELUDE}\nfrom {source.adapter} import catalogue\nfrom rlparity.api import Release\n\n"
         f"target = catalogue({source.release!r}).targets[{literal(subject.id)}]()"
@@ -153,7 +156,7 @@ def _through_adapter(
     routes += [
         f"target.twins[{i}].run(" for i, t in enumerate(subject.target.twins) if t.name == twin
     ]
-    return Driver(surrounded(text, source), [(each, ", settings)") for each in routes], needs)
+    return text, [(each, ", settings)") for each in routes]
 
 
 def _users_function(subject: Subject, path: Path) -> Driver:

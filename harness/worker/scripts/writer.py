@@ -16,18 +16,20 @@ from rlparity.worker.targets.subject import Subject
 _FIRST_LINES = "# Written by rlparity. It fails for as long as the fault below is there.\n#"
 
 
-def write_script(subject: Subject, finding: Finding) -> str:
+def write_script(subject: Subject, finding: Finding, device: str = "cpu") -> str:
     if subject.target.trainer is not None:
         needs, code = step_script(subject, finding)
         return f"{_header(finding, needs)}\n{code}\n"
     twin = next((each.twin for each in finding.witness.exhibits if each.twin), None)
     if twin and subject.target.equalities:
         finding, twin = _against_recorded_numbers(finding), None
-    driver = driver_for(subject, twin)
+    driver = driver_for(subject, twin, device)
     calls = Calls(subject, finding, driver)
     shown = demonstration(calls)
+    needs = driver.needs if device == "cpu" else f"{driver.needs}, on the device {device}"
     sections = [
-        f"{_header(finding, driver.needs)}\n{driver.source}",
+        f"{_header(finding, needs)}\n{driver.source}",
+        *[f"torch.set_default_device({literal(device)})"] * (device != "cpu"),
         *calls.helpers(shown),
         "\n".join([*_settings(subject, finding), *calls.inputs(shown), "", shown]),
     ]

@@ -22,7 +22,7 @@ from rlparity.worker.seeding import seed_everything
 from rlparity.worker.sides.backward import Backward
 from rlparity.worker.sides.side import AdapterError, Observation
 from rlparity.worker.sides.step import StepCalls
-from rlparity.worker.targets.devices import require_still_usable
+from rlparity.worker.targets.devices import require_still_usable, run_on
 from rlparity.worker.targets.listing import brief, spelled
 from rlparity.worker.targets.subject import Subject
 
@@ -109,7 +109,7 @@ class LocalSide:
         self.calls += 1
         started = time.perf_counter()
         try:
-            returned = self._run(call, inputs)
+            returned = run_on(self.device, self.subject, partial(self._run, call, inputs))
         except Declined as reason:
             return Observation(call, {}, declined=str(reason))
         except (Exception, SystemExit) as error:

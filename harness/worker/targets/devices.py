@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -46,29 +44,22 @@ class WrongDevice(Exception):
     """Raised outside the upstream's code, so it is an error of the run and no finding."""
 
 
-def held_to(device: str, subject: Subject) -> Subject:
-    """The subject, except that a call which does not stay on the device fails."""
-    kind, target = torch.device(device).type, subject.target
+def run_on(device: str, subject: Subject, run: Callable[[], Any]) -> Any:
+    """A call of the target, which fails if it does not stay on the device."""
+    kind = torch.device(device).type
     if kind == "cpu":
-        return subject
-
-    def held(run: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            with torch.device(device):  # For the tensors that a driver makes itself.
-                returned = run(*arguments)
-        except (RuntimeError, TypeError) as error:
-            # The tensor on the CPU may be an adapter's, and not the upstream's.
-            if _MIXED_DEVICES.search(str(error)):
-                raise WrongDevice(f"it does not run on {device}: {error}") from None
-            raise
-        outputs = returned if isinstance(returned, Mapping) else {subject.main_output: returned}
-        for name, value in outputs.items():
-            is_result = isinstance(value, torch.Tensor) and not subject.is_metric(name)
-            if is_result and value.device.type != kind:
-                raise WrongDevice(f"it was to run on {device}, but gives {name} on {value.device}")
-        return returned
-
-    run = None if target.run is None else partial(held, target.run)
-    run_step = None if target.run_step is None else partial(held, target.run_step)
-    twins = [replace(twin, run=partial(held, twin.run)) for twin in target.twins]
-    return replace(subject, target=replace(target, run=run, run_step=run_step, twins=twins))
+        return run()
+    try:
+        with torch.device(device):  # For the tensors that a driver makes itself.
+            returned = run()
+    except (RuntimeError, TypeError) as error:
+        # The tensor on the CPU may be an adapter's, and not the upstream's.
+        if _MIXED_DEVICES.search(str(error)):
+            raise WrongDevice(f"it does not run on {device}: {error}") from None
+        raise
+    outputs = returned if isinstance(returned, Mapping) else {subject.main_output: returned}
+    for name, value in outputs.items():
+        is_result = isinstance(value, torch.Tensor) and not subject.is_metric(name)
+        if is_result and value.device.type != kind:
+            raise WrongDevice(f"it was to run on {device}, but gives {name} on {value.device}")
+    return returned

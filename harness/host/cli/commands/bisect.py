@@ -1,5 +1,6 @@
 """`rlparity bisect`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -40,6 +41,7 @@ def bisect(
     cases: options.Cases = None,
     jobs: options.Jobs = None,
     source: options.Sources = None,
+    device: options.Device = None,
     config: options.ConfigFile = None,
     timeout: options.Timeout = None,
 ) -> None:
@@ -48,8 +50,9 @@ def bisect(
 
     if ids and keyword is not None:
         raise UsageError("Give either --id or -k.")
-    if result and not ids:
-        raise UsageError("--from needs --id.")
+    if (result or device) and not ids:
+        raise UsageError(f"{'--from' if result else '--device'} needs --id.")
+    where = options.parse_device(device)
     spec, project = find_upstream(name), options.open_project(config, source)
     folder = project.sources.get(spec.name)
     items = [find_stored(each, result, project) for each in ids or []]
@@ -57,7 +60,7 @@ def bisect(
         raise UsageError(f"{other.id} is about {other.target}, which is no target of {spec.name}.")
 
     def resolved(version: str) -> Environment:
-        return project.with_plugins(resolve(spec, version, folder))
+        return replace(project.with_plugins(resolve(spec, version, folder)), device=where)
 
     before, after = resolved(old), resolved(new)
     first, last = before.release.version, after.release.version

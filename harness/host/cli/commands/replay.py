@@ -1,5 +1,6 @@
 """`rlparity replay`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +34,7 @@ def replay(
     source: options.Sources = None,
     plugin: options.Plugins = None,
     installed: options.Installed = False,
+    device: options.Device = None,
     config: options.ConfigFile = None,
     timeout: options.TimeLimit = DEFAULT_TIMEOUT,
 ) -> None:
@@ -41,7 +43,8 @@ def replay(
     stored = find_stored(given, result, project)
     if stored.witness is None:
         raise UsageError(f"{stored.id} has no witness: it is no change in the numbers.")
-    environment = _environment(stored, version, project, installed)
+    where = options.parse_device(device)
+    environment = replace(_environment(stored, version, project, installed), device=where)
     with Worker(environment, timeout) as worker:
         outcome = stored.outcome(worker, worker.ask(ListTargets()))
     say(f"{stored.target}  {stored.output}  ({environment.label})", "bold")

@@ -1,0 +1,58 @@
+"""`--device`, from a finding to its script, its replay and its acceptance."""
+
+import json
+from pathlib import Path
+
+import pytest
+from script_runs import run_scripts
+from user_files import user_file
+
+from rlparity.host.runs.results import read_result
+
+RESULT = Path("reports/latest/result.json")
+ON_A_GPU = ("--device", "cuda")
+QUICKLY = ("--cases", 0, "--jobs", 1)
+
+
+@pytest.fixture(autouse=True)
+def own_file(write):
+    write("own.py", user_file("on_a_gpu.py"))
+
+
+@pytest.mark.gpu
+def test_a_fault_of_the_gpu_is_found_and_a_lost_gpu_costs_one_target(cli):
+    cli("check", "own.py", *ON_A_GPU, *QUICKLY)
+    run = read_result(RESULT)
+    values = {each.target.rpartition("/")[2]: each for each in run.results if each.check == "value"}
+    assert {name: each.outcome for name, each in values.items()} == {
+        "reads_past_the_row": "error",
+        "halves_the_precision": "fail",
+        "innocent": "pass",
+    }
+    assert "left cuda unusable" in values["reads_past_the_row"].reason
+    assert {each.target for each in run.findings} == {values["halves_the_precision"].target}
+
+
+@pytest.mark.gpu
+def test_a_fault_of_the_gpu_is_reproduced_and_accepted_there(cli):
+    check = ("check", "own.py", "-k", "halves", *ON_A_GPU, *QUICKLY)
+    assert cli(*check).code == 1
+    finding = read_result(RESULT).findings[0]
+    [ending] = run_scripts([finding.script], cwd=Path.cwd())
+    assert ending.error.startswith("AssertionError")
+    assert cli("replay", finding.id, *ON_A_GPU).code == 1
+    assert cli("accept", "--all", "--reason", "known").code == 0
+    assert cli(*check).code == 0
+
+
+def test_a_replay_on_the_cpu_says_that_it_was_found_elsewhere(cli, write):
+    write("own.py", user_file("on_a_gpu.py").replace("logp.is_cuda", "logp.is_cpu"))
+    cli("check", "own.py", "-k", "halves", *QUICKLY)
+    stored, id = json.loads(RESULT.read_text()), read_result(RESULT).findings[0].id
+    write("own.py", user_file("on_a_gpu.py"))
+    here = cli("replay", id)
+    write(RESULT, json.dumps(stored | {"tools": stored["tools"] | {"device": "cuda"}}))
+    there, missing = cli("replay", id), cli("replay", id, "--device", "cuda:99")
+    assert (here.code, "--device" in here.out) == (0, False)
+    assert (there.code, "--device cuda." in " ".join(there.out.split())) == (0, True)
+    assert (missing.code, "cuda:99 is not available" in " ".join(missing.out.split())) == (3, True)
