@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
+import torch.utils._device
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -77,11 +78,12 @@ class _FromPython(TorchFunctionMode):
             function, args = torch.tensor, args[1:]
         if function not in (torch.tensor, torch.as_tensor):
             return function(*args, **kwargs)
-        device = kwargs.get("device") or torch.get_default_device()
+        device = kwargs.get("device") or torch.utils._device.CURRENT_DEVICE or "cpu"
         if isinstance(args[0], torch.Tensor):
             return args[0].to(device, kwargs.get("dtype"))
         numbers = tree_map_only(Far, lambda x: x.held, args)
-        return function(*numbers, **kwargs | {"device": "cpu"}).to(device)
+        is_a_leaf = kwargs.pop("requires_grad", False)
+        return function(*numbers, **kwargs | {"device": "cpu"}).to(device).requires_grad_(is_a_leaf)
 
 
 @cache

@@ -12,6 +12,10 @@ def mean(batch, logp):
     return -logp.where(batch.mask, 0).sum() / batch.mask.sum().clamp(min=1)
 
 
+def is_on_the_cpu(batch):
+    return batch.logp.device.type == "cpu"
+
+
 @cloning
 def reads_past_the_row(batch):
     return mean(batch, batch.logp.gather(1, torch.full_like(batch.mask, 10**6, dtype=torch.long)))
@@ -19,7 +23,7 @@ def reads_past_the_row(batch):
 
 @cloning
 def halves_the_precision(batch):
-    return mean(batch, batch.logp.bfloat16().to(batch.logp) if batch.logp.is_cuda else batch.logp)
+    return mean(batch, batch.logp if is_on_the_cpu(batch) else batch.logp.bfloat16().to(batch.logp))
 
 
 @cloning

@@ -4,14 +4,24 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
+from in_worker import second_device
 from script_runs import run_scripts
 from user_files import user_file
 
 from rlparity.host.runs.results import read_result
 
 RESULT = Path("reports/latest/result.json")
-ON_A_GPU = ("--device", "cuda")
 QUICKLY = ("--cases", 0, "--jobs", 1)
+SIMULATED = pytest.param(
+    second_device.NAME,
+    marks=pytest.mark.skipif(torch.__version__ < "2.11", reason="it has no devices in Python"),
+)
+SIMULATING = """
+from second_device import second_device
+simulation = second_device()
+simulation.__enter__()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +31,7 @@ def own_file(write):
 
 @pytest.mark.gpu
 def test_a_fault_of_the_gpu_is_found_and_a_lost_gpu_costs_one_target(cli):
-    cli("check", "own.py", *ON_A_GPU, *QUICKLY)
+    cli("check", "own.py", "--device", "cuda", *QUICKLY)
     run = read_result(RESULT)
     values = {each.target.rpartition("/")[2]: each for each in run.results if each.check == "value"}
     assert {name: each.outcome for name, each in values.items()} == {
@@ -33,20 +43,23 @@ def test_a_fault_of_the_gpu_is_found_and_a_lost_gpu_costs_one_target(cli):
     assert {each.target for each in run.findings} == {values["halves_the_precision"].target}
 
 
-@pytest.mark.gpu
-def test_a_fault_of_the_gpu_is_reproduced_and_accepted_there(cli):
-    check = ("check", "own.py", "-k", "halves", *ON_A_GPU, *QUICKLY)
+@pytest.mark.parametrize("device", [SIMULATED, pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_fault_of_the_device_is_reproduced_and_accepted_there(cli, write, device):
+    if device == second_device.NAME:
+        write("second_device.py", Path(second_device.__file__).read_text())
+        write("own.py", user_file("on_a_gpu.py") + SIMULATING)
+    check = ("check", "own.py", "-k", "halves", "--device", device, *QUICKLY)
     assert cli(*check).code == 1
     finding = read_result(RESULT).findings[0]
     [ending] = run_scripts([finding.script], cwd=Path.cwd())
     assert ending.error.startswith("AssertionError")
-    assert cli("replay", finding.id, *ON_A_GPU).code == 1
+    assert cli("replay", finding.id, "--device", device).code == 1
     assert cli("accept", "--all", "--reason", "known").code == 0
     assert cli(*check).code == 0
 
 
 def test_a_replay_on_the_cpu_says_that_it_was_found_elsewhere(cli, write):
-    write("own.py", user_file("on_a_gpu.py").replace("logp.is_cuda", "logp.is_cpu"))
+    write("own.py", user_file("on_a_gpu.py").replace('== "cpu"', '!= "cpu"'))
     cli("check", "own.py", "-k", "halves", *QUICKLY)
     stored, id = json.loads(RESULT.read_text()), read_result(RESULT).findings[0].id
     write("own.py", user_file("on_a_gpu.py"))
