@@ -69,7 +69,7 @@ def cure_text(finding: Finding, patch_is: str = "in the report") -> str:
     ]
     if any(ways):
         return f"Cure: {', or '.join(way for way in ways if isinstance(way, str) and way)}."
-    return "No cure was found: no setting, release at hand or small patch removes it."
+    return "No cure was found among the settings, releases and patches that could be tried."
 
 
 def others_text(group: FindingGroup) -> str:
