@@ -44,9 +44,7 @@ class Effect(Probe):
 
     def varied_trial(self, trial: Trial) -> Trial | None:
         settings = self.otherwise(trial.subject, trial.case.settings)
-        return (
-            None if settings is None else trial.once("under", self, lambda: trial.under(settings))
-        )
+        return None if settings is None else trial.kept_under(settings)
 
     def moves(self, trial: Trial, output: str) -> bool | None:
         """By any amount at all. None if it gives no result under one of the two values."""

@@ -169,6 +169,10 @@ class Trial:
     def under(self, settings: Settings) -> "Trial":
         return Trial(self.examiner, replace(self.case, settings=settings))
 
+    def kept_under(self, settings: Settings) -> "Trial":
+        """For the few other settings that several probes compare it with."""
+        return self.once("under", frozenset(settings.items()), lambda: self.under(settings))
+
     def of_call(self, call: Call) -> "Trial":
         """The trial of the batch that one of this trial's calls was made on."""
         if call.tensors is self.case.tensors:

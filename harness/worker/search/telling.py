@@ -102,7 +102,7 @@ def _itself(trial: Trial) -> Trial:
 
 
 def _without(trial: Trial, names: Iterable[str]) -> Trial:
-    return trial.under({k: x for k, x in trial.case.settings.items() if k not in names})
+    return trial.kept_under({k: x for k, x in trial.case.settings.items() if k not in names})
 
 
 def _is_broken_by(trial: Trial, names: Iterable[str]) -> bool:
