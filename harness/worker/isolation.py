@@ -120,7 +120,8 @@ def _survives_forking(device: str) -> bool:
     try:
         torch.ones(1, device=device, requires_grad=True).sum().backward()
     except Exception as error:
-        return "fork" not in str(error)
+        # torch names the fork only if it started the driver itself, and not Triton, say.
+        return not any(word in str(error) for word in ("fork", "initialization"))
     return True
 
 

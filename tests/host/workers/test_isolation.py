@@ -12,10 +12,15 @@ from rlparity.host.runs.results import read_result
 A_THREAD = (
     "import threading\nthreading.Thread(target=threading.Event().wait, daemon=True).start()\n"
 )
-# As torch does on a machine with a GPU, once the import has run a backward pass.
-NO_FORKED_AUTOGRAD = """
+# What torch says on a machine with a GPU, once the import has run a backward pass or the driver.
+REFUSALS = {
+    "autograd": "Unable to handle autograd's threading with fork-based multiprocessing",
+    "driver": "CUDA driver initialization failed, you might not have a CUDA gpu.",
+    "runtime": "CUDA error: initialization error",
+}
+NO_FORK = """
 def refuse(*_, **__):
-    raise RuntimeError("Unable to handle autograd's threading with fork-based multiprocessing")
+    raise RuntimeError({!r})
 os.register_at_fork(after_in_child=lambda: setattr(torch.autograd, "backward", refuse))
 """
 
@@ -26,7 +31,11 @@ def of_the_innocent(out="reports/latest"):
     return outcomes - {"not_applicable"}
 
 
-@pytest.mark.parametrize("more", ["", A_THREAD, NO_FORKED_AUTOGRAD], ids=["fork", "thread", "gpu"])
+@pytest.mark.parametrize(
+    "more",
+    ["", A_THREAD, *map(NO_FORK.format, REFUSALS.values())],
+    ids=["fork", "thread", *REFUSALS],
+)
 def test_a_target_meets_nothing_of_the_one_before(cli, write, monkeypatch, more):
     monkeypatch.setenv("OWN_PROCESS", "1")
     write("own.py", user_file("leaking_state.py") + more)
