@@ -22,6 +22,11 @@ from second_device import second_device
 simulation = second_device()
 simulation.__enter__()
 """
+SCALED_THERE = """
+def loss(logp, mask, mode):
+    factor = 1 if logp.device.type == "cpu" else {}
+    return -factor * logp.where(mask, 0).sum() / mask.sum().clamp(min=1)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +61,8 @@ def test_a_fault_of_the_device_is_reproduced_and_accepted_there(cli, write, devi
     assert cli("replay", finding.id, "--device", device).code == 1
     assert cli("accept", "--all", "--reason", "known").code == 0
     assert cli(*check).code == 0
+    write("own.py", Path("own.py").read_text().replace('== "cpu"', '!= "cpu"'))
+    assert (cli(*check).code, read_result(RESULT).stale) == (0, [])
 
 
 def test_a_replay_on_the_cpu_says_that_it_was_found_elsewhere(cli, write):
@@ -69,3 +76,16 @@ def test_a_replay_on_the_cpu_says_that_it_was_found_elsewhere(cli, write):
     assert (here.code, "--device" in here.out) == (0, False)
     assert (there.code, "--device cuda." in " ".join(there.out.split())) == (0, True)
     assert (missing.code, "cuda:99 is not available" in " ".join(missing.out.split())) == (3, True)
+
+
+@pytest.mark.parametrize("device", [SIMULATED])
+def test_releases_are_judged_on_the_device(cli, write, toy_upstream, monkeypatch, device):
+    monkeypatch.setenv("PYTHONPATH", str(Path(second_device.__file__).parent))
+    for tag, factor in {"v1.3": 2, "v1.4": 2, "v1.5": 1}.items():
+        toy_upstream.commit(tag, write("toyrl.txt", SCALED_THERE.format(factor) + SIMULATING), tag)
+    there = ("--source", f"toy={toy_upstream.repository}", "--device", device)
+    cli("check", "toy==v1.3", "toy==v1.4", "toy==v1.5", "-k", "first", *there, *QUICKLY)
+    found = next(each for each in read_result(RESULT).findings if "value" in each.checks)
+    assert (found.version, found.remedy.version) == ("v1.3", "v1.5")
+    bisected = cli("bisect", "toy", "v1.3", "v1.5", "--id", found.id, *there)
+    assert (bisected.code, "first released in v1.5" in bisected.out) == (0, True)
