@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 from functools import cache
 from typing import Any
 
@@ -20,6 +21,7 @@ def stand_ins() -> list[str]:
 def prepare() -> None:
     if is_on():
         _keep_truth_values()
+        _supply_tanh()
         _list_builtins_once()
 
 
@@ -38,6 +40,21 @@ def _list_builtins_once() -> None:
                 interpreter._patch_attr(owner, name, member, *given)
 
     interpreter._patch_builtin = patch
+
+
+def _supply_tanh() -> None:
+    """It has NumPy's exp and log, but nothing for the functions of the GPU's own maths library."""
+    import numpy
+    import triton.language as tl
+    from triton.language.extra.libdevice import tanh as empty
+    from triton.runtime.interpreter import interpreter_builder
+
+    def tanh(x: Any) -> Any:
+        return tl.tensor(interpreter_builder.unary_op(x.handle, numpy.tanh), x.type)
+
+    for names in [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]:
+        if names.get("tanh") is empty:
+            names["tanh"] = tanh
 
 
 def _keep_truth_values() -> None:

@@ -12,7 +12,6 @@ from rlparity.api import Catalogue, Release, Target
 NO_DRIVER = "the adapter has no driver for it"
 LEFT_OUT = reasons(
     {
-        "Triton's interpreter has no tanh, so only a GPU runs it": "softcap",
         "everything is float32 here": "loss_dtype accum_dtype",
         "it matters only where ranks share the vocabulary": "label_smoothing_mode",
     }

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rlparity.adapters.hardware import triton_interpreter
 from rlparity.adapters.liger.drivers.head import IGNORED, in_the_states, in_the_weight
 from rlparity.api import Outputs, Settings
 from rlparity.families import Batch
@@ -26,6 +27,7 @@ Feed = Callable[[Any, Tensor, Tensor, Tensor, Any], Any]
 
 
 def class_named(name: str) -> Any:
+    triton_interpreter.prepare()
     return getattr(import_module("liger_kernel.transformers"), name)
 
 

@@ -28,9 +28,8 @@ OF_CROSS_ENTROPY: Varied = {
     "ce_weight": [0.5],
     "return_z_loss": [True],
     "return_token_accuracy": [True],
+    "softcap": [3.0],
 }
-# The interpreter has no tanh.
-OF_CROSS_ENTROPY |= {} if triton_interpreter.is_on() else {"softcap": [3.0]}
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,6 @@ def _twins(kernel: Kernel, run: partial[Outputs]) -> list[Twin]:
 
 
 def _target(name: str, loss: type, run: Callable[..., Outputs], **declared: Any) -> Target:
-    triton_interpreter.prepare()
     return Target(
         run=run,
         family=FAMILY,

@@ -68,8 +68,7 @@ def grpo(kernel: str, kind: str) -> Target:
     from liger_kernel.ops.grpo_loss import _str_to_loss_type
     from liger_kernel.transformers.grpo_loss import triton_grpo_loss
 
-    if is_triton := kernel == "triton":
-        triton_interpreter.prepare()
+    is_triton = kernel == "triton"
     function = triton_grpo_loss if is_triton else losses.module_of("GRPO")
     fixed, varied = _of_grpo(kind, list(_str_to_loss_type))
     options = options_of(function, varied)

@@ -1,6 +1,9 @@
 import pytest
 import torch
+from live import environment_of
 from release_runs import search
+from script_runs import run_scripts
+from seeded_faults import Edit, with_fault
 
 from rlparity.adapters.liger.drivers import head
 
@@ -29,6 +32,22 @@ def test_both_kernels_give_their_formulas_and_the_chunked_luspo_follows_the_padd
     assert {found.outcomes(each)[check] for each in sound for check in ("gradient", "twin")} == {
         "pass"
     }
+
+
+@pytest.mark.live
+def test_a_backward_pass_that_forgets_the_soft_cap_is_found_and_its_script_shows_it(tmp_path):
+    chain_rule = "X_block = X_block * (1 - intermediate * intermediate)"
+    faulty = with_fault(
+        "liger", tmp_path, Edit("liger_kernel/ops/cross_entropy.py", chain_rule, "pass")
+    )
+    loss = ["triton/cross_entropy"]
+    found = search(faulty, loss, only_defaults=True, varying=["softcap"], scripts_for=loss)
+    [finding] = found.wrong()
+    assert (finding.settings, "gradient" in finding.checks) == ({"softcap": 3.0}, True)
+    [there], [mended] = (
+        run_scripts([finding.script], environment_of(x)) for x in (faulty, "liger")
+    )
+    assert (there.error.partition(":")[0], mended.error) == ("AssertionError", None)
 
 
 @pytest.mark.history
