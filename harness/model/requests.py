@@ -17,6 +17,8 @@ Entry = TypeVar("Entry")
 SCRATCH_VARIABLE = "RLPARITY_SCRATCH"
 """A folder for a worker's files, which the host removes however the worker ends."""
 TIMEOUT_VARIABLE = "RLPARITY_WORKER_TIMEOUT"
+WITHOUT_TF32 = {"NVIDIA_TF32_OVERRIDE": "0", "TRITON_F32_DEFAULT": "ieee"}
+"""On a device, unless the user has set them. TF32 rounds by more than float32's tolerance."""
 
 
 class Request(Record, Generic[Answer]):

@@ -32,7 +32,14 @@ from rlparity.host.upstreams.releases import (
 )
 from rlparity.host.upstreams.spec import UpstreamSpec
 from rlparity.host.upstreams.trees import export
-from rlparity.model.requests import FileSource, Listing, Release, Source, UpstreamSource
+from rlparity.model.requests import (
+    WITHOUT_TF32,
+    FileSource,
+    Listing,
+    Release,
+    Source,
+    UpstreamSource,
+)
 from rlparity.model.targets import Upstream
 
 THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -99,6 +106,8 @@ class Environment:
         """The whole process environment of a worker, or of a script run beside the upstream."""
         variables = os.environ | dict.fromkeys(THREADS, "1") | OFFLINE
         variables |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+        if self.device != "cpu":
+            variables = WITHOUT_TF32 | variables
         if self.spec:
             variables |= self.spec.environment
             variables |= {} if self.device == "cpu" else self.spec.on_a_gpu

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlparity.binding import Binding
-from rlparity.model.requests import FileSource, UpstreamSource
+from rlparity.model.requests import WITHOUT_TF32, FileSource, UpstreamSource
 from rlparity.worker.scripts.excerpt import Import, is_ours
 from rlparity.worker.scripts.paths import FINDER, found
 from rlparity.worker.scripts.source import NotCopyable, copy_source
@@ -70,7 +70,7 @@ def literal(value: Any) -> str:
 def driver_for(subject: Subject, twin: str | None, device: str) -> Driver:
     source, target = subject.source, subject.target
     if isinstance(source, FileSource):
-        return _users_function(subject, Path(source.path).resolve())
+        return _users_function(subject, Path(source.path).resolve(), device)
     twins = {each.name: each.run for each in target.twins}
     functions = (target.run or target.run_step, *([twins[twin]] if twin else []))
     needs = (
@@ -123,15 +123,10 @@ def _callables(value: Any, nested: bool = False) -> Iterator[Callable[..., Any]]
 
 def surrounded(text: str, source: UpstreamSource, device: str = "cpu") -> str:
     """With what the worker had around the upstream: its environment and the user's plugins."""
-    lines = []
     description = importlib.resources.files(source.adapter) / "upstream.toml"
-    if description.is_file():
-        tables = tomllib.loads(description.read_text("utf-8"))
-        environment = tables.get("environment", {})
-        environment |= {} if device == "cpu" else tables.get("on_a_gpu", {})
-        lines = [
-            f"os.environ.setdefault({literal(k)}, {literal(v)})" for k, v in environment.items()
-        ]
+    tables = tomllib.loads(description.read_text("utf-8")) if description.is_file() else {}
+    on_the_device = {} if device == "cpu" else WITHOUT_TF32 | tables.get("on_a_gpu", {})
+    lines = _setting(tables.get("environment", {}) | on_the_device)
     for plugin in source.plugins:
         path = Path(plugin).resolve()
         folder, module = (
@@ -143,6 +138,10 @@ def surrounded(text: str, source: UpstreamSource, device: str = "cpu") -> str:
     return "\n".join([*(f"import {each}" for each in modules), finder, *lines, "", text]).lstrip(
         "\n"
     )
+
+
+def _setting(variables: dict[str, str]) -> list[str]:
+    return [f"os.environ.setdefault({literal(k)}, {literal(v)})" for k, v in variables.items()]
 
 
 def _through_adapter(
@@ -159,7 +158,7 @@ def _through_adapter(
     return text, [(each, ", settings)") for each in routes]
 
 
-def _users_function(subject: Subject, path: Path) -> Driver:
+def _users_function(subject: Subject, path: Path, device: str) -> Driver:
     function = subject.target.location
     loaded = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
     own = [held for held in loaded if held.get("__file__") == str(path)]
@@ -190,4 +189,6 @@ def run({given}):
     result = function({passed})
     result = result[0] if isinstance(result, tuple) else result
     return {{{literal(subject.main_output)}: result}} if torch.is_tensor(result) else result"""
+    if device != "cpu":
+        text = "\n".join(["import os", "", *_setting(WITHOUT_TF32), "", text])
     return Driver(text, [("run(", ")")], f"torch and {path.name}")

@@ -27,6 +27,14 @@ def loss(logp, mask, mode):
     factor = 1 if logp.device.type == "cpu" else {}
     return -factor * logp.where(mask, 0).sum() / mask.sum().clamp(min=1)
 """
+AS_TRITON_DOES = """
+import os
+
+@cloning
+def in_a_product(batch):
+    is_rounded = os.environ.get("TRITON_F32_DEFAULT", "tf32") == "tf32"
+    return mean(batch, batch.logp.half().to(batch.logp) if is_rounded else batch.logp)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +71,23 @@ def test_a_fault_of_the_device_is_reproduced_and_accepted_there(cli, write, devi
     assert cli(*check).code == 0
     write("own.py", Path("own.py").read_text().replace('== "cpu"', '!= "cpu"'))
     assert (cli(*check).code, read_result(RESULT).stale) == (0, [])
+
+
+@pytest.mark.parametrize("device", [SIMULATED])
+def test_tf32_is_off_in_a_run_and_in_its_scripts_unless_the_user_asks(
+    cli, write, monkeypatch, device
+):
+    write("second_device.py", Path(second_device.__file__).read_text())
+    write("own.py", user_file("on_a_gpu.py") + SIMULATING + AS_TRITON_DOES)
+    check = ("check", "own.py", "-k", "in_a_product", "--device", device, *QUICKLY)
+    assert cli(*check).code == 0
+    with monkeypatch.context() as patch:
+        patch.setenv("TRITON_F32_DEFAULT", "tf32")
+        assert cli(*check).code == 1
+    script = [read_result(RESULT).findings[0].script]
+    [usual] = run_scripts(script, cwd=Path.cwd())
+    [asked] = run_scripts(script, cwd=Path.cwd(), TRITON_F32_DEFAULT="tf32")
+    assert (usual.error, asked.error.partition(":")[0]) == (None, "AssertionError")
 
 
 def test_a_replay_on_the_cpu_says_that_it_was_found_elsewhere(cli, write):
