@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rlparity.adapters.data_rows import longest
 from rlparity.adapters.hardware import parameters
 from rlparity.adapters.logged import logged
 from rlparity.adapters.trl.drivers.configs import class_of
@@ -24,6 +25,8 @@ STAND_INS = (
 LIGER, PEFT = "use_liger_kernel", "use_peft"
 LAST_STEP = "end_of_an_epoch"
 """Our own setting: the data set ends before the step has all its micro-batches."""
+TIGHT = "tight_limits"
+"""Our own setting: each limit on a length is just what the longest row needs, so none may cut."""
 PRECOMPUTED = (
     "precompute_ref_log_probs with several ranks or sharding: the ranks share the log-probs "
     "through the data set's file, and this one is in memory"
@@ -88,6 +91,8 @@ def training(
         raise Declined(PRECOMPUTED)
     chosen, accumulation = dict(settings), share // job.micro_batch
     accumulation += chosen.pop(LAST_STEP, False)
+    if chosen.pop(TIGHT, False):
+        chosen = _tight_limits(class_of(algorithm, "Config"), job) | chosen
     launcher, _ = chosen.pop("accelerate_config", None), chosen.pop(PEFT, None)
     of_fsdp = {name: chosen.pop(name, None) for name in OF_FSDP1}
     if attention := chosen.pop("attn_implementation", None):
@@ -116,6 +121,16 @@ def training(
             if not (chosen.get(LIGER) and "liger" in str(error).lower()):
                 raise
             raise Declined(f"TRL refuses it beside Liger: {error}") from None
+
+
+def _tight_limits(config: Any, job: Job) -> dict[str, int]:
+    prompt = max(len(each.prompt) for each in job.rollouts)
+    completion = max(len(each.response) for each in job.rollouts)
+    fields = config.__dataclass_fields__
+    # Where the completion has a limit of its own, the prompt is given the rest.
+    whole = prompt + completion if "max_completion_length" in fields else longest(job)
+    limits = {"max_prompt_length": prompt, "max_completion_length": completion, "max_length": whole}
+    return {name: limit for name, limit in limits.items() if name in fields}
 
 
 def _lora_config() -> Any:

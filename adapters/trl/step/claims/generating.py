@@ -24,6 +24,8 @@ from rlparity.references.supervised.distillation import (
 )
 
 MERGING = "uld_token_merge_strategy"
+MATCHED = "uld_hybrid_matched_weight"
+PAD_FINISHES = "the pad id finishes a completion too"
 BY_ROW: dict[str, Any] = {"aggregation": from_code("seq_mean_token_mean"), "empty_rows": "count"}
 
 
@@ -102,7 +104,10 @@ def uld(settings: Settings) -> Reference | None:
         gap = AfterTheFirst(inner=gap, count=1)
     else:
         return None  # It would take what the models predict after the eos.
-    distilled = ref.Scaled(inner=gap, factor=settings["uld_distillation_weight"])
+    weight = settings["uld_distillation_weight"]
+    if settings["uld_use_hybrid_loss"] and settings.get(MATCHED) is not None:
+        weight *= settings[MATCHED]
+    distilled = ref.Scaled(inner=gap, factor=weight)
     return plus(
         distilled,
         settings["uld_crossentropy_weight"],

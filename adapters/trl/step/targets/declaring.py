@@ -6,7 +6,7 @@ from typing import Any
 from rlparity.adapters.logged import LOSS
 from rlparity.adapters.trl.drivers.configs import Algorithm
 from rlparity.adapters.trl.step import launching, machine
-from rlparity.adapters.trl.step.training import LAST_STEP, LIGER, PEFT
+from rlparity.adapters.trl.step.training import LAST_STEP, LIGER, PEFT, TIGHT
 from rlparity.adapters.trl.step.training import STAND_INS as OF_TRAINING
 from rlparity.api import Claim, Job, Option, Settings, Target, Trainer, Update, training
 from rlparity.families.lora import has_peft
@@ -31,11 +31,14 @@ LAYOUTS = (
     "precompute_ref_log_probs",
     LIGER,
     LAST_STEP,
+    TIGHT,
 )
 ADAPTED = ("GRPO", "RLOO", "SFT", "DPO", "KTO")
 """The trainers that also run under LoRA."""
 ON_DATA = ("SFT", "DPO", "KTO", "Reward", "CPO", "ORPO", "OnlineDPO", "GKD")
 """Those that take their micro-batches from the data set one by one, until it ends."""
+LIMITED = ("Reward", "OnlineDPO", "GOLD", "IWOPD", "SDFT", "SDPO")
+"""Those that cut or drop long rows, where no reference says how."""
 FSDP, ZERO = ("fsdp1", "fsdp2"), ("zero1", "zero2", "zero3")
 
 
@@ -80,6 +83,8 @@ def step_target(
         options = {**options, PEFT: Option(False, [True])}  # An argument of the `trl` command.
     if algorithm.name in ON_DATA:
         options = {**options, LAST_STEP: Option(False, [True])}
+    if algorithm.name in LIMITED:
+        options = {**options, TIGHT: Option(False, [True])}
     trainer = Trainer(
         step=step,
         prepare=machine.prepare,

@@ -22,6 +22,8 @@ TEACHER = "the teacher, which is the reference model"
 OWN_ANSWERS = "generation: a model generates each row's own answer"
 JSD: dict[str, Any] = {"distillation_objective": "jsd"}
 SKIPS_EOS = ("uld_skip_student_eos", "uld_skip_teacher_eos")
+HYBRID_WEIGHTS: dict[str, Any] = {claims.MATCHED: 0.5, "uld_hybrid_unmatched_weight": 2.0}
+"""They must be set together."""
 TEMPERED: dict[str, Any] = {"temperature": itemgetter("temperature")}
 
 
@@ -98,10 +100,12 @@ def gold_uld(algorithm: Algorithm) -> Target:
     varied |= {"uld_crossentropy_weight": [0.5], "uld_distillation_weight": [0.5]}
     varied |= {"uld_student_temperature": [0.7], "uld_teacher_temperature": [0.7]}
     varied |= {name: [False] for name in SKIPS_EOS}
+    varied |= {name: [weight] for name, weight in HYBRID_WEIGHTS.items()}
     options = options_of(algorithm, varied)
     with_eos: dict[str, Any] = dict.fromkeys(SKIPS_EOS, False)
     with_eos |= {claims.MERGING: "bayesian"} if claims.MERGING in options else {}
     companions = {"beta": {"uld_use_hybrid_loss": True}, **dict.fromkeys(SKIPS_EOS, with_eos)}
+    companions |= dict.fromkeys(HYBRID_WEIGHTS, HYBRID_WEIGHTS | {"uld_use_hybrid_loss": True})
     claim = Claim(
         claims.uld,
         "the docstring of GOLDConfig; from its code: the mean",
@@ -135,7 +139,7 @@ def iw_opd(algorithm: Algorithm) -> Target:
         "distillation_objective": ["jsd"],
     }
     of_the_jsd: Varied = {"beta": [0.0, 0.5], "loss_top_k": [0, 3], "loss_add_tail": [False]}
-    of_the_jsd["reverse_kl_top_1_mode"] = ["argmax"]
+    of_the_jsd |= {"reverse_kl_top_1_mode": ["argmax"], "lmbda": [0.0]}
     companions: dict[str, Settings] = dict.fromkeys(of_the_jsd, JSD)
     companions["loss_add_tail"] = JSD | {"loss_top_k": 3, "beta": 0.5}
     return step_target(

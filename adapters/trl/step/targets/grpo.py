@@ -111,7 +111,7 @@ def grpo_step(grpo: Algorithm) -> Target:
         ),
         "mask": Claim(
             claims.mask,
-            f"{BASIS}; taken from its code: the pad id finishes a completion too",
+            f"{BASIS}; taken from its code: {claims.PAD_FINISHES}",
             location=scoring,
         ),
     }

@@ -59,6 +59,7 @@ def sdpo(algorithm: Algorithm) -> Target:
         "epsilon_high": [0.28],
         "importance_sampling_level": ["sequence"],
         "scale_rewards": ["batch", "none"],
+        "mask_truncated_completions": [True],
     }
     varied: Varied = {
         "distillation_weight": [0.0, 0.5],
@@ -75,6 +76,7 @@ def sdpo(algorithm: Algorithm) -> Target:
             "loss": Claim(claims.sdpo, f"{basis}; {FROM_CODE}"),
             "advantages": Claim(claims.advantages, f"{basis}; taken from its code: eps"),
             "demonstrated": Claim(claims.demonstrated, basis),
+            "mask": Claim(claims.mask, f"{basis}; taken from its code: {claims.PAD_FINISHES}"),
         },
         options_of(algorithm, SHARED | varied | of_the_policy) | FEW_WORDS,
         TEMPERED | {"companions": COMPANIONS | mixed, "takes": _samples_only_the_reverse_kl},
