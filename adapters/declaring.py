@@ -79,8 +79,13 @@ def in_signatures(targets: Mapping[str, Target], beside: str = "") -> Iterator[O
 
 
 def reasons(names_by_reason: Mapping[str, str]) -> dict[str, str]:
-    """For `left_out`, from each reason's names, which spaces part."""
+    """For `left_out`, from each reason's names or keys, which spaces part."""
     return {name: why for why, names in names_by_reason.items() for name in names.split()}
+
+
+def arguments(owners: str, names: str) -> str:
+    """For `reasons`, where one holds only for these owners and a newer class may have the name."""
+    return " ".join(f"{owner}({name})" for owner in owners.split() for name in names.split())
 
 
 def merged(first: Catalogue, second: Catalogue) -> Catalogue:

@@ -196,7 +196,7 @@ class Catalogue:
     registered: Sequence[str] = ()
     """What the upstream's registries and loss classes hold in this release."""
     left_out: Mapping[str, str] = field(default_factory=dict)
-    """Why a registered name has no target, or why none varies the setting of that name."""
+    """Why a registered name has no target, or why none varies the setting of that key or name."""
     settings: Callable[[Mapping[str, Target]], Iterable[Offered]] = lambda _: ()
     """From the targets that work, by id. One that none of them varies is shown as not checked."""
     not_run: Mapping[str, str] = field(default_factory=dict)

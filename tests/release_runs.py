@@ -23,6 +23,7 @@ _recipes = cache(draw_recipes)
 class Searched:
     targets: list
     coverage: list
+    settings: list
     checked: list
     """One for each target and seed."""
     departing: dict | None
@@ -42,6 +43,13 @@ class Searched:
         """Targets that could not be built, or that gave `error`."""
         broken = {info.id for info in self.targets if info.broken}
         return broken | {target for target, _ in self.errors}
+
+    @property
+    def unexplained(self):
+        """Settings that are not varied, and for which the adapter gives no reason."""
+        bare = ("no target has this setting", "only its default is run")
+        assert self.settings
+        return [entry.name for entry in self.settings if entry.reason in bare]
 
     def outcomes(self, target):
         (checked,) = self._of(target)
@@ -108,6 +116,7 @@ def search(
         return Searched(
             listing.targets,
             listing.coverage,
+            listing.settings,
             checked,
             departing=worker.ask(_request("departing", targets=offered)) if sweep else None,
             figures=worker.ask(_request("figures", path=str(figures))) if figures else None,

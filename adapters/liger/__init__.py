@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from rlparity.adapters.declaring import in_signatures, reasons
+from rlparity.adapters.declaring import arguments, in_signatures, reasons
 from rlparity.adapters.liger.targets import on_logits, on_tokens
 from rlparity.api import Catalogue, Release, Target
 
@@ -13,6 +13,14 @@ NO_DRIVER = "the adapter has no driver for it"
 LEFT_OUT = reasons(
     {
         "everything is float32 here": "loss_dtype accum_dtype",
+        "it only adds an output": "return_soft_hard_loss return_predicted_tokens",
+        "it allows one backward pass, and a case takes several": "in_place",
+        "it is fixed at 64": "max_completion_length",
+        "it takes no other value": "LigerVocabParallelCrossEntropy(reduction)",
+        "`exo_pair` refuses its default, so it is 0.1": "LigerFusedLinearDPOLoss(label_smoothing)",
+        "it only keeps a logarithm or a quotient finite": arguments(
+            "LigerKLDIVLoss LigerFusedLinearKLDivLoss LigerFusedLinearScoreCenteringLoss", "eps"
+        ),
         "it matters only where ranks share the vocabulary": "label_smoothing_mode",
     }
 )

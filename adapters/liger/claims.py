@@ -64,7 +64,8 @@ def grpo(fixed: Settings, own: Settings) -> Reference | None:
         if s.get("use_bias_correction_kl")
         else ref.KL(estimator="k3", **mean)
     )
-    loss = plus(policy, s["beta"], SequenceRatio(inner=kl) if by_row else kl)
+    beta = s["beta"] * s.get("use_ref_model", True)
+    loss = plus(policy, beta, SequenceRatio(inner=kl) if by_row else kl)
     if s["loss_type"] == "dr_grpo":
         return ref.Scaled(inner=loss, factor=1 / s["max_completion_length"])
     return ref.Scaled(inner=loss, factor=1 / total) if total else loss
@@ -119,7 +120,10 @@ def orpo(s: Settings) -> Reference:
 
 
 def kto(s: Settings) -> Reference:
-    return KTO(beta=s["beta"], centred=False)
+    loss = KTO(
+        beta=s["beta"], centred=False, over_tokens="mean" if s.get("average_log_prob") else "sum"
+    )
+    return loss if s["use_ref_model"] else AtHalfTheProbability(inner=WithoutReference(inner=loss))
 
 
 def jsd(s: Settings) -> Reference:

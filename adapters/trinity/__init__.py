@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from rlparity.adapters.declaring import in_signatures
+from rlparity.adapters.declaring import in_signatures, reasons
 from rlparity.adapters.trinity import targets
 from rlparity.adapters.trinity.drivers import registries
 from rlparity.adapters.trinity.eras import ERAS
@@ -17,6 +17,19 @@ BUILDERS = {
     "entropy": targets.entropy_target,
     "advantage": targets.advantage_target,
 }
+LEFT_OUT = reasons(
+    {
+        "it is counted from the step's rows": (
+            "use_dynamic_bsz ppo_mini_batch_size ppo_micro_batch_size_per_gpu ngpus_trainer "
+            "train_batch_size_usual train_batch_size_expert"
+        ),
+        "only the penalty on rewards adapts, and `trinity/kl_penalty` tries that": (
+            "adaptive target_kl horizon"
+        ),
+        "it names a field of the data": "step_reward_key env_state_hash_key",
+        "its two sides have defaults of their own, and those are varied": "GSPOLossFn(clip_range)",
+    }
+)
 NOT_RUN = {
     "the Megatron and Tinker trainers": "they need GPUs or a service",
     "the verl_legacy trainer of 0.6": "it runs only beside verl below 0.8",
@@ -44,7 +57,7 @@ def catalogue(release: Release) -> Catalogue:
     return Catalogue(
         targets=builders,
         registered=registered,
-        left_out=left_out,
+        left_out=left_out | LEFT_OUT,
         settings=partial(in_signatures, beside="backend"),
         not_run=NOT_RUN,
         reader=reader(era),

@@ -69,6 +69,8 @@ UNREGISTERED = {
 LEFT_OUT = {
     "fused_head/triton": "Triton is not installed",
     "pf_ppo": "it resamples the batch's rows at random, and computes no loss or advantage",
+    "use_pf_ppo": "it resamples the batch's rows at random",
+    "use_prefix_grouper": "it needs `prefix_grouper`, a package that verl does not require",
     "distillation/k1": "it is allowed only as a reward, in a step, which is run from 0.9",
     "distillation/forward_kl_topk": "it is computed inside a step, which is run from 0.9",
 }

@@ -113,6 +113,20 @@ class KLPenalty(DecoupledSurrogate):
         return super().terms(tokens) + self.schedule.beta * kl_from_old_policy(tokens)
 
 
+class AgainstTheProximal(Reference):
+    """The inner formula, with the KL taken from the proximal policy and not from the old one"""
+
+    paper = "PPO-EWMA, arXiv 2110.00641"
+
+    inner: Reference
+    proximal: float
+    """It has this multiple of the policy's weights."""
+
+    def __call__(self, tokens: Tokens) -> Expected:
+        policy = gaussian(self.proximal * tokens.actor.detach(), tokens.observation)
+        return self.inner(tokens.having(old_loc=policy.loc, old_scale=policy.scale))
+
+
 class EntropyBonus(TokenLoss):
     """−coefficient · H(π(· | s))"""
 

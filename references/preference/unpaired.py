@@ -1,5 +1,7 @@
 """Losses on single responses that are labelled good (a reward above 0) or bad."""
 
+from typing import Literal
+
 import torch
 
 from rlparity.references.core.reference import Expression
@@ -19,9 +21,11 @@ class KTO(Expression):
     good_weight: float = 1.0
     bad_weight: float = 1.0
     centred: bool = True
+    over_tokens: Literal["sum", "mean"] = "sum"
 
     def formula(self, tokens: Tokens) -> Expected:
-        weights, is_good = tokens.weights("per_row_sum"), tokens.rewards > 0
+        weights = tokens.weights("per_row_sum" if self.over_tokens == "sum" else "per_row_mean")
+        is_good = tokens.rewards > 0
         gain = row_log_ratios(tokens, weights)
         if self.centred:
             gain = gain - tokens.sum_by_row(tokens.weights("per_row_mean") * tokens.baseline)

@@ -61,6 +61,7 @@ def _of_grpo(kind: str, loss_types: Sequence[str]) -> tuple[dict[str, Any], Vari
         "loss_type": [name for name in loss_types if name not in KINDS],
         "importance_sampling_level": ["sequence"],
         "use_bias_correction_kl": [True],
+        "use_ref_model": [False],
     }
 
 
@@ -143,7 +144,9 @@ def on_pairs(name: str) -> Target:
 
 
 def kto() -> Target:
-    return _chunked("KTO", losses.kto, claims.kto, {}, TOKENS)
+    with_a_reference = {"use_ref_model": Option(True, [False])}  # As in its paper.
+    varied: Varied = {"use_ref_model": [], "average_log_prob": [True]}
+    return _chunked("KTO", losses.kto, claims.kto, varied, TOKENS, with_a_reference)
 
 
 def distilled(name: str) -> Target:

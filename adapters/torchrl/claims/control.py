@@ -91,6 +91,12 @@ def kl_penalty(settings: Settings) -> Reference:
     return reduced(on_policy.KLPenalty, settings, schedule=adapted_beta(settings), cap=cap)
 
 
+def _with_its_anchor(formula: Callable[[Settings], Reference], settings: Settings) -> Reference:
+    if settings.get("delay_actor"):
+        return on_policy.AgainstTheProximal(inner=formula(settings), proximal=PROXIMAL)
+    return formula(settings)
+
+
 def side_claims(loss: str) -> dict[str, Claim]:
     return {
         "loss_critic": Claim(critic_loss, f"{loss} docstring: `loss_critic_type`"),
@@ -211,8 +217,8 @@ LOSSES = {
     "ppo": stated("PPOLoss docstring", loss_objective=surrogate) | side_claims("PPOLoss"),
     "kl_penalty_ppo": stated(
         "KLPENPPOLoss docstring, and section 4 of the PPO paper",
-        loss_objective=kl_penalty,
-        beta=adapted_beta,
+        loss_objective=partial(_with_its_anchor, kl_penalty),
+        beta=partial(_with_its_anchor, adapted_beta),
     )
     | side_claims("KLPENPPOLoss"),
     "kl_penalty_ppo/schedule": stated("section 4 of the PPO paper", beta=adapted_beta),

@@ -162,7 +162,7 @@ ESTIMATORS = {
             convention="Steps that share a state are compared across the whole batch, not "
             "within a task, and a task's only run keeps its reward.",
         ),
-        {"omega": [0.5], "gamma": [0.9], "fnorm": ["std"]},
+        {"omega": [0.5], "gamma": [0.9], "fnorm": ["std"], **EPSILON},
         {"gamma": [1.5], "fnorm": ["max"]},
         MULTI_STEP | {"env_state_hash": "state"},
         family=STEPS,
@@ -252,14 +252,14 @@ ESTIMATORS = {
     "clipb": Estimator(
         "GRPO, without negative tokens whose entropy signal is far below the batch's.",
         grouped(clip_b, "its docstring and comments"),
-        {"mu": [0.5]},
+        {"mu": [0.5], **EPSILON},
         computed={"rollout_log_probs": "old_logp", "entropys": "entropy"},
         family=UNTIED,
     ),
     "clipv": Estimator(
         "GRPO, without negative tokens whose entropy signal is far below its expectation.",
         grouped(clip_v, "its docstring and comments"),
-        {"mu": [0.5, 1.5], "max_frac": [0.125, 1.0]},
+        {"mu": [0.5, 1.5], "max_frac": [0.125, 1.0], **EPSILON},
         computed=STUDENT | {"entropys": "entropy", "necs": "expected_signal"},
         family=WITH_SIGNAL,
     ),

@@ -168,10 +168,9 @@ class Loss:
 
 CLIPS = {"clip_range": [0.1], "clip_range_low": [0.3], "clip_range_high": [0.28]}
 MIXED: dict[str, Sequence[Any]] = {
-    "clip_range_low": [],
-    "clip_range_high": [0.28],
+    **CLIPS,
     "sft_loss_agg_mode": ["seq-mean-token-mean"],
-    "grpo_loss_agg_mode": [],
+    "grpo_loss_agg_mode": ["seq-mean-token-mean"],
 }
 # A mix hands this mode to `ppo` and `sft`, whose own targets find that it follows the width.
 BY_WIDTH = ["seq-mean-token-sum-norm"]
@@ -271,7 +270,10 @@ LOSSES = {
             "weight": ["importance_sampling", "gspo_importance_sampling", "advantage"],
             "regularizer": ["k2", "forward-kl"],
             "regularizer_coef": [0.1],
+            "epsilon_low": [0.1],
             "epsilon_high": [0.28],
+            "epsilon_low_prime": [0.3],
+            "epsilon_high_prime": [0.5],
             "temp": [8.0],
         },
         {"epsilon_low": [-0.2], "temp": [0.0]},
@@ -307,6 +309,7 @@ LOSSES = {
         MIXED
         | {
             "mu_peak": [0.9],
+            "mu_valley": [0.3],
             "mu_warmup_steps": [1, 5],
             "mu_decay_steps": [8],
             "enable_phi_function": [False],

@@ -27,6 +27,7 @@ LAST_STEP = "end_of_an_epoch"
 """Our own setting: the data set ends before the step has all its micro-batches."""
 TIGHT = "tight_limits"
 """Our own setting: each limit on a length is just what the longest row needs, so none may cut."""
+LIMITS = ("max_prompt_length", "max_completion_length", "max_length")
 PRECOMPUTED = (
     "precompute_ref_log_probs with several ranks or sharding: the ranks share the log-probs "
     "through the data set's file, and this one is in memory"
@@ -129,8 +130,8 @@ def _tight_limits(config: Any, job: Job) -> dict[str, int]:
     fields = config.__dataclass_fields__
     # Where the completion has a limit of its own, the prompt is given the rest.
     whole = prompt + completion if "max_completion_length" in fields else longest(job)
-    limits = {"max_prompt_length": prompt, "max_completion_length": completion, "max_length": whole}
-    return {name: limit for name, limit in limits.items() if name in fields}
+    limits = zip(LIMITS, (prompt, completion, whole), strict=True)
+    return {name: limit for name, limit in limits if name in fields}
 
 
 def _lora_config() -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from rlparity.adapters.declaring import reasons
 from rlparity.adapters.trl.drivers.configs import class_of
+from rlparity.adapters.trl.step.training import LIMITS, TIGHT
 from rlparity.api import Offered, Target
 
 # Whatever else a config adds to those of `transformers` is listed, so a new field shows by itself.
@@ -19,22 +20,41 @@ BESIDE_THE_LOSS = re.compile(
 LEFT_OUT = reasons(
     {
         "the tiny model has no experts": "router_aux_loss_coef",
-        "the tiny model is a decoder": "is_encoder_decoder",
+        "the tiny model is a decoder": (
+            "is_encoder_decoder CPOConfig.max_completion_length ORPOConfig.max_completion_length"
+        ),
         "it acts between updates": (
             "sync_ref_model ref_model_mixup_alpha ref_model_sync_steps teacher_update_rate "
             "teacher_sync_steps"
         ),
         "a step's second update sets it": "num_iterations",
         "the completions are given": (
-            "use_vllm max_new_tokens max_tool_calling_iterations generate_from_teacher seq_kd"
+            "use_vllm max_new_tokens max_tool_calling_iterations generate_from_teacher seq_kd "
+            "OnlineDPOConfig.temperature GKDConfig.temperature RLOOConfig.max_completion_length "
+            "DistillationConfig.max_completion_length"
         ),
+        "every completion has its eos": "missing_eos_penalty",
+        "one function gives the rewards": (
+            "OnlineDPOConfig.reward_weights SDPOConfig.reward_weights"
+        ),
+        "one generation is one step here": "steps_per_generation",
+        "the teacher is the reference model": "teacher_model_kind use_teacher_server",
+        "the teacher has the student's tokenizer": (
+            "xtoken_loss_type xtoken_projection_matrix_path xtoken_temperature xtoken_vocab_topk "
+            "xtoken_dynamic_scaling xtoken_uncommon_topk xtoken_kl_weight xtoken_ce_scale"
+        ),
+        "it only keeps a quotient finite": "iw_opd_epsilon",
+        "no batch's entropy is near its default, so it is 1.5": "entropy_target",
+        "it only fills masked slots": "padding_value",
+        "it takes no other value": "ServerDistillationConfig.reverse_kl_top_1_mode",
+        "the tiny model has few words, so it is 5": "distillation_topk",
         "its other value is deprecated": "truncation_mode",
         "it is deprecated": "vllm_importance_sampling_cap",
         "the teacher is shown nothing but the prompt": (
             "use_privileged_context privileged_context_column teacher_prompt_template "
             "max_reprompt_len reprompt_template solution_template feedback_template "
             "include_environment_feedback environment_feedback_only_without_solution "
-            "remove_thinking_from_demonstration"
+            "remove_thinking_from_demonstration use_successful_as_teacher"
         ),
     }
 )
@@ -57,3 +77,6 @@ def offered(targets: Mapping[str, Target]) -> Iterator[Offered]:
         for name in config.__dataclass_fields__:
             if name not in inherited and not BESIDE_THE_LOSS.fullmatch(name):
                 yield Offered(f"{trainer}Config.{name}", name, own)
+                if name in LIMITS:
+                    unset = [id for id in own if name not in targets[id].options]
+                    yield Offered(f"{trainer}Config.{name}", TIGHT, unset)

@@ -48,7 +48,7 @@ def _of_a_setting(
     varying = {info.id: info for info, target, name in having if _varies(target, name)}
     is_read = any(name in target.options for _, target, name in having)
     why = "only its default is run" if is_read else "no target has this setting"
-    if reason := reasons.get(offers[0].name):
+    if reason := reasons.get(key) or reasons.get(offers[0].name):
         why = f"{why}: {reason}"
     return _covered(key, list(varying.values()), why)
 

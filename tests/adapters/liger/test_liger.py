@@ -32,6 +32,7 @@ def test_both_kernels_give_their_formulas_and_the_chunked_luspo_follows_the_padd
     assert {found.outcomes(each)[check] for each in sound for check in ("gradient", "twin")} == {
         "pass"
     }
+    assert found.unexplained == []
 
 
 @pytest.mark.live

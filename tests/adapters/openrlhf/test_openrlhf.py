@@ -56,6 +56,7 @@ def test_the_placeholders_are_listed_as_stand_ins(pin):
 def test_everything_registered_has_a_reference(pin):
     assert pin.unfit == set()
     assert [entry.level for entry in pin.coverage] == ["reference"] * 22
+    assert pin.unexplained == []
 
 
 def test_the_search_finds_gae_stepping_through_masked_tokens(pin):

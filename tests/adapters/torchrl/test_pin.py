@@ -179,6 +179,7 @@ def test_every_class_has_a_reference_or_a_reason_of_its_own(searched):
     gaps = [entry for entry in searched.coverage if entry.level != "reference"]
     assert len(searched.coverage) - len(gaps) == 44
     assert [entry.name for entry in gaps if "no working target" in entry.reason] == []
+    assert searched.unexplained == []
     assert all(any(claim.reference for claim in info.claims) for info in searched.targets)
 
 

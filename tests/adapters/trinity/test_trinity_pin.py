@@ -56,6 +56,7 @@ def test_every_entry_that_trinity_ships_has_a_reference(pin):
     kinds = Counter(entry.name.partition("/")[0] for entry in shipped)
     assert kinds == {"policy": 15, "kl": 7, "entropy": 3, "advantage": 18}
     assert {entry.level for entry in shipped} == {"reference"}
+    assert pin.unexplained == []
 
 
 def test_a_loss_with_an_unknown_input_is_left_out_with_the_reason(pin):

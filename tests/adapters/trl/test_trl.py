@@ -76,4 +76,4 @@ def test_every_loss_type_has_a_reference_and_every_gap_a_reason(searched):
     for prefix, count in (("GRPO loss_type=", 8), ("DPO loss_type=", 16)):
         assert [e.level for e in coverage if e.name.startswith(prefix)] == ["reference"] * count
     gaps = {entry.name: entry.reason for entry in coverage if entry.level != "reference"}
-    assert gaps == LEFT_OUT
+    assert (gaps, searched.unexplained) == (LEFT_OUT, [])

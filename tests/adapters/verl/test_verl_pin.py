@@ -50,7 +50,7 @@ def test_everything_registered_has_a_reference_or_a_reason(pin):
     assert sum(name.startswith("policy/") for name in referenced) == 12
     assert sum(name.startswith("advantage/") for name in referenced) == 14
     left_out = {entry.name for entry in pin.coverage if entry.level == "none"}
-    assert left_out == {"pf_ppo"}
+    assert (left_out, pin.unexplained) == ({"pf_ppo"}, [])
 
 
 @pytest.mark.parametrize("target", ["policy/vanilla", "value"])

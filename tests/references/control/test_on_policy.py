@@ -6,6 +6,7 @@ from reference_cases import tokens_of
 
 from rlparity.references.control.on_policy import (
     AdaptedBeta,
+    AgainstTheProximal,
     CriticLoss,
     DecoupledSurrogate,
     EntropyBonus,
@@ -101,3 +102,11 @@ def test_the_clip_is_around_the_proximal_policy():
     loss = DecoupledSurrogate(clip=0.2, proximal=1 / 3, aggregation="per_token")
     terms = value(loss, **with_ratios([3.0, 3.0], [1.0, -1.0]))
     assert terms == pytest.approx([-3.0, 0.8 * 3 * math.exp(0.5)])
+
+
+def test_a_proximal_policy_that_is_the_policy_leaves_no_kl():
+    penalty = KLPenalty(schedule=SCHEDULE, **MEAN)
+    steps = with_ratios([1.0], [0.0]) | OLD_POLICY
+    assert value(penalty, **steps) == pytest.approx(3 / 2)
+    assert value(AgainstTheProximal(inner=penalty, proximal=1.0), **steps) == pytest.approx(0)
+    assert value(AgainstTheProximal(inner=penalty, proximal=1 / 3), **steps) == pytest.approx(3 / 2)

@@ -20,3 +20,8 @@ def test_a_good_response_should_beat_the_baseline_and_a_bad_one_fall_short_of_it
 
 def test_uncentred_it_reads_no_baseline():
     assert value(KTO(beta=1.0, centred=False), ROWS) == pytest.approx((1 / 10 + 1 / 2) / 2)
+
+
+def test_by_the_mean_the_ratio_of_two_tokens_counts_by_its_root():
+    by_the_mean = KTO(beta=1.0, centred=False, over_tokens="mean")
+    assert value(by_the_mean, ROWS) == pytest.approx((1 / 4 + 1 / 2) / 2)

@@ -132,7 +132,7 @@ DECLARED = {
         "PPO with an adaptive KL penalty; `beta` is the coefficient after the call",
         drivers.run_kl_penalty,
         {"beta": [0.3], "dtarg": [0.06], "increment": [], "decrement": []}
-        | {"max_importance_ratio": DECOUPLED["max_importance_ratio"]}
+        | DECOUPLED
         | AS_CLIPPED_PPO
         | NO_BONUS,
         {"beta": [-1.0], "increment": [0.5], "decrement": [2.0]},

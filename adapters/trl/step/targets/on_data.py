@@ -162,7 +162,7 @@ def cpo(algorithm: Algorithm) -> Target:
         "beta": [0.5],
         "label_smoothing": [0.1],
         "cpo_alpha": [0.0],
-        "simpo_gamma": [],
+        "simpo_gamma": [1.5],
         "alpha": [0.5],
         "max_length": [LONGEST_PROMPT + 1],
     }
@@ -173,7 +173,10 @@ def cpo(algorithm: Algorithm) -> Target:
         options_of(algorithm, varied),
         {
             "busy": {"loss_type": "simpo", "cpo_alpha": 0.0},
-            "companions": {"loss_type=alphapo": {"alpha": 0.5, "simpo_gamma": 1.5}},
+            "companions": {
+                "loss_type=alphapo": {"alpha": 0.5, "simpo_gamma": 1.5},
+                "simpo_gamma": {"loss_type": "simpo"},
+            },
         },
         not_checked=(LAST_BATCH, DROPPED),
         family=EXAMPLES,

@@ -11,6 +11,7 @@ from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, ste
 from rlparity.adapters.trl.step.targets.generating import GIVEN, TEACHER, TEMPERED
 from rlparity.adapters.trl.step.targets.grpo import IN_GROUPS
 from rlparity.api import Claim, Option, Release, Settings, Target
+from rlparity.configs import Setting
 from rlparity.families.examples import SELF_TAUGHT, TAUGHT
 
 NOTHING_MORE = "what the teacher is shown beside the prompt, which is empty"
@@ -56,7 +57,9 @@ def sdpo(algorithm: Algorithm) -> Target:
     of_the_policy: Varied = {
         "loss_type": ["grpo", "bnpo", "dr_grpo"],
         "beta": [0.5],
+        "epsilon": [0.1],
         "epsilon_high": [0.28],
+        "max_completion_length": [1024],
         "importance_sampling_level": ["sequence"],
         "scale_rewards": ["batch", "none"],
         "mask_truncated_completions": [True],
@@ -65,9 +68,11 @@ def sdpo(algorithm: Algorithm) -> Target:
         "distillation_weight": [0.0, 0.5],
         "success_reward_threshold": [0.0],
         "dont_reprompt_on_self_success": [False],
-        **{name: [] for name in ("epsilon", "max_completion_length")},
     }
-    mixed = {name: {"distillation_weight": 0.5} for name in of_the_policy}
+    mixed: dict[str, dict[str, Setting]] = {
+        name: {"distillation_weight": 0.5} for name in of_the_policy
+    }
+    mixed["max_completion_length"]["loss_type"] = "dr_grpo"
     basis = "the docstring of SDPOConfig"
     return step_target(
         algorithm,
