@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rlparity.causes import formula, inputs, particular, scale
+from rlparity.causes import formula, inputs, particular, scale, terms
 from rlparity.causes.cause import Cause, Explanation
 from rlparity.model.findings import StoredCause
 from rlparity.references import Reference
@@ -29,6 +29,7 @@ def plain_causes(
     """Every cause without a fitted number that could apply, the simplest first."""
     return [
         *(scale.MICRO_BATCHES if in_micro_batches else ()),
+        *terms.term_causes(reference),
         *formula.formula_causes(reference),
         *particular.particular_causes(reference),
         *scale.DENOMINATORS,

@@ -106,7 +106,7 @@ def tokens_after_an_eos_id_are_masked(model, rollouts):
     mean(alone(model, cut), cut).backward()
 
 
-@faulty("loss", claim=REGULARISED)
+@faulty("loss", "None of the terms", claim=REGULARISED)
 def kl_and_entropy_are_left_out(model, rollouts):
     mean(alone(model, rollouts), rollouts).backward()
 

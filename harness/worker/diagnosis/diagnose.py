@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Literal
 
-from rlparity.causes import formula, inputs, plain_causes, scale
+from rlparity.causes import formula, inputs, plain_causes, scale, terms
 from rlparity.causes.cause import Cause, Explanation
 from rlparity.worker.diagnosis.dissection import MOST_TOKENS, is_beyond_any_loss
 from rlparity.worker.diagnosis.numbers import fitted, fitted_factors, value_fits, values
@@ -99,7 +99,7 @@ def _candidates(
     off = [s.trial for s in evidence.samples if fitted_to in s.failed]
     if off and fitted_to == "gradient" and is_beyond_any_loss(off[0], allowed):
         return
-    numbers = formula.numeric_conventions(reference)
+    numbers = [*terms.term_weights(reference), *formula.numeric_conventions(reference)]
     for index, trial in enumerate(off[:2]):
         yield from ((cause,) for cause in fitted_factors(trial, output, allowed))
         for make in numbers if index else [*numbers, *inputs.caps(predicted.read)]:
