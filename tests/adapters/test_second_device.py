@@ -7,8 +7,7 @@ from rlparity.host.upstreams.spec import upstream_names
 
 # The simulation has no nested tensors, `torch.func` or Triton, and not every way to make a tensor.
 BEYOND_IT = (
-    *("verl/sft", "verl/distillation", "verl/head/triton", "torchrl/mc_advantage", "liger/triton"),
-    "torchrl/distributional_dqn",
+    *("verl/sft", "verl/distillation", "verl/head/triton", "liger/triton"),
     *(f"liger/chunked/{name}" for name in ("dpo", "cpo", "simpo", "orpo", "kto", "jsd", "cosine")),
 )
 

@@ -66,6 +66,12 @@ class _Operations(TorchDispatchMode):
         return _on_the_cpu(operation, args, kwargs or {})
 
 
+def _with_tensors_for_lists(index):
+    if isinstance(index, tuple):
+        return tuple(map(_with_tensors_for_lists, index))
+    return torch.tensor(index, device="cpu") if isinstance(index, list | range) and index else index
+
+
 class _FromPython(TorchFunctionMode):
     """These make or replace a tensor without any operation being dispatched."""
 
@@ -73,6 +79,8 @@ class _FromPython(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         if function == torch.Tensor.data.__set__ and all(isinstance(x, Far) for x in args):
             args[0].held = args[1].held
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            args = args[0], _with_tensors_for_lists(args[1]), *args[2:]
         if function is torch.Tensor.new_tensor:
             kwargs = {"device": args[0].device, "dtype": args[0].dtype} | kwargs
             function, args = torch.tensor, args[1:]

@@ -18,6 +18,8 @@ VERDICTS = 1_000_000
 @pytest.mark.parametrize("name", CORRECT)
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_no_false_alarm(name, device):
+    if name == "grpo_in_numpy" and device != "cpu":
+        pytest.skip("NumPy reads only the CPU's tensors")
     checked = check(CORRECT[name], seed=0, cases=5, name=f"correct/{name}", device=device)
     assert [finding.summary for finding in wrong(checked)] == []
     assert outcomes(checked)["padding"] == outcomes(checked)["order"] == "pass"

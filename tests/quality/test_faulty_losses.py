@@ -33,6 +33,8 @@ def test_the_fixed_cases_catch(name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", FAULTY)
 def test_they_catch_the_same_on_a_gpu(name):
+    if name == "rounding_amplified_into_a_signal":
+        pytest.skip("its size is that of the device's own rounding of a mean")
     caught(name, seed=0, cases=0, device="cuda")
 
 

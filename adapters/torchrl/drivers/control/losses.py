@@ -266,8 +266,9 @@ def distributional_loss(name: str, action_space: str, **settings: Any) -> Any:
 def run_distributional_dqn(name: str, batch: Batch, settings: Settings) -> Outputs:
     loss = distributional_loss(name, **settings)
     use_weights(loss, value=batch.atom_q, target_value=batch.target_atom_q)
-    data = choices(batch, settings)
-    with torch.device("cpu"):  # It moves its target there, and expects new tensors there too.
+    # It makes its target on the CPU, and moves that to the device that the tensordict names.
+    data = choices(batch, settings).to(batch.mask.device)
+    with torch.device("cpu"):
         return evaluate(loss, data)
 
 
