@@ -120,9 +120,8 @@ def orpo(s: Settings) -> Reference:
 
 
 def kto(s: Settings) -> Reference:
-    loss = KTO(
-        beta=s["beta"], centred=False, over_tokens="mean" if s.get("average_log_prob") else "sum"
-    )
+    over: Any = "mean" if s.get("average_log_prob") else "sum"
+    loss = KTO(beta=s["beta"], centred=False, over_tokens=over)
     return loss if s["use_ref_model"] else AtHalfTheProbability(inner=WithoutReference(inner=loss))
 
 

@@ -41,7 +41,8 @@ LEFT_OUT = reasons(
         "the teacher is the reference model": "teacher_model_kind use_teacher_server",
         "the teacher has the student's tokenizer": (
             "xtoken_loss_type xtoken_projection_matrix_path xtoken_temperature xtoken_vocab_topk "
-            "xtoken_dynamic_scaling xtoken_uncommon_topk xtoken_kl_weight xtoken_ce_scale"
+            "xtoken_dynamic_scaling xtoken_uncommon_topk xtoken_kl_weight xtoken_ce_scale "
+            "uld_hybrid_unmatched_weight"
         ),
         "it only keeps a quotient finite": "iw_opd_epsilon",
         "no batch's entropy is near its default, so it is 1.5": "entropy_target",

@@ -70,3 +70,11 @@ def test_tritons_luspo_follows_the_padding_and_once_had_a_wrong_backward_pass(ve
     levels = {each.settings["importance_sampling_level"] for each in backward}
     assert levels == ({"token"} if is_faulty else set())
     assert any("order" in each.checks for each in backward) == is_faulty
+
+
+@pytest.mark.history
+@pytest.mark.parametrize(("version", "is_faulty"), [("0.8.1", True), ("0.8.2", False)])
+def test_the_soft_cap_once_made_words_of_a_blocks_padding(version, is_faulty):
+    loss = ["triton/cross_entropy"]
+    found = search(f"liger=={version}", loss, only_defaults=True, varying=["softcap"])
+    assert [each.settings for each in found.wrong()] == [{"softcap": 3.0}] * is_faulty

@@ -74,3 +74,11 @@ def test_in_1_9_ktos_liger_loss_had_no_reference_model_under_lora():
     both = {"use_peft": True, "use_liger_kernel": True}
     found = search("trl==1.9.1", ["step/kto"], only_defaults=True, varying=list(both))
     assert found.failing("step/kto", "gradient") == [both]
+
+
+@pytest.mark.history
+def test_only_online_dpo_cuts_a_row_that_fits():
+    steps = [f"step/{name}" for name in ("reward", "online_dpo", "gold", "iw_opd", "sdft", "sdpo")]
+    found = search("trl", steps, only_defaults=True, varying=["tight_limits"])
+    cut = [(each.target, each.stage) for each in found.wrong() if "tight_limits" in each.settings]
+    assert (cut, found.errors) == ([("trl/step/online_dpo", "log-probs")], set())

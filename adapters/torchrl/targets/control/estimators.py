@@ -25,8 +25,12 @@ OF_THE_CALL = {
 
 
 WHERE_IT_HAS_THEM = {"time_dim": trying(0, -2), "average_rewards": trying(True)}
-OF_THE_NETWORK = {"shifted": trying(True), "value_chunk_size": trying(2), "num_chunks": trying(2)}
-OF_THE_NETWORK["value_chunk_dim"] = trying(1)
+OF_THE_NETWORK = {
+    "shifted": trying(True),
+    "value_chunk_size": trying(2),
+    "num_chunks": trying(2),
+    "value_chunk_dim": trying(1),
+}
 
 
 def discounts(kind: Any, *names: str) -> dict[str, Option]:

@@ -22,8 +22,8 @@ TEACHER = "the teacher, which is the reference model"
 OWN_ANSWERS = "generation: a model generates each row's own answer"
 JSD: dict[str, Any] = {"distillation_objective": "jsd"}
 SKIPS_EOS = ("uld_skip_student_eos", "uld_skip_teacher_eos")
-HYBRID_WEIGHTS: dict[str, Any] = {claims.MATCHED: 0.5, "uld_hybrid_unmatched_weight": 2.0}
-"""They must be set together."""
+UNMATCHED = "uld_hybrid_unmatched_weight"
+"""It must be set with the other weight, and has no word to act on here."""
 TEMPERED: dict[str, Any] = {"temperature": itemgetter("temperature")}
 
 
@@ -100,12 +100,12 @@ def gold_uld(algorithm: Algorithm) -> Target:
     varied |= {"uld_crossentropy_weight": [0.5], "uld_distillation_weight": [0.5]}
     varied |= {"uld_student_temperature": [0.7], "uld_teacher_temperature": [0.7]}
     varied |= {name: [False] for name in SKIPS_EOS}
-    varied |= {name: [weight] for name, weight in HYBRID_WEIGHTS.items()}
+    varied |= {claims.MATCHED: [0.5], UNMATCHED: []}
     options = options_of(algorithm, varied)
     with_eos: dict[str, Any] = dict.fromkeys(SKIPS_EOS, False)
     with_eos |= {claims.MERGING: "bayesian"} if claims.MERGING in options else {}
     companions = {"beta": {"uld_use_hybrid_loss": True}, **dict.fromkeys(SKIPS_EOS, with_eos)}
-    companions |= dict.fromkeys(HYBRID_WEIGHTS, HYBRID_WEIGHTS | {"uld_use_hybrid_loss": True})
+    companions[claims.MATCHED] = {"uld_use_hybrid_loss": True, UNMATCHED: 2.0}
     claim = Claim(
         claims.uld,
         "the docstring of GOLDConfig; from its code: the mean",
