@@ -45,7 +45,7 @@ WRONG = {
     ("llm/token_advantages", "loss_objective"): ["Pads advantages on the right"],
     ("redq", "loss_qvalue"): [None],
     ("redq", "loss_qvalue", "steps_to_next_obs"): [ONE_STEP],
-    ("sac", "loss_actor", "skip_done_states"): [None],
+    ("sac", "loss_actor", "skip_done_states"): [None, None],
     ("sac", "loss_qvalue", "flat", "skip_done_states"): ["No known cause"],
     ("sft", "loss_kl_to_ref"): [PADDED],
     ("td3_bc", "loss_actor"): [STATISTICS],
