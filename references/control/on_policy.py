@@ -22,6 +22,11 @@ def kl_from_old_policy(tokens: Tokens) -> Tensor:
     return old.kl_to(gaussian(tokens.actor, tokens.observation))
 
 
+def proximal_policy(tokens: Tokens, multiple: float) -> Gaussian:
+    """It has this multiple of the policy's weights, without their gradient."""
+    return gaussian(multiple * tokens.actor.detach(), tokens.observation)
+
+
 class PolicyGradient(TokenLoss):
     """−A · log π(a | s)"""
 
@@ -73,8 +78,7 @@ class DecoupledSurrogate(Surrogate):
     def terms(self, tokens: Tokens) -> Tensor:
         old = proximal = tokens.old_logp
         if self.proximal is not None:
-            policy = gaussian(self.proximal * tokens.actor.detach(), tokens.observation)
-            proximal = policy.log_prob(tokens.action)
+            proximal = proximal_policy(tokens, self.proximal).log_prob(tokens.action)
         if self.cap:
             old = old.maximum(tokens.stop_gradient(log_prob(tokens)) - math.log(self.cap))
         return (proximal - old).exp() * super().terms(tokens.having(old_logp=proximal))
@@ -123,7 +127,7 @@ class AgainstTheProximal(Reference):
     """It has this multiple of the policy's weights."""
 
     def __call__(self, tokens: Tokens) -> Expected:
-        policy = gaussian(self.proximal * tokens.actor.detach(), tokens.observation)
+        policy = proximal_policy(tokens, self.proximal)
         return self.inner(tokens.having(old_loc=policy.loc, old_scale=policy.scale))
 
 

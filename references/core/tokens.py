@@ -198,6 +198,9 @@ class Tokens:
         """x, on its way into a batch statistic, so that a diagnosis can leave slots out of it."""
         return x
 
+    def weights_in_a_row(self, over_tokens: Literal["sum", "mean"]) -> Tensor:
+        return self.weights("per_row_sum" if over_tokens == "sum" else "per_row_mean")
+
     def weights(self, aggregation: Aggregation, empty_rows: EmptyRows | None = None) -> Tensor:
         """Each token's weight in the aggregate."""
         weights = torch.ones(len(self.row), dtype=torch.float64)

@@ -58,7 +58,7 @@ class MarginLoss(PairLoss):
     over_tokens: Literal["sum", "mean"] = "sum"
 
     def token_weights(self, tokens: Tokens) -> Tensor:
-        return tokens.weights("per_row_sum" if self.over_tokens == "sum" else "per_row_mean")
+        return tokens.weights_in_a_row(self.over_tokens)
 
     def pair_loss(self, margin: Tensor) -> Tensor:
         raise NotImplementedError

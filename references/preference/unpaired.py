@@ -24,7 +24,7 @@ class KTO(Expression):
     over_tokens: Literal["sum", "mean"] = "sum"
 
     def formula(self, tokens: Tokens) -> Expected:
-        weights = tokens.weights("per_row_sum" if self.over_tokens == "sum" else "per_row_mean")
+        weights = tokens.weights_in_a_row(self.over_tokens)
         is_good = tokens.rewards > 0
         gain = row_log_ratios(tokens, weights)
         if self.centred:

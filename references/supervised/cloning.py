@@ -57,7 +57,7 @@ class MinorSFT(Expression):
     reduction: Reduction = "mean"
 
     def token_weights(self, tokens: Tokens) -> Tensor:
-        return tokens.weights("per_row_sum" if self.over_tokens == "sum" else "per_row_mean")
+        return tokens.weights_in_a_row(self.over_tokens)
 
     def formula(self, tokens: Tokens) -> Expected:
         weights = self.token_weights(tokens)

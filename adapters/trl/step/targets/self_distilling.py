@@ -11,7 +11,6 @@ from rlparity.adapters.trl.step.targets.declaring import Varied, options_of, ste
 from rlparity.adapters.trl.step.targets.generating import GIVEN, TEACHER, TEMPERED
 from rlparity.adapters.trl.step.targets.grpo import IN_GROUPS
 from rlparity.api import Claim, Option, Release, Settings, Target
-from rlparity.configs import Setting
 from rlparity.families.examples import SELF_TAUGHT, TAUGHT
 
 NOTHING_MORE = "what the teacher is shown beside the prompt, which is empty"
@@ -69,10 +68,8 @@ def sdpo(algorithm: Algorithm) -> Target:
         "success_reward_threshold": [0.0],
         "dont_reprompt_on_self_success": [False],
     }
-    mixed: dict[str, dict[str, Setting]] = {
-        name: {"distillation_weight": 0.5} for name in of_the_policy
-    }
-    mixed["max_completion_length"]["loss_type"] = "dr_grpo"
+    mixed: dict[str, Settings] = {name: {"distillation_weight": 0.5} for name in of_the_policy}
+    mixed["max_completion_length"] = {"distillation_weight": 0.5, "loss_type": "dr_grpo"}
     basis = "the docstring of SDPOConfig"
     return step_target(
         algorithm,
