@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from rlparity.adapters.hardware import quick_accelerate
 from rlparity.adapters.trl.drivers.configs import Algorithm, trainers_offered, why_not_imported
 from rlparity.adapters.trl.drivers.head import runs_on_a_cpu
 from rlparity.adapters.trl.run.reading import READER
@@ -22,6 +23,7 @@ OPTIONAL = ("gold", "gold_uld", "iw_opd", "sdft", "sdpo")
 def catalogue(release: Release) -> Catalogue:
     import trl
 
+    quick_accelerate.install()
     grpo, rloo, dpo = (Algorithm(name, release) for name in ("GRPO", "RLOO", "DPO"))
     grpo_types, dpo_types = grpo.loss_types(), dpo.loss_types()
     targets: dict[str, Callable[[], Target]] = {

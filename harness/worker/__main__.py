@@ -20,6 +20,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
@@ -56,6 +57,16 @@ def die_with_host(host: int) -> None:
         except OSError:
             shutil.rmtree(os.environ.get("RLPARITY_SCRATCH", ""), ignore_errors=True)
             os.killpg(0, signal.SIGKILL)
+
+
+def take_turns() -> None:
+    """A thread that is woken then waits for its core, here and in every process started from here.
+
+    Otherwise gloo's thread takes the core from the one whose lock it needs, and spins.
+    """
+    with suppress(OSError):
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def describe(error: BaseException) -> str:
@@ -112,6 +123,7 @@ def main() -> None:
     for descriptor in (reading, writing):
         os.set_inheritable(descriptor, False)
     faulthandler.enable()
+    take_turns()
     # A framework's import leaves millions of objects that every full collection would walk.
     gc.set_threshold(50_000, 20, 100)
     pipes = Connection(reading, writable=False), Connection(writing, readable=False)

@@ -10,7 +10,7 @@ from unittest import mock
 
 import torch
 
-from rlparity.adapters.hardware import sharding
+from rlparity.adapters.hardware import quick_accelerate, sharding
 from rlparity.adapters.trl.step.generation import NoEngine
 
 STAND_INS = (
@@ -41,6 +41,7 @@ def prepare() -> None:
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"  # `rollout_func` warns that it is experimental.
     os.environ["ACCELERATE_TORCH_DEVICE"] = "cpu"
     sharding.compile_nothing()
+    quick_accelerate.install()
     for name in HEAVY:
         import_module(name)
     vars(import_module("trl.trainer.grpo_trainer"))["VLLMGeneration"] = NoEngine

@@ -15,7 +15,6 @@ from rlparity.worker.locating.in_part import PartBench
 from rlparity.worker.locating.locate import Located, edit_of
 from rlparity.worker.probes.law import Law
 from rlparity.worker.probes.probe import Mismatch
-from rlparity.worker.rule.trial import Trial
 from rlparity.worker.search.fault import Fault
 
 MOST_ALIKE = 80
@@ -74,7 +73,7 @@ def _left_of(fault: Fault, shown: Mismatch, cure: Located) -> Fault | None:
     for each in fault.members:
         alike[each.check, repr(each.settings)].append(each)
     tried = (m for members in alike.values() for m in members[:MOST_ALIKE])
-    left = {m: m.again(Trial(patched, m.trial().case)) for m in tried}
+    left = {m: m.again(m.trial().afresh(patched)) for m in tried}
     real, alone = [m for m in left if left[m]], [m for m in left.values() if m]
     if not alone:
         return None

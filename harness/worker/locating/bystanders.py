@@ -36,7 +36,7 @@ class Bystander:
 
     def is_harmed_by(self, change: Change) -> bool:
         """It may change only a result that was wrong, and that must fail no further check."""
-        before, after = self.before, Trial(self.before.examiner, self.before.case)
+        before, after = self.before, self.before.afresh(self.before.examiner)
         with change():
             now = after.base.outputs
         changed = {

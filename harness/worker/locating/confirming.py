@@ -40,7 +40,7 @@ class Bench:
         """The quick test, which most changes fail on their first call."""
         with change():
             return all(
-                self.holds(each, Trial(self.examiner, each.trial().case)) for each in self.failures
+                self.holds(each, each.trial().afresh(self.examiner)) for each in self.failures
             )
 
     def holds(self, like: Mismatch, trial: Trial) -> bool:

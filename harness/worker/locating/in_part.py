@@ -40,11 +40,11 @@ class PartBench(Bench):
     def is_confirmed(self, change: Change) -> bool:
         return self._mends_much(change, self._own + self._fresh_ones)
 
-    def _mends_much(self, change: Change, cases: list[tuple[Case, Wrong]]) -> bool:
+    def _mends_much(self, change: Change, trials: list[tuple[Trial, Wrong]]) -> bool:
         entries = checks = 0
-        for case, before in cases:
+        for trial, before in trials:
             with change():
-                after = self._wrong_on(case)
+                after = self._wrong_on(trial.afresh(self.examiner))
             if not after.checks <= before.checks:
                 return False
             mended, spoilt = before.entries & ~after.entries, after.entries & ~before.entries
@@ -53,20 +53,24 @@ class PartBench(Bench):
         return entries >= LEAST_ENTRIES or checks >= LEAST_CASES
 
     @cached_property
-    def _own(self) -> list[tuple[Case, Wrong]]:
+    def _own(self) -> list[tuple[Trial, Wrong]]:
         """Both kinds: a second fault may act on all the small cases, or on all the large."""
         alike = (m for m in self.fault.members if m.settings == self.fault.lead.settings)
         cases = [m.trial().case for m in {m.number: m for m in alike}.values()]
         small = [each for each in cases if each.mask.numel() <= MOST_SLOTS]
         large = [each for each in cases if MOST_SLOTS < each.mask.numel() <= LARGEST]
-        return [(each, self._wrong_on(each)) for each in small[: 2 * OWN_CASES] + large[:1]]
+        return self._as_they_are(small[: 2 * OWN_CASES] + large[:1])
 
     @cached_property
-    def _fresh_ones(self) -> list[tuple[Case, Wrong]]:
-        return [(each, self._wrong_on(each)) for each in self._fresh]
+    def _fresh_ones(self) -> list[tuple[Trial, Wrong]]:
+        return self._as_they_are(self._fresh)
 
-    def _wrong_on(self, case: Case) -> Wrong:
-        trial, output = Trial(self.examiner, case), self.fault.lead.output
+    def _as_they_are(self, cases: list[Case]) -> list[tuple[Trial, Wrong]]:
+        trials = (Trial(self.examiner, each) for each in cases)
+        return [(each, self._wrong_on(each)) for each in trials]
+
+    def _wrong_on(self, trial: Trial) -> Wrong:
+        output = self.fault.lead.output
         checks = {each.check for each in self.as_grave(trial) if each.output == output}
         seen = trial.base.outputs.get(output)
         predicted = trial.predicted(output) if checks and trial.tokens else None

@@ -27,6 +27,7 @@ from rlparity.worker.targets.subject import Subject
 Kept = TypeVar("Kept")
 LARGEST_EXPONENT = 80.0
 """exp overflows float32 at 88.7."""
+_OF_PREDICTIONS = ("sound", "faulty", "moved")
 
 
 class Input(Enum):
@@ -165,6 +166,15 @@ class Trial:
 
     def related(self, key: Hashable, make: Callable[[], Case]) -> "Trial":
         return self.once("trials", key, lambda: Trial(self.examiner, make()))
+
+    def afresh(self, examiner: Examiner) -> "Trial":
+        """For a target whose code has changed. What its references expect of it has not."""
+        fresh = Trial(examiner, self.case)
+        # The target has a say in what is expected of a step, and of an empty row.
+        if not (self.is_step or self.has_empty_row):
+            shelves = (k for k in self._shelves if k.startswith(_OF_PREDICTIONS))
+            fresh._shelves.update({name: dict(self._shelves[name]) for name in shelves})
+        return fresh
 
     def under(self, settings: Settings) -> "Trial":
         return Trial(self.examiner, replace(self.case, settings=settings))

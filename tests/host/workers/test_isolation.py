@@ -1,5 +1,6 @@
 """What one target leaves behind does not reach the next."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -56,3 +57,13 @@ def test_a_step_meets_nothing_of_the_one_before(cli, write):
     write("own.py", user_file("leaking_steps.py"))
     cli("check", "own.py", "--cases", 0, "--jobs", 1)
     assert of_the_innocent() == {"pass"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the policy")
+def test_a_workers_threads_wait_for_their_turn_and_the_host_is_left_as_it_was(cli, write):
+    before = os.sched_getscheduler(0)
+    noting = "\nopen('policy', 'w').write(str(os.sched_getscheduler(0)))\n"
+    write("own.py", user_file("leaking_state.py") + noting)
+    cli("check", "own.py", "-k", "innocent", "--cases", 0, "--jobs", 1)
+    expected = os.SCHED_BATCH if before == os.SCHED_OTHER else before
+    assert (int(Path("policy").read_text()), os.sched_getscheduler(0)) == (expected, before)
