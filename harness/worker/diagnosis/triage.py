@@ -96,6 +96,9 @@ class CheckSearch(Search[Fault]):
         severity, settings = SEVERITIES.index(mismatch.severity), len(mismatch.settings)
         return severity, settings, table_order(mismatch.check), mismatch.number
 
+    def _is_stored(self, mismatch: Mismatch) -> bool:
+        return mismatch.number <= len(self.plan.stored)
+
     def _diagnosed_before(self, lead: Mismatch) -> list[Fault]:
         diagnosed = (fault for fault in self.faults if fault.causes)
         return [fault for fault in diagnosed if lead.numeric and fault.lead.output == lead.output]
@@ -113,6 +116,8 @@ class CheckSearch(Search[Fault]):
         return Fault(lead, unexplained_by=[(), *(fault.causes for fault in diagnosed)])
 
     def explain(self, fault: Fault, pending: list[Mismatch]) -> list[Mismatch]:
+        if plainer := self._plainer_lead(fault):
+            return [plainer, *pending]
         lead, diagnosed = fault.lead, self._diagnosed_before(fault.lead)
         for earlier in (f for f in diagnosed if f.settings.keys() <= fault.settings.keys()):
             fault.allowed_for.append(earlier.id)
@@ -127,14 +132,22 @@ class CheckSearch(Search[Fault]):
             self._record(fault)
         return left
 
+    def _plainer_lead(self, fault: Fault) -> Mismatch | None:
+        """With fewer settings. An accepted fault keeps its own, since its id is made of them."""
+        lead = fault.lead
+        if self._is_stored(lead) or is_hurried(lead):
+            return None
+        if not self.is_among_the_first(1, "lead", lead.kind, lead.number, repr(lead.settings)):
+            return None
+        plainer = fault.under_fewer_settings()
+        return next((m for m in plainer if not any(f.accounts_for(m) for f in self.faults)), None)
+
     def _with_a_cause(
         self, fault: Fault, pending: list[Mismatch]
     ) -> tuple[Fault, list[Mismatch]] | None:
         output = fault.lead.output
         # Past the limit an accepted cause is still tried, or any new fault would lapse it.
-        is_accepted = output in self.plan.known_causes and fault.lead.number <= len(
-            self.plan.stored
-        )
+        is_accepted = output in self.plan.known_causes and self._is_stored(fault.lead)
         if not fault.lead.numeric or (
             self._diagnoses[output] >= MOST_DIAGNOSES and not is_accepted
         ):
@@ -175,7 +188,7 @@ class CheckSearch(Search[Fault]):
     ) -> Explanation | None:
         alike = [each for each in pending if each.numeric and each.settings == lead.settings]
         # Any other stored witness is that of another fault.
-        alike = [m for m in alike if m.number == lead.number or m.number > len(self.plan.stored)]
+        alike = [m for m in alike if m.number == lead.number or not self._is_stored(m)]
         probes = [AgainstReference(), *dict.fromkeys(m.probe for m in alike if m.probe.telling)]
         by_case = [m for m in {m.number: m for m in alike}.values() if m.slots <= LARGEST_DIAGNOSED]
         if not by_case:

@@ -1,12 +1,13 @@
 """A fault: the mismatches that have one cause, the settings that it needs and its smallest case."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case
 from rlparity.model.checks import CHECKS, table_order
 from rlparity.model.witness import Settings
+from rlparity.worker.cases.schedule import RICH, fixed_recipes
 from rlparity.worker.cases.shrink import shrink
 from rlparity.worker.probes.law import Law
 from rlparity.worker.probes.probe import Mismatch
@@ -77,6 +78,18 @@ class Fault:
         alike = [m for m in pending if m.numeric and m.output == lead.output]
         alike = [m for m in alike if m.settings in (lead.settings, self.settings)]
         self.reach = {c for m in (lead, *(alike if lead.numeric else ())) for c in m.probe.reach(m)}
+
+    def under_fewer_settings(self) -> Iterator[Mismatch]:
+        """A setting may be needed only on the lead's case, or only beside one that was dropped."""
+        lead, trial = self.lead, self.lead.trial()
+        recipes = fixed_recipes(trial.subject)[: 2 if trial.is_step else RICH]
+        for name in (name for name in self.settings if name not in lead.kept):
+            fewer = {k: value for k, value in self.settings.items() if k != name}
+            trials = [trial.under(fewer)] if self.settings != lead.settings else []
+            if fewer:  # The defaults have met every recipe.
+                trials += [trial.examiner.trial(each, fewer) for each in recipes]
+            shown = (self.shown(lead, each) for each in trials)
+            yield from (each for each in shown if each and each.severity == lead.severity)
 
     def accounts_for(self, other: Mismatch) -> bool:
         """With no cause to tell faults apart, what fails alike under the same settings is one."""
