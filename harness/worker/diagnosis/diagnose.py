@@ -1,7 +1,7 @@
 """The search for an explanation that reproduces a target's numbers."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Literal
@@ -25,19 +25,33 @@ def diagnose(
     fresh: Callable[[], Evidence],
     known: Sequence[Explanation] = (),
     reach: Reach = "pairs",
+    witnessed: Collection[Explanation] = (),
 ) -> Explanation | None:
-    """One cause or two, beyond those allowed for, confirmed on fresh cases."""
+    """One cause or two, beyond those allowed for, confirmed on fresh cases.
+
+    Those `witnessed` are accepted and still explain their witness. They need no majority of the
+    cases, which a seed may fill with those of a second fault.
+    """
     if not evidence.telling:
         return None
+
+    def is_confirmed(causes: Explanation, vote: Vote) -> bool:
+        if causes in witnessed:
+            return fresh().vote(causes) is not None
+        return _holds(fresh(), causes, vote, causes in known)
+
     found = first_confirmed(
-        _fitting(evidence, known, reach),
-        lambda each, _: [] if _holds(fresh(), *each, each[0] in known) else None,
+        _fitting(evidence, known, reach, witnessed),
+        lambda each, _: [] if is_confirmed(*each) else None,
     )
     return found and found[0]
 
 
 def _fitting(
-    evidence: Evidence, known: Sequence[Explanation], reach: Reach
+    evidence: Evidence,
+    known: Sequence[Explanation],
+    reach: Reach,
+    witnessed: Collection[Explanation],
 ) -> Iterator[tuple[Explanation, Vote]]:
     """Those that account for all the evidence; then those that account for much of it."""
     partial: list[tuple[Explanation, Vote]] = []
@@ -54,9 +68,12 @@ def _fitting(
         # A fitted number can bend to one check, so it has to account for whole cases.
         is_fitted = any(isinstance(x, float) for x in causes[0].stored().parameters.values())
         votes = replace(vote, checks=Counter()) if is_fitted and causes not in known else vote
-        if len(causes) == 1 and evidence.is_convincing(votes, LEAST_VOTES):
+        if len(causes) == 1 and (causes in witnessed or evidence.is_convincing(votes, LEAST_VOTES)):
             partial.append((causes, vote))
-    yield from sorted(partial, key=lambda each: (each[0] not in known, -each[1].checks.total()))
+    yield from sorted(
+        partial,
+        key=lambda each: (each[0] not in witnessed, each[0] not in known, -each[1].checks.total()),
+    )
 
 
 def _holds(fresh: Evidence, causes: Explanation, earlier: Vote, is_accepted: bool) -> bool:

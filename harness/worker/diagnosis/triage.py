@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from rlparity.causes import restore_causes
@@ -211,10 +211,12 @@ class CheckSearch(Search[Fault]):
         accepted = map(restore_causes, self.plan.known_causes.get(lead.output, []))
         known = [causes[len(allowed) :] for causes in accepted if causes[:-1] == allowed]
         sound = [each for each in known if all(cause.stored().is_plausible for cause in each)]
+        witnessed = [c for c in known if self._is_stored(lead) and lead.goes_with(allowed + c)]
+        among = partial(diagnose, evidence, fresh, witnessed=witnessed)
         if self._diagnoses[lead.output] > MOST_DIAGNOSES:
-            return diagnose(evidence, fresh, known, "known")
-        found = diagnose(evidence, fresh, sound, "pairs" if lead.severity == "wrong" else "singles")
-        return found or (diagnose(evidence, fresh, known, "singles") if sound != known else None)
+            return among(known, "known")
+        found = among(sound, "pairs" if lead.severity == "wrong" else "singles")
+        return found or (among(known, "singles") if sound != known else None)
 
     def _record(self, fault: Fault) -> None:
         lead, recorded = fault.lead, {each.id: each for each in self.faults}

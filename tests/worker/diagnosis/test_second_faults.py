@@ -7,7 +7,10 @@ from quality.loss_parts import ppo_claim, ppo_terms, token_mean
 from user_files import user_file
 
 import rlparity
+from rlparity.model.recipe import Recipe
+from rlparity.worker.cases.schedule import Planned
 from rlparity.worker.diagnosis import triage
+from rlparity.worker.search import collect
 
 
 def test_another_output_shows_the_first_fault_alone():
@@ -35,6 +38,26 @@ def test_an_accepted_cause_is_tried_when_other_faults_have_used_up_the_diagnoses
     monkeypatch.setattr(triage, "MOST_DIAGNOSES", 0)
     assert wrong(check(doubled, cases=0))[0].diagnosis is None
     assert wrong(check(doubled, cases=0, **accepted))[0].diagnosis == first.diagnosis
+
+
+def test_an_accepted_cause_stays_when_most_failing_cases_are_a_second_faults(monkeypatch):
+    @rlparity.target(ppo_claim())
+    def doubled(batch):
+        loss = 2 * token_mean(ppo_terms(batch), batch.mask)
+        return loss + (len(batch.mask) == 77) * loss.sin()
+
+    def found(rows, **plan):
+        planned = [Planned(Recipe(rows=rows, width=3), {})]
+        monkeypatch.setattr(collect, "fixed_cases", lambda *_: planned)
+        return wrong(check(doubled, cases=0, **plan))
+
+    (accepted,) = found(rows=4)
+    first, second = found(
+        77, stored=[accepted.witness.case], known_causes={"loss": [accepted.causes]}
+    )
+    assert "2 times" in accepted.diagnosis
+    assert (first.id, first.diagnosis) == (accepted.id, accepted.diagnosis)
+    assert (second.allowed_for, second.witness.rows) == ([first.id], 77)
 
 
 @pytest.fixture(scope="module")
