@@ -74,15 +74,12 @@ def judge_findings(
 ) -> list[Finding]:
     """Given all the findings of one target, and its entries."""
     by_id, found = {each.id: each for each in entries}, {each.id for each in findings}
-    spare = [each for each in entries if each.id not in found]
-    judged = []
-    for finding in findings:
-        entry = by_id.get(finding.id) or next((e for e in spare if _narrowed(e, finding)), None)
-        if entry in spare:
-            spare.remove(entry)
-            judged.append(_judged(replace(finding, accepted_as=entry.id), entry, replay))
-        else:
-            judged.append(_under_its_own_id(finding, by_id, found, replay))
+    judged = [_under_its_own_id(each, by_id, found, replay) for each in findings]
+    taken = found | {each.id for each in judged}
+    spare = {id: entry for id, entry in by_id.items() if id not in taken}
+    for index, finding in enumerate(findings):
+        if finding.id not in by_id and not judged[index].accepted:
+            judged[index] = _under_a_former_id(finding, spare, replay)
     ids = {old.id: new.id for old, new in zip(findings, judged, strict=True)}
     return [replace(f, allowed_for=[ids.get(id, id) for id in f.allowed_for]) for f in judged]
 
@@ -113,17 +110,25 @@ def _has_another_cause(finding: Finding, entry: AcceptedFinding, replay: Replay)
         return False
 
 
-def _narrowed(entry: AcceptedFinding, finding: Finding) -> bool:
-    """Whether a better search has shown its fault under fewer settings, which changed the id.
+def _under_a_former_id(
+    finding: Finding, spare: dict[str, AcceptedFinding], replay: Replay
+) -> Finding:
+    """An id changes if a case shows the fault in an earlier check, or under fewer settings.
 
     In other code, fewer settings may as well mean that the fault has spread.
     """
-    return (
-        entry.version == finding.version != USER_VERSION
-        and (entry.output, entry.pinned.after) == (finding.output, len(finding.allowed_for))
-        and entry.witness.check in finding.checks
-        and finding.settings.keys() < entry.witness.case.settings.keys()
-    )
+    place = finding.output, len(finding.allowed_for)
+    for entry in spare.values():
+        if (entry.output, entry.pinned.after) != place or entry.witness.check not in finding.checks:
+            continue
+        needs, needed = finding.settings.keys(), entry.witness.case.settings.keys()
+        is_narrowed = needs < needed and entry.version == finding.version != USER_VERSION
+        if is_narrowed or needs == needed:
+            judged = _judged(replace(finding, accepted_as=entry.id), entry, replay)
+            if is_narrowed or judged.accepted:
+                del spare[entry.id]
+                return judged
+    return finding
 
 
 def _judged(finding: Finding, entry: AcceptedFinding, replay: Replay) -> Finding:

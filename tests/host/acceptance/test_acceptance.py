@@ -133,6 +133,24 @@ def test_an_acceptance_does_not_cover_a_fault_that_may_have_spread(before, now):
     assert not judged(before, now).accepted
 
 
+@pytest.mark.parametrize(
+    ("checks", "same_outputs", "is_covered"),
+    [
+        (["value", "padding"], True, True),
+        (["value", "padding"], False, False),
+        (["padding"], True, False),
+    ],
+    ids=["the same fault", "other numbers", "a further check"],
+)
+def test_an_acceptance_follows_a_fault_that_a_drawn_case_shows_in_an_earlier_check(
+    checks, same_outputs, is_covered
+):
+    witness = replace(UNDIAGNOSED.witness, check="padding")
+    before = replace(UNDIAGNOSED, id="by-padding", version="local", checks=checks, witness=witness)
+    now = judged(before, replace(before, id="by-value", checks=["value", "padding"]), same_outputs)
+    assert (now.accepted, now.accepted_as) == (is_covered, before.id if is_covered else None)
+
+
 def test_an_acceptance_whose_own_finding_is_there_covers_no_other():
     own, wider = needing("1.0", level="sequence"), needing("1.0")
     entries, replayed = [pin_finding(own, "known", None)], Replayed("fails", "", True)
