@@ -86,6 +86,8 @@ class Plan(Record):
     """Earlier witnesses. They run first."""
     known_causes: dict[str, list[list[StoredCause]]] = field(default_factory=dict)
     """Accepted diagnoses by output, tried before any other."""
+    stored_causes: list[list[StoredCause]] = field(default_factory=list)
+    """Those diagnoses by witness, in the order of `stored`."""
     profile: Settings | None = None
     """The user's own settings. Names that the target does not have are ignored."""
     more_profiles: list[Settings] = field(default_factory=list)
@@ -107,7 +109,7 @@ class Plan(Record):
         return replace(self, profile=next(iter(settings), None), more_profiles=settings[1:])
 
     def only_for(self, run: Reached) -> "Plan":
-        return replace(self, profile=run.settings, run=run, stored=[])
+        return replace(self, profile=run.settings, run=run, stored=[], stored_causes=[])
 
 
 class Checked(Record):

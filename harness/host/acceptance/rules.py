@@ -66,7 +66,10 @@ def with_stored(plan: Plan, entries: Sequence[AcceptedFinding]) -> Plan:
     # Of two faults that would have one id, the first that is met gets it.
     in_order = sorted(entries, key=lambda entry: entry.pinned.after)
     stored = [*plan.stored, *(entry.witness.case for entry in in_order)]
-    return replace(plan, stored=stored, known_causes=plan.known_causes | causes)
+    by_witness: list[list[StoredCause]] = [[] for _ in plan.stored]
+    by_witness += [entry.pinned.causes for entry in in_order]
+    known = plan.known_causes | causes
+    return replace(plan, stored=stored, known_causes=known, stored_causes=by_witness)
 
 
 def judge_findings(

@@ -211,7 +211,8 @@ class CheckSearch(Search[Fault]):
         accepted = map(restore_causes, self.plan.known_causes.get(lead.output, []))
         known = [causes[len(allowed) :] for causes in accepted if causes[:-1] == allowed]
         sound = [each for each in known if all(cause.stored().is_plausible for cause in each)]
-        witnessed = [c for c in known if self._is_stored(lead) and lead.goes_with(allowed + c)]
+        own = [*map(restore_causes, self.plan.stored_causes[lead.number - 1 : lead.number])]
+        witnessed = [c for c in known if allowed + c in own and lead.goes_with(allowed + c)]
         among = partial(diagnose, evidence, fresh, witnessed=witnessed)
         if self._diagnoses[lead.output] > MOST_DIAGNOSES:
             return among(known, "known")

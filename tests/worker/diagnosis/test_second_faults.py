@@ -7,7 +7,9 @@ from quality.loss_parts import ppo_claim, ppo_terms, token_mean
 from user_files import user_file
 
 import rlparity
+from rlparity.host.acceptance.rules import pin_finding, with_stored
 from rlparity.model.recipe import Recipe
+from rlparity.model.requests import Plan
 from rlparity.worker.cases.schedule import Planned
 from rlparity.worker.diagnosis import triage
 from rlparity.worker.search import collect
@@ -40,7 +42,10 @@ def test_an_accepted_cause_is_tried_when_other_faults_have_used_up_the_diagnoses
     assert wrong(check(doubled, cases=0, **accepted))[0].diagnosis == first.diagnosis
 
 
-def test_an_accepted_cause_stays_when_most_failing_cases_are_a_second_faults(monkeypatch):
+@pytest.mark.parametrize("is_its_own", [True, False])
+def test_only_the_cause_accepted_with_a_witness_stays_when_a_second_fault_spoils_most_cases(
+    monkeypatch, is_its_own
+):
     @rlparity.target(ppo_claim())
     def doubled(batch):
         loss = 2 * token_mean(ppo_terms(batch), batch.mask)
@@ -52,12 +57,12 @@ def test_an_accepted_cause_stays_when_most_failing_cases_are_a_second_faults(mon
         return wrong(check(doubled, cases=0, **plan))
 
     (accepted,) = found(rows=4)
-    first, second = found(
-        77, stored=[accepted.witness.case], known_causes={"loss": [accepted.causes]}
-    )
     assert "2 times" in accepted.diagnosis
-    assert (first.id, first.diagnosis) == (accepted.id, accepted.diagnosis)
-    assert (second.allowed_for, second.witness.rows) == ([first.id], 77)
+    plan = with_stored(Plan(seed=0, recipes=[]), [pin_finding(accepted, "known", None)])
+    own = plan.stored_causes if is_its_own else []
+    causes = {"known_causes": plan.known_causes, "stored_causes": own}
+    diagnoses = [each.diagnosis for each in found(77, stored=plan.stored, **causes)]
+    assert diagnoses == ([accepted.diagnosis, None] if is_its_own else [None])
 
 
 @pytest.fixture(scope="module")
