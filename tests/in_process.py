@@ -4,7 +4,7 @@ from functools import cache
 
 from rlparity.api import Target
 from rlparity.host.runs.drawing import draw_recipes
-from rlparity.model.requests import FileSource, Plan
+from rlparity.model.requests import EarlierFault, FileSource, Plan
 from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.sides.remote import RemoteSide, answer
 from rlparity.worker.targets.loading import declared_target
@@ -27,6 +27,11 @@ def check(target, seed=0, cases=10, name="losses/subject", **plan):
     recipes = _recipes(seed, cases) if cases else []
     plan = Plan(seed=seed, recipes=recipes, illustrate=False, **plan)
     return check_subject(subject_of(target, name), plan)
+
+
+def earlier(finding):
+    """As if it had been accepted."""
+    return EarlierFault(case=finding.witness.case, output=finding.output, causes=finding.causes)
 
 
 def outcomes(checked):

@@ -76,18 +76,22 @@ class ListTargets(Request[Listing]):
     handler = "rlparity.worker.targets.listing:list_targets"
 
 
+class EarlierFault(Record):
+    """The witness of an accepted finding, and its diagnosis if it has one."""
+
+    case: StoredCase
+    output: str | None = None
+    causes: list[StoredCause] = field(default_factory=list)
+
+
 class Plan(Record):
     """What to run on one target, besides the fixed recipes."""
 
     seed: int
     recipes: list[Recipe]
     """Drawn once, on the host, so that every worker has the same."""
-    stored: list[StoredCase] = field(default_factory=list)
-    """Earlier witnesses. They run first."""
-    known_causes: dict[str, list[list[StoredCause]]] = field(default_factory=dict)
-    """Accepted diagnoses by output, tried before any other."""
-    stored_causes: list[list[StoredCause]] = field(default_factory=list)
-    """Those diagnoses by witness, in the order of `stored`."""
+    earlier: list[EarlierFault] = field(default_factory=list)
+    """Their cases run first, and their causes are tried before any other."""
     profile: Settings | None = None
     """The user's own settings. Names that the target does not have are ignored."""
     more_profiles: list[Settings] = field(default_factory=list)
@@ -109,7 +113,15 @@ class Plan(Record):
         return replace(self, profile=next(iter(settings), None), more_profiles=settings[1:])
 
     def only_for(self, run: Reached) -> "Plan":
-        return replace(self, profile=run.settings, run=run, stored=[], stored_causes=[])
+        return replace(self, profile=run.settings, run=run)
+
+    @property
+    def run_first(self) -> list[EarlierFault]:
+        """None under one run, since a witness has settings of its own."""
+        return [] if self.run else self.earlier
+
+    def known_causes(self, output: str) -> list[list[StoredCause]]:
+        return [each.causes for each in self.earlier if each.causes and each.output == output]
 
 
 class Checked(Record):

@@ -10,7 +10,7 @@ from seeded_faults import with_fault
 
 from rlparity.host.upstreams.spec import upstream_names
 from rlparity.host.workers.process import Worker
-from rlparity.model.requests import CheckTarget, Plan, ReplayWitness
+from rlparity.model.requests import CheckTarget, EarlierFault, Plan, ReplayWitness
 from rlparity.report.grouping import group_findings
 
 pytestmark = pytest.mark.history
@@ -73,7 +73,12 @@ def test_each_patch_removes_its_finding_from_a_copy_and_breaks_nothing(name, tmp
         left = [each for each in left if by_target.get(each.target) is not each]
         with Worker(environment_of(copy)) as worker, Worker(environment_of(name)) as unpatched:
             for finding in by_target.values():
-                plan = Plan(seed=0, recipes=[], stored=[finding.witness.case], illustrate=False)
+                plan = Plan(
+                    seed=0,
+                    recipes=[],
+                    earlier=[EarlierFault(case=finding.witness.case)],
+                    illustrate=False,
+                )
                 checked = worker.ask(CheckTarget(target=finding.target, plan=plan))
                 assert "error" not in {each.outcome for each in checked.results}
                 # A patch speaks for the finding's own settings, not for those of `also_with`.

@@ -7,7 +7,7 @@ from typing import Literal
 import control_steps as steps
 import pytest
 import torch
-from in_process import check, wrong
+from in_process import check, earlier, wrong
 from reference_cases import gradient, value, with_ratios
 
 import rlparity
@@ -147,8 +147,8 @@ def detached_gate(batch):
 ACCEPTED = [stored("second.inner.gate", "detached_weight_on_logp")]
 
 
-@pytest.mark.parametrize("known", [{}, {"loss": [ACCEPTED]}], ids=["afresh", "accepted"])
-def test_a_nested_variant_is_diagnosed_in_the_form_that_acceptances_hold(known):
-    (finding,) = wrong(check(detached_gate, cases=0, known_causes=known))
-    assert finding.causes == ACCEPTED
+def test_a_nested_variant_is_diagnosed_in_the_form_that_acceptances_hold():
+    (afresh,) = wrong(check(detached_gate, cases=0))
+    (finding,) = wrong(check(detached_gate, cases=0, earlier=[earlier(afresh)]))
+    assert afresh.causes == finding.causes == ACCEPTED
     assert finding.diagnosis.startswith("Multiplies A · logp by the detached gate f(r), so the")

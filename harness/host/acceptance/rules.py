@@ -8,7 +8,7 @@ from rlparity.host.acceptance.accepted_file import Accepted, AcceptedChange, Acc
 from rlparity.host.errors import WorkerFailed
 from rlparity.model.checks import CHECKS, SEVERITIES
 from rlparity.model.findings import Change, Finding, StoredCause, stable_id
-from rlparity.model.requests import Plan, Replayed, ReplayWitness
+from rlparity.model.requests import EarlierFault, Plan, Replayed, ReplayWitness
 from rlparity.model.run import Run
 from rlparity.model.targets import USER_VERSION
 from rlparity.model.witness import Setting
@@ -59,17 +59,12 @@ def pin_change(change: Change, reason: str, run: Run) -> AcceptedChange:
 
 def with_stored(plan: Plan, entries: Sequence[AcceptedFinding]) -> Plan:
     """The plan for a target that has these acceptances."""
-    causes: dict[str, list[list[StoredCause]]] = {}
-    for entry in entries:
-        if entry.diagnosis and entry.pinned.causes:
-            causes.setdefault(entry.output, []).append(entry.pinned.causes)
     # Of two faults that would have one id, the first that is met gets it.
     in_order = sorted(entries, key=lambda entry: entry.pinned.after)
-    stored = [*plan.stored, *(entry.witness.case for entry in in_order)]
-    by_witness: list[list[StoredCause]] = [[] for _ in plan.stored]
-    by_witness += [entry.pinned.causes for entry in in_order]
-    known = plan.known_causes | causes
-    return replace(plan, stored=stored, known_causes=known, stored_causes=by_witness)
+    earlier = [
+        EarlierFault(case=e.witness.case, output=e.output, causes=e.pinned.causes) for e in in_order
+    ]
+    return replace(plan, earlier=earlier)
 
 
 def judge_findings(

@@ -18,7 +18,14 @@ from rlparity.host.workers.log import log_of
 from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker
 from rlparity.model.findings import Change, ChangeKind, stable_id
-from rlparity.model.requests import Compared, CompareTarget, Listing, ListTargets, Plan
+from rlparity.model.requests import (
+    Compared,
+    CompareTarget,
+    EarlierFault,
+    Listing,
+    ListTargets,
+    Plan,
+)
 from rlparity.model.run import Comparison, Result, Run, unjudged
 from rlparity.model.targets import TargetInfo
 from rlparity.model.toy import Toy, TrainToy, training_plots
@@ -115,9 +122,10 @@ class Upgrade:
                 self._partners[id(worker)], self._spare = self._spare or self._old_worker(), None
         groups = self._profile.uses(before, target)
         if not self.only_own_runs:
-            stored = [entry.witness.case for entry in self.project.accepted_for(target.id)]
             plan = self.plan.with_profiles([group[0][1].settings for group in groups])
-            return self._compared(worker, target, replace(plan, stored=[*plan.stored, *stored]))
+            accepted = self.project.accepted_for(target.id)
+            earlier = [EarlierFault(case=entry.witness.case) for entry in accepted]
+            return self._compared(worker, target, replace(plan, earlier=earlier))
         plans = (self.plan.only_for(group[0][1]) for group in groups)
         parts = [self._compared(worker, target, each) for each in plans]
         for group, part in zip(groups, parts, strict=True):

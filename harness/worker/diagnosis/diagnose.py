@@ -30,19 +30,13 @@ def diagnose(
     """One cause or two, beyond those allowed for, confirmed on fresh cases.
 
     Those `witnessed` are accepted and still explain their witness. They need no majority of the
-    cases, which a seed may fill with those of a second fault.
+    cases, which may be those of a second fault.
     """
     if not evidence.telling:
         return None
-
-    def is_confirmed(causes: Explanation, vote: Vote) -> bool:
-        if causes in witnessed:
-            return fresh().vote(causes) is not None
-        return _holds(fresh(), causes, vote, causes in known)
-
     found = first_confirmed(
         _fitting(evidence, known, reach, witnessed),
-        lambda each, _: [] if is_confirmed(*each) else None,
+        lambda each, _: [] if _holds(fresh(), *each, known, witnessed) else None,
     )
     return found and found[0]
 
@@ -76,14 +70,20 @@ def _fitting(
     )
 
 
-def _holds(fresh: Evidence, causes: Explanation, earlier: Vote, is_accepted: bool) -> bool:
+def _holds(
+    fresh: Evidence,
+    causes: Explanation,
+    earlier: Vote,
+    known: Collection[Explanation],
+    witnessed: Collection[Explanation],
+) -> bool:
     vote = fresh.vote(causes)
-    if vote is None:
-        return False
+    if vote is None or causes in witnessed:
+        return vote is not None
     if not fresh.failures:
         # A rare fault may not show again; then it must have been seen often enough before.
         # An accepted one was, in the run that found it, and now its witness may fail alone.
-        return is_accepted or max(earlier.checks.values()) >= LEAST_VOTES
+        return causes in known or max(earlier.checks.values()) >= LEAST_VOTES
     return fresh.is_convincing(vote, 1)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rlparity.families.case import Measurement
-from rlparity.worker.cases.schedule import RICH, fixed_recipes
+from rlparity.worker.cases.schedule import RICH
 from rlparity.worker.probes.probe import Mismatch
 from rlparity.worker.rule.differ import differ
 from rlparity.worker.search.fault import Fault
@@ -69,9 +69,5 @@ def _have_one_error(
 
 def _needs_no_more_than(earlier: Fault, fault: Fault) -> bool:
     """The further settings may only have made it large enough to show on its one case."""
-    lead, examiner = fault.lead, fault.lead.trial().examiner
     fewer = {name: fault.settings[name] for name in earlier.settings}
-    recipes = fixed_recipes(examiner.subject)[: RICH + 1]
-    return {*fault.checks} <= {*earlier.checks} and any(
-        fault.shown(lead, examiner.kept_trial(each, fewer)) for each in recipes
-    )
+    return {*fault.checks} <= {*earlier.checks} and any(fault.on_fixed_recipes(fewer, RICH + 1))

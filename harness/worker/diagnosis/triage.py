@@ -1,7 +1,7 @@
 """The search of `check`: every check on every case, and a known cause for each fault."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
@@ -10,15 +10,12 @@ from rlparity.causes import restore_causes
 from rlparity.causes.cause import Explanation
 from rlparity.model.checks import SEVERITIES, table_order
 from rlparity.model.findings import stable_id
-from rlparity.model.recipe import Recipe
-from rlparity.model.requests import Plan
+from rlparity.model.requests import EarlierFault, Plan
 from rlparity.steps.dealing import may_be_more
-from rlparity.worker.cases.schedule import RICH, fixed_recipes
 from rlparity.worker.checks.runs import on_two_tokens
-from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.diagnosis.diagnose import LEAST_VOTES, diagnose
+from rlparity.worker.diagnosis.fitting_cases import FittingCases
 from rlparity.worker.diagnosis.guises import earlier_fault_behind
-from rlparity.worker.diagnosis.votes import Evidence
 from rlparity.worker.probes.joint import JointLaws
 from rlparity.worker.probes.probe import Effort, Mismatch, Verdict
 from rlparity.worker.rule.trial import Examiner, Input, Trial
@@ -30,11 +27,8 @@ from rlparity.worker.sides.side import Observation
 
 MOST_DIAGNOSES = 5
 """Of one output."""
-POOL = 6
 MOST_FOR_A_SIBLING = 100
 """Of the cases on which another output's cause is tried. Those with fewest settings come first."""
-LARGEST_DIAGNOSED = 20_000
-"""Slots. A diagnosis tries hundreds of causes, and none of them needs so many."""
 
 
 class CheckSearch(Search[Fault]):
@@ -96,8 +90,10 @@ class CheckSearch(Search[Fault]):
         severity, settings = SEVERITIES.index(mismatch.severity), len(mismatch.settings)
         return severity, settings, table_order(mismatch.check), mismatch.number
 
-    def _is_stored(self, mismatch: Mismatch) -> bool:
-        return mismatch.number <= len(self.plan.stored)
+    def _earlier(self, mismatch: Mismatch) -> EarlierFault | None:
+        """The one on whose witness it is."""
+        first = self.plan.run_first
+        return first[mismatch.number - 1] if 0 < mismatch.number <= len(first) else None
 
     def _diagnosed_before(self, lead: Mismatch) -> list[Fault]:
         diagnosed = (fault for fault in self.faults if fault.causes)
@@ -135,7 +131,7 @@ class CheckSearch(Search[Fault]):
     def _plainer_lead(self, fault: Fault) -> Mismatch | None:
         """With fewer settings. An accepted fault keeps its own, since its id is made of them."""
         lead = fault.lead
-        if self._is_stored(lead) or is_hurried(lead):
+        if self._earlier(lead) or is_hurried(lead):
             return None
         if not self.is_among_the_first(1, "lead", lead.kind, lead.number, repr(lead.settings)):
             return None
@@ -147,7 +143,7 @@ class CheckSearch(Search[Fault]):
     ) -> tuple[Fault, list[Mismatch]] | None:
         output = fault.lead.output
         # Past the limit an accepted cause is still tried, or any new fault would lapse it.
-        is_accepted = output in self.plan.known_causes and self._is_stored(fault.lead)
+        is_accepted = self.plan.known_causes(output) and self._earlier(fault.lead)
         if not fault.lead.numeric or (
             self._diagnoses[output] >= MOST_DIAGNOSES and not is_accepted
         ):
@@ -156,11 +152,8 @@ class CheckSearch(Search[Fault]):
             return None
         self._diagnoses[output] += 1
         of_output = [each for each in pending if each.output == output]
-        for allowed in dict.fromkeys([fault.allowed, ()]):
-            found = self._of_a_sibling.pop(output, None) or self._diagnose(
-                fault.lead, allowed, of_output
-            )
-            if found is None or allowed + found[:1] in fault.unexplained_by:
+        for allowed, found in self._explanations(fault, of_output):
+            if allowed + found[:1] in fault.unexplained_by:
                 continue
             # So that a fault which breaks a law keeps its id when a second fault joins it.
             law = next((each for each in of_output if each.probe.telling), None)
@@ -179,41 +172,43 @@ class CheckSearch(Search[Fault]):
 
     def _is_too_slow_to_diagnose(self, lead: Mismatch) -> bool:
         """With no reference, each prediction takes steps. A run's functions give the cause."""
-        is_accepted = lead.output in self.plan.known_causes
+        is_accepted = self.plan.known_causes(lead.output)
         has_none = self.subject.reference(lead.output, lead.settings) is None
         return is_hurried(lead) and has_none and not is_accepted
 
-    def _diagnose(
-        self, lead: Mismatch, allowed: Explanation, pending: list[Mismatch]
-    ) -> Explanation | None:
+    def _explanations(
+        self, fault: Fault, pending: list[Mismatch]
+    ) -> Iterator[tuple[Explanation, Explanation]]:
+        """Each with the causes that it allows for."""
+        for allowed in dict.fromkeys([fault.allowed, ()]):
+            if shared := self._of_a_sibling.pop(fault.lead.output, None):
+                yield allowed, shared
+                continue
+            for cases in self._cases_to_fit(fault, pending):
+                if found := self._fitted(cases, allowed):
+                    yield allowed, found
+
+    def _cases_to_fit(self, fault: Fault, pending: list[Mismatch]) -> list[FittingCases]:
+        """The fixed cases go first by themselves: a seed may draw mostly a second fault's."""
+        lead = fault.lead
         alike = [each for each in pending if each.numeric and each.settings == lead.settings]
         # Any other stored witness is that of another fault.
-        alike = [m for m in alike if m.number == lead.number or not self._is_stored(m)]
-        probes = [AgainstReference(), *dict.fromkeys(m.probe for m in alike if m.probe.telling)]
-        by_case = [m for m in {m.number: m for m in alike}.values() if m.slots <= LARGEST_DIAGNOSED]
-        if not by_case:
-            return None
-        small = sorted(by_case, key=lambda m: (m.slots > 400, m.number))[:POOL]
-        rich = fixed_recipes(self.subject)[:RICH]
-        failing = [recipe for each in small if (recipe := each.trial().case.recipe)]
+        alike = [m for m in alike if m.number == lead.number or not self._earlier(m)]
+        whole = FittingCases.of(lead, alike)
+        fixed = FittingCases.of(lead, [each for each in alike if not self.is_drawn(each.number)])
+        if whole.failing and not fixed.failing:
+            fixed = replace(whole, failing=tuple(fault.on_fixed_recipes(lead.settings)))
+        return [each for each in dict.fromkeys([fixed, whole]) if each.failing]
 
-        def trials(recipes: Sequence[Recipe], seed: int) -> list[Trial]:
-            return [
-                self.examiner.kept_trial(replace(recipe, seed=seed + index), lead.settings)
-                for index, recipe in enumerate(recipes)
-            ]
-
-        pool, again = (2, 1) if lead.trial().is_step else (POOL, 3)
-        more = trials((failing * pool)[: max(pool - len(small), 0)] + rich[:2], 1000)
-        evidence = Evidence(lead.output, [m.trial() for m in small] + more, probes, allowed)
-        unseen = (failing * again)[:again] + rich[: again + 1]
-        fresh = cache(lambda: Evidence(lead.output, trials(unseen, 2000), probes, allowed))
-        accepted = map(restore_causes, self.plan.known_causes.get(lead.output, []))
+    def _fitted(self, cases: FittingCases, allowed: Explanation) -> Explanation | None:
+        lead, earlier = cases.lead, self._earlier(cases.lead)
+        accepted = map(restore_causes, self.plan.known_causes(lead.output))
         known = [causes[len(allowed) :] for causes in accepted if causes[:-1] == allowed]
         sound = [each for each in known if all(cause.stored().is_plausible for cause in each)]
-        own = [*map(restore_causes, self.plan.stored_causes[lead.number - 1 : lead.number])]
-        witnessed = [c for c in known if allowed + c in own and lead.goes_with(allowed + c)]
-        among = partial(diagnose, evidence, fresh, witnessed=witnessed)
+        own = restore_causes(earlier.causes) if earlier else ()
+        witnessed = [c for c in known if allowed + c == own and lead.goes_with(own)]
+        fresh = cache(partial(cases.fresh, allowed))
+        among = partial(diagnose, cases.evidence(allowed), fresh, witnessed=witnessed)
         if self._diagnoses[lead.output] > MOST_DIAGNOSES:
             return among(known, "known")
         found = among(sound, "pairs" if lead.severity == "wrong" else "singles")

@@ -60,7 +60,9 @@ class Search(ABC, Generic[Found]):
         self._telling = TellingCases(examiner)
         self.faults: list[Found] = []
         self._seen: Counter[Hashable] = Counter()
-        self._waiting, self._is_drawing = self.planned(), False
+        self._waiting = self.planned()
+        self._last_fixed: int | None = None
+        """The number of the last case that every seed has, once it has run."""
 
     @abstractmethod
     def examine(self, trial: Trial, thorough: bool) -> Iterator[Verdict]: ...
@@ -93,19 +95,22 @@ class Search(ABC, Generic[Found]):
     def planned(self) -> Iterator[tuple[Callable[[], Trial], bool]]:
         """How to build each case, and whether it is to be examined thoroughly."""
         plan, examiner, started = self.plan, self.examiner, time.monotonic()
-        for stored in plan.stored:
-            yield partial(Trial, examiner, restore_case(self.varied, stored)), True
+        for earlier in plan.run_first:
+            yield partial(Trial, examiner, restore_case(self.varied, earlier.case)), True
         for each in fixed_cases(self.varied, *self.every_own):
             if not self._is_too_slow_for(each.recipe):
                 yield from ((build, each.thorough) for build in self._telling.of(each))
         for value in () if self.subject.target.trainer else self._telling.wanting:
             spares = spare_cases(self.varied, *value)
             yield from ((build, True) for build in self._telling.to_show(value, spares))
-        self._is_drawing = True
+        self._last_fixed = self.cases
         for each in drawn_cases(self.varied, plan, self.own):
             if plan.seconds is not None and time.monotonic() - started > plan.seconds:
                 return
             yield partial(examiner.trial, each.recipe, each.settings), each.thorough
+
+    def is_drawn(self, number: int) -> bool:
+        return self._last_fixed is not None and number > self._last_fixed
 
     def _is_too_slow_for(self, recipe: Recipe) -> bool:
         """A user's loop over tokens, or tokens × tokens matrix, may never end on the longest rows.
@@ -128,7 +133,7 @@ class Search(ABC, Generic[Found]):
         found = []
         for planned in self._waiting:
             found += self.collect_one(*planned)
-            if self._is_drawing and self.failing_cases >= KEPT_TRIALS and may_pause():
+            if self.is_drawn(self.cases) and self.failing_cases >= KEPT_TRIALS and may_pause():
                 break
         return found
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from rlparity.causes.cause import Explanation
 from rlparity.families.case import Case
@@ -82,14 +83,19 @@ class Fault:
     def under_fewer_settings(self) -> Iterator[Mismatch]:
         """A setting may be needed only on the lead's case, or only beside one that was dropped."""
         lead, trial = self.lead, self.lead.trial()
-        recipes = fixed_recipes(trial.subject)[: 2 if trial.is_step else RICH]
         for name in (name for name in self.settings if name not in lead.kept):
             fewer = {k: value for k, value in self.settings.items() if k != name}
-            trials = [trial.under(fewer)] if self.settings != lead.settings else []
-            if fewer:  # The defaults have met every recipe.
-                trials += [trial.examiner.trial(each, fewer) for each in recipes]
-            shown = (self.shown(lead, each) for each in trials)
-            yield from (each for each in shown if each and each.severity == lead.severity)
+            own = self.shown(lead, trial.under(fewer)) if self.settings != lead.settings else None
+            # The defaults have met every recipe.
+            others = self.on_fixed_recipes(fewer) if fewer else ()
+            yield from (m for m in chain([own], others) if m and m.severity == lead.severity)
+
+    def on_fixed_recipes(self, settings: Settings, count: int = 0) -> Iterator[Mismatch]:
+        """Where it shows under these settings, among the first of them."""
+        trial = self.lead.trial()
+        examiner, count = trial.examiner, count or (2 if trial.is_step else RICH)
+        trials = (examiner.kept_trial(r, settings) for r in fixed_recipes(examiner.subject)[:count])
+        return filter(None, (self.shown(self.lead, each) for each in trials))
 
     def accounts_for(self, other: Mismatch) -> bool:
         """With no cause to tell faults apart, what fails alike under the same settings is one."""

@@ -305,7 +305,7 @@ def test_witnesses_run_in_the_order_that_gave_their_findings_their_ids():
         )
 
     plan = with_stored(Plan(seed=0, recipes=[]), [entry("a", ["b"]), entry("b", [])])
-    assert [case.settings["loss"] for case in plan.stored] == ["b", "a"]
+    assert [each.case.settings["loss"] for each in plan.earlier] == ["b", "a"]
 
 
 def test_an_acceptance_survives_a_milder_grade_and_says_why_a_graver_one_lapses_it():
@@ -322,6 +322,6 @@ def test_a_diagnosis_that_was_bent_to_fit_gives_way_and_its_acceptance_holds():
     bent = StoredCause(name="Convention", parameters={"path": "lam", "value": 0.959596})
     entry = pin_finding(replace(found, causes=[bent]), "known", None)
     plan = with_stored(Plan(seed=0, recipes=[]), [entry])
-    (again,) = wrong(check(loss, cases=0, stored=plan.stored, known_causes=plan.known_causes))
+    (again,) = wrong(check(loss, cases=0, earlier=plan.earlier))
     assert "Leaves γ out" in again.diagnosis
     assert judge_findings([again], [entry], lambda _: Replayed("fails", "", True))[0].accepted

@@ -1,7 +1,7 @@
 """A finding names the settings that its fault needs, whichever case showed it first."""
 
 import pytest
-from in_process import check, wrong
+from in_process import check, earlier, wrong
 from quality.loss_parts import token_mean
 
 from rlparity.api import Claim, Option, Target
@@ -50,6 +50,6 @@ def test_an_accepted_finding_keeps_the_settings_of_its_id(monkeypatch):
     (now,) = findings(
         monkeypatch,
         lambda is_odd, a, b, c: a and b and (c or not is_odd),
-        stored=[before.witness.case],
+        earlier=[earlier(before)],
     )
     assert now.id == before.id

@@ -14,13 +14,13 @@ from rlparity.api import Claim, Domain, Option, Target, Trainer, Update, gradien
 from rlparity.families import GROUPS, PAIRS
 from rlparity.host.acceptance.rules import pin_finding, with_stored
 from rlparity.model.recipe import Recipe
-from rlparity.model.requests import Plan
+from rlparity.model.requests import EarlierFault, Plan
 from rlparity.references import BehaviourCloning
 from rlparity.references.preference.dpo import FDPO
 from rlparity.steps import pretrained
 from rlparity.worker.cases.storing import store_case
 from rlparity.worker.checks.monotone import HigherReward
-from rlparity.worker.diagnosis import triage
+from rlparity.worker.diagnosis import fitting_cases
 from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.ranks import rank
 from rlparity.worker.rule.trial import Examiner
@@ -75,7 +75,7 @@ def test_the_witness_of_an_accepted_rare_fault_spoils_no_other_diagnosis(monkeyp
     entries = [pin_finding(each, "known", None) for each in findings]
     # As if both were so rare that only their witnesses show them.
     monkeypatch.setattr(collect, "fixed_cases", lambda *_: ())
-    monkeypatch.setattr(triage, "fixed_recipes", lambda _: [])
+    monkeypatch.setattr(fitting_cases, "fixed_recipes", lambda _: [])
     plan = with_stored(Plan(seed=0, recipes=[], illustrate=False), entries)
     again = wrong(check_subject(subject_of(target), plan))
     assert [bool(each.diagnosis) for each in findings] == [True, False]
@@ -173,6 +173,11 @@ def test_an_exception_that_was_met_on_one_token_is_graded_on_two(needs_one_token
     subject = subject_of(Target(run=run, options={"fused": Option(False, [True])}))
     case = Examiner(subject).trial(Recipe(rows=1, width=1, layout="full"), {"fused": True}).case
     case = case.having(logp=torch.full_like(case.tensors["logp"], RARE))
-    plan = Plan(seed=0, recipes=[], stored=[store_case(case, case.tensors)], illustrate=False)
+    plan = Plan(
+        seed=0,
+        recipes=[],
+        earlier=[EarlierFault(case=store_case(case, case.tensors))],
+        illustrate=False,
+    )
     (finding,) = check_subject(subject, plan).findings
     assert (finding.checks, finding.severity) == (["runs"], severity)

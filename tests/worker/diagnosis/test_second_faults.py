@@ -1,15 +1,16 @@
 """A first fault hides no second."""
 
+from dataclasses import replace
+
 import pytest
-from in_process import check, wrong
+from in_process import check, earlier, wrong
 from live import run_check
 from quality.loss_parts import ppo_claim, ppo_terms, token_mean
 from user_files import user_file
 
 import rlparity
-from rlparity.host.acceptance.rules import pin_finding, with_stored
+from rlparity.api import Claim, Option, Target
 from rlparity.model.recipe import Recipe
-from rlparity.model.requests import Plan
 from rlparity.worker.cases.schedule import Planned
 from rlparity.worker.diagnosis import triage
 from rlparity.worker.search import collect
@@ -36,32 +37,63 @@ def test_an_accepted_cause_is_tried_when_other_faults_have_used_up_the_diagnoses
         return 2 * token_mean(ppo_terms(batch), batch.mask)
 
     (first,) = wrong(check(doubled, cases=0))
-    accepted = {"stored": [first.witness.case], "known_causes": {"loss": [first.causes]}}
     monkeypatch.setattr(triage, "MOST_DIAGNOSES", 0)
     assert wrong(check(doubled, cases=0))[0].diagnosis is None
-    assert wrong(check(doubled, cases=0, **accepted))[0].diagnosis == first.diagnosis
+    assert wrong(check(doubled, cases=0, earlier=[earlier(first)]))[0].diagnosis == first.diagnosis
+
+
+@rlparity.target(ppo_claim())
+def doubled_and_spoilt_on_77_rows(batch):
+    loss = 2 * token_mean(ppo_terms(batch), batch.mask)
+    return loss + (len(batch.mask) == 77) * loss.sin()
+
+
+@pytest.fixture
+def found_on(monkeypatch):
+    def found(fixed_rows, drawn_rows=(), **plan):
+        for cases, rows in (("fixed_cases", fixed_rows), ("drawn_cases", drawn_rows)):
+            planned = [Planned(Recipe(rows=each, width=3), {}) for each in rows]
+            monkeypatch.setattr(collect, cases, lambda *_, planned=planned: planned)
+        return wrong(check(doubled_and_spoilt_on_77_rows, cases=0, **plan))
+
+    return found
+
+
+def test_a_seed_that_draws_mostly_a_second_faults_cases_leaves_the_first_its_diagnosis(found_on):
+    (alone,) = found_on([4])
+    first, second = found_on([4], drawn_rows=[77] * 5)
+    assert "2 times" in alone.diagnosis
+    assert (first.id, first.diagnosis) == (alone.id, alone.diagnosis)
+    assert (second.allowed_for, second.diagnosis) == ([first.id], None)
+
+
+def test_a_drawn_case_of_a_second_fault_does_not_take_the_first_ones_id(monkeypatch):
+    def run(batch, settings):
+        loss = token_mean(ppo_terms(batch), batch.mask)
+        return 2 * loss + (len(batch.mask) == 77) * loss.sin() if settings["a"] else loss
+
+    def found(*drawn):
+        both = Planned(Recipe(), {"a": True, "b": True})
+        monkeypatch.setattr(collect, "fixed_cases", lambda *_: [both])
+        monkeypatch.setattr(collect, "drawn_cases", lambda *_: drawn)
+        claims, options = {"loss": Claim(ppo_claim())}, dict.fromkeys("ab", Option(False, [True]))
+        return wrong(check(Target(run=run, claims=claims, options=options), cases=0))
+
+    (alone,) = found()
+    first, second = found(Planned(Recipe(rows=77, width=3), {"a": True}))
+    assert "2 times" in alone.diagnosis
+    assert (first.id, first.diagnosis) == (alone.id, alone.diagnosis)
+    assert (second.allowed_for, second.diagnosis) == ([first.id], None)
 
 
 @pytest.mark.parametrize("is_its_own", [True, False])
 def test_only_the_cause_accepted_with_a_witness_stays_when_a_second_fault_spoils_most_cases(
-    monkeypatch, is_its_own
+    found_on, is_its_own
 ):
-    @rlparity.target(ppo_claim())
-    def doubled(batch):
-        loss = 2 * token_mean(ppo_terms(batch), batch.mask)
-        return loss + (len(batch.mask) == 77) * loss.sin()
-
-    def found(rows, **plan):
-        planned = [Planned(Recipe(rows=rows, width=3), {})]
-        monkeypatch.setattr(collect, "fixed_cases", lambda *_: planned)
-        return wrong(check(doubled, cases=0, **plan))
-
-    (accepted,) = found(rows=4)
-    assert "2 times" in accepted.diagnosis
-    plan = with_stored(Plan(seed=0, recipes=[]), [pin_finding(accepted, "known", None)])
-    own = plan.stored_causes if is_its_own else []
-    causes = {"known_causes": plan.known_causes, "stored_causes": own}
-    diagnoses = [each.diagnosis for each in found(77, stored=plan.stored, **causes)]
+    (accepted,) = found_on([4])
+    own = earlier(accepted)
+    faults = [own] if is_its_own else [replace(own, causes=[]), own]
+    diagnoses = [each.diagnosis for each in found_on([77], earlier=faults)]
     assert diagnoses == ([accepted.diagnosis, None] if is_its_own else [None])
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from in_process import check, outcomes, subject_of, wrong
+from in_process import check, earlier, outcomes, subject_of, wrong
 from quality.loss_parts import (
     GAE_CLAIM,
     advantages,
@@ -60,7 +60,7 @@ def test_a_known_padding_fault_does_not_hide_another():
         return padded_kl(batch) + 0.01 * (batch.logp * ~batch.mask).sum().nan_to_num(0, 0, 0)
 
     (alone,) = wrong(check(marked(kl_claim(), padded_kl)))
-    found = wrong(check(marked(kl_claim(), twice_padded), known_causes={"loss": [alone.causes]}))
+    found = wrong(check(marked(kl_claim(), twice_padded), earlier=[earlier(alone)]))
     assert any("padding" in each.checks and each.diagnosis != alone.diagnosis for each in found)
 
 

@@ -8,6 +8,7 @@ from quality.faulty_losses import FAULTY
 from quality.loss_parts import GSPO_CLAIM, ppo_claim, ppo_terms, row_means, surrogate, token_mean
 
 import rlparity
+from rlparity.model.requests import EarlierFault
 from rlparity.model.witness import StoredCase
 
 
@@ -53,7 +54,7 @@ def test_a_ratio_that_is_added_to_a_log_prob_and_taken_off_again_is_lost_in_bflo
         split=[[[0]]],
         seed=0,
     )
-    plan = {"cases": 0, "dtype": "bfloat16", "stored": [case]}
+    plan = {"cases": 0, "dtype": "bfloat16", "earlier": [EarlierFault(case=case)]}
     assert wrong(check(cancelled_first, **plan)) == []
     assert wrong(check(CORRECT["gspo_by_token"], **plan))
 
