@@ -151,4 +151,5 @@ def test_a_nested_variant_is_diagnosed_in_the_form_that_acceptances_hold():
     (afresh,) = wrong(check(detached_gate, cases=0))
     (finding,) = wrong(check(detached_gate, cases=0, earlier=[earlier(afresh)]))
     assert afresh.causes == finding.causes == ACCEPTED
+    assert afresh.diagnosis == finding.diagnosis
     assert finding.diagnosis.startswith("Multiplies A · logp by the detached gate f(r), so the")
