@@ -57,14 +57,15 @@ def pin_change(change: Change, reason: str, run: Run) -> AcceptedChange:
     )
 
 
+def as_earlier(entry: AcceptedFinding) -> EarlierFault:
+    return EarlierFault(case=entry.witness.case, output=entry.output, causes=entry.pinned.causes)
+
+
 def with_stored(plan: Plan, entries: Sequence[AcceptedFinding]) -> Plan:
     """The plan for a target that has these acceptances."""
     # Of two faults that would have one id, the first that is met gets it.
     in_order = sorted(entries, key=lambda entry: entry.pinned.after)
-    earlier = [
-        EarlierFault(case=e.witness.case, output=e.output, causes=e.pinned.causes) for e in in_order
-    ]
-    return replace(plan, earlier=earlier)
+    return replace(plan, earlier=list(map(as_earlier, in_order)))
 
 
 def judge_findings(

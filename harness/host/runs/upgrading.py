@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rlparity.host.acceptance.rules import judge_changes
+from rlparity.host.acceptance.rules import as_earlier, judge_changes
 from rlparity.host.errors import UsageError, WorkerFailed
 from rlparity.host.project.project import Project
 from rlparity.host.runs.moved_profile import MovedProfile
@@ -18,14 +18,7 @@ from rlparity.host.workers.log import log_of
 from rlparity.host.workers.pool import Pool, Visit
 from rlparity.host.workers.process import Worker
 from rlparity.model.findings import Change, ChangeKind, stable_id
-from rlparity.model.requests import (
-    Compared,
-    CompareTarget,
-    EarlierFault,
-    Listing,
-    ListTargets,
-    Plan,
-)
+from rlparity.model.requests import Compared, CompareTarget, Listing, ListTargets, Plan
 from rlparity.model.run import Comparison, Result, Run, unjudged
 from rlparity.model.targets import TargetInfo
 from rlparity.model.toy import Toy, TrainToy, training_plots
@@ -123,8 +116,8 @@ class Upgrade:
         groups = self._profile.uses(before, target)
         if not self.only_own_runs:
             plan = self.plan.with_profiles([group[0][1].settings for group in groups])
-            accepted = self.project.accepted_for(target.id)
-            earlier = [EarlierFault(case=entry.witness.case) for entry in accepted]
+            # In the file's order: the case that shows a change first decides its id.
+            earlier = list(map(as_earlier, self.project.accepted_for(target.id)))
             return self._compared(worker, target, replace(plan, earlier=earlier))
         plans = (self.plan.only_for(group[0][1]) for group in groups)
         parts = [self._compared(worker, target, each) for each in plans]

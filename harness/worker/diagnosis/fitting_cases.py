@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from rlparity.causes.cause import Explanation
 from rlparity.model.recipe import Recipe
-from rlparity.worker.cases.schedule import RICH, fixed_recipes
+from rlparity.worker.cases.schedule import fixed_recipes
 from rlparity.worker.checks.value import AgainstReference
 from rlparity.worker.diagnosis.votes import Evidence
 from rlparity.worker.probes.probe import Mismatch, Probe
@@ -44,7 +44,7 @@ class FittingCases:
     def _further(self, like_these: int, rich: int, seed: int) -> list[Trial]:
         examiner = self.lead.trial().examiner
         own: list[Recipe] = [r for each in self.failing if (r := each.trial().case.recipe)]
-        recipes = (own * like_these)[:like_these] + fixed_recipes(examiner.subject)[:RICH][:rich]
+        recipes = (own * like_these)[:like_these] + fixed_recipes(examiner.subject)[:rich]
         return [
             examiner.kept_trial(replace(recipe, seed=seed + index), self.lead.settings)
             for index, recipe in enumerate(recipes)

@@ -70,4 +70,4 @@ def _have_one_error(
 def _needs_no_more_than(earlier: Fault, fault: Fault) -> bool:
     """The further settings may only have made it large enough to show on its one case."""
     fewer = {name: fault.settings[name] for name in earlier.settings}
-    return {*fault.checks} <= {*earlier.checks} and any(fault.on_fixed_recipes(fewer, RICH + 1))
+    return {*fault.checks} <= {*earlier.checks} and any(fault.on_first_recipes(RICH + 1, fewer))

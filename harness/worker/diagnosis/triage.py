@@ -180,11 +180,12 @@ class CheckSearch(Search[Fault]):
         self, fault: Fault, pending: list[Mismatch]
     ) -> Iterator[tuple[Explanation, Explanation]]:
         """Each with the causes that it allows for."""
+        to_fit = cache(partial(self._cases_to_fit, fault, pending))
         for allowed in dict.fromkeys([fault.allowed, ()]):
             if shared := self._of_a_sibling.pop(fault.lead.output, None):
                 yield allowed, shared
                 continue
-            for cases in self._cases_to_fit(fault, pending):
+            for cases in to_fit():
                 if found := self._fitted(cases, allowed):
                     yield allowed, found
 
@@ -197,7 +198,7 @@ class CheckSearch(Search[Fault]):
         whole = FittingCases.of(lead, alike)
         fixed = FittingCases.of(lead, [each for each in alike if not self.is_drawn(each.number)])
         if whole.failing and not fixed.failing:
-            fixed = replace(whole, failing=tuple(fault.on_fixed_recipes(lead.settings)))
+            fixed = replace(whole, failing=tuple(fault.on_rich_recipes(lead.settings)))
         return [each for each in dict.fromkeys([fixed, whole]) if each.failing]
 
     def _fitted(self, cases: FittingCases, allowed: Explanation) -> Explanation | None:

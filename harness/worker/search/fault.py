@@ -87,13 +87,16 @@ class Fault:
             fewer = {k: value for k, value in self.settings.items() if k != name}
             own = self.shown(lead, trial.under(fewer)) if self.settings != lead.settings else None
             # The defaults have met every recipe.
-            others = self.on_fixed_recipes(fewer) if fewer else ()
+            others = self.on_rich_recipes(fewer) if fewer else ()
             yield from (m for m in chain([own], others) if m and m.severity == lead.severity)
 
-    def on_fixed_recipes(self, settings: Settings, count: int = 0) -> Iterator[Mismatch]:
-        """Where it shows under these settings, among the first of them."""
-        trial = self.lead.trial()
-        examiner, count = trial.examiner, count or (2 if trial.is_step else RICH)
+    def on_rich_recipes(self, settings: Settings) -> Iterator[Mismatch]:
+        """A step takes fewer, since each costs a training step."""
+        return self.on_first_recipes(2 if self.lead.trial().is_step else RICH, settings)
+
+    def on_first_recipes(self, count: int, settings: Settings) -> Iterator[Mismatch]:
+        """Where it shows under these settings, among so many of the fixed recipes."""
+        examiner = self.lead.trial().examiner
         trials = (examiner.kept_trial(r, settings) for r in fixed_recipes(examiner.subject)[:count])
         return filter(None, (self.shown(self.lead, each) for each in trials))
 
