@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from quality.mutants.in_ranks import executed_in, sources_in, traced_step
 from quality.mutants.messages import Module
 from quality.mutants.patching import EXECUTED, LossCode, running
-from quality.mutants.watching import WatchedSearch
+from quality.mutants.watching import WatchedSearch, planned_cases
 
 from rlparity.host.acceptance.rules import judge_findings, pin_finding, with_stored
 from rlparity.model.requests import TIMEOUT_VARIABLE, Plan
@@ -30,6 +30,7 @@ class Unmutated:
     suite: Suite
     subject: Subject
     plan: Plan
+    cases: list
     prints: set = field(default_factory=set)
     failures: set = field(default_factory=set)
     cases_at: dict = field(default_factory=lambda: defaultdict(list))
@@ -37,11 +38,19 @@ class Unmutated:
     answers: StepCalls | None = None
     """Of a step: the calls that it has answered."""
 
+    @classmethod
+    def of(cls, suite, target, plan):
+        subject = _without_topic(suite.subject(target))
+        return cls(suite, subject, plan, planned_cases(subject, plan))
+
+    def watched(self, subject=None):
+        return WatchedSearch(subject or self.subject, self.plan, self.cases)
+
     def search(self, traced, executed):
         """`executed` gives the places that ran since it was last called."""
-        search = WatchedSearch(traced, self.plan)
+        search = self.watched(traced)
         self.answers = search.examiner.side.steps
-        for number in range(len(search.builders)):
+        for number in range(len(self.cases)):
             executed()
             prints, failures = search.watch(number)
             self.prints |= prints
@@ -108,15 +117,15 @@ def survey(suite, request):
     os.environ[TIMEOUT_VARIABLE] = STEPS_TIMEOUT
     name = suite.source.release.name
     chosen = {
-        target: Unmutated(suite, _without_topic(suite.subject(target)), request.plan)
-        for target in suite.catalogue.targets
-        if request.keyword in target
+        id: Unmutated.of(suite, id, request.plan)
+        for id in suite.catalogue.targets
+        if request.keyword in id and (request.steps or not suite.subject(id).target.trainer)
     }
     targets = {id: each for id, each in chosen.items() if not each.subject.target.trainer}
-    steps = {id: each for id, each in chosen.items() if id not in targets and request.steps}
+    steps = {id: each for id, each in chosen.items() if id not in targets}
     for each in targets.values():
         # Adapters import an upstream's modules at their first call.
-        WatchedSearch(each.subject, request.plan).watch(0)
+        each.watched().watch(0)
     code = LossCode(name)
     with running(code.traced()):
         for each in targets.values():

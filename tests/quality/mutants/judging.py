@@ -9,7 +9,7 @@ from quality.mutants.forking import Crashed, allow, in_a_fork
 from quality.mutants.in_ranks import mutated_step
 from quality.mutants.messages import Verdict
 from quality.mutants.patching import running
-from quality.mutants.watching import WHOLE_CALL, WatchedSearch
+from quality.mutants.watching import WHOLE_CALL
 
 from rlparity.worker.diagnosis.changes import VersionSearch
 from rlparity.worker.ranks.group import RankLost
@@ -143,7 +143,7 @@ def _schedule(baseline, request):
 
 def _moves(unmutated, place):
     """Whether a loss differs from the pin's on some case. One call a case, and no verdicts."""
-    search = WatchedSearch(unmutated.subject, unmutated.plan)
+    search = unmutated.watched()
     for number in unmutated.cases_at[place]:
         allow(SECONDS_A_CASE)
         try:
@@ -161,7 +161,7 @@ def _is_logged(unmutated, output):
 
 def _screen(screening, schedule, shortcut):
     for unmutated, numbers in schedule:
-        target, search = unmutated.subject.id, WatchedSearch(unmutated.subject, unmutated.plan)
+        target, search = unmutated.subject.id, unmutated.watched()
         for number in numbers:
             allow(SECONDS_A_CASE)
             try:

@@ -1,10 +1,11 @@
 """The real search, one case at a time, with a fingerprint of everything that the target gave."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from rlparity.model.checks import SEVERITIES
 from rlparity.worker.diagnosis.triage import CheckSearch
-from rlparity.worker.rule.trial import Examiner
+from rlparity.worker.rule.trial import Examiner, Trial
 from rlparity.worker.sides.local import LocalSide
 
 WHOLE_CALL = ""
@@ -27,6 +28,12 @@ class Failed:
             and SEVERITIES.index(self.severity) <= SEVERITIES.index(other.severity)
             and self.settings <= other.settings
         )
+
+
+def planned_cases(subject, plan):
+    """Each with whether it is examined thoroughly. The search calls the target to choose some."""
+    search = CheckSearch(Examiner(subject, dtype=plan.dtype), plan)
+    return [(build().case, thorough) for build, thorough in search.planned()]
 
 
 class _Fingerprinting(LocalSide):
@@ -54,11 +61,12 @@ def _hashed(tensors):
 
 
 class WatchedSearch(CheckSearch):
-    def __init__(self, subject, plan):
+    def __init__(self, subject, plan, pins_cases):
+        """The cases are those chosen for the pin, so that a number means the same for a mutant."""
         super().__init__(Examiner(subject, dtype=plan.dtype), plan)
         self.examiner.side = _Fingerprinting(subject)
         self.joint = None  # its calls depend on earlier cases, and so would their fingerprints
-        self.builders = list(self.planned())
+        self.builders = [(partial(Trial, self.examiner, c), thorough) for c, thorough in pins_cases]
 
     def glance(self, number):
         """The fingerprints of a case's first call."""
