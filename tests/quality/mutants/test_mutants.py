@@ -4,12 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from in_process import check, subject_of
 from live import skip_without_source
 from quality.mutants.__main__ import measure, parse_arguments
 from quality.mutants.campaign import Campaign
 from quality.mutants.tally import count, equivalents, report
+from quality.mutants.watching import planned_cases
 
+from rlparity.api import Claim, Option, Target
 from rlparity.host.upstreams.spec import find_upstream
+from rlparity.model.requests import Plan
+from rlparity.references import PPO
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +26,19 @@ def campaign():
 
 def mutant(campaign, function, operator):
     return next(m for m in campaign.population if m.function == function and operator in m.id)
+
+
+def test_a_mutant_gets_as_many_cases_as_a_check_with_its_spare_ones():
+    def claim(settings):
+        return PPO(clip_low=0.2, clip_high=0.2, dual_clip=settings["cap"], aggregation="token_mean")
+
+    target = Target(
+        run=lambda batch, settings: batch.logp.where(batch.mask, 0).sum(),
+        claims={"loss": Claim(claim)},
+        options={"cap": Option(1e4, [1e9])},  # Only a spare case has such a ratio.
+    )
+    cases = planned_cases(subject_of(target), Plan(seed=0, recipes=[]))
+    assert len(cases) == check(target, cases=0).cases
 
 
 @pytest.mark.live
@@ -65,7 +83,7 @@ def test_upgrade_sees_a_change_in_an_output_that_has_no_gradient():
     assert (verdict.check, verdict.upgrade) == ("caught", True)
 
 
-@pytest.mark.history
+@pytest.mark.live
 def test_an_engine_is_mutated_in_the_ranks_of_its_step():
     with Campaign(seed=0, cases=0) as campaign:
         campaign.add("trl", "step/reward")
