@@ -37,7 +37,8 @@ NOT_CHECKED = [
 ]
 NOT_CHECKED_WITH_A_SINK = ["the length penalty: it is checked as a function alone"]
 NOT_CHECKED_WITH_ALGORITHMS = [
-    "the value of ECHO's loss: references see no tool output, so it gets the laws alone"
+    "the value of ECHO's loss: references see no tool output, so it gets the laws alone",
+    "several algorithms in one batch: all rows of a case have the same",
 ]
 IN_ORDER = "its baseline is a moving average over rollouts in order of arrival"
 

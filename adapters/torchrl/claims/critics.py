@@ -19,6 +19,7 @@ SQUARED_ERROR = (
     "td3",
     "td3_bc",
     "redq",
+    "sac_value/critics",
     "iql",
     "cql",
     "dqn",

@@ -8,6 +8,7 @@ from live import environment_of
 from reference_cases import value
 from release_runs import search
 from script_runs import run_scripts
+from seeded_faults import Edit, with_fault
 
 from rlparity.host.limits import DEFAULT_CASES
 from rlparity.references import KL
@@ -147,6 +148,17 @@ def test_so_they_are_in_the_slower_targets():
     priorities = {f.target: f for f in searched.findings if f.output == "td_error"}
     assert ONE_STEP in priorities["torchrl/iql"].diagnosis
     assert priorities["torchrl/iql"].severity == "note"
+
+
+@pytest.mark.history
+def test_the_priority_of_sac_with_a_value_network_is_judged(tmp_path):
+    def failing(subject):
+        found = search(subject, ["sac_value/critics"]).findings
+        return [each.checks[0] for each in found if each.output == "td_error"]
+
+    edit = Edit("torchrl/objectives/sac.py", "(pred_val - target_chunks)", "pred_val")
+    assert failing("torchrl") == []
+    assert failing(with_fault("torchrl", tmp_path, edit)) == ["value"]
 
 
 @pytest.mark.history

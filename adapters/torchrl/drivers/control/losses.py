@@ -214,7 +214,8 @@ def run_sac_value(
     use_weights(loss, target_value=batch.critic.detach(), qvalue=batch.q)
     use_weights(loss, target_qvalue=batch.target_q)
     outputs = evaluate(loss, transitions_with_noise(batch, settings))
-    kept = ["loss_qvalue"] if of_the_critics else ["loss_value", "loss_actor", "loss_alpha"]
+    others = ["loss_value", "loss_actor", "loss_alpha"]
+    kept = ["loss_qvalue", "td_error"] if of_the_critics else others
     return {key: outputs[key] for key in kept}
 
 
