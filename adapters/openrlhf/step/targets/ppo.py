@@ -48,6 +48,7 @@ NOT_CHECKED = (
     *OFF_THE_CPU,
     "the asynchronous trainer, dynamic filtering and a reward model: the rollouts are given",
     "reward.overlong_buffer_len: it counts tool output too, so only `advantage/overlong` has it",
+    "algo.kl.target: it acts on the next step, so only `kl/adaptive` has it",
 )
 
 
