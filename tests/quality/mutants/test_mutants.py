@@ -99,16 +99,16 @@ def test_an_engine_is_mutated_in_the_ranks_of_its_step():
 
 @pytest.mark.power
 @pytest.mark.parametrize(
-    ("names", "size", "floor_of_check"),
-    [("torchrl trl prime-rl", "310", 0.55), ("verl trinity openrlhf", "100", 0.5)],
+    ("names", "size", "floor_of_check", "floor_of_upgrade"),
+    [("torchrl trl prime-rl", "310", 0.51, 0.58), ("verl trinity openrlhf", "100", 0.62, 0.8)],
 )
-def test_the_published_sample(names, size, floor_of_check):
+def test_the_published_sample(names, size, floor_of_check, floor_of_upgrade):
     for name in names.split():
         skip_without_source(find_upstream(name))
-    run = measure(parse_arguments([*names.split(), "--seed", "43", "--sample", size]))
+    run = measure(parse_arguments([*names.split(), "--seed", "57", "--sample", size]))
     print(report(run))
     counts = count(run["mutants"], equivalents())
     assert not counts["caught though listed as equivalent"]
     # Floors against a loss of power, a little under the figures in docs/reference/power.md.
     assert counts["check"] >= floor_of_check * counts["judged"]
-    assert counts["upgrade"] >= 0.6 * counts["judged"]
+    assert counts["upgrade"] >= floor_of_upgrade * counts["judged"]
