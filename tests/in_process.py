@@ -5,6 +5,7 @@ from functools import cache
 from rlparity.api import Target
 from rlparity.host.runs.drawing import draw_recipes
 from rlparity.model.requests import EarlierFault, FileSource, Plan
+from rlparity.references import PPO
 from rlparity.worker.handlers.check import check_subject
 from rlparity.worker.sides.remote import RemoteSide, answer
 from rlparity.worker.targets.loading import declared_target
@@ -16,6 +17,11 @@ _recipes = cache(draw_recipes)
 def subject_of(target, name="losses/subject"):
     declared = target if isinstance(target, Target) else declared_target(target)
     return Subject(name, declared, FileSource(path="losses.py"))
+
+
+def capped(settings):
+    """A claim with a bound, `cap`, that can be set beyond the ratios of the first cases."""
+    return PPO(clip_low=0.2, clip_high=0.2, dual_clip=settings["cap"], aggregation="token_mean")
 
 
 def remote(subject, **how):

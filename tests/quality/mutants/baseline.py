@@ -31,10 +31,11 @@ class Unmutated:
     subject: Subject
     plan: Plan
     cases: list
+    """Chosen for the pin, and run on each mutant as they are."""
     prints: set = field(default_factory=set)
     failures: set = field(default_factory=set)
     cases_at: dict = field(default_factory=lambda: defaultdict(list))
-    """The numbers of the cases that execute each (path, line)."""
+    """Those that execute each (path, line)."""
     answers: StepCalls | None = None
     """Of a step: the calls that it has answered."""
 
@@ -43,20 +44,17 @@ class Unmutated:
         subject = _without_topic(suite.subject(target))
         return cls(suite, subject, plan, planned_cases(subject, plan))
 
-    def watched(self, subject=None):
-        return WatchedSearch(subject or self.subject, self.plan, self.cases)
-
     def search(self, traced, executed):
         """`executed` gives the places that ran since it was last called."""
-        search = self.watched(traced)
+        search = WatchedSearch(traced, self.plan)
         self.answers = search.examiner.side.steps
-        for number in range(len(self.cases)):
+        for planned in self.cases:
             executed()
-            prints, failures = search.watch(number)
+            prints, failures = search.watch(*planned)
             self.prints |= prints
             self.failures |= failures
             for place in executed():
-                self.cases_at[place].append(number)
+                self.cases_at[place].append(planned)
 
     @cached_property
     def calls(self):
@@ -125,7 +123,7 @@ def survey(suite, request):
     steps = {id: each for id, each in chosen.items() if id not in targets}
     for each in targets.values():
         # Adapters import an upstream's modules at their first call.
-        each.watched().watch(0)
+        WatchedSearch(each.subject, request.plan).watch(*each.cases[0])
     code = LossCode(name)
     with running(code.traced()):
         for each in targets.values():

@@ -9,7 +9,7 @@ from quality.mutants.forking import Crashed, allow, in_a_fork
 from quality.mutants.in_ranks import mutated_step
 from quality.mutants.messages import Verdict
 from quality.mutants.patching import running
-from quality.mutants.watching import WHOLE_CALL
+from quality.mutants.watching import WHOLE_CALL, WatchedSearch
 
 from rlparity.worker.diagnosis.changes import VersionSearch
 from rlparity.worker.ranks.group import RankLost
@@ -54,9 +54,9 @@ def _in_the_steps(baseline, request):
     patch, screening = request.patch, Screening()
     pins = [each for each in baseline.steps.values() if each.cases_at.get(patch.place)]
     mutants = {pin: replace(pin, subject=mutated_step(pin.subject, patch)) for pin in pins}
-    cases = [(each, each.cases_at[patch.place]) for each in mutants.values()]
-    schedule = [(each, numbers[:1]) for each, numbers in cases]
-    schedule += [(each, numbers[1:]) for each, numbers in cases[: request.most_targets or None]]
+    executing = [(each, each.cases_at[patch.place]) for each in mutants.values()]
+    schedule = [(each, cases[:1]) for each, cases in executing]
+    schedule += [(each, cases[1:]) for each, cases in executing[: request.most_targets or None]]
     try:
         _screen(screening, schedule, shortcut=True)
         moved = (pin for pin in pins if pin.subject.id in screening.moved)
@@ -143,11 +143,11 @@ def _schedule(baseline, request):
 
 def _moves(unmutated, place):
     """Whether a loss differs from the pin's on some case. One call a case, and no verdicts."""
-    search = unmutated.watched()
-    for number in unmutated.cases_at[place]:
+    search = WatchedSearch(unmutated.subject, unmutated.plan)
+    for case, _ in unmutated.cases_at[place]:
         allow(SECONDS_A_CASE)
         try:
-            moved = unmutated.moved(search.glance(number))
+            moved = unmutated.moved(search.glance(case))
         except AdapterError:
             return True
         if not all(_is_logged(unmutated, output) for output in moved):
@@ -160,12 +160,12 @@ def _is_logged(unmutated, output):
 
 
 def _screen(screening, schedule, shortcut):
-    for unmutated, numbers in schedule:
-        target, search = unmutated.subject.id, unmutated.watched()
-        for number in numbers:
+    for unmutated, cases in schedule:
+        target, search = unmutated.subject.id, WatchedSearch(unmutated.subject, unmutated.plan)
+        for planned in cases:
             allow(SECONDS_A_CASE)
             try:
-                prints, failures = search.watch(number)
+                prints, failures = search.watch(*planned)
             except AdapterError as error:
                 screening.verdict = Verdict(check="crashed", detail=f"{target}: {error}")
                 return

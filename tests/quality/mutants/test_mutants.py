@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from in_process import check, subject_of
+from in_process import capped, check, subject_of
 from live import skip_without_source
 from quality.mutants.__main__ import measure, parse_arguments
 from quality.mutants.campaign import Campaign
@@ -14,7 +14,6 @@ from quality.mutants.watching import planned_cases
 from rlparity.api import Claim, Option, Target
 from rlparity.host.upstreams.spec import find_upstream
 from rlparity.model.requests import Plan
-from rlparity.references import PPO
 
 
 @pytest.fixture(scope="module")
@@ -29,12 +28,9 @@ def mutant(campaign, function, operator):
 
 
 def test_a_mutant_gets_as_many_cases_as_a_check_with_its_spare_ones():
-    def claim(settings):
-        return PPO(clip_low=0.2, clip_high=0.2, dual_clip=settings["cap"], aggregation="token_mean")
-
     target = Target(
         run=lambda batch, settings: batch.logp.where(batch.mask, 0).sum(),
-        claims={"loss": Claim(claim)},
+        claims={"loss": Claim(capped)},
         options={"cap": Option(1e4, [1e9])},  # Only a spare case has such a ratio.
     )
     cases = planned_cases(subject_of(target), Plan(seed=0, recipes=[]))

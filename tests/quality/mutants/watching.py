@@ -61,23 +61,22 @@ def _hashed(tensors):
 
 
 class WatchedSearch(CheckSearch):
-    def __init__(self, subject, plan, pins_cases):
-        """The cases are those chosen for the pin, so that a number means the same for a mutant."""
+    def __init__(self, subject, plan):
         super().__init__(Examiner(subject, dtype=plan.dtype), plan)
         self.examiner.side = _Fingerprinting(subject)
         self.joint = None  # its calls depend on earlier cases, and so would their fingerprints
-        self.builders = [(partial(Trial, self.examiner, c), thorough) for c, thorough in pins_cases]
 
-    def glance(self, number):
+    def glance(self, case):
         """The fingerprints of a case's first call."""
         prints = self.examiner.side.prints = set()
-        _ = self.builders[number][0]().base
+        _ = Trial(self.examiner, case).base
         return prints
 
-    def watch(self, number):
+    def watch(self, case, thorough):
         """The fingerprints and the failures of one case."""
         prints = self.examiner.side.prints = set()
-        return prints, set(map(_failed, self.collect_one(*self.builders[number])))
+        mismatches = self.collect_one(partial(Trial, self.examiner, case), thorough)
+        return prints, set(map(_failed, mismatches))
 
 
 def _failed(mismatch):

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 import torch
-from in_process import remote, subject_of
+from in_process import capped, remote, subject_of
 
 import rlparity
 from rlparity.api import Claim, Option, Target, Twin
 from rlparity.host.batches.staging import staged
 from rlparity.model.requests import Plan
-from rlparity.references import PPO, BehaviourCloning
+from rlparity.references import BehaviourCloning
 from rlparity.worker import wire
 from rlparity.worker.handlers.upgrade import compare
 
@@ -195,9 +195,6 @@ def test_a_change_on_rare_input_is_not_given_the_impact_of_another(saved):
 
 
 def test_a_setting_that_no_fixed_case_can_show_is_named():
-    def claim(settings):
-        return PPO(clip_low=0.2, clip_high=0.2, dual_clip=settings["cap"], aggregation="token_mean")
-
-    target = Target(run=mean, claims={"loss": Claim(claim)}, options={"cap": Option(1e20, [1e30])})
+    target = Target(run=mean, claims={"loss": Claim(capped)}, options={"cap": Option(1e20, [1e30])})
     (line,) = compared(target, target).comparison.not_compared
     assert line == "what cap=1e+30 does: no fixed case tells it from the default"

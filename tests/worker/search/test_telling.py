@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from in_process import check, outcomes, subject_of, wrong
+from in_process import capped, check, outcomes, subject_of, wrong
 from quality.loss_parts import token_mean
 
 from rlparity.api import Claim, Option, Target
@@ -102,10 +102,7 @@ def test_the_fixed_cases_judge_a_bound_that_the_first_of_them_do_not_meet(is_ign
         cap = -gain * (1e4 if is_ignored else settings["cap"])
         return token_mean(loss.where(gain >= 0, torch.minimum(loss, cap)), batch.mask)
 
-    def claim(settings):
-        return PPO(clip_low=0.2, clip_high=0.2, dual_clip=settings["cap"], aggregation="token_mean")
-
-    target = Target(run=run, claims={"loss": Claim(claim)}, options={"cap": Option(1e4, [1e9])})
+    target = Target(run=run, claims={"loss": Claim(capped)}, options={"cap": Option(1e4, [1e9])})
     checked = check(target, cases=0)
     assert [each.settings for each in wrong(checked)] == [{"cap": 1e9}] * is_ignored
     assert outcomes(checked)["effect"] == ("fail" if is_ignored else "pass")
